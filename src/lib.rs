@@ -1,0 +1,5 @@
+//! A reverse-proxy file cache: the origin's exact bytes or a visible failure.
+//!
+//! `docs/architecture.md` has the map; `proxy` has the way a request takes.
+
+pub mod clock;
