@@ -3,3 +3,4 @@
 //! `docs/architecture.md` has the map; `proxy` has the way a request takes.
 
 pub mod clock;
+pub mod config;

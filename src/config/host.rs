@@ -1,0 +1,73 @@
+//! Host names with an optional leading wildcard.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+/// `example.com`, or `*.example.com` for the names below it at any depth. Ports take no part.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum HostPattern {
+    /// In lower case; an IPv6 address is in brackets.
+    Exact(String),
+    /// The suffix with its leading dot, in lower case.
+    Below(String),
+}
+
+impl HostPattern {
+    /// `host` may have a port, a final dot and any letter case.
+    pub fn matches(&self, host: &str) -> bool {
+        let host = bare_host(host).as_bytes();
+        match self {
+            Self::Exact(name) => host.eq_ignore_ascii_case(name.as_bytes()),
+            Self::Below(suffix) => {
+                host.len() > suffix.len()
+                    && host[host.len() - suffix.len()..].eq_ignore_ascii_case(suffix.as_bytes())
+            }
+        }
+    }
+}
+
+/// An authority without its port and final dot.
+pub(super) fn bare_host(authority: &str) -> &str {
+    let without_digits = authority.trim_end_matches(|c: char| c.is_ascii_digit());
+    let host = without_digits.strip_suffix(':').unwrap_or(authority);
+    host.strip_suffix('.').unwrap_or(host)
+}
+
+impl FromStr for HostPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let below = text.strip_prefix("*.");
+        let name = below.unwrap_or(text);
+        let name = name.strip_suffix('.').unwrap_or(name);
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        let host = match name.parse::<IpAddr>() {
+            Ok(IpAddr::V6(address)) => Some(url::Host::Ipv6(address)),
+            _ => url::Host::parse(name).ok(),
+        };
+        match (host, below) {
+            (Some(url::Host::Domain(name)), Some(_)) if name.chars().all(is_plain) => {
+                Ok(Self::Below(format!(".{name}")))
+            }
+            (Some(url::Host::Domain(name)), None) if name.chars().all(is_plain) => {
+                Ok(Self::Exact(name))
+            }
+            (Some(address @ (url::Host::Ipv4(_) | url::Host::Ipv6(_))), None) => {
+                Ok(Self::Exact(address.to_string()))
+            }
+            _ => Err(format!(
+                "{text:?} is not a host name; write it as \"example.com\" or \"*.example.com\", with no scheme, port or path"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(name) => formatter.write_str(name),
+            Self::Below(suffix) => write!(formatter, "*{suffix}"),
+        }
+    }
+}
