@@ -1,0 +1,62 @@
+//! Which part of a query belongs to the key. What leaves the key also leaves the origin request.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+/// A listed name that ends in `*` matches every parameter that starts with the rest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Query {
+    #[default]
+    Keep,
+    Drop,
+    /// Orders parameters by name. Repeats of one name keep their order, which may carry meaning.
+    Sort,
+    /// Keeps only these parameters, sorted.
+    Only(Vec<String>),
+    /// Drops these parameters, and leaves the rest in their order.
+    Without(Vec<String>),
+}
+
+pub fn apply_query<'a>(path_and_query: &'a str, query: &Query) -> Cow<'a, str> {
+    if *query == Query::Keep {
+        return Cow::Borrowed(path_and_query);
+    }
+    let Some((path, parameters)) = path_and_query.split_once('?') else {
+        return Cow::Borrowed(path_and_query);
+    };
+    let mut kept: Vec<&str> = parameters
+        .split('&')
+        .filter(|parameter| !parameter.is_empty() && query.keeps(name_of(parameter)))
+        .collect();
+    if kept.is_empty() {
+        return Cow::Borrowed(path);
+    }
+    if matches!(query, Query::Sort | Query::Only(_)) {
+        kept.sort_by_key(|parameter| name_of(parameter));
+    }
+    Cow::Owned(format!("{path}?{}", kept.join("&")))
+}
+
+impl Query {
+    fn keeps(&self, name: &str) -> bool {
+        match self {
+            Query::Keep | Query::Sort => true,
+            Query::Drop => false,
+            Query::Only(names) => is_listed(names, name),
+            Query::Without(names) => !is_listed(names, name),
+        }
+    }
+}
+
+fn name_of(parameter: &str) -> &str {
+    parameter.split_once('=').map_or(parameter, |pair| pair.0)
+}
+
+fn is_listed(names: &[String], name: &str) -> bool {
+    let name = percent_decode_str(name).decode_utf8_lossy();
+    names.iter().any(|listed| match listed.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => *listed == name,
+    })
+}

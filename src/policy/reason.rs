@@ -1,0 +1,170 @@
+//! Why a response was not stored.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumCount, EnumIter, EnumString, IntoStaticStr};
+
+/// Every refusal to store. Its one word shows in `Cache-Status`, logs, metrics, `warm` and `explain`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    EnumCount,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+    Serialize,
+    Deserialize,
+)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    SetCookie,
+    Authorization,
+    RequestCookie,
+    Private,
+    NoStore,
+    RequestNoStore,
+    NoFreshness,
+    VaryStar,
+    Status,
+    Method,
+    RequestBody,
+    Bypass,
+    Upgrade,
+    Streaming,
+    Unframed,
+    TooLarge,
+    NotAdmitted,
+    NoSpace,
+    Busy,
+    DiskError,
+    Purged,
+    CutShort,
+    OriginError,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    /// What happened, in one sentence.
+    pub fn meaning(self) -> &'static str {
+        self.texts().0
+    }
+
+    /// The setting or header that would change it, in one sentence.
+    pub fn remedy(self) -> &'static str {
+        self.texts().1
+    }
+
+    fn texts(self) -> (&'static str, &'static str) {
+        match self {
+            Reason::SetCookie => (
+                "The response sets a cookie, which belongs to one client.",
+                "Stop the origin setting it on this path, or set `strip_cookies`.",
+            ),
+            Reason::Authorization => (
+                "The request carried credentials, and the response does not say that it may be shared.",
+                "Send `Cache-Control: public` or `s-maxage` from the origin, or set `same_for_everyone`.",
+            ),
+            Reason::RequestCookie => (
+                "The request carried a cookie, and the response does not say that it may be shared.",
+                "Send `Cache-Control: public` or `s-maxage` from the origin, or set `strip_cookies`.",
+            ),
+            Reason::Private => (
+                "The origin marked the response `private`.",
+                "Remove `private` at the origin; no setting overrides it.",
+            ),
+            Reason::NoStore => (
+                "The origin marked the response `no-store`.",
+                "Remove `no-store` at the origin; no setting overrides it.",
+            ),
+            Reason::RequestNoStore => (
+                "The client sent `Cache-Control: no-store`.",
+                "Set `ignore_client_no_cache`.",
+            ),
+            Reason::NoFreshness => (
+                "The response has no lifetime and no validator, so a copy could never be used.",
+                "Send `Cache-Control: max-age`, `ETag` or `Last-Modified` from the origin, or set `default_ttl`.",
+            ),
+            Reason::VaryStar => (
+                "The response's `Vary` is `*` or malformed, so no other request can match it.",
+                "Name the request headers that matter in the origin's `Vary`.",
+            ),
+            Reason::Status => (
+                "Responses with this status are stored only with a stated lifetime, or never.",
+                "Send `Cache-Control: max-age` from the origin, or set `status_ttl`.",
+            ),
+            Reason::Method => (
+                "Only responses to GET are stored.",
+                "None is needed: the request went to the origin as it should.",
+            ),
+            Reason::RequestBody => (
+                "The request had a body, which is not part of the key.",
+                "Send the GET without a body.",
+            ),
+            Reason::Bypass => (
+                "A rule sends this path past the cache.",
+                "Remove `bypass` from the rule.",
+            ),
+            Reason::Upgrade => (
+                "The client asked to switch protocols, as a WebSocket does.",
+                "None is needed: the connection is passed through.",
+            ),
+            Reason::Streaming => (
+                "The response is an event stream or announces trailers.",
+                "None is needed: it is passed through as it arrives.",
+            ),
+            Reason::Unframed => (
+                "The body ends only when the connection closes, so a cut could go unnoticed.",
+                "Send `Content-Length` or chunked encoding from the origin.",
+            ),
+            Reason::TooLarge => (
+                "The object is too large for a cache of this size.",
+                "Raise `max_size`.",
+            ),
+            Reason::NotAdmitted => (
+                "The cache is full, and an object this large is stored on its second request.",
+                "Request it again, warm it, or raise `max_size`.",
+            ),
+            Reason::NoSpace => (
+                "No room could be made, or the disk's free space is under `min_free`.",
+                "Free some disk space, or lower `max_size` or `min_free`.",
+            ),
+            Reason::Busy => (
+                "The disk was too far behind to take the write.",
+                "Raise the thread pool's `threads` or `max_queue`, or use a faster disk.",
+            ),
+            Reason::DiskError => (
+                "A write to the cache directory failed.",
+                "Read the daemon's log, and check the disk.",
+            ),
+            Reason::Purged => (
+                "A purge covered the URL while it was being fetched.",
+                "None is needed: the next request stores it.",
+            ),
+            Reason::CutShort => (
+                "The origin's body ended before it was whole.",
+                "Check the origin, and the route's `timeout`.",
+            ),
+            Reason::OriginError => (
+                "The origin could not be reached or gave no valid answer.",
+                "Read the daemon's log, and check the origin.",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}

@@ -1,0 +1,52 @@
+//! What a rule may change about the caching rules.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use http::StatusCode;
+
+/// Applied at each lookup and never stored, so a reload reaches the entries already there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The lifetime of a successful response or permanent redirect that states none.
+    pub default_ttl: Option<Duration>,
+    /// The lifetime of a successful response or permanent redirect, whatever it states.
+    pub force_ttl: Option<Duration>,
+    /// The lifetime of a response that states none, by status. The narrowest range wins.
+    pub status_ttl: Vec<(RangeInclusive<u16>, Duration)>,
+    /// For responses that do not state their own.
+    pub stale_while_revalidate: Option<Duration>,
+    /// For responses that do not state their own.
+    pub stale_if_error: Option<Duration>,
+    /// How long past its lifetime a copy serves while the origin gives no answer at all.
+    pub stale_if_unreachable: Duration,
+    /// Requests count as anonymous, whatever credentials and cookies they carry.
+    pub same_for_everyone: bool,
+    /// Clients cannot force a request to the origin, nor keep a response out of the cache.
+    pub ignore_client_no_cache: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            default_ttl: None,
+            force_ttl: None,
+            status_ttl: Vec::new(),
+            stale_while_revalidate: None,
+            stale_if_error: None,
+            stale_if_unreachable: Duration::from_secs(3600),
+            same_for_everyone: false,
+            ignore_client_no_cache: false,
+        }
+    }
+}
+
+impl Settings {
+    pub fn ttl_for_status(&self, status: StatusCode) -> Option<Duration> {
+        self.status_ttl
+            .iter()
+            .filter(|(statuses, _)| statuses.contains(&status.as_u16()))
+            .min_by_key(|(statuses, _)| statuses.len())
+            .map(|(_, ttl)| *ttl)
+    }
+}
