@@ -5,3 +5,5 @@
 pub mod clock;
 pub mod config;
 pub mod policy;
+pub mod pool;
+pub mod sys;

@@ -1,0 +1,16 @@
+//! System calls and mappings that the standard library and `rustix` do not offer safely.
+//!
+//! This is the only module with `unsafe` code.
+#![allow(unsafe_code)]
+
+mod eventfd;
+mod read;
+mod send;
+mod thread;
+pub mod view;
+
+pub use eventfd::{EventReceiver, EventSender, event_channel};
+pub use read::{read_exact_at, read_resident};
+pub use send::send_vectored;
+pub use thread::{block_signals, schedule_as_batch};
+pub use view::FileView;

@@ -1,0 +1,65 @@
+//! Positioned reads into a vector's spare capacity, which saves zeroing it first.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+/// Appends exactly `length` bytes from `offset`, or fails and leaves `buffer` as it was.
+pub fn read_exact_at(
+    file: BorrowedFd,
+    offset: u64,
+    length: usize,
+    buffer: &mut Vec<u8>,
+) -> io::Result<()> {
+    let start = buffer.len();
+    let mut filled = 0;
+    while filled < length {
+        let error = match append(file, offset + filled as u64, length - filled, buffer, 0) {
+            Ok(0) => io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                format!("read only {filled} of {length} bytes at offset {offset}"),
+            ),
+            Ok(count) => {
+                filled += count;
+                continue;
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => error,
+        };
+        buffer.truncate(start);
+        return Err(error);
+    }
+    Ok(())
+}
+
+/// Like [`read_exact_at`], but only if every byte is in the page cache.
+///
+/// Any failure is `false`: the blocking read that follows will name the cause, if there is one.
+pub fn read_resident(file: BorrowedFd, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
+    let start = buffer.len();
+    let whole = append(file, offset, length, buffer, libc::RWF_NOWAIT).is_ok_and(|n| n == length);
+    if !whole {
+        buffer.truncate(start);
+    }
+    whole
+}
+
+fn append(
+    file: BorrowedFd,
+    offset: u64,
+    length: usize,
+    buffer: &mut Vec<u8>,
+    flags: libc::c_int,
+) -> io::Result<usize> {
+    let offset = libc::off_t::try_from(offset).map_err(|_| io::ErrorKind::InvalidInput)?;
+    buffer.try_reserve_exact(length)?;
+    let target = libc::iovec {
+        iov_base: buffer.spare_capacity_mut().as_mut_ptr().cast(),
+        iov_len: length,
+    };
+    // SAFETY: `target` describes `length` bytes of spare capacity, reserved above.
+    let count = unsafe { libc::preadv2(file.as_raw_fd(), &target, 1, offset, flags) };
+    let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+    // SAFETY: the kernel has initialised the first `count` spare bytes.
+    unsafe { buffer.set_len(buffer.len() + count) };
+    Ok(count)
+}
