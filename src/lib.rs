@@ -2,6 +2,8 @@
 //!
 //! `docs/architecture.md` has the map; `proxy` has the way a request takes.
 
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests may block"))]
+
 pub mod clock;
 pub mod config;
 pub mod policy;

@@ -55,7 +55,7 @@ impl Pools {
         };
         let pools: Vec<Pool> = specs.iter().enumerate().map(new_pool).collect();
         let (sender, receiver) = sys::event_channel()?;
-let completions = Completions::new(sender, specs.iter().map(|spec| spec.threads).sum());
+        let completions = Completions::new(sender, specs.iter().map(|spec| spec.threads).sum());
         // Built first, so that a failure below ends the threads that have started.
         let mut set = Pools {
             handlers: spawn_local(Arc::clone(&completions).handle(receiver, pools.clone())),
