@@ -4,6 +4,7 @@
 
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests may block"))]
 
+pub mod admin;
 pub mod clock;
 pub mod config;
 pub mod policy;
