@@ -7,6 +7,7 @@
 pub mod admin;
 pub mod clock;
 pub mod config;
+pub mod metrics;
 pub mod policy;
 pub mod pool;
 pub mod sys;

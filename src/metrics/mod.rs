@@ -1,0 +1,42 @@
+//! What the daemon counts and logs.
+//!
+//! Each worker writes its own counters through a [`Recorder`]. [`Metrics::snapshot`] adds them up
+//! into plain data, from which `/metrics`, `stats`, `top` and the dashboard are all drawn.
+
+mod access_log;
+mod advice;
+mod catalog;
+mod counter;
+mod exchange;
+mod figures;
+mod histogram;
+pub mod log;
+mod misses;
+mod process;
+mod prometheus;
+mod recorder;
+mod redact;
+mod registry;
+mod size_curve;
+mod snapshot;
+mod spool;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod traffic;
+pub mod units;
+
+pub use access_log::{AccessLog, LogWriter, RequestLine};
+pub use advice::Advice;
+pub use exchange::{Exchange, Limit, Outcome, ReadSource};
+pub use figures::{Figures, Tally};
+pub use histogram::Histogram;
+pub use misses::Miss;
+pub use process::Process;
+pub use prometheus::{CONTENT_TYPE, exposition};
+pub use recorder::{Recorder, RouteRecorder};
+pub use redact::{REDACTED, redact_query};
+pub use registry::Metrics;
+pub use snapshot::{FillFigures, PoolFigures, Snapshot, StoreFigures};
+pub use summary::{Rates, SizeEstimate, Summary};
+pub use traffic::{RouteTraffic, Traffic};

@@ -1,0 +1,197 @@
+//! A worker's own counters. Recording a hit takes no lock and writes nothing that is shared.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use strum::{EnumCount, IntoEnumIterator};
+
+use super::counter::Counter;
+use super::histogram::Latencies;
+use super::misses::MissTable;
+use super::size_curve::Sampler;
+use super::{Exchange, Limit, Outcome, ReadSource, RouteTraffic, Tally, Traffic};
+use crate::policy::Reason;
+
+const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
+
+// Aligned so that two workers never write to one cache line.
+#[repr(align(128))]
+pub(super) struct WorkerCounters {
+    reads: [Counter; ReadSource::COUNT],
+    refused: [Counter; Limit::COUNT],
+    connections_opened: Counter,
+    connections_closed: Counter,
+    routes: Mutex<Vec<Arc<RouteCounters>>>,
+    pub misses: Mutex<MissTable>,
+    pub sampler: Sampler,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct RouteCounters {
+    name: String,
+    results: [Counter; Outcome::COUNT],
+    statuses: [Counter; STATUS_CLASSES.len()],
+    cache_bytes: Counter,
+    origin_bytes: Counter,
+    first_byte: Latencies,
+    not_stored: [Counter; Reason::COUNT],
+    fetched_bytes: Counter,
+    origin_errors: Mutex<BTreeMap<&'static str, u64>>,
+    origin_first_byte: Latencies,
+}
+
+/// One a worker. It cannot leave its thread, which is what makes each counter single-writer.
+pub struct Recorder {
+    worker: Arc<WorkerCounters>,
+    routes: RefCell<HashMap<String, Rc<RouteRecorder>>>,
+}
+
+pub struct RouteRecorder {
+    worker: Arc<WorkerCounters>,
+    counters: Arc<RouteCounters>,
+}
+
+impl Recorder {
+    pub(super) fn new(worker: Arc<WorkerCounters>) -> Recorder {
+        Recorder {
+            worker,
+            routes: RefCell::default(),
+        }
+    }
+
+    /// A name always gets the same counters, so they survive a reload.
+    pub fn route(&self, name: &str) -> Rc<RouteRecorder> {
+        let mut routes = self.routes.borrow_mut();
+        let route = routes.entry(name.to_owned()).or_insert_with(|| {
+            let counters = Arc::new(RouteCounters {
+                name: name.to_owned(),
+                ..Default::default()
+            });
+            self.worker.routes.lock().push(counters.clone());
+            Rc::new(RouteRecorder {
+                worker: self.worker.clone(),
+                counters,
+            })
+        });
+        route.clone()
+    }
+
+    #[inline]
+    pub fn read(&self, path: ReadSource) {
+        self.worker.reads[path as usize].add(1);
+    }
+
+    pub fn connection_opened(&self) {
+        self.worker.connections_opened.add(1);
+    }
+
+    pub fn connection_closed(&self) {
+        self.worker.connections_closed.add(1);
+    }
+
+    pub fn refused(&self, limit: Limit) {
+        self.worker.refused[limit as usize].add(1);
+    }
+}
+
+impl RouteRecorder {
+    /// Once a response, when its body ends or its client leaves.
+    #[inline]
+    pub fn served(&self, exchange: &Exchange) {
+        let counters = &*self.counters;
+        let class = usize::from(exchange.status.as_u16() / 100).clamp(1, STATUS_CLASSES.len());
+        counters.results[exchange.outcome as usize].add(1);
+        counters.statuses[class - 1].add(1);
+        counters.cache_bytes.add(exchange.cache_bytes);
+        counters.origin_bytes.add(exchange.origin_bytes);
+        counters.first_byte.observe(exchange.first_byte);
+        if let Some(size) = exchange.object_size {
+            let sent = exchange.cache_bytes + exchange.origin_bytes;
+            self.worker.sampler.offer(exchange.key_hash, size, sent);
+        }
+        if !exchange.outcome.is_hit() {
+            self.worker.misses.lock().record(&counters.name, exchange);
+        }
+    }
+
+    pub fn not_stored(&self, reason: Reason) {
+        self.counters.not_stored[reason as usize].add(1);
+    }
+
+    pub fn origin_answered(&self, first_byte: Duration) {
+        self.counters.origin_first_byte.observe(first_byte);
+    }
+
+    /// An origin request that got no response head.
+    pub fn origin_failed(&self, word: &'static str) {
+        *self.counters.origin_errors.lock().entry(word).or_default() += 1;
+    }
+
+    pub fn origin_bytes(&self, count: u64) {
+        self.counters.fetched_bytes.add(count);
+    }
+}
+
+impl WorkerCounters {
+    pub fn new(sampler: Sampler) -> WorkerCounters {
+        WorkerCounters {
+            reads: Default::default(),
+            refused: Default::default(),
+            connections_opened: Counter::default(),
+            connections_closed: Counter::default(),
+            routes: Mutex::default(),
+            misses: Mutex::default(),
+            sampler,
+        }
+    }
+
+    pub fn read(&self) -> Traffic {
+        let routes = self.routes.lock().clone();
+        Traffic {
+            routes: routes
+                .iter()
+                .map(|route| (route.name.clone(), route.read()))
+                .collect(),
+            reads: tally(ReadSource::iter().map(Into::into), &self.reads),
+            refused: tally(Limit::iter().map(Into::into), &self.refused),
+            connections_opened: self.connections_opened.get(),
+            connections_closed: self.connections_closed.get(),
+            simulated: Vec::new(),
+        }
+    }
+}
+
+impl RouteCounters {
+    fn read(&self) -> RouteTraffic {
+        let errors = self.origin_errors.lock().clone();
+        RouteTraffic {
+            results: tally(Outcome::iter().map(Outcome::as_str), &self.results),
+            statuses: tally(STATUS_CLASSES.into_iter(), &self.statuses),
+            cache_bytes: self.cache_bytes.get(),
+            origin_bytes: self.origin_bytes.get(),
+            not_stored: tally(
+                Reason::iter().map(|reason| reason.as_str()),
+                &self.not_stored,
+            ),
+            first_byte: self.first_byte.read(),
+            fetched_bytes: self.fetched_bytes.get(),
+            origin_errors: errors
+                .into_iter()
+                .map(|(word, count)| (word.into(), count))
+                .collect(),
+            origin_first_byte: self.origin_first_byte.read(),
+        }
+    }
+}
+
+fn tally(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> Tally {
+    labels
+        .zip(counters)
+        .map(|(label, counter)| (label.to_owned(), counter.get()))
+        .collect()
+}

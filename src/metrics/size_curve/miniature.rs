@@ -1,0 +1,165 @@
+//! S3-FIFO on sizes alone. The miniatures share one table, so a hit in all costs one lookup.
+
+use std::collections::VecDeque;
+
+use super::FACTORS;
+
+const PROBATION_SHARE: u64 = 10;
+const MAX_HITS: u8 = 3;
+
+pub type Objects = hashbrown::HashMap<u64, Object>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Absent,
+    Ghost,
+    Stored { hits: u8 },
+}
+
+pub struct Object {
+    size: u64,
+    states: [State; FACTORS.len()],
+}
+
+impl Object {
+    pub fn new(size: u64) -> Object {
+        Object {
+            size,
+            states: [State::Absent; FACTORS.len()],
+        }
+    }
+
+    /// Counts a request, and tells in which miniatures it was a hit.
+    pub fn touch(&mut self) -> [bool; FACTORS.len()] {
+        self.states.each_mut().map(|state| match state {
+            State::Stored { hits } => {
+                *hits = MAX_HITS.min(*hits + 1);
+                true
+            }
+            State::Absent | State::Ghost => false,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    hashes: VecDeque<u64>,
+    bytes: u64,
+}
+
+impl Queue {
+    fn push(&mut self, hash: u64, size: u64) {
+        self.hashes.push_back(hash);
+        self.bytes += size;
+    }
+}
+
+#[derive(Default)]
+pub struct Miniature {
+    /// Which of an object's states is this cache's.
+    index: usize,
+    /// Of the full-sized cache that this one stands for.
+    capacity: u64,
+    halvings: u32,
+    probation: Queue,
+    main: Queue,
+    ghosts: VecDeque<u64>,
+}
+
+impl Miniature {
+    pub fn new(index: usize, capacity: u64) -> Miniature {
+        Miniature {
+            index,
+            capacity,
+            ..Miniature::default()
+        }
+    }
+
+    pub fn insert(&mut self, hash: u64, size: u64, objects: &mut Objects) {
+        let object = objects.entry(hash).or_insert_with(|| Object::new(size));
+        let (size, state) = (object.size, &mut object.states[self.index]);
+        let was_ghost = *state == State::Ghost;
+        let would_flush_probation =
+            size > self.capacity / PROBATION_SHARE / 2 && self.bytes() + size > self.room();
+        if size > self.room() || would_flush_probation && !was_ghost {
+            *state = State::Ghost;
+            self.ghosts.push_back(hash);
+        } else {
+            *state = State::Stored { hits: 0 };
+            let queue = if was_ghost {
+                &mut self.main
+            } else {
+                &mut self.probation
+            };
+            queue.push(hash, size);
+        }
+        self.trim(objects);
+    }
+
+    /// Follows a halving of the sample: forgets the keys that have left `objects`.
+    pub fn shrink(&mut self, halvings: u32, objects: &mut Objects) {
+        self.halvings = halvings;
+        self.ghosts.retain(|hash| objects.contains_key(hash));
+        for queue in [&mut self.probation, &mut self.main] {
+            queue.hashes.retain(|hash| objects.contains_key(hash));
+            queue.bytes = queue.hashes.iter().map(|hash| objects[hash].size).sum();
+        }
+        self.trim(objects);
+    }
+
+    fn room(&self) -> u64 {
+        self.capacity >> self.halvings
+    }
+
+    fn bytes(&self) -> u64 {
+        self.probation.bytes + self.main.bytes
+    }
+
+    fn trim(&mut self, objects: &mut Objects) {
+        while self.bytes() > self.room() && self.evict(objects).is_some() {}
+        let stored = self.probation.hashes.len() + self.main.hashes.len();
+        while self.ghosts.len() > stored
+            && let Some(hash) = self.ghosts.pop_front()
+        {
+            if objects
+                .get(&hash)
+                .is_some_and(|it| it.states[self.index] == State::Ghost)
+            {
+                self.forget(hash, objects);
+            }
+        }
+    }
+
+    fn evict(&mut self, objects: &mut Objects) -> Option<()> {
+        let on_probation = self.probation.bytes > self.room() / PROBATION_SHARE;
+        let queue = if on_probation {
+            &mut self.probation
+        } else {
+            &mut self.main
+        };
+        let hash = queue.hashes.pop_front()?;
+        let object = objects.get_mut(&hash)?;
+        queue.bytes -= object.size;
+        match &mut object.states[self.index] {
+            State::Stored { hits } if *hits > 0 => {
+                *hits = if on_probation { 0 } else { *hits - 1 };
+                self.main.push(hash, object.size);
+            }
+            state if on_probation => {
+                *state = State::Ghost;
+                self.ghosts.push_back(hash);
+            }
+            _ => self.forget(hash, objects),
+        }
+        Some(())
+    }
+
+    fn forget(&self, hash: u64, objects: &mut Objects) {
+        if let Some(object) = objects.get_mut(&hash) {
+            object.states[self.index] = State::Absent;
+            if object.states == [State::Absent; FACTORS.len()] {
+                objects.remove(&hash);
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs each sampled request through one miniature cache a size.
+
+use super::FACTORS;
+use super::miniature::{Miniature, Object, Objects};
+use crate::metrics::traffic::SimulatedMisses;
+
+/// About 2 MiB with the queues, and enough to keep sampling error near a point.
+const MAX_KEYS: usize = 28_000;
+/// What the store spends on a record's key and head.
+const RECORD_OVERHEAD: u64 = 256;
+/// A length is the origin's claim; this keeps sums of them from overflowing.
+const MAX_SIZE: u64 = 1 << 46;
+
+pub struct Simulation {
+    /// One key in two to this power is in the sample.
+    halvings: u32,
+    objects: Objects,
+    caches: [Miniature; FACTORS.len()],
+    misses: [SimulatedMisses; FACTORS.len()],
+}
+
+impl Simulation {
+    pub fn new(capacity: u64) -> Simulation {
+        Simulation {
+            halvings: 0,
+            objects: Objects::default(),
+            caches: std::array::from_fn(|index| {
+                Miniature::new(index, (capacity as f64 * FACTORS[index]) as u64)
+            }),
+            misses: Default::default(),
+        }
+    }
+
+    /// A key is in the sample if these bits of its hash are zero.
+    pub fn mask(&self) -> u64 {
+        !(u64::MAX << self.halvings)
+    }
+
+    /// Scaled up to all keys.
+    pub fn misses(&self) -> Vec<SimulatedMisses> {
+        self.misses.to_vec()
+    }
+
+    pub fn request(&mut self, hash: u64, size: u64, sent: u64) {
+        if hash & self.mask() != 0 {
+            return;
+        }
+        let size = size.min(MAX_SIZE) + RECORD_OVERHEAD;
+        let hits = self
+            .objects
+            .entry(hash)
+            .or_insert_with(|| Object::new(size))
+            .touch();
+        if hits == [true; FACTORS.len()] {
+            return;
+        }
+        for index in (0..FACTORS.len()).filter(|&index| !hits[index]) {
+            let misses = &mut self.misses[index];
+            misses.requests += 1 << self.halvings;
+            misses.bytes = misses
+                .bytes
+                .saturating_add(sent.saturating_mul(1 << self.halvings));
+            self.caches[index].insert(hash, size, &mut self.objects);
+        }
+        if self.objects.len() > MAX_KEYS {
+            self.halve_sample();
+        }
+    }
+
+    fn halve_sample(&mut self) {
+        self.halvings = (self.halvings + 1).min(u64::BITS - 1);
+        let mask = self.mask();
+        self.objects.retain(|hash, _| hash & mask == 0);
+        for cache in &mut self.caches {
+            cache.shrink(self.halvings, &mut self.objects);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hash(key: u64) -> u64 {
+        fastrand::Rng::with_seed(key).u64(..)
+    }
+
+    #[test]
+    fn a_working_set_misses_only_in_the_caches_that_it_does_not_fit() {
+        let mut simulation = Simulation::new(1000 * 4096);
+        for key in (0..10).flat_map(|_| 0..1500) {
+            simulation.request(hash(key), 4096 - RECORD_OVERHEAD, 1);
+        }
+        let misses: Vec<u64> = simulation.misses().iter().map(|it| it.requests).collect();
+        assert!(misses[0] >= misses[1] && misses[1] > 5000, "{misses:?}");
+        assert_eq!(misses[2..], [1500, 1500]);
+    }
+
+    #[test]
+    fn memory_stays_fixed_and_the_sample_still_counts_all_keys() {
+        let mut simulation = Simulation::new(1 << 40);
+        for key in 0..120_000 {
+            simulation.request(hash(key), 1000, 1000);
+            assert!(simulation.objects.len() <= MAX_KEYS);
+        }
+        assert!(simulation.misses()[1].requests.abs_diff(120_000) < 2400);
+    }
+}

@@ -1,0 +1,117 @@
+//! Everything that can be watched, at one moment, of one node or of several added up.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::figures::figures;
+use super::misses::rank;
+use super::{Figures, Histogram, Miss, Process, Tally, Traffic};
+
+/// Upper bounds, in seconds, for the age at eviction.
+pub(super) const AGE_BOUNDS: [u64; 6] = [60, 600, 3600, 21_600, 86_400, 604_800];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub version: String,
+    pub nodes: u64,
+    /// Seconds since the Unix epoch.
+    pub start_time: u64,
+    pub uptime_seconds: f64,
+    /// Since the start.
+    pub total: Traffic,
+    /// In the last `recent_seconds`, which is about an hour once the daemon is that old.
+    pub recent: Traffic,
+    pub recent_seconds: f64,
+    /// The costliest of the recent misses, first.
+    pub misses: Vec<Miss>,
+    pub store: StoreFigures,
+    pub pools: BTreeMap<String, PoolFigures>,
+    pub fills_running: u64,
+    /// The longest running first. Empty for readers without the token.
+    pub fills: Vec<FillFigures>,
+    pub reloads: Tally,
+    pub last_reload_failed: bool,
+    pub log_lines_dropped: Tally,
+    pub process: Process,
+}
+
+figures! {
+    pub struct StoreFigures {
+        pub bytes: u64,
+        pub capacity: u64,
+        pub objects: u64,
+        pub written_bytes: u64,
+        pub evictions: u64,
+        /// In seconds.
+        pub eviction_age: Histogram,
+        pub checksum_failures: u64,
+        pub disk_errors: u64,
+        pub purges: u64,
+    }
+}
+
+figures! {
+    /// The pools of one name, over all workers.
+    pub struct PoolFigures {
+        pub threads: u64,
+        pub busy: u64,
+        pub queued: u64,
+        pub tasks: u64,
+        pub wait_micros: u64,
+        pub run_micros: u64,
+        pub overflows: u64,
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FillFigures {
+    pub path: String,
+    pub received: u64,
+    pub length: Option<u64>,
+    pub elapsed_millis: u64,
+}
+
+impl Snapshot {
+    pub fn connections(&self) -> u64 {
+        self.total
+            .connections_opened
+            .saturating_sub(self.total.connections_closed)
+    }
+
+    /// Adds another node.
+    pub fn add(&mut self, other: &Snapshot) {
+        if self.nodes == 0 {
+            self.clone_from(other);
+            return;
+        }
+        self.nodes += other.nodes;
+        self.start_time = self.start_time.min(other.start_time);
+        self.uptime_seconds = self.uptime_seconds.max(other.uptime_seconds);
+        self.total.add(&other.total);
+        self.recent.add(&other.recent);
+        self.recent_seconds = self.recent_seconds.max(other.recent_seconds);
+        self.misses = rank(self.misses.drain(..).chain(other.misses.iter().cloned()));
+        self.store.add(&other.store);
+        self.pools.add(&other.pools);
+        self.fills_running += other.fills_running;
+        self.fills.extend_from_slice(&other.fills);
+        self.fills.sort_by_key(|fill| Reverse(fill.elapsed_millis));
+        self.reloads.add(&other.reloads);
+        self.last_reload_failed |= other.last_reload_failed;
+        self.log_lines_dropped.add(&other.log_lines_dropped);
+        self.process.add(&other.process);
+    }
+
+    /// Leaves what may be shown without the token: misses are then grouped by route and reason.
+    pub fn hide_urls(&mut self) {
+        let hide = |miss| Miss {
+            prefix: String::new(),
+            example: String::new(),
+            ..miss
+        };
+        self.misses = rank(self.misses.drain(..).map(hide));
+        self.fills.clear();
+    }
+}

@@ -1,0 +1,129 @@
+//! Ratios and estimates worked out from a snapshot, once for every display.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::advice::{Advice, advise};
+use super::figures::ratio;
+use super::size_curve::{ACTUAL, FACTORS};
+use super::{RouteTraffic, Snapshot};
+
+/// The last hour in an operator's terms.
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub overall: Rates,
+    /// The busiest first.
+    pub routes: Vec<(String, Rates)>,
+    pub size_curve: Vec<SizeEstimate>,
+    /// The most pressing first.
+    pub advice: Vec<Advice>,
+}
+
+/// A stretch of traffic. A ratio or a time is absent when there was nothing to measure.
+#[derive(Clone, Debug, Serialize)]
+pub struct Rates {
+    pub seconds: f64,
+    pub requests: u64,
+    pub server_errors: u64,
+    pub sent_bytes: u64,
+    pub fetched_bytes: u64,
+    /// Sent less fetched: what the origin was spared.
+    pub saved_bytes: u64,
+    pub hit_ratio: Option<f64>,
+    pub byte_hit_ratio: Option<f64>,
+    pub first_byte_p50: Option<f64>,
+    pub first_byte_p99: Option<f64>,
+    pub origin_first_byte_p50: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SizeEstimate {
+    pub factor: f64,
+    pub capacity: u64,
+    pub hit_ratio: f64,
+    pub byte_hit_ratio: f64,
+}
+
+impl Summary {
+    pub fn of(snapshot: &Snapshot) -> Summary {
+        let rates = |traffic: &RouteTraffic| Rates::of(traffic, snapshot.recent_seconds);
+        let routes = snapshot.recent.routes.iter();
+        let mut routes: Vec<_> = routes
+            .map(|(name, route)| (name.clone(), rates(route)))
+            .collect();
+        routes.sort_by_key(|(_, rates)| Reverse(rates.requests));
+        let size_curve = size_curve(snapshot);
+        Summary {
+            overall: rates(&snapshot.recent.all_routes()),
+            routes,
+            advice: advise(snapshot, &size_curve),
+            size_curve,
+        }
+    }
+}
+
+impl Rates {
+    pub fn of(traffic: &RouteTraffic, seconds: f64) -> Rates {
+        Rates {
+            seconds,
+            requests: traffic.requests(),
+            server_errors: traffic.statuses.get("5xx").copied().unwrap_or(0),
+            sent_bytes: traffic.sent_bytes(),
+            fetched_bytes: traffic.fetched_bytes,
+            saved_bytes: traffic.sent_bytes().saturating_sub(traffic.fetched_bytes),
+            hit_ratio: ratio(traffic.hits(), traffic.requests()),
+            byte_hit_ratio: ratio(traffic.cache_bytes, traffic.sent_bytes()),
+            first_byte_p50: traffic.first_byte.latency_quantile(0.5),
+            first_byte_p99: traffic.first_byte.latency_quantile(0.99),
+            origin_first_byte_p50: traffic.origin_first_byte.latency_quantile(0.5),
+        }
+    }
+
+    pub fn per_second(&self, count: u64) -> f64 {
+        if self.seconds > 0.0 {
+            count as f64 / self.seconds
+        } else {
+            0.0
+        }
+    }
+}
+
+/// The real ratios, moved by how much each miniature differs from the one of the real size.
+/// That cancels what they all get wrong alike: expiry, a cold start, and the luck of the sample.
+pub(super) fn size_curve(snapshot: &Snapshot) -> Vec<SizeEstimate> {
+    let traffic = snapshot.recent.all_routes();
+    let simulated = &snapshot.recent.simulated;
+    let Some(actual) = simulated.get(ACTUAL).filter(|_| traffic.requests() > 0) else {
+        return Vec::new();
+    };
+    let estimate = |hits: u64, missed_now: u64, missed_then: u64, all: u64| {
+        ratio(
+            (hits.saturating_add(missed_now))
+                .saturating_sub(missed_then)
+                .min(all),
+            all,
+        )
+        .unwrap_or(0.0)
+    };
+    let estimates = FACTORS
+        .into_iter()
+        .zip(simulated)
+        .map(|(factor, other)| SizeEstimate {
+            factor,
+            capacity: (snapshot.store.capacity as f64 * factor) as u64,
+            hit_ratio: estimate(
+                traffic.hits(),
+                actual.requests,
+                other.requests,
+                traffic.requests(),
+            ),
+            byte_hit_ratio: estimate(
+                traffic.cache_bytes,
+                actual.bytes,
+                other.bytes,
+                traffic.sent_bytes(),
+            ),
+        });
+    estimates.collect()
+}

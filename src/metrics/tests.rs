@@ -1,0 +1,177 @@
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use strum::IntoEnumIterator;
+
+use super::catalog::CATALOG;
+use super::*;
+use crate::policy::Reason;
+
+pub fn exchange(outcome: Outcome, path: &str, origin_bytes: u64) -> Exchange<'_> {
+    Exchange {
+        outcome,
+        reason: None,
+        status: http::StatusCode::OK,
+        cache_bytes: 0,
+        origin_bytes,
+        first_byte: Duration::ZERO,
+        name: path.as_bytes(),
+        path_start: 0,
+        key_hash: 0,
+        object_size: None,
+    }
+}
+
+fn private(path: &str) -> Exchange<'_> {
+    Exchange {
+        reason: Some(Reason::Private),
+        ..exchange(Outcome::Miss, path, 100)
+    }
+}
+
+#[test]
+fn workers_add_up_and_a_route_name_stays_a_label() {
+    let metrics = Metrics::new(1 << 20);
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                let recorder = metrics.recorder();
+                (0..1000).for_each(|_| {
+                    recorder
+                        .route("a\"}\n")
+                        .served(&exchange(Outcome::Miss, "/", 7))
+                });
+            });
+        }
+    });
+    let text = exposition(metrics.snapshot());
+    assert!(
+        text.contains("larder_requests_total{route=\"a\\\"}\\n\",result=\"miss\"} 3000\n"),
+        "{text}"
+    );
+    assert!(
+        text.contains("larder_response_bytes_total{route=\"a\\\"}\\n\",source=\"origin\"} 21000\n")
+    );
+}
+
+#[test]
+fn a_mended_miss_leaves_the_last_hour_but_not_the_totals() {
+    let metrics = Metrics::new(1 << 20);
+    metrics.recorder().route("site").served(&private("/api/a"));
+    let start = Instant::now();
+    for minute in 0..=65 {
+        let snapshot = metrics.snapshot_at(start + Duration::from_secs(minute * 60));
+        let is_recent = minute < 60;
+        assert_eq!(
+            snapshot.recent.all_routes().requests(),
+            u64::from(is_recent),
+            "{minute}"
+        );
+        assert_eq!(snapshot.misses.len(), usize::from(is_recent));
+        assert_eq!(Summary::of(&snapshot).advice.len(), usize::from(is_recent));
+        assert_eq!(snapshot.total.all_routes().requests(), 1);
+    }
+}
+
+#[test]
+fn nodes_add_up_and_hidden_urls_regroup() {
+    let mut fleet = Snapshot::default();
+    for path in ["/api/a", "/api/b", "/users/c"] {
+        let metrics = Metrics::new(1 << 20);
+        metrics.recorder().route("site").served(&private(path));
+        fleet.add(&metrics.snapshot());
+    }
+    assert_eq!(
+        (fleet.nodes, fleet.total.all_routes().origin_bytes),
+        (3, 300)
+    );
+    assert_eq!(
+        (fleet.misses[0].prefix.as_str(), fleet.misses[0].requests),
+        ("/api/", 2)
+    );
+    fleet.hide_urls();
+    assert_eq!(fleet.misses[0].requests, 3);
+    assert!(!serde_json::to_string(&fleet).unwrap().contains('/'));
+}
+
+#[test]
+fn a_cache_too_small_for_its_traffic_is_told_the_size_to_have() {
+    let metrics = Metrics::new(1 << 20);
+    let route = metrics.recorder().route("site");
+    for key_hash in (0..10).flat_map(|_| 0..700) {
+        route.served(&Exchange {
+            key_hash,
+            object_size: Some(4000),
+            ..exchange(Outcome::Miss, "/a", 4000)
+        });
+    }
+    let mut snapshot = metrics.snapshot();
+    snapshot.store.capacity = 1 << 20;
+    let summary = Summary::of(&snapshot);
+    assert_eq!(summary.size_curve[1].hit_ratio, 0.0);
+    assert!(summary.size_curve[3].hit_ratio > 0.5);
+    assert!(
+        summary.advice[0].finding.starts_with("At "),
+        "{:?}",
+        summary.advice
+    );
+}
+
+/// After a change to the catalog: `UPDATE_DOCS=1 cargo test --lib metrics`.
+#[test]
+fn the_metrics_page_is_current() {
+    let mut page = String::from(
+        "# Metrics\n\n<!-- Generated from src/metrics/catalog.rs by `UPDATE_DOCS=1 cargo test --lib metrics`. -->\n\n\
+         `GET /metrics` on the admin port needs no token. Counters survive a reload. A response is counted when\n\
+         its body ends or its client leaves. [Monitoring](monitoring.md) says how to read them.\n",
+    );
+    for (section, metrics) in CATALOG {
+        write!(
+            page,
+            "\n## {section}\n\n| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"
+        )
+        .unwrap();
+        for it in *metrics {
+            let (kind, labels) = (it.kind.metric_type(), it.labels.join(", "));
+            writeln!(
+                page,
+                "| `{}` | {} | {labels} | {} |",
+                it.name,
+                kind.as_str(),
+                it.help
+            )
+            .unwrap();
+        }
+    }
+    page.push_str("\n## Values of `result`\n\n| Result | A hit | Meaning |\n|---|---|---|\n");
+    for outcome in Outcome::iter() {
+        let is_hit = if outcome.is_hit() { "yes" } else { "no" };
+        let meaning = strum::EnumMessage::get_documentation(&outcome).unwrap();
+        writeln!(page, "| `{}` | {is_hit} | {meaning} |", outcome.as_str()).unwrap();
+    }
+    page.push_str("\n## Values of `limit`\n\n| Limit | Meaning |\n|---|---|\n");
+    for limit in Limit::iter() {
+        let meaning = strum::EnumMessage::get_documentation(&limit).unwrap();
+        writeln!(page, "| `{}` | {meaning} |", <&str>::from(limit)).unwrap();
+    }
+    page.push_str("\n## Values of `reason`\n\n| Reason | Meaning | Remedy |\n|---|---|---|\n");
+    for reason in Reason::iter() {
+        writeln!(
+            page,
+            "| `{reason}` | {} | {} |",
+            reason.meaning(),
+            reason.remedy()
+        )
+        .unwrap();
+    }
+
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).unwrap() == page;
+    assert!(
+        is_current,
+        "docs/metrics.md is stale: run `UPDATE_DOCS=1 cargo test --lib metrics`"
+    );
+}

@@ -1,0 +1,81 @@
+//! Everything that is counted about requests, as plain data.
+
+use std::collections::BTreeMap;
+
+use strum::IntoEnumIterator;
+
+use super::figures::figures;
+use super::{Figures, Histogram, Outcome, Tally};
+
+figures! {
+    pub struct Traffic {
+        pub routes: BTreeMap<String, RouteTraffic>,
+        /// By `ReadSource`.
+        pub reads: Tally,
+        /// By `Limit`.
+        pub refused: Tally,
+        pub connections_opened: u64,
+        pub connections_closed: u64,
+        /// What a cache of each size on the size curve would have missed.
+        pub simulated: Vec<SimulatedMisses>,
+    }
+}
+
+figures! {
+    pub struct RouteTraffic {
+        /// By `Outcome`.
+        pub results: Tally,
+        /// By status class.
+        pub statuses: Tally,
+        /// Body bytes sent to clients from the cache.
+        pub cache_bytes: u64,
+        /// Body bytes sent to clients from the origin.
+        pub origin_bytes: u64,
+        /// By `Reason`.
+        pub not_stored: Tally,
+        pub first_byte: Histogram,
+        /// Body bytes received from the origin, whether or not a client took them.
+        pub fetched_bytes: u64,
+        pub origin_errors: Tally,
+        pub origin_first_byte: Histogram,
+    }
+}
+
+figures! {
+    pub struct SimulatedMisses {
+        pub requests: u64,
+        pub bytes: u64,
+    }
+}
+
+impl Traffic {
+    pub fn all_routes(&self) -> RouteTraffic {
+        let mut sum = RouteTraffic::default();
+        self.routes.values().for_each(|route| sum.add(route));
+        sum
+    }
+}
+
+impl RouteTraffic {
+    pub fn requests(&self) -> u64 {
+        self.results.values().sum()
+    }
+
+    pub fn hits(&self) -> u64 {
+        let hits = Outcome::iter().filter(|outcome| outcome.is_hit());
+        hits.filter_map(|outcome| self.results.get(outcome.as_str()))
+            .sum()
+    }
+
+    pub fn sent_bytes(&self) -> u64 {
+        self.cache_bytes + self.origin_bytes
+    }
+
+    pub fn origin_failures(&self) -> u64 {
+        self.origin_errors.values().sum()
+    }
+
+    pub fn origin_requests(&self) -> u64 {
+        self.origin_first_byte.count() + self.origin_failures()
+    }
+}
