@@ -1,0 +1,7 @@
+//! The real binary over real sockets. One test program, because each would be linked anew.
+#![allow(clippy::disallowed_methods, reason = "tests may block")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod harness;

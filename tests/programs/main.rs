@@ -1,0 +1,6 @@
+//! Tests that need other programs, found on `PATH`: `cargo test --test programs`.
+//! A missing program fails its test.
+#![allow(clippy::disallowed_methods, reason = "tests may block")]
+
+#[path = "../support/mod.rs"]
+mod support;
