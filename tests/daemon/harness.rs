@@ -8,9 +8,15 @@ use crate::support::*;
 fn the_client_reads_every_framing_and_sees_every_cut() {
     let body = Pattern::new("a", 1, MIB + 1);
     let framings = [Reply::ok(body), Reply::ok(body).chunked()];
-    for reply in framings.iter().cloned().chain([Reply::ok(body).until_close()]) {
+    for reply in framings
+        .iter()
+        .cloned()
+        .chain([Reply::ok(body).until_close()])
+    {
         let origin = Origin::always(reply);
-        Client::connect(origin.address()).send("/").assert_body(body);
+        Client::connect(origin.address())
+            .send("/")
+            .assert_body(body);
     }
     for (reply, offset) in framings.iter().flat_map(|reply| [(reply, 0), (reply, MIB)]) {
         let origin = Origin::always(reply.clone().cut_at(offset));
@@ -44,9 +50,16 @@ fn the_file_reply_honours_validators_and_ranges_on_one_connection() {
     let origin = Origin::start(move |request| Reply::file(request, body));
     let mut client = Client::connect(origin.address());
     let tail = || Request::get("/").with("Range", "bytes=-10");
-    client.send(tail()).assert_status(206).assert_body(body.part(90..100));
-    client.send(tail().with("If-Range", "\"old\"")).assert_body(body);
-    client.send(tail().with("If-None-Match", body.etag())).assert_status(304);
+    client
+        .send(tail())
+        .assert_status(206)
+        .assert_body(body.part(90..100));
+    client
+        .send(tail().with("If-Range", "\"old\""))
+        .assert_body(body);
+    client
+        .send(tail().with("If-None-Match", body.etag()))
+        .assert_status(304);
     client.send(Request::new("HEAD", "/")).assert_body("");
     assert_eq!((origin.count("/"), origin.connections()), (4, 1));
 }
@@ -57,5 +70,7 @@ fn a_stopped_origin_refuses_and_resumes_on_its_port() {
     origin.stop();
     assert!(TcpStream::connect(origin.address()).is_err());
     origin.resume();
-    Client::connect(origin.address()).send("/").assert_body("up");
+    Client::connect(origin.address())
+        .send("/")
+        .assert_body("up");
 }

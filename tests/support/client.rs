@@ -144,7 +144,9 @@ impl Client {
         if headers.get("host").is_none() && request.version != "HTTP/1.0" {
             headers.0.insert(0, ("Host".to_owned(), self.host.clone()));
         }
-        let framing = headers.get("content-length").or(headers.get("transfer-encoding"));
+        let framing = headers
+            .get("content-length")
+            .or(headers.get("transfer-encoding"));
         if framing.is_none() && !request.body.is_empty() {
             headers.add("Content-Length", request.body.len());
         }

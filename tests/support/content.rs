@@ -108,8 +108,16 @@ impl Content {
         assert!(end <= length, "{end} bytes of a body that has {length}");
         let expected = self.part(offset..end).to_vec();
         if expected != bytes {
-            let at = expected.iter().zip(bytes).take_while(|(a, b)| a == b).count();
-            let show = |bytes: &[u8]| bytes[at..bytes.len().min(at + 40)].escape_ascii().to_string();
+            let at = expected
+                .iter()
+                .zip(bytes)
+                .take_while(|(a, b)| a == b)
+                .count();
+            let show = |bytes: &[u8]| {
+                bytes[at..bytes.len().min(at + 40)]
+                    .escape_ascii()
+                    .to_string()
+            };
             let (got, expected, at) = (show(bytes), show(&expected), offset + at as u64);
             panic!("wrong bytes at offset {at}: got \"{got}\", expected \"{expected}\"");
         }

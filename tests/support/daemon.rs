@@ -4,8 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::ops::Deref;
 
-use super::{Client, Origin, Output, Process, Request, Response, Setup, Signal};
 use super::eventually;
+use super::{Client, Origin, Output, Process, Request, Response, Setup, Signal};
 
 /// Killed when dropped. Has the methods of its [`Setup`] too: `run`, `write`, `cache_dir`.
 pub struct Larder {
@@ -80,15 +80,38 @@ impl Larder {
         Client::connect(self.admin_address).send(request)
     }
 
+    /// The same, with the token.
+    #[track_caller]
+    pub fn admin_with_token(&self, request: impl Into<Request>) -> Response {
+        let credentials = format!("Bearer {}", self.token());
+        self.admin(request.into().with("Authorization", credentials))
+    }
+
+    /// This start's admin token, as verbs find it in the cache directory.
+    pub fn token(&self) -> String {
+        let contact = std::fs::read(self.cache_dir().join("admin.json")).unwrap();
+        let contact: serde_json::Value = serde_json::from_slice(&contact).unwrap();
+        contact["token"].as_str().unwrap().to_owned()
+    }
+
     /// The sum of the series with this name and at least these labels; 0 if there is none.
     #[track_caller]
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let text = self.admin("/metrics").assert_status(200).text();
         let value = |line: &str| {
             let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
-            let series = format!(",{}", series.strip_prefix('{').or(series.is_empty().then_some(""))?);
-            let has = |(label, value): &(&str, &str)| series.contains(&format!(",{label}=\"{value}\""));
-            labels.iter().all(has).then(|| value.parse::<f64>().unwrap())
+            let series = format!(
+                ",{}",
+                series
+                    .strip_prefix('{')
+                    .or(series.is_empty().then_some(""))?
+            );
+            let has =
+                |(label, value): &(&str, &str)| series.contains(&format!(",{label}=\"{value}\""));
+            labels
+                .iter()
+                .all(has)
+                .then(|| value.parse::<f64>().unwrap())
         };
         text.lines().filter_map(value).sum()
     }
@@ -98,7 +121,9 @@ impl Larder {
     pub fn await_log(&self, text: &str) -> String {
         eventually(&format!("{text:?} in the log"), || {
             let log = self.process.stderr();
-            log.lines().find(|line| line.contains(text)).map(str::to_owned)
+            log.lines()
+                .find(|line| line.contains(text))
+                .map(str::to_owned)
         })
     }
 
@@ -147,7 +172,10 @@ impl Deref for Larder {
 /// The addresses in the finished lines that start with `prefix`.
 fn addresses(stdout: &str, prefix: &str) -> Vec<SocketAddr> {
     let address = |line: &str| {
-        let (_, rest) = line.strip_prefix(prefix)?.strip_suffix('\n')?.split_once("://")?;
+        let (_, rest) = line
+            .strip_prefix(prefix)?
+            .strip_suffix('\n')?
+            .split_once("://")?;
         rest.split([' ', '/', ',']).next()?.parse().ok()
     };
     stdout.split_inclusive('\n').filter_map(address).collect()

@@ -192,6 +192,10 @@ impl fmt::Debug for Response {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let start = self.body[..self.body.len().min(200)].escape_ascii();
         let (version, status, headers) = (&self.version, self.status, &self.headers);
-        write!(out, "\n{version} {status}\n{headers}{start} ({} bytes)", self.body.len())
+        write!(
+            out,
+            "\n{version} {status}\n{headers}{start} ({} bytes)",
+            self.body.len()
+        )
     }
 }

@@ -14,7 +14,11 @@
 //! larder.get_hit("/film").assert_body(body);
 //! assert_eq!(origin.count("/film"), 1);
 //! ```
-#![allow(dead_code, unused_imports, reason = "each test binary uses its own share")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "each test binary uses its own share"
+)]
 
 mod client;
 mod content;

@@ -173,7 +173,10 @@ impl Drop for Origin {
     fn drop(&mut self) {
         let has_panicked = self.shared.has_panicked.load(SeqCst);
         self.stop();
-        assert!(!has_panicked || thread::panicking(), "the origin's script panicked");
+        assert!(
+            !has_panicked || thread::panicking(),
+            "the origin's script panicked"
+        );
     }
 }
 

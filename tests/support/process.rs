@@ -44,8 +44,14 @@ impl Output {
     /// Asserts a non-zero exit, not by a signal or a panic, whose stderr contains `cause`.
     #[track_caller]
     pub fn assert_failure(&self, cause: &str) -> &Output {
-        let has_failed = self.status.code().is_some_and(|code| !matches!(code, 0 | 101));
-        assert!(has_failed && self.stderr.contains(cause), "no {cause:?} in {self:#?}");
+        let has_failed = self
+            .status
+            .code()
+            .is_some_and(|code| !matches!(code, 0 | 101));
+        assert!(
+            has_failed && self.stderr.contains(cause),
+            "no {cause:?} in {self:#?}"
+        );
         self
     }
 
@@ -121,7 +127,12 @@ impl Process {
     pub fn memory(&self, field: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            << 10
     }
 }
 

@@ -192,7 +192,10 @@ impl Reply {
             }
             Some(Range { start, end }) => {
                 (self.status, self.body) = (206, self.body.part(start..end));
-                self.with("Content-Range", format!("bytes {start}-{}/{length}", end - 1))
+                self.with(
+                    "Content-Range",
+                    format!("bytes {start}-{}/{length}", end - 1),
+                )
             }
         }
     }

@@ -52,7 +52,11 @@ impl Wire {
 
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         let stream = self.stream.get_mut();
-        in_time(stream.write_all(bytes.as_ref()).and_then(|()| stream.flush()))
+        in_time(
+            stream
+                .write_all(bytes.as_ref())
+                .and_then(|()| stream.flush()),
+        )
     }
 
     /// Writes one chunk of a chunked body. An empty one ends the body.
@@ -171,7 +175,10 @@ impl Wire {
 }
 
 fn cut() -> io::Error {
-    io::Error::new(ErrorKind::UnexpectedEof, "the connection closed mid-message")
+    io::Error::new(
+        ErrorKind::UnexpectedEof,
+        "the connection closed mid-message",
+    )
 }
 
 /// A socket's timeout is a hang, which no test expects.
