@@ -20,6 +20,11 @@ mod set;
 mod task;
 mod threads;
 
+#[cfg(test)]
+mod race_tests;
+#[cfg(test)]
+mod tests;
+
 /// What `queue` is built from. The race tests build it again from a model checker's versions.
 use std::sync as primitives;
 

@@ -64,14 +64,12 @@ impl PoolThread {
         tracing::debug!("complete task #{id} in thread pool \"{name}\"");
     }
 
-    /// Logs the running task, once, if it has been running for too long at `now`.
-    pub fn report_if_slow(&self, now: Instant) {
+    /// Describes the running task, once, if it has been running for too long at `now`.
+    fn slow_task(&self, now: Instant) -> Option<String> {
         let is_slow = |(_, started): &mut (u64, Instant)| now - *started >= SLOW_TASK;
-        let slow = self.running.lock().take_if(is_slow);
-        if let Some((id, started)) = slow {
-            let (name, seconds) = (self.pool.name(), (now - started).as_secs());
-            tracing::warn!("task #{id} in thread pool \"{name}\" has run for {seconds} s");
-        }
+        let (id, started) = self.running.lock().take_if(is_slow)?;
+        let (name, seconds) = (self.pool.name(), (now - started).as_secs());
+        Some(format!("task #{id} in thread pool \"{name}\" has run for {seconds} s"))
     }
 }
 
@@ -80,6 +78,28 @@ pub async fn watch(threads: Vec<Arc<PoolThread>>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let now = Instant::now();
-        threads.iter().for_each(|thread| thread.report_if_slow(now));
+        for report in threads.iter().filter_map(|thread| thread.slow_task(now)) {
+tracing::warn!("{report}");
+}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pool::PoolSpec;
+
+    #[test]
+    fn a_task_is_reported_once_when_it_has_run_for_a_minute() {
+        let started = Instant::now();
+        let thread = PoolThread {
+            pool: Arc::new(PoolGauges::new(0, &PoolSpec::default())),
+            running: Mutex::new(Some((7, started))),
+        };
+        let after = |seconds| thread.slow_task(started + Duration::from_secs(seconds));
+        assert_eq!(after(59), None);
+        let report = "task #7 in thread pool \"default\" has run for 61 s";
+        assert_eq!(after(61).as_deref(), Some(report));
+        assert_eq!(after(66), None);
     }
 }

@@ -9,6 +9,9 @@ mod send;
 mod thread;
 pub mod view;
 
+#[cfg(test)]
+mod tests;
+
 pub use eventfd::{EventReceiver, EventSender, event_channel};
 pub use read::{read_exact_at, read_resident};
 pub use send::send_vectored;
