@@ -16,7 +16,11 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 fn spec(name: &str, threads: usize, max_queue: usize) -> PoolSpec {
     let name = name.to_owned();
-    PoolSpec { name, threads, max_queue }
+    PoolSpec {
+        name,
+        threads,
+        max_queue,
+    }
 }
 
 fn on_worker(test: impl Future<Output = ()>) {
@@ -48,8 +52,14 @@ fn the_default_pool_exists_unless_declared_and_a_pool_needs_a_thread() {
         assert_eq!((default.threads, default.max_queue), (32, 65536));
         assert!(pools.get("slow").is_some() && pools.get("other").is_none());
         assert_eq!(start(2, 5, Aio::Auto).0.gauges().len(), 1);
-        let error = Pools::start(0, &[spec("none", 0, 0)], Aio::Auto).err().unwrap();
-        assert!(error.to_string().contains("\"none\": it needs at least one thread"));
+        let error = Pools::start(0, &[spec("none", 0, 0)], Aio::Auto)
+            .err()
+            .unwrap();
+        assert!(
+            error
+                .to_string()
+                .contains("\"none\": it needs at least one thread")
+        );
     });
 }
 
@@ -99,7 +109,14 @@ struct Relay {
 
 fn relay(laps: usize) -> (Box<Relay>, oneshot::Receiver<Vec<ThreadId>>) {
     let ((finish, finished), steps) = (oneshot::channel(), Vec::new());
-    (Box::new(Relay { laps, steps, finish }), finished)
+    (
+        Box::new(Relay {
+            laps,
+            steps,
+            finish,
+        }),
+        finished,
+    )
 }
 
 impl Task for Relay {
@@ -152,7 +169,10 @@ fn a_panic_in_a_task_or_a_handler_costs_no_thread_and_no_other_task() {
         let panicking = pool.run::<()>(|| panic!("sector {} is gone", thread::panicking() as u8));
         let after = pool.run(|| Ok(2));
         let error = panicking.unwrap().await.unwrap_err();
-        assert_eq!(error.to_string(), "a thread pool task panicked: sector 0 is gone");
+        assert_eq!(
+            error.to_string(),
+            "a thread pool task panicked: sector 0 is gone"
+        );
         assert_eq!(after.unwrap().await.unwrap(), 2);
     });
 }
@@ -165,7 +185,10 @@ fn shutdown_with_a_full_queue_runs_even_abandoned_tasks_in_order() {
         let (note, notes) = mpsc::channel();
         for index in 0..5 {
             let note = note.clone();
-            drop(pool.run(move || note.send(index).map_err(io::Error::other)).unwrap());
+            drop(
+                pool.run(move || note.send(index).map_err(io::Error::other))
+                    .unwrap(),
+            );
         }
         tokio::join!(biased; pools.shutdown(), async { drop(release) });
         assert!(first.now_or_never().unwrap().is_ok());
@@ -182,7 +205,9 @@ fn pool_threads_block_all_signals_but_faults_and_do_not_pre_empt() {
         let status = read("/proc/thread-self/status").await.unwrap();
         let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:"));
         let mask = u64::from_str_radix(mask.unwrap().trim(), 16).unwrap();
-        let open: Vec<i32> = (1..32).filter(|signal| mask >> (signal - 1) & 1 == 0).collect();
+        let open: Vec<i32> = (1..32)
+            .filter(|signal| mask >> (signal - 1) & 1 == 0)
+            .collect();
         use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP};
         assert_eq!(open, [SIGILL, SIGBUS, SIGFPE, SIGKILL, SIGSEGV, SIGSTOP]);
         let stat = read("/proc/thread-self/stat").await.unwrap();
@@ -227,11 +252,18 @@ fn only_resident_bytes_under_aio_auto_are_read_inline() {
             let filled = read.await.unwrap();
             assert_eq!((&filled.bytes[..], filled.path), (&b"23456"[..], path));
             let (address, thread) = filled.verdict;
-            assert_eq!(address, filled.bytes.as_ptr().addr(), "the buffer was copied");
+            assert_eq!(
+                address,
+                filled.bytes.as_ptr().addr(),
+                "the buffer was copied"
+            );
             assert_eq!(thread == thread::current().id(), path == ReadPath::Inline);
 
             let past_the_end = file_cache_aio_read(&pool, &file, 8, 5, |_| ()).unwrap();
-            assert_eq!(past_the_end.await.unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+            assert_eq!(
+                past_the_end.await.unwrap_err().kind(),
+                io::ErrorKind::UnexpectedEof
+            );
         });
     }
 }

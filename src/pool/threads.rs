@@ -69,7 +69,9 @@ impl PoolThread {
         let is_slow = |(_, started): &mut (u64, Instant)| now - *started >= SLOW_TASK;
         let (id, started) = self.running.lock().take_if(is_slow)?;
         let (name, seconds) = (self.pool.name(), (now - started).as_secs());
-        Some(format!("task #{id} in thread pool \"{name}\" has run for {seconds} s"))
+        Some(format!(
+            "task #{id} in thread pool \"{name}\" has run for {seconds} s"
+        ))
     }
 }
 
@@ -79,8 +81,8 @@ pub async fn watch(threads: Vec<Arc<PoolThread>>) {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let now = Instant::now();
         for report in threads.iter().filter_map(|thread| thread.slow_task(now)) {
-tracing::warn!("{report}");
-}
+            tracing::warn!("{report}");
+        }
     }
 }
 

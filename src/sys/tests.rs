@@ -41,7 +41,10 @@ fn reads_append_all_or_nothing() {
     let expected = [b"head", &bytes[4000..]].concat();
     assert_eq!(buffer, expected);
     let error = read_exact_at(file.as_fd(), 4000, 6001, &mut buffer).unwrap_err();
-    assert_eq!(error.to_string(), "read only 6000 of 6001 bytes at offset 4000");
+    assert_eq!(
+        error.to_string(),
+        "read only 6000 of 6001 bytes at offset 4000"
+    );
     assert!(!read_resident(file.as_fd(), 4000, 6001, &mut buffer));
     assert!(read_exact_at(file.as_fd(), u64::MAX, 1, &mut buffer).is_err());
     assert_eq!(buffer, expected);
@@ -66,7 +69,15 @@ fn plain_buffers_and_views_arrive_in_order_through_partial_writes() {
     let head = vec![b'h'; MIB];
     let parts: [&[u8]; 7] = [&head, b"", &one, &two, b"\r\n", &two[1..], b"end"];
     let (one_bytes, two_bytes) = (&first_bytes[7..], &second_bytes[4097..]);
-    let expected = [&head, one_bytes, two_bytes, b"\r\n", &two_bytes[1..], b"end"].concat();
+    let expected = [
+        &head,
+        one_bytes,
+        two_bytes,
+        b"\r\n",
+        &two_bytes[1..],
+        b"end",
+    ]
+    .concat();
 
     let (sender, mut receiver) = connection();
     let mut buffers = parts.map(IoSlice::new);
