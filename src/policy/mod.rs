@@ -1,9 +1,42 @@
 //! HTTP's caching rules as pure functions: they read no clock, socket or file.
+//!
+//! A request is read into an [`Asked`] and a response into a [`Head`], once each. [`storability()`]
+//! says whether a response is kept, [`reuse()`] whether a kept one serves a request, and [`answer()`]
+//! with which status and bytes. `docs/caching.md` states the rules in prose.
 
+mod answer;
+mod asked;
+mod date;
+mod directives;
+mod facts;
+mod fields;
+mod format;
+mod head;
+mod invalidation;
+mod lifetime;
+mod negotiation;
 mod query;
+mod range;
 mod reason;
+mod reuse;
+mod revalidation;
 mod settings;
+mod storability;
+mod syntax;
+mod vary;
 
+pub use answer::{Answer, answer, if_range_holds, not_modified_headers};
+pub use asked::Asked;
+pub use fields::{is_credential, strip_hop_by_hop};
+pub use head::Head;
+pub use invalidation::invalidated_paths;
+pub use lifetime::{Lifetime, Source};
+pub use negotiation::{BROWSER_ENCODINGS, normalise_request};
 pub use query::{Query, apply_query};
+pub use range::{ByteRange, content_range, requested_range};
 pub use reason::Reason;
+pub use reuse::{Failure, Reuse, Why, may_share, reuse, serves_stale};
+pub use revalidation::Update;
 pub use settings::Settings;
+pub use storability::{deciding_header, storability};
+pub use vary::Vary;

@@ -1,0 +1,73 @@
+//! Kinds of header field: those that carry credentials, and those that belong to one connection.
+
+use http::header::CONNECTION;
+use http::{HeaderMap, HeaderName};
+
+use super::syntax::field_members;
+
+/// Whether the name marks a credential. A wrong yes costs a miss and a wrong no leaks, so a mark
+/// counts anywhere in the name, and the exceptions are exact.
+pub fn is_credential(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    (0..name.len()).any(|start| starts_with_mark(&name.as_bytes()[start..])) && !is_harmless(name)
+}
+
+fn starts_with_mark(text: &[u8]) -> bool {
+    match text[0] {
+        b'a' => text.starts_with(b"auth"),
+        b'c' => text.starts_with(b"credential") || text.starts_with(b"client-cert"),
+        b'j' => text.starts_with(b"jwt"),
+        b'k' => text.starts_with(b"key"),
+        b'p' => text.starts_with(b"passw"),
+        b'r' => text.starts_with(b"remote-user"),
+        b's' => text.starts_with(b"secret") || text.starts_with(b"session"),
+        b't' => text.starts_with(b"token"),
+        _ => false,
+    }
+}
+
+/// Names that browsers, video players and package managers send for every user, logged in or not.
+fn is_harmless(name: &str) -> bool {
+    matches!(
+        name,
+        "sec-websocket-key"
+            | "x-playback-session-id"
+            | "cmcd-session"
+            | "npm-session"
+            | "npm-auth-type"
+            | "idempotency-key"
+            | "authority"
+    )
+}
+
+/// Removes the fields that are not forwarded or stored (RFC 9110 7.6.1, RFC 9111 3.1).
+pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let next = |headers: &HeaderMap| headers.keys().find(|name| is_hop_by_hop(name)).cloned();
+    while let Some(name) = next(headers) {
+        if name == CONNECTION {
+            let listed: Vec<HeaderName> = field_members(headers, CONNECTION)
+                .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"))
+                .filter_map(|option| HeaderName::from_bytes(option).ok())
+                .collect();
+            for name in listed {
+                headers.remove(name);
+            }
+        }
+        headers.remove(name);
+    }
+}
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-connection"
+            | "te"
+            | "transfer-encoding"
+            | "upgrade"
+            | "proxy-authenticate"
+            | "proxy-authentication-info"
+            | "proxy-authorization"
+    )
+}

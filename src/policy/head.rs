@@ -1,0 +1,101 @@
+//! A response's status and headers, with what the rules have read from them.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AGE, CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::facts::{Facts, Flag};
+use super::syntax::EntityTag;
+use super::{Asked, Vary};
+use crate::clock::Timestamp;
+
+/// Changing `headers` afterwards does not change how the rules treat it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub(super) facts: Facts,
+}
+
+impl Head {
+    /// Takes the origin's headers, less the hop-by-hop ones. `Age` and `Content-Length` are taken
+    /// out, since each response states its own.
+    pub fn new(
+        status: StatusCode,
+        mut headers: HeaderMap,
+        asked: &Asked,
+        requested: Timestamp,
+        received: Timestamp,
+    ) -> Head {
+        let facts = Facts::read(status, &headers, asked, requested, received);
+        headers.remove(AGE);
+        headers.remove(CONTENT_LENGTH);
+        if !headers.contains_key(DATE)
+            && let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(received.into()))
+        {
+            headers.insert(DATE, date);
+        }
+        Head {
+            status,
+            headers,
+            facts,
+        }
+    }
+
+    /// When it arrived from the origin, or was last revalidated.
+    pub fn received(&self) -> Timestamp {
+        self.facts.received
+    }
+
+    pub fn age(&self, now: Timestamp) -> Duration {
+        Duration::from_millis(self.age_millis(now))
+    }
+
+    pub(super) fn age_millis(&self, now: Timestamp) -> u64 {
+        let resident = now.0.saturating_sub(self.facts.received.0);
+        self.facts.initial_age_millis.saturating_add(resident)
+    }
+
+    pub(super) fn has(&self, flag: Flag) -> bool {
+        self.facts.has(flag)
+    }
+
+    pub(super) fn entity_tag(&self) -> Option<EntityTag<'_>> {
+        let value = self.field_if(Flag::EntityTag, ETAG)?;
+        EntityTag::parse(value.as_bytes())
+    }
+
+    pub(super) fn field_if(&self, flag: Flag, name: http::HeaderName) -> Option<&HeaderValue> {
+        self.has(flag).then(|| self.headers.get(name))?
+    }
+
+    /// What `If-Range` may carry (RFC 9110 8.8.2.2, 13.1.5).
+    pub fn strong_validator(&self) -> Option<&HeaderValue> {
+        match self.entity_tag() {
+            Some(tag) if tag.weak => None,
+            Some(_) => self.headers.get(ETAG),
+            None => self.field_if(Flag::StrongLastModified, LAST_MODIFIED),
+        }
+    }
+
+    /// The names under which it can be purged, sorted, each once.
+    pub fn tags(&self) -> Vec<Bytes> {
+        let mut tags: Vec<Bytes> = (self.headers.iter())
+            .filter(|(name, _)| matches!(name.as_str(), "surrogate-key" | "cache-tag"))
+            .flat_map(|(_, line)| line.as_bytes().split(|byte| b", \t".contains(byte)))
+            .filter(|tag| !tag.is_empty())
+            .map(Bytes::copy_from_slice)
+            .collect();
+        tags.sort_unstable();
+        tags.dedup();
+        tags
+    }
+
+    /// The request fields that select this response. A compressed response varies on
+    /// `Accept-Encoding` whether or not it says so.
+    pub fn vary(&self) -> Option<Vary> {
+        self.has(Flag::Varies).then(|| Vary::of(&self.headers))?
+    }
+}

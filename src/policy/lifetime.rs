@@ -1,0 +1,135 @@
+//! How long a response stays fresh, and on whose word (RFC 9111 4.2.1, 4.2.2).
+
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::facts::Flag;
+use super::{Asked, Head, Settings};
+
+/// A response is fresh while its age is less than `duration`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lifetime {
+    pub duration: Duration,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    CdnCacheControl,
+    SharedMaxAge,
+    MaxAge,
+    Expires,
+    NoCache,
+    ForceTtl,
+    StatusTtl,
+    DefaultTtl,
+    Guess,
+    Unstated,
+}
+
+impl Source {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    /// Completes "The lifetime comes from ...".
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Source::CdnCacheControl => "the origin's CDN-Cache-Control",
+            Source::SharedMaxAge => "the origin's s-maxage",
+            Source::MaxAge => "the origin's max-age",
+            Source::Expires => "the origin's Expires",
+            Source::NoCache => "the origin's no-cache, or a Cache-Control that is malformed",
+            Source::ForceTtl => "the setting force_ttl",
+            Source::StatusTtl => "the setting status_ttl",
+            Source::DefaultTtl => "the setting default_ttl",
+            Source::Guess => "a guess: a tenth of the time since Last-Modified, at most an hour",
+            Source::Unstated => "nowhere: the origin states none, and no guess applies",
+        }
+    }
+}
+
+impl Head {
+    /// Its lifetime for an anonymous request.
+    pub fn lifetime(&self, settings: &Settings) -> Lifetime {
+        self.lifetime_for(&Asked::default(), settings)
+    }
+
+    pub fn lifetime_for(&self, asked: &Asked, settings: &Settings) -> Lifetime {
+        let stated = self.stated_lifetime();
+        let fetched_for_someone = self.was_fetched_for_someone(settings);
+        if let Some(ttl) = settings.force_ttl.filter(|_| is_content(self.status)) {
+            let forced = self.configured(ttl, Source::ForceTtl);
+            // A short lifetime may be all that makes the origin check each user's access.
+            let guarded = fetched_for_someone || asked.credentials && !settings.same_for_everyone;
+            if !guarded || stated.is_some_and(|stated| forced.duration < stated.duration) {
+                return forced;
+            }
+        }
+        let anonymous = !fetched_for_someone && !asked.is_identified(settings);
+        stated
+            .or_else(|| anonymous.then(|| self.guessed_lifetime(settings))?)
+            .unwrap_or(Lifetime {
+                duration: Duration::ZERO,
+                source: Source::Unstated,
+            })
+    }
+
+    pub(super) fn was_fetched_for_someone(&self, settings: &Settings) -> bool {
+        (self.has(Flag::FetchedWithCredentials) || self.has(Flag::FetchedWithCookie))
+            && !settings.same_for_everyone
+    }
+
+    fn stated_lifetime(&self) -> Option<Lifetime> {
+        let (seconds, source) = match self.facts.stated_seconds {
+            _ if self.has(Flag::NoCache) => (0, Source::NoCache),
+            Some(seconds) if self.has(Flag::Targeted) => (seconds, Source::CdnCacheControl),
+            Some(seconds) if self.has(Flag::SharedMaxAge) => (seconds, Source::SharedMaxAge),
+            Some(seconds) if self.has(Flag::Expires) => (seconds, Source::Expires),
+            seconds => (seconds?, Source::MaxAge),
+        };
+        let duration = Duration::from_secs(seconds.into());
+        Some(Lifetime { duration, source })
+    }
+
+    fn guessed_lifetime(&self, settings: &Settings) -> Option<Lifetime> {
+        if let Some(ttl) = settings.ttl_for_status(self.status) {
+            return Some(self.configured(ttl, Source::StatusTtl));
+        }
+        if let Some(ttl) = settings.default_ttl.filter(|_| is_content(self.status)) {
+            return Some(self.configured(ttl, Source::DefaultTtl));
+        }
+        let allowed = is_cacheable_by_default(self.status) || self.has(Flag::Public);
+        let millis = self.facts.guess_millis.filter(|_| allowed)?;
+        Some(Lifetime {
+            duration: Duration::from_millis(millis.into()),
+            source: Source::Guess,
+        })
+    }
+
+    /// A setting counts from arrival, or a response that had aged in another cache would never be fresh.
+    fn configured(&self, ttl: Duration, source: Source) -> Lifetime {
+        let earlier = Duration::from_secs(self.facts.initial_age_millis / 1000);
+        let duration = if ttl.is_zero() {
+            ttl
+        } else {
+            ttl.saturating_add(earlier)
+        };
+        Lifetime { duration, source }
+    }
+}
+
+/// What `default_ttl` and `force_ttl` cover. An error kept for as long as content would outlive its cause.
+fn is_content(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 200 | 203 | 204 | 300 | 301 | 308)
+}
+
+/// RFC 9110 15.1.
+pub(super) fn is_cacheable_by_default(status: StatusCode) -> bool {
+    is_content(status) || matches!(status.as_u16(), 404 | 405 | 410 | 414 | 501)
+}

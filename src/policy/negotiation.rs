@@ -1,0 +1,80 @@
+//! `Accept-Encoding` and `Accept-Language` in a normal form, so that like clients share entries.
+//!
+//! The origin gets the same form that the variant's key holds, so the key never claims more than
+//! the origin knew.
+
+use std::borrow::Cow;
+
+use http::header::{ACCEPT_ENCODING, ACCEPT_LANGUAGE};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::syntax::{combined, field_members, split_once, strip_prefix_in_any_case};
+
+/// The `Accept-Encoding` of the class that every browser is in over HTTPS.
+pub const BROWSER_ENCODINGS: &str = "gzip, br";
+
+pub fn normalise_request(headers: &mut HeaderMap) {
+    if let Some(class) = encoding_class(headers) {
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(class));
+    }
+    if let Some(languages) = folded(headers, &ACCEPT_LANGUAGE)
+        && let Ok(languages) = HeaderValue::try_from(languages)
+    {
+        headers.insert(ACCEPT_LANGUAGE, languages);
+    }
+}
+
+/// A field's value as the origin gets it.
+pub(super) fn normal_value<'a>(request: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, [u8]>> {
+    if name == ACCEPT_LANGUAGE {
+        return folded(request, name).map(Cow::Owned);
+    }
+    if name == ACCEPT_ENCODING
+        && let Some(class) = encoding_class(request)
+    {
+        return Some(Cow::Borrowed(class.as_bytes()));
+    }
+    combined(request, name)
+}
+
+/// In lower case, with no spaces. Order stays: origins read it as preference.
+fn folded(request: &HeaderMap, name: &HeaderName) -> Option<Vec<u8>> {
+    let mut value = combined(request, name)?.to_ascii_lowercase();
+    value.retain(|byte| !byte.is_ascii_whitespace());
+    Some(value)
+}
+
+/// The codings that the client accepts, of the two that all browsers share. `None` for a client
+/// that refuses an uncompressed body, which no class does: its header passes as it is.
+fn encoding_class(request: &HeaderMap) -> Option<&'static str> {
+    let (mut gzip, mut brotli, mut identity, mut others) = (None, None, None, None);
+    for member in field_members(request, ACCEPT_ENCODING) {
+        let (coding, accepted) = match split_once(member, b';') {
+            Some((coding, weight)) => (coding.trim_ascii(), is_positive(weight.trim_ascii())),
+            None => (member, true),
+        };
+        let verdict = match coding {
+            _ if coding.eq_ignore_ascii_case(b"gzip") => &mut gzip,
+            _ if coding.eq_ignore_ascii_case(b"br") => &mut brotli,
+            _ if coding.eq_ignore_ascii_case(b"identity") => &mut identity,
+            b"*" => &mut others,
+            _ => continue,
+        };
+        *verdict = Some(accepted && *verdict != Some(false));
+    }
+    let accepts = |verdict: Option<bool>| verdict.or(others) == Some(true);
+    (identity.or(others) != Some(false)).then_some(match (accepts(gzip), accepts(brotli)) {
+        (true, true) => BROWSER_ENCODINGS,
+        (true, false) => "gzip",
+        (false, true) => "br",
+        (false, false) => "identity",
+    })
+}
+
+/// A weight that cannot be read is a refusal.
+fn is_positive(weight: &[u8]) -> bool {
+    strip_prefix_in_any_case(weight, "q=").is_some_and(|digits| {
+        digits.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.'))
+            && digits.iter().any(|byte| matches!(byte, b'1'..=b'9'))
+    })
+}

@@ -1,0 +1,58 @@
+//! `Range` and `Content-Range` (RFC 9110 14).
+
+use std::ops::Range;
+
+use http::HeaderMap;
+use http::header::{CONTENT_RANGE, RANGE};
+
+use super::syntax::{members, number, only, split_once, strip_prefix_in_any_case};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteRange {
+    /// The first byte and the last.
+    Span(u64, u64),
+    From(u64),
+    Suffix(u64),
+}
+
+impl ByteRange {
+    /// The bytes that it selects from a body of this length, if any.
+    pub fn within(self, length: u64) -> Option<Range<u64>> {
+        let range = match self {
+            ByteRange::Span(first, last) => first..last.saturating_add(1).min(length),
+            ByteRange::From(first) => first..length,
+            ByteRange::Suffix(count) => length.saturating_sub(count)..length,
+        };
+        (!range.is_empty()).then_some(range)
+    }
+}
+
+/// The request's range, if it asks for exactly one valid range of bytes.
+pub fn requested_range(request: &HeaderMap) -> Option<ByteRange> {
+    let value = only(request, RANGE)?.as_bytes();
+    let mut ranges = members(strip_prefix_in_any_case(value, "bytes=")?);
+    let range = ranges.next().filter(|_| ranges.next().is_none())?;
+    match split_once(range, b'-')? {
+        ([], count) => number(count).map(ByteRange::Suffix),
+        (first, []) => number(first).map(ByteRange::From),
+        (first, last) => {
+            let (first, last) = (number(first)?, number(last)?);
+            (first <= last).then_some(ByteRange::Span(first, last))
+        }
+    }
+}
+
+/// The bytes that a 206 carries, and the whole body's length if it is stated.
+pub fn content_range(response: &HeaderMap) -> Option<(Range<u64>, Option<u64>)> {
+    // No file reaches further, and sums of such offsets cannot overflow.
+    let offset = |digits| number(digits).filter(|offset| *offset < i64::MAX as u64);
+    let value = only(response, CONTENT_RANGE)?.as_bytes();
+    let (range, length) = split_once(strip_prefix_in_any_case(value, "bytes ")?, b'/')?;
+    let (first, last) = split_once(range, b'-')?;
+    let (first, last) = (offset(first)?, offset(last)?);
+    let length = match length {
+        b"*" => None,
+        digits => Some(offset(digits).filter(|length| last < *length)?),
+    };
+    (first <= last).then_some((first..last + 1, length))
+}

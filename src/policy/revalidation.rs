@@ -1,0 +1,107 @@
+//! Asking the origin whether a stored response still holds, and taking in its 304 (RFC 9111 4.3).
+
+use http::header::{
+    CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED,
+    VARY,
+};
+use http::{HeaderMap, HeaderName};
+
+use super::date::date_field;
+use super::facts::Flag;
+use super::syntax::field_members;
+use super::{Asked, Head};
+use crate::clock::Timestamp;
+
+#[derive(Clone, Debug)]
+pub struct Update {
+    /// Right for the client that asked. It may have gained `Set-Cookie` or `private`, so
+    /// `storability` and `may_share` decide afresh who else gets it.
+    pub head: Head,
+    pub only_dates_moved: bool,
+}
+
+impl Head {
+    /// Replaces the client's validators with ours. False if we have none to trust.
+    ///
+    /// A `Last-Modified` from the very second of the fetch is not trusted: a second edit within it
+    /// would be answered with 304 for ever.
+    pub fn add_conditionals(&self, request: &mut HeaderMap) -> bool {
+        let tag = self.field_if(Flag::EntityTag, ETAG);
+        let modified = self.field_if(Flag::StrongLastModified, LAST_MODIFIED);
+        for (name, validator) in [(IF_NONE_MATCH, tag), (IF_MODIFIED_SINCE, modified)] {
+            match validator {
+                Some(validator) => request.insert(name, validator.clone()),
+                None => request.remove(name),
+            };
+        }
+        tag.or(modified).is_some()
+    }
+
+    /// `None` if the 304 names another version, or varies on a field that did not select this one.
+    pub fn updated(
+        &self,
+        mut not_modified: HeaderMap,
+        asked: &Asked,
+        requested: Timestamp,
+        received: Timestamp,
+    ) -> Option<Update> {
+        if !self.is_named_by(&not_modified) || !self.covers_vary_of(&not_modified) {
+            return None;
+        }
+        // These describe the stored bytes and their key. Origins that compress leave them out of a
+        // 304, or send those of the uncompressed form.
+        for name in [ETAG, VARY, CONTENT_ENCODING, CONTENT_RANGE] {
+            not_modified.remove(name);
+        }
+        let mut headers = self.headers.clone();
+        headers.remove(DATE);
+        headers.extend(not_modified);
+        let fetchers = Asked {
+            credentials: asked.credentials || self.has(Flag::FetchedWithCredentials),
+            cookie: asked.cookie || self.has(Flag::FetchedWithCookie),
+            ..*asked
+        };
+        let mut head = Head::new(self.status, headers, &fetchers, requested, received);
+        // Time passing proves nothing about bytes that were fetched before.
+        let strong = self.has(Flag::StrongLastModified) && same_field(self, &head, &LAST_MODIFIED);
+        head.facts.set(Flag::StrongLastModified, strong);
+        let only_dates_moved = head.facts.flags == self.facts.flags
+            && (head.headers.keys())
+                .all(|name| always_moves(name) || same_field(self, &head, name));
+        Some(Update {
+            head,
+            only_dates_moved,
+        })
+    }
+
+    /// RFC 9111 4.3.4, with tags compared weakly, as the origin compared them.
+    fn is_named_by(&self, not_modified: &HeaderMap) -> bool {
+        fn opaque(headers: &HeaderMap) -> Option<&[u8]> {
+            let tag = headers.get(ETAG)?.as_bytes();
+            Some(tag.strip_prefix(b"W/").unwrap_or(tag))
+        }
+        if let Some((stored, new)) = opaque(&self.headers).zip(opaque(not_modified)) {
+            return stored == new;
+        }
+        let stored = date_field(&self.headers, LAST_MODIFIED);
+        let dates = stored.zip(date_field(not_modified, LAST_MODIFIED));
+        dates.is_none_or(|(stored, new)| stored == new)
+    }
+
+    fn covers_vary_of(&self, not_modified: &HeaderMap) -> bool {
+        field_members(not_modified, VARY).all(|new| {
+            field_members(&self.headers, VARY).any(|stored| stored.eq_ignore_ascii_case(new))
+        })
+    }
+}
+
+fn same_field(one: &Head, other: &Head, name: &HeaderName) -> bool {
+    one.headers.get_all(name) == other.headers.get_all(name)
+}
+
+fn always_moves(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "date" | "expires" | "x-request-id" | "x-amz-request-id" | "x-amz-id-2"
+    )
+}

@@ -1,0 +1,97 @@
+//! What may be stored, and for whom (RFC 9111 3).
+
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, COOKIE, SET_COOKIE, TRAILER, UPGRADE, VARY};
+use http::{HeaderMap, HeaderName, StatusCode};
+
+use super::directives::CDN_CACHE_CONTROL;
+use super::facts::Flag;
+use super::lifetime::is_cacheable_by_default;
+use super::syntax::combined;
+use super::{Asked, Head, Reason, Settings, is_credential};
+
+/// Whether the response to a GET may be stored. A 206 is judged by the 200 that it is part of.
+pub fn storability(asked: &Asked, head: &Head, settings: &Settings) -> Result<(), Reason> {
+    head.shareability(settings)?;
+    head.usefulness(settings)?;
+    refuse_if(asked.no_store, Reason::RequestNoStore)
+}
+
+impl Head {
+    /// Whether anyone but the client that fetched it may see it. Asked again at each lookup, since
+    /// the setting under which it was stored may be gone.
+    pub(super) fn shareability(&self, settings: &Settings) -> Result<(), Reason> {
+        refuse_if(self.has(Flag::Streaming), Reason::Streaming)?;
+        refuse_if(self.has(Flag::NoStore), Reason::NoStore)?;
+        refuse_if(self.has(Flag::Private), Reason::Private)?;
+        refuse_if(self.has(Flag::SetsCookie), Reason::SetCookie)?;
+        if !settings.same_for_everyone {
+            let credentials = self.has(Flag::FetchedWithCredentials) && !self.allows_credentials();
+            refuse_if(credentials, Reason::Authorization)?;
+            let cookie = self.has(Flag::FetchedWithCookie) && !self.allows_cookies();
+            refuse_if(cookie, Reason::RequestCookie)?;
+        }
+        refuse_if(self.has(Flag::Unmatchable), Reason::VaryStar)?;
+        let never = describes_one_exchange(self.status) || self.has(Flag::NotUnderstood);
+        refuse_if(never, Reason::Status)
+    }
+
+    /// Whether a stored copy could ever be used.
+    pub(super) fn usefulness(&self, settings: &Settings) -> Result<(), Reason> {
+        if !self.lifetime(settings).duration.is_zero() {
+            return Ok(());
+        }
+        refuse_if(!is_cacheable_by_default(self.status), Reason::Status)?;
+        let window = (self.facts.stale_while_revalidate).max(self.facts.stale_if_error);
+        let usable_stale = window.is_some_and(|seconds| seconds > 0) && !self.forbids_stale();
+        let has_validator = self.has(Flag::EntityTag) || self.has(Flag::LastModified);
+        refuse_if(!has_validator && !usable_stale, Reason::NoFreshness)
+    }
+
+    /// RFC 9111 3.5.
+    pub(super) fn allows_credentials(&self) -> bool {
+        self.has(Flag::Public) || self.has(Flag::SharedMaxAge) || self.has(Flag::MustRevalidate)
+    }
+
+    fn allows_cookies(&self) -> bool {
+        let targeted = self.has(Flag::Targeted) && self.facts.stated_seconds.is_some();
+        self.has(Flag::Public) || self.has(Flag::SharedMaxAge) || targeted
+    }
+}
+
+fn refuse_if(refused: bool, reason: Reason) -> Result<(), Reason> {
+    if refused { Err(reason) } else { Ok(()) }
+}
+
+/// Statuses that answer something outside the key: a condition, a range, a connection, a rate.
+fn describes_one_exchange(status: StatusCode) -> bool {
+    matches!(
+        status.as_u16(),
+        ..200 | 206 | 226 | 304 | 407 | 408 | 411..=413 | 416 | 417 | 421 | 425 | 426 | 428 | 429 | 431 | 511 | 600..
+    )
+}
+
+/// The header behind a refusal, as `name: value`, or the name alone where the value is a secret.
+pub fn deciding_header(reason: Reason, request: &HeaderMap, head: &Head) -> Option<String> {
+    let shown = |headers: &HeaderMap, name: HeaderName| {
+        let value = combined(headers, &name)?;
+        Some(format!("{name}: {}", String::from_utf8_lossy(&value)))
+    };
+    let response = |name| shown(&head.headers, name);
+    match reason {
+        Reason::SetCookie => Some(SET_COOKIE.to_string()),
+        Reason::RequestCookie => Some(COOKIE.to_string()),
+        Reason::Authorization => (request.keys())
+            .find(|name| is_credential(name))
+            .map(HeaderName::to_string),
+        Reason::Private | Reason::NoStore | Reason::NoFreshness => {
+            let lines = [CDN_CACHE_CONTROL, CACHE_CONTROL].map(response);
+            let lines: Vec<String> = lines.into_iter().flatten().collect();
+            (!lines.is_empty()).then(|| lines.join("; "))
+        }
+        Reason::RequestNoStore => shown(request, CACHE_CONTROL),
+        Reason::Upgrade => shown(request, UPGRADE),
+        Reason::VaryStar => response(VARY),
+        Reason::Streaming => response(TRAILER).or_else(|| response(CONTENT_TYPE)),
+        _ => None,
+    }
+}

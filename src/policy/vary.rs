@@ -1,0 +1,79 @@
+//! Which request fields select a response, and the key of the variant that they select (RFC 9111 4.1).
+
+use http::header::{ACCEPT_ENCODING, COOKIE, VARY};
+use http::{HeaderMap, HeaderName};
+use sha2::{Digest, Sha256};
+
+use super::facts::is_coded;
+use super::is_credential;
+use super::negotiation::normal_value;
+use super::syntax::{field_members, is_token, members};
+
+/// A longer value is hashed, so that a client cannot choose the size of a key.
+const LONGEST_PLAIN_VALUE: usize = 256;
+
+/// Sorted field names, each once, and at least one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vary(Vec<HeaderName>);
+
+impl Vary {
+    pub(super) fn of(response: &HeaderMap) -> Option<Vary> {
+        let implied = is_coded(response).then_some(ACCEPT_ENCODING);
+        let named = field_members(response, VARY).flat_map(HeaderName::from_bytes);
+        Vary::from_fields(named.chain(implied).collect())
+    }
+
+    /// The origin gets `X-Forwarded-For` from us, so what a client sends in it selects nothing.
+    pub(super) fn is_matchable(response: &HeaderMap) -> bool {
+        field_members(response, VARY).all(|name| {
+            is_token(name) && name != b"*" && !name.eq_ignore_ascii_case(b"x-forwarded-for")
+        })
+    }
+
+    fn from_fields(mut fields: Vec<HeaderName>) -> Option<Vary> {
+        fields.sort_unstable_by(|one, other| one.as_str().cmp(other.as_str()));
+        fields.dedup();
+        (!fields.is_empty()).then_some(Vary(fields))
+    }
+
+    pub fn fields(&self) -> &[HeaderName] {
+        &self.0
+    }
+
+    /// Appends the names, each followed by a comma.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        for name in &self.0 {
+            out.extend_from_slice(name.as_ref());
+            out.push(b',');
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Vary> {
+        let fields = members(bytes).map(|name| HeaderName::from_bytes(name).ok());
+        Vary::from_fields(fields.collect::<Option<_>>()?)
+    }
+
+    /// Appends the variant's key: a line for each field, as `name=value`, as `name:digest` for a
+    /// secret or long value, or as `name` if the request lacks it. No value can hold a line break.
+    pub fn select(&self, request: &HeaderMap, out: &mut Vec<u8>) {
+        for name in &self.0 {
+            out.extend_from_slice(name.as_ref());
+            match normal_value(request, name) {
+                Some(value) if value.len() > LONGEST_PLAIN_VALUE || is_secret(name) => {
+                    out.push(b':');
+                    out.extend_from_slice(hex::encode(Sha256::digest(&value)).as_bytes());
+                }
+                Some(value) => {
+                    out.push(b'=');
+                    out.extend_from_slice(&value);
+                }
+                None => {}
+            }
+            out.push(b'\n');
+        }
+    }
+}
+
+fn is_secret(name: &HeaderName) -> bool {
+    name == COOKIE || is_credential(name)
+}
