@@ -8,6 +8,8 @@ pub mod admin;
 pub mod clock;
 pub mod config;
 pub mod metrics;
+pub mod origin;
 pub mod policy;
 pub mod pool;
+pub mod server;
 pub mod sys;

@@ -3,6 +3,7 @@
 //! This is the only module with `unsafe` code.
 #![allow(unsafe_code)]
 
+mod activation;
 mod eventfd;
 mod read;
 mod send;
@@ -12,6 +13,7 @@ pub mod view;
 #[cfg(test)]
 mod tests;
 
+pub use activation::activated_sockets;
 pub use eventfd::{EventReceiver, EventSender, event_channel};
 pub use read::{read_exact_at, read_resident};
 pub use send::send_vectored;

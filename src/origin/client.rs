@@ -1,0 +1,156 @@
+//! A request's way to the origin: credentials, a connection, one retry, redirects.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use http_body::Body;
+
+use super::connection::Failure;
+use super::redirect::{Redirects, Trail};
+use super::stack::Stack;
+use super::upload::Outgoing;
+use super::{Download, Origin, OriginError, Upload};
+
+/// A wildcard in `follow_redirects` allows any number of hosts; this many keep their connections.
+const MOST_TARGETS: usize = 64;
+
+/// One worker's handle on an origin.
+#[derive(Clone)]
+pub struct Client(Rc<Shared>);
+
+struct Shared {
+    origin: Arc<Origin>,
+    stack: Rc<Stack>,
+    /// Where redirects have led.
+    targets: RefCell<HashMap<url::Origin, Rc<Stack>>>,
+}
+
+impl Client {
+    pub fn new(origin: Arc<Origin>) -> Client {
+        Client(Rc::new(Shared {
+            stack: Stack::new(origin.upstream.clone()),
+            targets: RefCell::default(),
+            origin,
+        }))
+    }
+
+    /// The request has an origin-form target and its `Host`. On a route with credentials it has
+    /// passed [`permits`](super::permits).
+    pub async fn send(&self, request: Request<Upload>) -> Result<Response<Download>, OriginError> {
+        let origin = &self.0.origin;
+        if origin.credentials.is_none() && origin.redirects.is_none() {
+            return exchange(&self.0.stack, Outgoing::frame(request)).await;
+        }
+        Box::pin(self.sign_and_follow(request)).await
+    }
+
+    async fn sign_and_follow(
+        &self,
+        mut request: Request<Upload>,
+    ) -> Result<Response<Download>, OriginError> {
+        let origin = &self.0.origin;
+        let trail = (origin.redirects.as_ref()).and_then(|redirects| redirects.trail(&request));
+        if let Some(credentials) = &origin.credentials {
+            credentials.add_to(&mut request);
+        }
+        let target = request.uri().clone();
+        let mut response = exchange(&self.0.stack, Outgoing::frame(request)).await?;
+        if let Some(credentials) = &origin.credentials {
+            credentials.screen(target.path(), &mut response)?;
+        }
+        match origin.redirects.as_ref().zip(trail) {
+            Some((redirects, trail)) => self.follow(redirects, trail, response).await,
+            None => Ok(response),
+        }
+    }
+
+    async fn follow(
+        &self,
+        redirects: &Redirects,
+        mut trail: Trail,
+        mut response: Response<Download>,
+    ) -> Result<Response<Download>, OriginError> {
+        while let Some(request) = trail.next(redirects, &response)? {
+            // Frees its place under the cap for the next hop.
+            drop(response);
+            let stack = self.stack_for(redirects, trail.url());
+            response = exchange(&stack, Outgoing::frame(request)).await?;
+        }
+        trail.conclude(response.headers_mut());
+        Ok(response)
+    }
+
+    fn stack_for(&self, redirects: &Redirects, url: &url::Url) -> Rc<Stack> {
+        let mut targets = self.0.targets.borrow_mut();
+        if targets.len() > MOST_TARGETS {
+            targets.clear();
+        }
+        let stack = targets.entry(url.origin());
+        (stack.or_insert_with(|| Stack::new(redirects.upstream(url)))).clone()
+    }
+}
+
+/// Enough to send a request again. hyper keeps the first copy once it has begun to write.
+struct Replay(Method, Uri, HeaderMap);
+
+impl Replay {
+    fn of(request: &Request<Outgoing>) -> Option<Replay> {
+        let (method, uri, headers) = (request.method(), request.uri(), request.headers());
+        (method.is_idempotent() && request.body().is_end_stream())
+            .then(|| Replay(method.clone(), uri.clone(), headers.clone()))
+    }
+
+    fn into_request(self) -> Request<Outgoing> {
+        let (mut head, body) = Request::<Outgoing>::default().into_parts();
+        Replay(head.method, head.uri, head.headers) = self;
+        Request::from_parts(head, body)
+    }
+}
+
+/// Sends the request. If that is safe and no answer came, it is sent once more: on a new
+/// connection if an idle one had gone stale, otherwise to another address.
+async fn exchange(
+    stack: &Rc<Stack>,
+    mut request: Request<Outgoing>,
+) -> Result<Response<Download>, OriginError> {
+    let mut replay = Replay::of(&request);
+    let mut connection = stack.take().await?;
+    loop {
+        let Failure { error, unsent } = match connection.exchange(request).await {
+            // Some servers say 408 as they close an idle connection.
+            Ok(response)
+                if response.status() == StatusCode::REQUEST_TIMEOUT
+                    && connection.is_reused
+                    && replay.is_some() =>
+            {
+                Failure {
+                    error: OriginError::HungUp,
+                    unsent: None,
+                }
+            }
+            Ok(response) => {
+                connection.endpoint.answered();
+                return Download::start(response, connection, stack);
+            }
+            Err(failure) => *failure,
+        };
+        let was_stale = connection.is_reused && matches!(error, OriginError::HungUp);
+        let endpoint = connection.endpoint.clone();
+        drop(connection);
+        if !error.is_unreachable() {
+            return Err(error);
+        }
+        if !was_stale {
+            endpoint.failed(&error);
+        }
+        request = match unsent.filter(|_| was_stale) {
+            Some(request) => request,
+            None => replay.take().ok_or_else(|| error.clone())?.into_request(),
+        };
+        let failed = (!was_stale).then_some((&endpoint, &error));
+        connection = Box::pin(stack.open(failed)).await?;
+    }
+}

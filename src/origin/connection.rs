@@ -1,0 +1,217 @@
+//! One HTTP/1 connection, driven by whichever task is waiting on it.
+//!
+//! hyper's usual task per connection would cost each request three or four task switches.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+use http::{Request, Response, Version};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, Sleep};
+
+use super::OriginError;
+use super::endpoint::Endpoint;
+use super::socket::Socket;
+use super::upload::{Outgoing, Progress};
+
+pub struct Connection {
+    pub endpoint: Arc<Endpoint>,
+    pub opened: Instant,
+    /// When its endpoint was last found to be the one to use.
+    pub reviewed: Instant,
+    /// When it last began to wait for the origin, which is near enough when it was last used.
+    pub active: Instant,
+    pub is_reused: bool,
+    /// After an HTTP/1.0 answer hyper speaks 1.0, which cannot carry a chunked upload.
+    speaks_http11: bool,
+    sender: SendRequest<Outgoing>,
+    /// hyper's state machine and the socket, until the connection ends.
+    driver: Option<Pin<Box<dyn Future<Output = hyper::Result<()>>>>>,
+    relay: Arc<Relay>,
+    waker: Waker,
+    upload: Option<Rc<Progress>>,
+    timeout: Duration,
+    is_waiting: bool,
+    /// Never later than the deadline, and moved only when it rings: requests set no timer.
+    alarm: Pin<Box<Sleep>>,
+}
+
+pub struct Failure {
+    pub error: OriginError,
+    /// The request, if not a byte of it was written.
+    pub unsent: Option<Request<Outgoing>>,
+}
+
+impl Connection {
+    pub async fn open(
+        socket: Socket,
+        endpoint: &Arc<Endpoint>,
+        timeout: Duration,
+    ) -> Result<Box<Connection>, OriginError> {
+        let handshake = Builder::new().handshake(TokioIo::new(socket)).await;
+        let (sender, driver) = handshake.map_err(|error| OriginError::before_answer(&error))?;
+        let (relay, now) = (Arc::<Relay>::default(), Instant::now());
+        Ok(Box::new(Connection {
+            endpoint: endpoint.clone(),
+            opened: now,
+            reviewed: now,
+            active: now,
+            is_reused: false,
+            speaks_http11: true,
+            sender,
+            driver: Some(Box::pin(driver.with_upgrades())),
+            waker: relay.clone().into(),
+            relay,
+            upload: None,
+            timeout,
+            is_waiting: false,
+            alarm: Box::pin(tokio::time::sleep(timeout)),
+        }))
+    }
+
+    pub async fn exchange(
+        &mut self,
+        request: Request<Outgoing>,
+    ) -> Result<Response<Incoming>, Box<Failure>> {
+        self.upload = request.body().progress();
+        let mut answer = pin!(self.sender.try_send_request(request));
+        let (error, unsent) = match poll_fn(|cx| self.poll(cx, |cx| answer.as_mut().poll(cx))).await
+        {
+            Ok(Ok(response)) => {
+                self.speaks_http11 = response.version() == Version::HTTP_11;
+                return Ok(response);
+            }
+            Ok(Err(mut failed)) => (
+                OriginError::before_answer(failed.error()),
+                failed.take_message(),
+            ),
+            Err(timeout) => (timeout, None),
+        };
+        Err(Box::new(Failure { error, unsent }))
+    }
+
+    /// Drives the connection, then polls `output`, which it feeds. Fails if that stays pending
+    /// for the timeout with no upload moving.
+    pub fn poll<T>(
+        &mut self,
+        cx: &mut Context,
+        output: impl FnOnce(&mut Context) -> Poll<T>,
+    ) -> Poll<Result<T, OriginError>> {
+        self.drive();
+        if let Poll::Ready(value) = output(&mut Context::from_waker(&self.waker)) {
+            self.is_waiting = false;
+            return Poll::Ready(Ok(value));
+        }
+        if self.has_timed_out() {
+            return Poll::Ready(Err(OriginError::Timeout));
+        }
+        self.relay.pass_to(cx.waker());
+        Poll::Pending
+    }
+
+    pub fn drive(&mut self) {
+        self.relay.hold();
+        // hyper reports a failure through the response or its body as well.
+        if let Some(driver) = &mut self.driver
+            && (driver.as_mut().poll(&mut Context::from_waker(&self.waker))).is_ready()
+        {
+            self.driver = None;
+        }
+    }
+
+    fn has_timed_out(&mut self) -> bool {
+        if let Some(upload) = &self.upload {
+            if upload.moved.take() {
+                self.is_waiting = false;
+            }
+            if upload.awaits_client.get() {
+                self.is_waiting = false;
+                return false;
+            }
+        }
+        if !self.is_waiting {
+            self.is_waiting = true;
+            self.active = Instant::now();
+        }
+        let cx = &mut Context::from_waker(&self.waker);
+        while self.alarm.as_mut().poll(cx).is_ready() {
+            let deadline = self.active + self.timeout;
+            if self.alarm.deadline() >= deadline {
+                return true;
+            }
+            self.alarm.as_mut().reset(deadline);
+        }
+        false
+    }
+
+    /// The request is written and the response read, or the connection has ended.
+    pub fn is_finished(&self) -> bool {
+        self.driver.is_none() || self.sender.is_ready()
+    }
+
+    pub fn is_reusable(&self) -> bool {
+        self.speaks_http11 && self.driver.is_some() && self.sender.is_ready()
+    }
+
+    pub fn has_upload(&self) -> bool {
+        self.upload.is_some()
+    }
+
+    /// Sends the rest of an upload that the origin accepted before it had read it all.
+    pub async fn finish_upload(&mut self) {
+        poll_fn(|cx| {
+            self.drive();
+            if self.is_finished() || self.has_timed_out() {
+                return Poll::Ready(());
+            }
+            self.relay.pass_to(cx.waker());
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+/// The waker that hyper, the socket and the alarm know. It passes wakes on only while a task is
+/// parked on the connection, which spares that task the ones that it causes itself.
+#[derive(Default)]
+struct Relay {
+    state: AtomicU8,
+    task: AtomicWaker,
+}
+
+const HELD: u8 = 0;
+const WOKEN: u8 = 1;
+const PARKED: u8 = 2;
+
+impl Relay {
+    fn hold(&self) {
+        self.state.swap(HELD, Ordering::AcqRel);
+    }
+
+    fn pass_to(&self, task: &Waker) {
+        self.task.register(task);
+        if self.state.swap(PARKED, Ordering::AcqRel) == WOKEN {
+            task.wake_by_ref();
+        }
+    }
+}
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.state.swap(WOKEN, Ordering::AcqRel) == PARKED {
+            self.task.wake();
+        }
+    }
+}

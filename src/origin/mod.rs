@@ -1,0 +1,66 @@
+//! Connections to origins. [`Client::send`] is the way in.
+//!
+//! An [`Origin`] holds what workers share: addresses, their health and the connection cap.
+//! A [`Client`] holds one worker's idle connections to it.
+
+mod cap;
+mod client;
+mod connection;
+mod credentials;
+mod download;
+mod endpoint;
+mod error;
+mod guard;
+mod names;
+mod redirect;
+mod signature;
+mod socket;
+mod stack;
+mod trust;
+mod upload;
+mod upstream;
+
+use std::sync::Arc;
+
+pub use client::Client;
+pub use download::Download;
+pub use error::{OriginError, SetupError};
+pub use guard::{Forbidden, permits};
+pub use trust::{read_certificates, read_pem};
+pub use upload::Upload;
+
+use crate::config::{self, OriginAddress};
+use credentials::Credentials;
+use redirect::Redirects;
+use upstream::{Dialer, Upstream};
+
+pub struct Origin {
+    upstream: Arc<Upstream>,
+    credentials: Option<Credentials>,
+    redirects: Option<Redirects>,
+}
+
+impl Origin {
+    /// Reads certificates and the resolver's files, so it may block.
+    pub fn new(config: &config::Origin) -> Result<Arc<Origin>, SetupError> {
+        let follows = !config.follow_redirects.is_empty();
+        let needs_names = follows || config.addresses.iter().any(names::is_named);
+        let needs_tls = (config.addresses.iter())
+            .any(|address| matches!(address, OriginAddress::Tcp { https: true, .. }));
+        let ca_file = config.ca_file.as_deref();
+        let dialer = Dialer {
+            cap: cap::Cap::new(config.max_connections),
+            resolver: (needs_names.then(|| names::resolver(config))).transpose()?,
+            tls: needs_tls.then(|| trust::for_origin(ca_file)).transpose()?,
+            connect_timeout: config.connect_timeout,
+            timeout: config.timeout,
+        };
+        let redirects = follows.then(|| Redirects::new(config, &dialer));
+        let credentials = config.credentials.as_ref().map(Credentials::new);
+        Ok(Arc::new(Origin {
+            redirects: redirects.transpose()?,
+            credentials: credentials.transpose()?,
+            upstream: Upstream::new(&config.addresses, dialer),
+        }))
+    }
+}

@@ -1,0 +1,181 @@
+//! Chooses among an origin's addresses and connects to one.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hickory_resolver::TokioResolver;
+use rustls::pki_types::ServerName;
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsConnector;
+
+use super::OriginError;
+use super::cap::{Cap, Permit};
+use super::connection::Connection;
+use super::endpoint::{Endpoint, Place};
+use super::names::{self, Endpoints, Name};
+use super::socket::{Socket, Stream};
+use crate::config::OriginAddress;
+
+/// Bounds what one request spends on a name with many dead addresses.
+const MOST_DIALS: usize = 6;
+
+/// What connecting takes. The resolver and TLS are there if any address needs them.
+#[derive(Clone)]
+pub struct Dialer {
+    pub cap: Arc<Cap>,
+    pub resolver: Option<Arc<TokioResolver>>,
+    pub tls: Option<TlsConnector>,
+    pub connect_timeout: Duration,
+    pub timeout: Duration,
+}
+
+pub struct Upstream {
+    pub dialer: Dialer,
+    /// In order of preference.
+    addresses: Vec<Address>,
+}
+
+struct Address {
+    source: Source,
+    /// The name that an HTTPS address must prove.
+    certified: Option<String>,
+}
+
+enum Source {
+    Fixed(Endpoints),
+    Named(Arc<Name>),
+}
+
+impl Address {
+    fn new(address: &OriginAddress, dialer: &Dialer) -> Address {
+        let fixed = |place| Source::Fixed([Endpoint::new(place)].into());
+        match address {
+            OriginAddress::Unix(path) => Address {
+                source: fixed(Place::Unix(path.clone())),
+                certified: None,
+            },
+            OriginAddress::Tcp { https, host, port } => Address {
+                source: match names::literal(host) {
+                    Some(ip) => fixed(Place::Tcp(SocketAddr::new(ip, *port))),
+                    None => {
+                        let resolver = dialer.resolver.clone().expect("made for any name");
+                        let name = Name::new(host, *port, resolver, dialer.connect_timeout);
+                        Source::Named(Arc::new(name))
+                    }
+                },
+                certified: https.then(|| host.trim_matches(['[', ']']).to_owned()),
+            },
+        }
+    }
+
+    async fn endpoints(&self) -> Result<Endpoints, OriginError> {
+        match &self.source {
+            Source::Fixed(endpoints) => Ok(endpoints.clone()),
+            Source::Named(name) => name.endpoints().await,
+        }
+    }
+}
+
+impl Upstream {
+    pub fn new(addresses: &[OriginAddress], dialer: Dialer) -> Arc<Upstream> {
+        let addresses = addresses.iter().map(|each| Address::new(each, &dialer));
+        Arc::new(Upstream {
+            addresses: addresses.collect(),
+            dialer,
+        })
+    }
+
+    /// Is an open connection to `endpoint` as good as a new one would be? Not once its name has
+    /// moved, it has failed, or a preferred address is due another try.
+    pub async fn still_prefers(&self, endpoint: &Arc<Endpoint>) -> bool {
+        let mut is_listed = false;
+        for address in &self.addresses {
+            let endpoints = address.endpoints().await.unwrap_or_default();
+            let is_here = endpoints.iter().any(|each| Arc::ptr_eq(each, endpoint));
+            if endpoints.iter().any(|each| !each.is_resting()) {
+                return is_here && !endpoint.is_resting();
+            }
+            is_listed |= is_here;
+        }
+        is_listed
+    }
+
+    /// Connects to the first endpoint that accepts. Resting ones come last rather than never, so
+    /// that a lone origin is used the moment it is back. `failed` is left out, and its error
+    /// stands if there is no other.
+    pub async fn connect(
+        &self,
+        permit: Permit,
+        failed: Option<(&Arc<Endpoint>, &OriginError)>,
+    ) -> Result<Box<Connection>, OriginError> {
+        let mut last_error = failed.map(|(_, error)| error.clone());
+        let mut tried: Vec<_> = failed.iter().map(|(each, _)| Arc::clone(each)).collect();
+        for even_resting in [false, true] {
+            for address in &self.addresses {
+                let endpoints = address.endpoints().await.unwrap_or_else(|error| {
+                    last_error.get_or_insert(error);
+                    Endpoints::default()
+                });
+                for endpoint in endpoints.iter() {
+                    let is_spent = tried.len() >= MOST_DIALS
+                        || tried.iter().any(|each| Arc::ptr_eq(each, endpoint));
+                    if is_spent || !(even_resting || endpoint.admits()) {
+                        continue;
+                    }
+                    match self.dial(address, endpoint).await {
+                        Ok(stream) => {
+                            let socket = Socket {
+                                stream,
+                                _permit: permit,
+                            };
+                            return Connection::open(socket, endpoint, self.dialer.timeout).await;
+                        }
+                        Err(error) => {
+                            endpoint.failed(&error);
+                            tried.push(endpoint.clone());
+                            last_error = Some(error);
+                        }
+                    }
+                }
+            }
+        }
+        Err(last_error.unwrap_or_else(|| OriginError::Dns("the origin: no addresses".into())))
+    }
+
+    async fn dial(
+        &self,
+        address: &Address,
+        endpoint: &Endpoint,
+    ) -> Result<Box<dyn Stream>, OriginError> {
+        let refused = |error| OriginError::Connect(format!("{endpoint}: {error}").into());
+        let dial = async {
+            let stream = match &endpoint.place {
+                Place::Tcp(place) => TcpStream::connect(place).await.map_err(refused)?,
+                Place::Unix(path) => {
+                    let stream = UnixStream::connect(path).await.map_err(refused)?;
+                    return Ok(Box::new(stream) as Box<dyn Stream>);
+                }
+            };
+            stream.set_nodelay(true).map_err(refused)?;
+            let Some(name) = &address.certified else {
+                return Ok(Box::new(stream));
+            };
+            let untrusted = |cause| OriginError::Tls(format!("{name}: {cause}").into());
+            let server = ServerName::try_from(name.clone());
+            let server = server.map_err(|error| untrusted(error.to_string()))?;
+            let tls = self
+                .dialer
+                .tls
+                .as_ref()
+                .expect("made for any HTTPS address");
+            match tls.connect(server, stream).await {
+                Ok(stream) => Ok(Box::new(stream)),
+                Err(error) => Err(untrusted(error.to_string())),
+            }
+        };
+        tokio::time::timeout(self.dialer.connect_timeout, dial)
+            .await
+            .unwrap_or_else(|_| Err(OriginError::ConnectTimeout(endpoint.to_string().into())))
+    }
+}
