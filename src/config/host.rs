@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use super::text::written_as_text;
+
 /// `example.com`, or `*.example.com` for the names below it at any depth. Ports take no part.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum HostPattern {
@@ -71,3 +73,5 @@ impl fmt::Display for HostPattern {
         }
     }
 }
+
+written_as_text!(HostPattern, { "type": "string", "title": "host" });

@@ -1,11 +1,155 @@
 //! Settings: read from flags, variables and a TOML file, checked, and resolved into one immutable value.
+//!
+//! `keys` defines each key once, as the user writes it, and the schema and the reference are made
+//! from that. `source` reads a file into those keys, `overrides` lays the flags over them, `resolve`
+//! turns them into a [`Config`], and `router` finds the route and rule of a request.
 
+mod error;
+mod headers;
 mod host;
+mod keys;
 mod origin;
+mod overrides;
+mod path;
+mod resolve;
+mod route;
+mod router;
+mod rule;
+mod schema;
 mod secret;
 mod server;
+mod shape;
+mod source;
+mod text;
+mod units;
 
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use ipnet::IpNet;
+
+pub use error::ConfigError;
+pub use headers::HeaderEdits;
 pub use host::HostPattern;
 pub use origin::{Credentials, Origin, OriginAddress};
+pub use overrides::Overrides;
+pub use route::Route;
+pub use rule::Rule;
+pub use schema::{json_schema, reference};
 pub use secret::Secret;
 pub use server::{AccessLog, Certificate, Limits, Listener, LogFormat, LogTarget};
+pub use units::{Period, Size};
+
+use crate::pool::{Aio, PoolSpec};
+use keys::Keys;
+use router::Router;
+use source::Source;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The file that this was read from, if any.
+    pub file: Option<PathBuf>,
+    pub listeners: Vec<Listener>,
+    pub certificates: Vec<Certificate>,
+    pub admin: SocketAddr,
+    pub admin_token: Option<Secret>,
+    pub cache_dir: PathBuf,
+    /// Only a size that the user stated.
+    pub max_size: Option<u64>,
+    pub min_free: Option<u64>,
+    pub max_objects: Option<u64>,
+    pub memory: u64,
+    pub aio: Aio,
+    pub workers: usize,
+    pub access_log: Option<AccessLog>,
+    pub log_level: tracing::Level,
+    /// Always has the default pool.
+    pub thread_pools: Vec<PoolSpec>,
+    pub trusted_proxies: Vec<IpNet>,
+    /// A token, fit for `CDN-Loop`, `Cache-Status` and `Via`.
+    pub name: String,
+    pub via: bool,
+    pub limits: Limits,
+    pub routes: Vec<Route>,
+    router: Router,
+    keys: Keys,
+    /// Why origins cannot be asked. Verbs that only look at the directory do not mind.
+    unready: Option<ConfigError>,
+}
+
+impl Config {
+    /// The settings of a daemon: flags over variables over the file. Blocks.
+    pub fn load(overrides: &Overrides) -> Result<Config, ConfigError> {
+        let config = Config::for_directory(overrides, None)?;
+        config.require_origins()?;
+        Ok(config)
+    }
+
+    /// The settings of a verb. With no `--config`, what the directory remembers stands in for the
+    /// file. No route and unreadable secrets are errors only in [`Config::require_origins`].
+    pub fn for_directory(
+        overrides: &Overrides,
+        remembered: Option<&str>,
+    ) -> Result<Config, ConfigError> {
+        let (mut keys, source) = match (&overrides.config, remembered) {
+            (Some(path), _) => Source::read(path)?,
+            (None, Some(text)) => (Keys::recall(text)?, Source::default()),
+            (None, None) => (Keys::default(), Source::default()),
+        };
+        overrides.apply(&mut keys)?;
+        resolve::resolve(keys, &source)
+    }
+
+    /// Like [`Config::load`] with no flags, as though `text` were the file at `path`.
+    pub fn from_toml(text: &str, path: impl AsRef<Path>) -> Result<Config, ConfigError> {
+        let (keys, source) = Source::parse(text.to_owned(), path.as_ref())?;
+        let config = resolve::resolve(keys, &source)?;
+        config.require_origins()?;
+        Ok(config)
+    }
+
+    /// Fails unless there is a route and every secret was read.
+    pub fn require_origins(&self) -> Result<(), ConfigError> {
+        self.unready.clone().map_or(Ok(()), Err)
+    }
+
+    /// What the cache directory keeps for [`Config::for_directory`]. It names secrets' sources only.
+    pub fn remembered(&self) -> String {
+        self.keys.remembered()
+    }
+
+    /// The keys in force, as the file would have them. It names secrets' sources only.
+    pub fn effective(&self) -> &impl serde::Serialize {
+        &self.keys
+    }
+
+    /// The keys that differ from `running` and that a reload cannot change.
+    pub fn needs_restart(&self, running: &Config) -> Vec<&'static str> {
+        let absolute = |config: &Config| std::path::absolute(&config.cache_dir).ok();
+        [
+            ("listen", self.listeners != running.listeners),
+            ("admin", self.admin != running.admin),
+            ("cache_dir", absolute(self) != absolute(running)),
+            ("max_size", self.max_size != running.max_size),
+            ("min_free", self.min_free != running.min_free),
+            ("max_objects", self.max_objects != running.max_objects),
+            ("memory", self.memory != running.memory),
+            ("aio", self.aio != running.aio),
+            ("workers", self.workers != running.workers),
+            ("thread_pool", self.thread_pools != running.thread_pools),
+            ("access_log", self.access_log != running.access_log),
+            ("log_level", self.log_level != running.log_level),
+        ]
+        .into_iter()
+        .filter_map(|(key, differs)| differs.then_some(key))
+        .collect()
+    }
+
+    /// `host` may have a port and any letter case; `path` is as it was sent, with no query.
+    /// Allocates only for a path with escapes or other oddities.
+    pub fn find(&self, host: &str, path: &str) -> Option<(&Route, &Rule)> {
+        let path = path::RequestPath::read(path);
+        let route = &self.routes[self.router.find(host, path.decoded())?];
+        Some((route, route.rule_for(&path)?))
+    }
+}

@@ -3,11 +3,17 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 
+use super::text::written_as_text;
 use super::{HostPattern, Secret};
+
+pub(super) const MAX_CONNECTIONS: usize = 512;
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
@@ -33,9 +39,9 @@ impl Origin {
             host: HeaderValue::try_from(address.authority()).expect("a host name is ASCII"),
             addresses: vec![address],
             ca_file: None,
-            max_connections: 512,
-            connect_timeout: Duration::from_secs(5),
-            timeout: Duration::from_secs(60),
+            max_connections: MAX_CONNECTIONS,
+            connect_timeout: CONNECT_TIMEOUT,
+            timeout: TIMEOUT,
             follow_redirects: Vec::new(),
             credentials: None,
             nameservers: Vec::new(),
@@ -96,3 +102,73 @@ pub enum Credentials {
         session_token: Option<Secret>,
     },
 }
+
+/// An origin as the user writes it: `http://host:port/path`, `https://...` or `unix:PATH`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OriginUrl {
+    pub address: OriginAddress,
+    /// Percent-encoded, with no final slash; so empty for the root.
+    pub path: String,
+}
+
+impl FromStr for OriginUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(socket) = text
+            .strip_prefix("unix:")
+            .filter(|socket| !socket.is_empty())
+        {
+            let socket = std::path::Path::new(socket).components().collect();
+            return Ok(Self {
+                address: OriginAddress::Unix(socket),
+                path: String::new(),
+            });
+        }
+        // A password or a signed query must not be repeated in a message.
+        let name = if text.contains(['@', '?']) {
+            "the origin".to_owned()
+        } else {
+            format!("{text:?}")
+        };
+        let scheme = text
+            .split_once("://")
+            .map(|(scheme, _)| scheme.to_ascii_lowercase());
+        let https = match scheme.as_deref() {
+            Some("http") => false,
+            Some("https") => true,
+            _ => return Err(format!("{name} must start with http://, https:// or unix:")),
+        };
+        let url = url::Url::parse(text).map_err(|error| format!("{name} is not a URL: {error}"))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(
+                "an origin URL takes no user or password; give them to `auth_header`".to_owned(),
+            );
+        }
+        if url.query().is_some() || url.fragment().is_some() {
+            return Err("an origin URL takes no query or fragment".to_owned());
+        }
+        let Ok(HostPattern::Exact(host)) = url.host_str().unwrap_or_default().parse() else {
+            return Err(format!("{name} has no usable host name"));
+        };
+        // A final dot stays: it keeps the resolver from trying its search domains.
+        let host = url.domain().unwrap_or(host.trim_matches(['[', ']']));
+        let address = OriginAddress::Tcp {
+            https,
+            host: host.to_owned(),
+            port: url.port().unwrap_or(if https { 443 } else { 80 }),
+        };
+        Ok(Self {
+            address,
+            path: url.path().trim_end_matches('/').to_owned(),
+        })
+    }
+}
+
+impl fmt::Display for OriginUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.address, self.path)
+    }
+}
+
+written_as_text!(OriginUrl, { "type": "string", "title": "URL" });

@@ -1,0 +1,241 @@
+//! Every key of the file, defined once. Its comment here is its text in the reference and the schema.
+
+mod route;
+mod treatment;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(super) use route::{RouteKeys, RuleKeys};
+pub(super) use treatment::Treatment;
+pub(super) use values::{Level, Network};
+
+use super::origin::OriginUrl;
+use super::secret::SecretSource;
+use super::server::Address;
+use super::text::List;
+use super::{Certificate, ConfigError, Limits, Listener, LogFormat, OriginAddress, Size};
+use crate::pool::{Aio, PoolSpec};
+
+pub(super) const MOST_WORKERS: usize = 1024;
+
+/// The configuration file of larder, a reverse-proxy file cache.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(title = "larder.toml")]
+pub(super) struct Keys {
+    /// Short for a `[[route]]` with this `origin` and nothing else.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub origin: List<OriginUrl>,
+    /// Where clients connect. The words `tls` and `proxy_protocol` may follow an address, as in `"[::]:443 tls"`.
+    pub listen: List<Listener>,
+    /// Where the admin API, the metrics and the dashboard are served.
+    pub admin: Address,
+    /// The admin API's token, for use from other machines. By default each start makes a new one and leaves it in the cache directory.
+    pub admin_token: Option<SecretSource>,
+    /// The cache directory. The default is relative to the working directory.
+    pub cache_dir: PathBuf,
+    /// The most disk space that the cache takes. By default, the size that the directory last had, or 10GiB.
+    pub max_size: Option<Size>,
+    /// Nothing more is stored while the file system has less than this free.
+    pub min_free: Option<Size>,
+    /// The most objects kept, which bounds the memory of the index.
+    #[schemars(range(min = 1))]
+    pub max_objects: Option<u64>,
+    /// Memory for the hottest small objects, over all workers. 0 turns that tier off.
+    pub memory: Size,
+    /// `auto` serves bytes that are in the page cache at once and gives other reads to the thread pool; `threads` gives it every read.
+    pub aio: Aio,
+    /// Event loops. By default, one for each core that the process may use.
+    #[schemars(range(min = 1, max = MOST_WORKERS))]
+    pub workers: Option<usize>,
+    /// A file that gets a line for each request, or `-` for standard output.
+    pub access_log: Option<PathBuf>,
+    /// The form of those lines.
+    pub access_log_format: LogFormat,
+    /// How much the daemon says on standard error.
+    pub log_level: Level,
+    /// Proxies whose word on the client's address, host and scheme is taken, such as `"10.0.0.0/8"`.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub trusted_proxies: List<Network>,
+    /// DNS servers for origins' names, such as `"10.0.0.2:53"`. By default, the system's.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub nameservers: List<Address>,
+    /// This cache's name in `Cache-Status`, `CDN-Loop` and `Via`. Give each tier of a chain of caches its own.
+    pub name: String,
+    /// Sends `Via` to origins. An nginx origin stops compressing when it sees one.
+    pub via: bool,
+    /// Certificates for `tls` listeners. A client gets the one that names the host it asks for, or else the first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub certificate: Vec<Certificate>,
+    /// What clients may ask of the daemon.
+    pub limits: Limits,
+    /// Named pools for disk work. Each worker has its own set, and `default` exists unless declared.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub thread_pool: BTreeMap<String, PoolKeys>,
+    /// Sends a host and path to an origin. The most exact host wins, then the longest path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub route: Vec<RouteKeys>,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        let loopback = |port| SocketAddr::from(([127, 0, 0, 1], port));
+        Self {
+            origin: List::default(),
+            listen: List(vec![Listener {
+                address: loopback(8080),
+                tls: false,
+                proxy_protocol: false,
+            }]),
+            admin: Address(loopback(9180)),
+            admin_token: None,
+            cache_dir: "cache".into(),
+            max_size: None,
+            min_free: None,
+            max_objects: None,
+            memory: Size(128 << 20),
+            aio: Aio::Auto,
+            workers: None,
+            access_log: None,
+            access_log_format: LogFormat::default(),
+            log_level: Level::Info,
+            trusted_proxies: List::default(),
+            nameservers: List::default(),
+            name: "larder".to_owned(),
+            via: false,
+            certificate: Vec::new(),
+            limits: Limits::default(),
+            thread_pool: BTreeMap::new(),
+            route: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct PoolKeys {
+    /// How many tasks can wait for the disk at once.
+    #[schemars(range(min = 1, max = 4096))]
+    pub threads: usize,
+    /// How many more may wait for a thread. Past that, a request gets 503.
+    #[schemars(range(max = 100_000_000))]
+    pub max_queue: usize,
+}
+
+impl Default for PoolKeys {
+    fn default() -> Self {
+        let PoolSpec {
+            threads, max_queue, ..
+        } = PoolSpec::default();
+        Self { threads, max_queue }
+    }
+}
+
+impl Keys {
+    /// Makes every path but `cache_dir`, whose default is not the file's, relative to `directory`.
+    pub fn anchor(&mut self, directory: &Path) {
+        let mut paths: Vec<&mut PathBuf> = Vec::new();
+        let mut secrets: Vec<&mut SecretSource> = self.admin_token.iter_mut().collect();
+        let mut origins: Vec<&mut OriginUrl> = self.origin.0.iter_mut().collect();
+        paths.extend(
+            self.access_log
+                .iter_mut()
+                .filter(|path| path.as_os_str() != "-"),
+        );
+        paths.extend(
+            self.certificate
+                .iter_mut()
+                .flat_map(|files| [&mut files.chain, &mut files.key]),
+        );
+        for route in &mut self.route {
+            origins.extend(&mut route.origin.0);
+            paths.extend(&mut route.ca_file);
+            secrets.extend(route.auth_header.iter_mut().map(|header| &mut header.value));
+            if let Some(s3) = &mut route.s3 {
+                secrets.extend(
+                    [
+                        &mut s3.access_key,
+                        &mut s3.secret_key,
+                        &mut s3.session_token,
+                    ]
+                    .into_iter()
+                    .flatten(),
+                );
+            }
+        }
+        paths.extend(secrets.into_iter().flat_map(|secret| &mut secret.file));
+        paths.extend(
+            origins
+                .into_iter()
+                .filter_map(|origin| match &mut origin.address {
+                    OriginAddress::Unix(socket) => Some(socket),
+                    OriginAddress::Tcp { .. } => None,
+                }),
+        );
+        for path in paths {
+            *path = directory.join(&path).components().collect();
+        }
+    }
+
+    /// Gives `origin` to the route that has neither host nor path, which it adds if need be.
+    pub fn set_main_origin(&mut self, origin: List<OriginUrl>) {
+        match self.route.iter_mut().find(|route| route.takes_everything()) {
+            Some(route) => route.origin = origin,
+            None => self.route.push(RouteKeys {
+                origin,
+                ..RouteKeys::default()
+            }),
+        }
+    }
+
+    /// The keys that decide what is stored and under which name. JSON, read back leniently, so that
+    /// one version's directory opens in another.
+    pub fn remembered(&self) -> String {
+        let Self {
+            route,
+            thread_pool,
+            nameservers,
+            name,
+            via,
+            min_free,
+            max_objects,
+            ..
+        } = self;
+        let kept = Remembered {
+            route,
+            thread_pool,
+            nameservers,
+            name,
+            via,
+            min_free,
+            max_objects,
+        };
+        // Only a path that is not UTF-8 has no JSON form.
+        serde_json::to_string(&kept).unwrap_or_else(|_| "{}".to_owned())
+    }
+
+    pub fn recall(remembered: &str) -> Result<Self, ConfigError> {
+        serde_json::from_str(remembered).map_err(|error| {
+            ConfigError::new(format!(
+                "the settings that the cache directory remembers are unreadable ({error}); give --config"
+            ))
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct Remembered<'a> {
+    route: &'a [RouteKeys],
+    thread_pool: &'a BTreeMap<String, PoolKeys>,
+    nameservers: &'a List<Address>,
+    name: &'a str,
+    via: &'a bool,
+    min_free: &'a Option<Size>,
+    max_objects: &'a Option<u64>,
+}

@@ -1,0 +1,45 @@
+//! The keys that both a route and a rule take.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::values::{QueryKeys, Statuses};
+use crate::config::Period;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(in crate::config) struct Treatment {
+    /// The lifetime of a successful response or permanent redirect that states none.
+    pub default_ttl: Option<Period>,
+    /// The lifetime of a successful response or permanent redirect, whatever lifetime it states. What is `private` or `no-store`, or sets a cookie, is still not stored.
+    pub force_ttl: Option<Period>,
+    /// Lifetimes by status for responses that state none, as in `{ 404 = "1m", 5xx = "2s", 301-302 = "1h" }`. The narrowest range wins.
+    #[schemars(with = "Option<BTreeMap<String, Period>>", title = "table of times")]
+    pub status_ttl: Option<BTreeMap<Statuses, Period>>,
+    /// How long past its lifetime a copy is served while it is refreshed in the background, where the response does not say.
+    pub stale_while_revalidate: Option<Period>,
+    /// How long past its lifetime a copy is served in place of a server error, where the response does not say.
+    pub stale_if_error: Option<Period>,
+    /// How long past its lifetime a copy is served while the origin gives no answer at all. By default, an hour.
+    pub stale_if_unreachable: Option<Period>,
+    /// Neither looks in the cache nor stores.
+    pub bypass: Option<bool>,
+    /// `"keep"` (the default), `"drop"`, `"sort"`, `{ keep = ["v"] }` or `{ drop = ["utm_*"] }`. What leaves the key also leaves the origin request.
+    pub query: Option<QueryKeys>,
+    /// Removes `Cookie` from requests and `Set-Cookie` from responses.
+    pub strip_cookies: Option<bool>,
+    /// Declares the content public: what one client fetched with its credentials or cookies is served to all, also to those with none.
+    pub same_for_everyone: Option<bool>,
+    /// A client's `no-cache` or `max-age=0` does not reach the origin.
+    pub ignore_client_no_cache: Option<bool>,
+    /// Headers to set on origin requests; `""` removes one. Changing them starts the route's cache afresh.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(title = "table of text")]
+    pub request_headers: BTreeMap<String, String>,
+    /// Headers to set on responses as they are sent; `""` removes one. They do not affect what is stored.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(title = "table of text")]
+    pub response_headers: BTreeMap<String, String>,
+}

@@ -1,0 +1,156 @@
+//! Turns keys into a [`Config`], checking what no single value shows.
+
+mod identity;
+mod routes;
+
+use std::cell::OnceCell;
+use std::num::NonZero;
+
+use super::keys::Keys;
+use super::secret::SecretSource;
+use super::source::Source;
+use super::{AccessLog, Config, ConfigError, LogTarget, Secret};
+use crate::pool::{DEFAULT_POOL, PoolSpec};
+
+struct Resolver<'a> {
+    keys: &'a Keys,
+    source: &'a Source,
+    /// The first reason why origins cannot be asked.
+    unready: OnceCell<ConfigError>,
+}
+
+pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigError> {
+    keys.thread_pool.entry(DEFAULT_POOL.to_owned()).or_default();
+    let resolver = Resolver {
+        keys: &keys,
+        source,
+        unready: OnceCell::new(),
+    };
+    resolver.check_server()?;
+    let (routes, router) = resolver.routes()?;
+    let admin_token = keys
+        .admin_token
+        .as_ref()
+        .and_then(|token| resolver.secret(token, "/admin_token"));
+    let no_route = || {
+        source.error(
+            "",
+            "no origin: give --origin URL, or a --config file with a [[route]]",
+        )
+    };
+    let unready = resolver
+        .unready
+        .into_inner()
+        .or_else(|| routes.is_empty().then(no_route));
+    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    Ok(Config {
+        file: source.path.clone(),
+        listeners: keys.listen.0.clone(),
+        certificates: keys.certificate.clone(),
+        admin: keys.admin.0,
+        admin_token,
+        cache_dir: keys.cache_dir.clone(),
+        max_size: keys.max_size.map(|size| size.0),
+        min_free: keys.min_free.map(|size| size.0),
+        max_objects: keys.max_objects,
+        memory: keys.memory.0,
+        aio: keys.aio,
+        workers: *keys.workers.get_or_insert_with(cores),
+        access_log: keys.access_log.clone().map(|path| AccessLog {
+            target: if path.as_os_str() == "-" {
+                LogTarget::Stdout
+            } else {
+                LogTarget::File(path)
+            },
+            format: keys.access_log_format,
+        }),
+        log_level: keys.log_level.into(),
+        thread_pools: (keys.thread_pool.iter())
+            .map(|(name, pool)| PoolSpec {
+                name: name.clone(),
+                threads: pool.threads,
+                max_queue: pool.max_queue,
+            })
+            .collect(),
+        trusted_proxies: keys
+            .trusted_proxies
+            .0
+            .iter()
+            .map(|network| network.0)
+            .collect(),
+        name: keys.name.clone(),
+        via: keys.via,
+        limits: keys.limits,
+        routes,
+        router,
+        unready,
+        keys,
+    })
+}
+
+impl Resolver<'_> {
+    fn require(&self, holds: bool, at: &str, cause: &str) -> Result<(), ConfigError> {
+        if holds {
+            Ok(())
+        } else {
+            Err(self.source.error(at, cause))
+        }
+    }
+
+    fn check_server(&self) -> Result<(), ConfigError> {
+        let keys = self.keys;
+        self.require(
+            !keys.listen.is_empty(),
+            "/listen",
+            "`listen` needs at least one address",
+        )?;
+        let mut taken = vec![keys.admin.0];
+        for (index, listener) in keys.listen.0.iter().enumerate() {
+            let at = format!("/listen/{index}");
+            let address = listener.address;
+            let is_free = address.port() == 0 || !taken.contains(&address);
+            self.require(
+                is_free,
+                &at,
+                &format!("{address} is given twice among `listen` and `admin`"),
+            )?;
+            taken.push(address);
+            let has_certificate = !listener.tls || !keys.certificate.is_empty();
+            self.require(
+                has_certificate,
+                &at,
+                "a `tls` listener needs a [[certificate]] with `chain` and `key`",
+            )?;
+        }
+        let is_token =
+            is_word(&keys.name) && keys.name.starts_with(|c: char| c.is_ascii_alphabetic());
+        self.require(
+            is_token,
+            "/name",
+            "`name` must start with a letter, and have only letters, digits, `-`, `_` and `.`",
+        )?;
+        for name in keys.thread_pool.keys() {
+            let at = format!("/thread_pool/{name}");
+            self.require(
+                is_word(name),
+                &at,
+                "a pool's name has only letters, digits, `-`, `_` and `.`",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn secret(&self, source: &SecretSource, at: &str) -> Option<Secret> {
+        source
+            .read()
+            .map_err(|cause| self.unready.get_or_init(|| self.source.error(at, cause)))
+            .ok()
+    }
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}

@@ -1,0 +1,167 @@
+//! The JSON schema and the reference page, both made from the keys' definitions.
+
+use std::sync::LazyLock;
+
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde_json::{Map, Value};
+
+use super::keys::Keys;
+
+pub(super) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .with_transform(RecursiveTransform(fit_to_toml))
+        .into_generator()
+        .into_root_schema_for::<Keys>()
+        .to_value()
+});
+
+/// TOML has no null, and an unknown key is an error.
+fn fit_to_toml(schema: &mut Schema) {
+    if schema
+        .get("default")
+        .is_some_and(|default| default.is_null() || default.is_object())
+    {
+        schema.remove("default");
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+    }
+    if schema.get("properties").is_some() {
+        schema.insert("additionalProperties".to_owned(), false.into());
+    }
+    // An enum whose variants have comments comes as one schema for each.
+    if let Some(Value::Array(variants)) = schema.remove("oneOf") {
+        let words = variants
+            .iter()
+            .map(|variant| variant["const"].clone())
+            .collect();
+        schema.insert("type".to_owned(), "string".into());
+        schema.insert("enum".to_owned(), Value::Array(words));
+    }
+    schema.remove("format");
+}
+
+/// For editors: the text of `config/larder.schema.json`.
+pub fn json_schema() -> String {
+    format!("{:#}\n", *SCHEMA)
+}
+
+/// A table of the file with keys of its own.
+pub(super) struct Section {
+    /// As it is written, such as `[[route]]`; empty for the top level.
+    pub header: String,
+    pub description: &'static str,
+    pub schema: &'static Value,
+    pub keys: &'static Map<String, Value>,
+}
+
+pub(super) fn sections() -> Vec<Section> {
+    let mut sections = Vec::new();
+    add_sections("", &SCHEMA, &mut sections);
+    sections
+}
+
+fn add_sections(name: &str, key: &'static Value, sections: &mut Vec<Section>) {
+    let Some((header, schema)) = as_section(name, key) else {
+        return;
+    };
+    let Some(keys) = schema["properties"].as_object() else {
+        return;
+    };
+    sections.push(Section {
+        header,
+        description: text(&key["description"]),
+        schema,
+        keys,
+    });
+    for (inner, key) in keys {
+        add_sections(
+            format!("{name}.{inner}").trim_start_matches('.'),
+            key,
+            sections,
+        );
+    }
+}
+
+/// The header and the schema of the table that `key` holds, unless it holds a plain value.
+fn as_section<'a>(name: &str, key: &'a Value) -> Option<(String, &'a Value)> {
+    let has_keys = |schema: &Value| schema["properties"].is_object() && schema["title"].is_null();
+    match name {
+        "" => Some((String::new(), key)),
+        _ if has_keys(key) => Some((format!("[{name}]"), key)),
+        _ if has_keys(&key["items"]) => Some((format!("[[{name}]]"), &key["items"])),
+        _ if has_keys(&key["additionalProperties"]) => {
+            Some((format!("[{name}.NAME]"), &key["additionalProperties"]))
+        }
+        _ => None,
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn allows(schema: &Value, json_type: &str) -> bool {
+    match &schema["type"] {
+        Value::Array(types) => types.iter().any(|name| name == json_type),
+        only => only == json_type,
+    }
+}
+
+/// What a key takes, in the reference's words.
+fn kind(key: &Value) -> String {
+    match (&key["enum"], &key["title"]) {
+        (Value::Array(words), _) => words
+            .iter()
+            .map(|word| format!("`{word}`"))
+            .collect::<Vec<_>>()
+            .join(", "),
+        (_, Value::String(title)) => title.clone(),
+        _ if allows(key, "boolean") => "`true`, `false`".to_owned(),
+        _ if allows(key, "integer") => "number".to_owned(),
+        _ => "text".to_owned(),
+    }
+}
+
+/// Every key as Markdown tables: the last part of `docs/configuration.md`.
+pub fn reference() -> String {
+    let sections = sections();
+    let rule = sections
+        .iter()
+        .find(|section| section.header == "[[route.rule]]");
+    let mut page = String::new();
+    for section in &sections {
+        page += &match section.header.as_str() {
+            "" => "### Top level\n\n".to_owned(),
+            header => format!("\n### `{header}`\n\n{}\n\n", section.description),
+        };
+        let is_route = section.header == "[[route]]";
+        if is_route {
+            page += "It also takes every key of `[[route.rule]]`, for the paths that no rule matches and as its rules' defaults.\n\n";
+        }
+        page += "| Key | Takes | Default | Meaning |\n|---|---|---|---|\n";
+        for (name, key) in section.keys {
+            let is_shared = is_route && rule.is_some_and(|rule| rule.keys.get(name) == Some(key));
+            if is_shared || as_section(name, key).is_some() {
+                continue;
+            }
+            let required = section.schema["required"].as_array();
+            let default = match &key["default"] {
+                _ if required.is_some_and(|names| names.iter().any(|item| item == name)) => {
+                    "required".to_owned()
+                }
+                Value::Null => String::new(),
+                default => format!("`{default}`"),
+            };
+            page += &format!(
+                "| `{name}` | {} | {default} | {} |\n",
+                kind(key),
+                text(&key["description"])
+            );
+        }
+    }
+    page
+}

@@ -1,0 +1,185 @@
+//! Reads a file into its keys, and keeps their places for later errors.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "read at start, or on a pool thread"
+)]
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
+
+use super::error::{ConfigError, Excerpt};
+use super::keys::{Keys, Treatment};
+use super::shape::{self, Places};
+
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// The default is no file at all, whose errors have no place.
+#[derive(Default)]
+pub(super) struct Source {
+    pub path: Option<PathBuf>,
+    text: String,
+    line_starts: Vec<usize>,
+    places: Places,
+}
+
+/// UTF-8, or UTF-16 with a byte order mark.
+pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than {}",
+            super::Size(limit)
+        )));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<(Keys, Source), ConfigError> {
+        let text = read_text(path, LARGEST_FILE)
+            .map_err(|error| ConfigError::at(path.display(), error))?;
+        Source::parse(text, path)
+    }
+
+    pub fn parse(text: String, path: &Path) -> Result<(Keys, Source), ConfigError> {
+        let breaks = text.match_indices('\n').map(|(offset, _)| offset + 1);
+        let line_starts = std::iter::once(0).chain(breaks).collect();
+        let mut source = Source {
+            path: Some(path.to_owned()),
+            text,
+            line_starts,
+            places: Places::new(),
+        };
+        let (mut keys, places) = source.keys()?;
+        source.places = places;
+
+        let file =
+            std::path::absolute(path).map_err(|error| ConfigError::at(path.display(), error))?;
+        let directory = file.parent().unwrap_or(&file);
+        keys.anchor(directory);
+        if source.places.contains_key("/cache_dir") {
+            keys.cache_dir = directory.join(&keys.cache_dir).components().collect();
+        }
+        if !keys.origin.is_empty() {
+            if keys
+                .route
+                .iter()
+                .any(|route| route.takes_everything() && !route.origin.is_empty())
+            {
+                return Err(source.error(
+                    "/origin",
+                    "a [[route]] with no host or path has an origin too; keep one of the two",
+                ));
+            }
+            let origin = std::mem::take(&mut keys.origin);
+            keys.set_main_origin(origin);
+        }
+        Ok((keys, source))
+    }
+
+    fn keys(&self) -> Result<(Keys, Places), ConfigError> {
+        let root = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
+        let places = shape::check(root.get_ref())
+            .map_err(|misfit| self.error_in(Some(misfit.span), misfit.cause))?;
+        // Serde buffers flattened keys, which loses their places: read them on their own first.
+        self.extract::<Routes<Treatment>>(&root)?;
+        self.extract::<Routes<Rules>>(&root)?;
+        Ok((self.extract(&root)?, places))
+    }
+
+    fn extract<T: DeserializeOwned>(&self, root: &Spanned<DeTable<'_>>) -> Result<T, ConfigError> {
+        T::deserialize(Deserializer::from(root.clone())).map_err(|error| {
+            self.error_in(
+                error.span(),
+                error.message().replace("missing field", "missing key"),
+            )
+        })
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
+        let hint = match () {
+            () if self.text.contains('\0') => {
+                "; the file is not text, or is UTF-16 with no byte order mark"
+            }
+            () if error
+                .span()
+                .is_some_and(|span| self.line_at(span.start).1.contains(['“', '”', '‘', '’'])) =>
+            {
+                "; use straight quotes"
+            }
+            () => "",
+        };
+        self.error_in(
+            error.span(),
+            format!("not valid TOML: {}{hint}", error.message()),
+        )
+    }
+
+    /// The line of the key at a path such as `/route/0/origin`.
+    pub fn line(&self, at: &str) -> Option<usize> {
+        self.places.get(at).map(|span| self.line_at(span.start).0)
+    }
+
+    /// An error at that key or, if the file does not have it, at the table around it.
+    pub fn error(&self, at: &str, cause: impl Display) -> ConfigError {
+        let mut outwards = std::iter::successors(Some(at), |at| Some(at.rsplit_once('/')?.0));
+        self.error_in(outwards.find_map(|at| self.places.get(at).cloned()), cause)
+    }
+
+    fn line_at(&self, offset: usize) -> (usize, &str) {
+        let number = self.line_starts.partition_point(|start| *start <= offset);
+        let rest = &self.text[self.line_starts[number - 1]..];
+        (number, rest.lines().next().unwrap_or_default())
+    }
+
+    fn error_in(&self, span: Option<Range<usize>>, cause: impl Display) -> ConfigError {
+        let Some(path) = &self.path else {
+            return ConfigError::new(cause);
+        };
+        let Some(span) = span else {
+            return ConfigError::at(path.display(), cause);
+        };
+        let (line, text) = self.line_at(span.start);
+        let column = |offset: usize| text.floor_char_boundary(offset - self.line_starts[line - 1]);
+        let excerpt = (!may_hold_secret(text)).then(|| Excerpt {
+            line,
+            text: text.to_owned(),
+            span: column(span.start)..column(span.end),
+        });
+        ConfigError::at(format!("{}:{line}", path.display()), cause).with_excerpt(excerpt)
+    }
+}
+
+fn may_hold_secret(line: &str) -> bool {
+    let line = line.to_ascii_lowercase();
+    [
+        "auth", "token", "key", "secret", "session", "passw", "cookie\"", "cookie ", "value", "@",
+        "?",
+    ]
+    .iter()
+    .any(|word| line.contains(word))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Routes<T> {
+    #[serde(rename = "route")]
+    _routes: Vec<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rules {
+    #[serde(rename = "rule")]
+    _rules: Vec<Treatment>,
+}
