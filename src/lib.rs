@@ -13,3 +13,4 @@ pub mod policy;
 pub mod pool;
 pub mod server;
 pub mod sys;
+pub mod warm;

@@ -1,0 +1,126 @@
+//! When the next origin request may start: the stated rate, and backing off from a busy origin.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// A URL whose `Retry-After` is longer fails instead.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const LEAST_CAUTION: Duration = Duration::from_millis(10);
+const MOST_CAUTION: Duration = Duration::from_secs(1);
+
+pub struct Pace {
+    /// Between starts, by `--rate`.
+    gap: Duration,
+    /// A gap that doubles when the origin says it is busy, and fades with each success.
+    caution: Cell<Duration>,
+    next_start: Cell<Instant>,
+    paused_until: Cell<Instant>,
+}
+
+impl Pace {
+    pub fn new(gap: Duration, now: Instant) -> Pace {
+        Pace {
+            gap,
+            caution: Cell::default(),
+            next_start: Cell::new(now),
+            paused_until: Cell::new(now),
+        }
+    }
+
+    pub async fn turn(&self) {
+        loop {
+            let now = Instant::now();
+            let start = self.book(now);
+            if start > now {
+                sleep_until(start).await;
+            }
+            // A pause that began during the wait voids the booking.
+            if self.paused_until.get() <= start {
+                return;
+            }
+        }
+    }
+
+    fn book(&self, now: Instant) -> Instant {
+        let start = now.max(self.next_start.get());
+        self.next_start
+            .set(start + self.gap.max(self.caution.get()));
+        start
+    }
+
+    pub fn succeeded(&self) {
+        let faded = self.caution.get() * 49 / 50;
+        self.caution.set(if faded < LEAST_CAUTION / 10 {
+            Duration::ZERO
+        } else {
+            faded
+        });
+    }
+
+    /// Holds back every request, for `retry_after` or for a time that doubles with a URL's `attempt`s.
+    pub fn back_off(&self, attempt: u32, retry_after: Option<Duration>, now: Instant) {
+        // The requests that were in flight together bring the same news.
+        if now >= self.paused_until.get() {
+            self.caution
+                .update(|caution| (caution * 2).clamp(LEAST_CAUTION, MOST_CAUTION));
+        }
+        let pause = retry_after
+            .unwrap_or_default()
+            .max(FIRST_PAUSE * (1 << attempt));
+        self.paused_until.update(|until| until.max(now + pause));
+        self.next_start.update(|start| start.max(now + pause));
+    }
+
+    pub fn is_paused(&self) -> bool {
+        Instant::now() < self.paused_until.get()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn millis(count: u64) -> Duration {
+        Duration::from_millis(count)
+    }
+
+    #[test]
+    fn a_rate_spaces_the_starts_and_saves_up_no_burst() {
+        let now = Instant::now();
+        let pace = Pace::new(millis(100), now);
+        assert_eq!(
+            [0; 3].map(|_| pace.book(now) - now),
+            [0, 100, 200].map(millis)
+        );
+        let later = now + millis(5000);
+        assert_eq!(
+            [0; 2].map(|_| pace.book(later) - later),
+            [0, 100].map(millis)
+        );
+    }
+
+    #[test]
+    fn a_busy_origin_gets_its_pause_then_a_slow_start_that_fades() {
+        let now = Instant::now();
+        let pace = Pace::new(Duration::ZERO, now);
+        pace.back_off(0, Some(millis(2000)), now);
+        pace.back_off(0, None, now + millis(1));
+        assert_eq!(
+            [0; 2].map(|_| pace.book(now) - now),
+            [2000, 2010].map(millis)
+        );
+
+        let now = now + millis(3000);
+        pace.back_off(2, None, now);
+        assert_eq!(
+            [0; 2].map(|_| pace.book(now) - now),
+            [1000, 1020].map(millis)
+        );
+
+        (0..200).for_each(|_| pace.succeeded());
+        assert_eq!(pace.book(now), pace.book(now));
+    }
+}

@@ -1,0 +1,73 @@
+//! Tells a source's format from its first lines.
+
+use super::table::Layout;
+use super::{Stop, log, sitemap};
+use crate::warm::address;
+
+pub enum Format {
+    List,
+    Table(Layout),
+    Log,
+    Sitemap,
+    Playlist,
+}
+
+impl Format {
+    pub fn detect(head: &[u8]) -> Result<Format, Stop> {
+        if head.starts_with(b"PK\x03\x04") {
+            return Err(Stop::unreadable(
+                "this is a spreadsheet or a zip file; save it as CSV",
+            ));
+        }
+        let text = String::from_utf8_lossy(head);
+        let text = address::trim(&text);
+        let lines = || text.split(['\n', '\r']).map(str::trim);
+        if text.starts_with('<') {
+            return match sitemap::root(text) {
+                Some(root) if !sitemap::is_root(&root) => Err(Stop::unreadable(format!(
+                    "this is no sitemap: its root element is <{}>",
+                    address::excerpt(&root)
+                ))),
+                _ => Ok(Format::Sitemap),
+            };
+        }
+        if text.starts_with("#EXTM3U") {
+            return Ok(Format::Playlist);
+        }
+        // A log may start with a cut line, or with the NULs of a truncation.
+        if lines().take(50).any(|line| log::is_entry(line.as_bytes())) {
+            return Ok(Format::Log);
+        }
+        if head.contains(&0) {
+            return Err(Stop::unreadable(
+                "this is not text, or is UTF-16 with no byte-order mark; save it as UTF-8",
+            ));
+        }
+        Ok(Layout::detect(head)?.map_or(Format::List, Format::Table))
+    }
+
+    /// For a URL on the command line, which is just one more URL unless it proves to be a document.
+    pub fn of_named_url(url: &str, head: &[u8]) -> Option<Format> {
+        match Format::detect(head).ok()? {
+            format @ (Format::Sitemap | Format::Playlist) => Some(format),
+            Format::List if file_name(url).contains(".txt") => Some(Format::List),
+            _ => None,
+        }
+    }
+}
+
+fn file_name(url: &str) -> String {
+    let path = url.split('?').next().unwrap_or_default();
+    let name = path.trim_end_matches('/').rsplit('/').next();
+    name.unwrap_or_default().to_ascii_lowercase()
+}
+
+/// Whether a URL on the command line is worth reading before it is warmed.
+pub fn may_be_document(url: &str) -> bool {
+    let name = file_name(url);
+    let name = name.trim_end_matches(".gz");
+    name.contains("sitemap")
+        || [".xml", ".m3u8", ".m3u"]
+            .iter()
+            .any(|end| name.ends_with(end))
+}

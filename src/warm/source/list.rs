@@ -1,0 +1,41 @@
+//! One URL a line, with `#` comments.
+
+use super::text::{NOT_UTF8, Text};
+use super::{Emit, Item, Stop, table};
+use crate::warm::address;
+
+pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
+    let mut at_top = true;
+    text.lines(|number, line| {
+        if line.trim_ascii().starts_with(b"#") {
+            return Ok(());
+        }
+        let Ok(line) = str::from_utf8(line) else {
+            return emit(number, Item::Bad(NOT_UTF8));
+        };
+        let line = unquoted(address::trim(line));
+        if address::looks_like_address(line) {
+            at_top = false;
+        } else if line.is_empty() || line.starts_with('#') || table::heading_rank(line).is_some() {
+            return Ok(());
+        } else if at_top && is_prose(line) {
+            let note = format!("{:?} is taken as a title", address::excerpt(line));
+            return emit(number, Item::Note(&note));
+        }
+        emit(number, Item::Url(line))
+    })
+}
+
+/// A spreadsheet quotes the cells of even a single column.
+fn unquoted(line: &str) -> &str {
+    let inside = |quote| line.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"')
+        .or_else(|| inside('\''))
+        .map_or(line, address::trim)
+}
+
+/// As against a URL that lacks its start, such as `img/a.png` or `a.png`.
+fn is_prose(line: &str) -> bool {
+    let first_word = line.split_whitespace().next().unwrap_or_default();
+    !first_word.contains(['/', '.'])
+}

@@ -1,0 +1,171 @@
+//! Access logs: the common and combined formats of nginx and Apache, and JSON lines.
+
+use std::borrow::Cow;
+
+use memchr::{memchr, memchr_iter, memchr2, memrchr};
+use serde::Deserialize;
+
+use super::text::{NOT_UTF8, Text};
+use super::{Emit, Item, Stop};
+use crate::metrics::REDACTED;
+
+struct Entry<'a> {
+    is_get: bool,
+    status: u16,
+    host: Option<Cow<'a, str>>,
+    target: Cow<'a, [u8]>,
+}
+
+pub fn is_entry(line: &[u8]) -> bool {
+    parse(line).is_some()
+}
+
+pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
+    let (mut url, mut redacted) = (Vec::new(), 0_u64);
+    let secret = format!("={REDACTED}");
+    let secret = memchr::memmem::Finder::new(&secret);
+    text.lines(|number, line| {
+        let line = line.trim_ascii();
+        let Some(entry) = parse(line) else {
+            return match line {
+                [b'#', ..] => Ok(()),
+                _ => emit(
+                    number,
+                    Item::Bad("this is not a line of a combined or JSON access log"),
+                ),
+            };
+        };
+        if !entry.is_get || !matches!(entry.status, 200 | 203 | 206 | 304) {
+            return Ok(());
+        }
+        if secret.find(&entry.target).is_some() {
+            redacted += 1;
+            return Ok(());
+        }
+        url.clear();
+        if let Some(host) = entry.host.filter(|host| !matches!(&**host, "" | "-"))
+            && entry.target.starts_with(b"/")
+        {
+            url.extend_from_slice(b"http://");
+            url.extend_from_slice(host.as_bytes());
+        }
+        url.extend_from_slice(&entry.target);
+        emit(
+            number,
+            str::from_utf8(&url).map_or(Item::Bad(NOT_UTF8), Item::Request),
+        )
+    })?;
+    if redacted > 0 {
+        let note =
+            format!("left out {redacted} requests whose query was logged without its secret");
+        emit(0, Item::Note(&note))?;
+    }
+    Ok(())
+}
+
+fn parse(line: &[u8]) -> Option<Entry<'_>> {
+    if line.starts_with(b"{") {
+        json(line)
+    } else {
+        combined(line)
+    }
+}
+
+/// Ours, under its own names or those of the nginx variables.
+fn json(line: &[u8]) -> Option<Entry<'_>> {
+    #[derive(Deserialize)]
+    struct Line<'a> {
+        #[serde(borrow, alias = "request_method")]
+        method: Cow<'a, str>,
+        #[serde(borrow)]
+        host: Option<Borrowed<'a>>,
+        #[serde(borrow, alias = "request_uri")]
+        path: Cow<'a, str>,
+        status: serde_json::Value,
+    }
+    /// Serde borrows a `Cow` only where it is a field itself.
+    #[derive(Deserialize)]
+    struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    let line: Line = serde_json::from_slice(line).ok()?;
+    let quoted = || line.status.as_str()?.parse().ok();
+    Some(Entry {
+        is_get: line.method == "GET",
+        status: line.status.as_u64().or_else(quoted)?.try_into().ok()?,
+        host: line.host.map(|host| host.0),
+        target: match line.path {
+            Cow::Borrowed(path) => path.as_bytes().into(),
+            Cow::Owned(path) => path.into_bytes().into(),
+        },
+    })
+}
+
+/// `[HOST:PORT] CLIENT - USER [TIME] "GET /path HTTP/1.1" STATUS ... [host="HOST"]`
+fn combined(line: &[u8]) -> Option<Entry<'_>> {
+    let open = memchr_iter(b'"', line).find(|&at| line[..at].ends_with(b"] "))?;
+    let rest = &line[open + 1..];
+    let (request, after) = rest.split_at(closing_quote(rest)?);
+    let status = after.strip_prefix(b"\" ")?.get(..3)?;
+
+    let target = request.strip_prefix(b"GET ");
+    let is_get = target.is_some();
+    let target = target.unwrap_or_default();
+    let version = memrchr(b' ', target).filter(|&at| target[at..].starts_with(b" HTTP/"));
+    let host = our_host(after).or_else(|| apache_host(&line[..open]));
+    Some(Entry {
+        is_get,
+        status: str::from_utf8(status).ok()?.parse().ok()?,
+        host: host
+            .and_then(|host| str::from_utf8(host).ok())
+            .map(Cow::from),
+        target: unescape(&target[..version.unwrap_or(target.len())]),
+    })
+}
+
+fn closing_quote(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr2(b'"', b'\\', text.get(at..)?)?;
+        if text[at] == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+fn our_host(line: &[u8]) -> Option<&[u8]> {
+    let line = line.strip_suffix(b"\"")?;
+    let open = memrchr(b'"', line)?;
+    line[..open]
+        .ends_with(b"\" host=")
+        .then(|| &line[open + 1..])
+}
+
+/// Apache's `vhost_combined` puts `HOST:PORT` before the client's address.
+fn apache_host(start: &[u8]) -> Option<&[u8]> {
+    let (first, rest) = start.split_at(memchr(b' ', start)?);
+    let colon = memchr(b':', first)?;
+    let is_host = first[colon + 1..].iter().all(u8::is_ascii_digit) && !rest.starts_with(b" - ");
+    is_host.then(|| &first[..colon])
+}
+
+/// Servers log an odd byte as `\xHH`. In a URL it is `%HH`.
+fn unescape(target: &[u8]) -> Cow<'_, [u8]> {
+    if memchr(b'\\', target).is_none() {
+        return target.into();
+    }
+    let (mut plain, mut rest) = (Vec::new(), target);
+    loop {
+        rest = match rest {
+            [] => return plain.into(),
+            [b'\\', b'x', rest @ ..] => {
+                plain.push(b'%');
+                rest
+            }
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => {
+                plain.push(*byte);
+                rest
+            }
+        };
+    }
+}

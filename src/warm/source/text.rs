@@ -1,0 +1,107 @@
+//! A source's bytes as UTF-8 text: unzipped, decoded, and with its start at hand to tell its format by.
+
+use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::Stop;
+
+/// Twice what the sitemap protocol allows.
+pub const DOCUMENT_LIMIT: usize = 100 << 20;
+pub const LINE_LIMIT: usize = 1 << 20;
+pub const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
+const HEAD_SIZE: usize = 64 << 10;
+
+type Peeked<R> = Chain<Cursor<Vec<u8>>, R>;
+
+fn peek<R: Read>(mut bytes: R, count: usize) -> io::Result<Peeked<R>> {
+    let mut start = Vec::new();
+    bytes.by_ref().take(count as u64).read_to_end(&mut start)?;
+    Ok(Cursor::new(start).chain(bytes))
+}
+
+fn peeked<R>(bytes: &Peeked<R>) -> &[u8] {
+    bytes.get_ref().0.get_ref()
+}
+
+pub struct Text<'a>(Peeked<Box<dyn Read + 'a>>);
+
+impl<'a> Text<'a> {
+    pub fn open(bytes: impl Read + 'a) -> io::Result<Text<'a>> {
+        let bytes = peek(bytes, 2)?;
+        let bytes: Box<dyn Read> = match peeked(&bytes) {
+            [0x1f, 0x8b] => Box::new(MultiGzDecoder::new(bytes)),
+            _ => Box::new(bytes),
+        };
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let decoded = decoder.utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(Text(peek(Box::new(decoded) as Box<dyn Read>, HEAD_SIZE)?))
+    }
+
+    pub fn head(&self) -> &[u8] {
+        peeked(&self.0)
+    }
+
+    /// For a document, which is refused before any of its URLs is passed on if it is too large.
+    pub fn whole(self) -> Result<String, Stop> {
+        let mut bytes = Vec::new();
+        self.0
+            .take(DOCUMENT_LIMIT as u64 + 1)
+            .read_to_end(&mut bytes)?;
+        if bytes.len() > DOCUMENT_LIMIT {
+            let limit = DOCUMENT_LIMIT >> 20;
+            return Err(Stop::unreadable(format!(
+                "it is over the limit of {limit} MiB; split it"
+            )));
+        }
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            Stop::unreadable(format!("line {}: {NOT_UTF8}", 1 + count_lines(valid)))
+        })
+    }
+
+    /// Calls `visit` with each line that is not blank, and its number. LF, CRLF and CR all end a line.
+    pub fn lines(self, mut visit: impl FnMut(u64, &[u8]) -> Result<(), Stop>) -> Result<(), Stop> {
+        let mut reader = BufReader::with_capacity(256 << 10, self.0);
+        let mut line = Vec::new();
+        let (mut number, mut after_return) = (1, false);
+        loop {
+            let unreadable = |cause: String| Stop::Unreadable {
+                line: Some(number),
+                cause,
+            };
+            let bytes = reader
+                .fill_buf()
+                .map_err(|error| unreadable(error.to_string()))?;
+            if std::mem::take(&mut after_return) && bytes.first() == Some(&b'\n') {
+                reader.consume(1);
+                continue;
+            }
+            let (at_end, end) = (bytes.is_empty(), memchr::memchr2(b'\n', b'\r', bytes));
+            let length = end.unwrap_or(bytes.len());
+            after_return = bytes.get(length) == Some(&b'\r');
+            line.extend_from_slice(&bytes[..length]);
+            reader.consume(length + usize::from(end.is_some()));
+            if line.len() > LINE_LIMIT {
+                return Err(unreadable(
+                    "the line is over 1 MiB, so this is no list or log".into(),
+                ));
+            }
+            if end.is_some() || at_end {
+                if !line.trim_ascii().is_empty() {
+                    visit(number, &line)?;
+                }
+                line.clear();
+                number += 1;
+            }
+            if at_end {
+                return Ok(());
+            }
+        }
+    }
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
