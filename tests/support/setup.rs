@@ -65,6 +65,11 @@ impl Setup {
         self.without("--config").flags(["--config", "larder.toml"])
     }
 
+    /// A config of one route to `url`, with these further keys.
+    pub fn route(self, url: &str, keys: &str) -> Setup {
+        self.config(format!("[[route]]\norigin = '{url}'\n{keys}"))
+    }
+
     /// For the daemon and for verbs.
     pub fn env(mut self, name: &str, value: &str) -> Setup {
         self.variables.push((name.to_owned(), value.to_owned()));
