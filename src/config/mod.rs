@@ -20,6 +20,8 @@ mod secret;
 mod server;
 mod shape;
 mod source;
+#[cfg(test)]
+mod tests;
 mod text;
 mod units;
 

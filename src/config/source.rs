@@ -163,8 +163,8 @@ impl Source {
 fn may_hold_secret(line: &str) -> bool {
     let line = line.to_ascii_lowercase();
     [
-        "auth", "token", "key", "secret", "session", "passw", "cookie\"", "cookie ", "value", "@",
-        "?",
+        "auth", "token", "key", "secret", "session", "passw", "cookie=", "cookie\"", "cookie ",
+        "value", "@", "?",
     ]
     .iter()
     .any(|word| line.contains(word))
