@@ -23,6 +23,8 @@ mod revalidation;
 mod settings;
 mod storability;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod vary;
 
 pub use answer::{Answer, answer, if_range_holds, not_modified_headers};
