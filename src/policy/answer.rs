@@ -71,8 +71,10 @@ fn client_is_current(request: &HeaderMap, head: &Head) -> bool {
     }
     date_field(request, IF_MODIFIED_SINCE).is_some_and(|since| {
         // RFC 9111 4.3.2: without `Last-Modified`, `Date` is the latest that it can have changed.
+        // That is no ground for a 304 where the origin promises no lifetime at all.
+        let has_lifetime = head.facts.stated_seconds.is_some_and(|seconds| seconds > 0);
         date_field(&head.headers, LAST_MODIFIED)
-            .or_else(|| date_field(&head.headers, DATE))
+            .or_else(|| date_field(&head.headers, DATE).filter(|_| has_lifetime))
             .is_some_and(|modified| modified <= since)
     })
 }

@@ -124,13 +124,14 @@ impl Head {
     }
 }
 
-/// A request with credentials sees only what could have been stored for it.
+/// A request with credentials sees only what could have been stored for it. A cookie alone
+/// hides nothing: origins that differ by cookie say so in `Vary`.
 fn visibility(asked: &Asked, head: &Head, settings: &Settings) -> Result<(), Reason> {
-    head.shareability(settings)?;
-    if asked.credentials && !settings.same_for_everyone && !head.allows_credentials() {
-        return Err(Reason::Authorization);
-    }
-    Ok(())
+    let without_cookie = Asked {
+        cookie: false,
+        ..*asked
+    };
+    head.shareability(&without_cookie, settings)
 }
 
 /// Between users, a response that was never fresh passes only through the origin's own check.

@@ -11,24 +11,27 @@ use super::{Asked, Head, Reason, Settings, is_credential};
 
 /// Whether the response to a GET may be stored. A 206 is judged by the 200 that it is part of.
 pub fn storability(asked: &Asked, head: &Head, settings: &Settings) -> Result<(), Reason> {
-    head.shareability(settings)?;
+    head.shareability(asked, settings)?;
     head.usefulness(settings)?;
     refuse_if(asked.no_store, Reason::RequestNoStore)
 }
 
 impl Head {
-    /// Whether anyone but the client that fetched it may see it. Asked again at each lookup, since
+    /// Whether others may see it, and what `fetcher` adds to it. Asked again at each lookup, since
     /// the setting under which it was stored may be gone.
-    pub(super) fn shareability(&self, settings: &Settings) -> Result<(), Reason> {
+    pub(super) fn shareability(&self, fetcher: &Asked, settings: &Settings) -> Result<(), Reason> {
         refuse_if(self.has(Flag::Streaming), Reason::Streaming)?;
         refuse_if(self.has(Flag::NoStore), Reason::NoStore)?;
         refuse_if(self.has(Flag::Private), Reason::Private)?;
         refuse_if(self.has(Flag::SetsCookie), Reason::SetCookie)?;
         if !settings.same_for_everyone {
-            let credentials = self.has(Flag::FetchedWithCredentials) && !self.allows_credentials();
-            refuse_if(credentials, Reason::Authorization)?;
-            let cookie = self.has(Flag::FetchedWithCookie) && !self.allows_cookies();
-            refuse_if(cookie, Reason::RequestCookie)?;
+            let credentials = fetcher.credentials || self.has(Flag::FetchedWithCredentials);
+            refuse_if(
+                credentials && !self.allows_credentials(),
+                Reason::Authorization,
+            )?;
+            let cookie = fetcher.cookie || self.has(Flag::FetchedWithCookie);
+            refuse_if(cookie && !self.allows_cookies(), Reason::RequestCookie)?;
         }
         refuse_if(self.has(Flag::Unmatchable), Reason::VaryStar)?;
         let never = describes_one_exchange(self.status) || self.has(Flag::NotUnderstood);
@@ -48,7 +51,7 @@ impl Head {
     }
 
     /// RFC 9111 3.5.
-    pub(super) fn allows_credentials(&self) -> bool {
+    fn allows_credentials(&self) -> bool {
         self.has(Flag::Public) || self.has(Flag::SharedMaxAge) || self.has(Flag::MustRevalidate)
     }
 

@@ -43,8 +43,10 @@ fn conditions_are_judged_in_their_order() {
     ] {
         assert_eq!(answer_to(request, &file()), expected, "{request}");
     }
-    assert_eq!(answer_to(&since(0), &head("")), Answer::NotModified);
-    assert_eq!(answer_to(&since(-1), &head("")), Answer::Whole);
+    let undated = head("Cache-Control: max-age=9");
+    assert_eq!(answer_to(&since(0), &undated), Answer::NotModified);
+    assert_eq!(answer_to(&since(-1), &undated), Answer::Whole);
+    assert_eq!(answer_to(&since(0), &head("")), Answer::Whole);
     assert_eq!(
         answer_to("If-None-Match: bare", &head("ETag: bare")),
         Answer::NotModified
