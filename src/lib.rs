@@ -12,5 +12,6 @@ pub mod origin;
 pub mod policy;
 pub mod pool;
 pub mod server;
+pub mod store;
 pub mod sys;
 pub mod warm;

@@ -10,7 +10,7 @@ use super::misses::rank;
 use super::{Figures, Histogram, Miss, Process, Tally, Traffic};
 
 /// Upper bounds, in seconds, for the age at eviction.
-pub(super) const AGE_BOUNDS: [u64; 6] = [60, 600, 3600, 21_600, 86_400, 604_800];
+pub const AGE_BOUNDS: [u64; 6] = [60, 600, 3600, 21_600, 86_400, 604_800];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {

@@ -1,0 +1,290 @@
+//! What the rest of the program calls. A method that blocks says so; the others suit an event loop.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::core::Core;
+use super::format::record::encode_tags;
+use super::key::Salt;
+use super::open::{Genes, read_journal};
+use super::write::Refresh;
+use super::*;
+use crate::clock::Clock;
+use crate::pool::{Overflow, Pool};
+
+/// How long a lookup waits for the index at start-up.
+const LOADING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Store {
+    core: Arc<Core>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// Lookups wait for the index until then, and are misses afterwards.
+    loading_deadline: std::time::Instant,
+}
+
+impl Store {
+    /// Locks and checks the directory now, and loads the index in the background. Blocks.
+    pub fn open(
+        options: Options,
+        disk: Arc<dyn Disk>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Arc<Store>, OpenError> {
+        let directory = options.directory.clone();
+        let failed = |cause| OpenError::Io {
+            directory: directory.clone(),
+            cause,
+        };
+        let mut salt = Salt([0; 16]);
+        getrandom(&mut salt.0, GetRandomFlags::empty()).map_err(|errno| failed(errno.into()))?;
+        let store = Store {
+            core: Core::open(options, disk, clock, Genes { salt, chunk: CHUNK })?,
+            threads: Mutex::default(),
+            loading_deadline: std::time::Instant::now() + LOADING_PATIENCE,
+        };
+        for (name, work) in [
+            ("store-keeper", background::keeper as fn(&_)),
+            ("store-scribe", background::scribe),
+        ] {
+            let thread = background::spawn(&store.core, name, work).map_err(failed)?;
+            store.threads.lock().push(thread);
+        }
+        Ok(Arc::new(store))
+    }
+
+    /// The text that the directory was last opened with. Needs no lock. Blocks.
+    pub fn remembered_settings(directory: &Path) -> io::Result<Option<String>> {
+        let journal = read_journal(&RealDisk, directory).map_err(io::Error::other)?;
+        Ok(journal
+            .map(|(manifest, ..)| manifest.settings)
+            .filter(|text| !text.is_empty()))
+    }
+
+    /// Replaces the text that the directory remembers. Blocks. A failure is logged and tried again.
+    pub fn remember(&self, settings: String) {
+        self.core.journal.copies.lock().manifest.settings = settings;
+        self.core.journal.book.lock().changes += 1;
+        let _ = self.core.sync_journal();
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.core.state.writable.load(Acquire)
+    }
+
+    pub async fn loaded(&self) {
+        self.until(&self.core.state.writable).await;
+    }
+
+    async fn until(&self, flag: &AtomicBool) {
+        loop {
+            let progress = self.core.space.progress.notified();
+            if flag.load(Acquire) {
+                return;
+            }
+            progress.await;
+        }
+    }
+
+    fn block_until_loaded(&self) -> io::Result<()> {
+        while !self.core.state.readable.load(Acquire) {
+            self.core.check_open()?;
+            thread::park_timeout(Duration::from_millis(5));
+        }
+        self.core.check_open()
+    }
+
+    /// Writes out what is in memory, seals the open segments and unlocks the directory. Blocks.
+    pub fn close(&self) {
+        let mut threads = self.threads.lock();
+        if self.core.state.closing.swap(true, SeqCst) {
+            return;
+        }
+        threads.iter().for_each(|thread| thread.thread().unpark());
+        for thread in threads.drain(..) {
+            // A panic has been printed already.
+            let _ = thread.join();
+        }
+        if let Err(error) = self.core.close() {
+            tracing::warn!(
+                "closing cache directory {}: {error}",
+                self.core.root.display()
+            );
+        }
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.core.stats()
+    }
+
+    /// The bytes of memory that the index and the ghosts take.
+    pub fn index_memory(&self) -> usize {
+        let ghosts = self.core.log.lock().ghosts.memory();
+        ghosts + self.core.index.memory()
+    }
+
+    pub fn key(&self, name: &[u8], variant: &[u8]) -> Key {
+        self.core.salt.key(name, variant)
+    }
+
+    /// Any damage is a miss.
+    pub async fn get(
+        &self,
+        key: &Key,
+        pool: &Pool,
+        touch: Touch,
+    ) -> Result<Option<Record>, Overflow> {
+        let readable = &self.core.state.readable;
+        if !readable.load(Acquire) {
+            // Boxed, to keep the timer out of every lookup's future.
+            let _ = Box::pin(tokio::time::timeout_at(
+                self.loading_deadline.into(),
+                self.until(readable),
+            ))
+            .await;
+        }
+        self.core.get(key, pool, touch).await
+    }
+
+    /// Whether `get` would still return this. Counts a hit. Usually two loads and no lock.
+    #[inline]
+    pub fn is_current(&self, version: &Version) -> bool {
+        self.core.is_current(version)
+    }
+
+    /// Take it before the origin is asked.
+    pub fn ticket(&self, key: &Key) -> Ticket {
+        self.core.tickets.issue(key)
+    }
+
+    /// Whether a purge, hard or soft, has matched the ticket's name or these tags since it was taken.
+    pub fn is_purged(&self, ticket: &Ticket, tags: &[Bytes]) -> bool {
+        self.core.is_purged(ticket, &encode_tags(tags))
+    }
+
+    /// Whether a body is worth starting on. Ask once a response: a refusal is remembered.
+    pub fn admits(&self, key: &Key, length: Option<u64>, warmed: bool) -> Result<(), Refusal> {
+        self.core.admits(key, length, warmed)
+    }
+
+    /// Stores a record, unless a later ticket already has. `get` sees it at once. Waits, for at
+    /// most a second, only if eviction or the disk has fallen behind.
+    pub async fn put(&self, ticket: &Ticket, record: NewRecord<'_>) -> Result<(), Refusal> {
+        self.core.put(ticket, record).await
+    }
+
+    /// Gives a record a new head. A `lazy` one is visible at once, and written much later.
+    pub async fn refresh(
+        &self,
+        ticket: &Ticket,
+        version: &Version,
+        old: &Body,
+        head: &[u8],
+        tags: &[Bytes],
+        lazy: bool,
+    ) -> Result<(), Refusal> {
+        let tags = &encode_tags(tags);
+        match self.core.prepare_refresh(
+            ticket,
+            Refresh {
+                version,
+                old,
+                head,
+                tags,
+                lazy,
+            },
+        )? {
+            Some(prepared) => self.core.patiently(|| self.core.commit(&prepared)).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Drops an entry, if it is still that one.
+    pub fn remove(&self, version: &Version) {
+        self.core.drop_entry(version.key.hash(), version.place);
+    }
+
+    /// Purges a name: in force at once, and on disk within a second.
+    pub fn invalidate(&self, name: &[u8]) {
+        self.core.invalidate(name);
+    }
+
+    /// The file is removed when its last reference drops, unless a `put` names it.
+    pub async fn create_body(
+        self: &Arc<Self>,
+        length: Option<u64>,
+        pool: &Pool,
+    ) -> Result<Arc<BodyFile>, Refusal> {
+        self.core.create_body(length, pool).await
+    }
+
+    /// `None` if it is no longer the key's body, or is missing or damaged.
+    pub async fn open_body(
+        self: &Arc<Self>,
+        key: &Key,
+        body: BodyRef,
+        pool: &Pool,
+    ) -> Result<Option<Arc<BodyFile>>, Overflow> {
+        self.core.open_body(key, body, pool).await
+    }
+
+    /// Purges durably, and counts what it matched. Blocks, for a prefix or tag until every footer
+    /// has been read. After an error the purge is in force but may not outlive a crash.
+    pub fn purge(&self, purge: &Purge) -> io::Result<Purged> {
+        let rules = self.core.record_purge(purge)?;
+        self.block_until_loaded()?;
+        self.core.sweep_now(rules)
+    }
+
+    /// Like `purge`, but blocks only until the journal is synced.
+    pub fn purge_uncounted(&self, purge: &Purge) -> io::Result<()> {
+        self.core.defer(self.core.record_purge(purge)?);
+        Ok(())
+    }
+
+    /// What a purge of these would match. Blocks.
+    pub fn count_matches(&self, targets: &[Target]) -> io::Result<Purged> {
+        self.block_until_loaded()?;
+        self.core.count_matches(targets)
+    }
+
+    /// The last `Purge::position`, or zero.
+    pub fn position(&self) -> u64 {
+        self.core.journal.book.lock().position
+    }
+
+    /// Visits the objects whose names are `wanted`, in no useful order. One that eviction moves
+    /// meanwhile may be missed. Blocks.
+    pub fn list(
+        &self,
+        wanted: impl Fn(&[u8]) -> bool,
+        visit: impl FnMut(&Listed) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        self.block_until_loaded()?;
+        self.core.list(wanted, visit)
+    }
+
+    /// Checks every checksum, calling `progress` after each object. With `repair`, drops what is
+    /// bad. Blocks.
+    pub fn verify(
+        &self,
+        repair: bool,
+        progress: impl FnMut(&Verification) -> ControlFlow<()>,
+    ) -> io::Result<Verification> {
+        self.block_until_loaded()?;
+        self.core.verify(repair, progress)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

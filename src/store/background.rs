@@ -1,0 +1,121 @@
+//! The store's two threads. The keeper loads the index, writes batches, evicts and removes files.
+//! The scribe writes the journal and dead lists, so that no purge waits behind an eviction.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::*;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::core::Core;
+use super::lazy::PATIENCE_SECONDS;
+use crate::sys;
+
+/// The longest that a record waits for its write.
+const KEEPER_TICK: Duration = Duration::from_millis(100);
+const SCRIBE_TICK: Duration = Duration::from_millis(250);
+const MEASURE_PERIOD: Duration = Duration::from_secs(1);
+const HITS_PERIOD: Duration = Duration::from_secs(5);
+const LAZY_HEADS_PERIOD: Duration = Duration::from_secs(10);
+
+struct Every(Duration, Instant);
+
+impl Every {
+    fn new(period: Duration) -> Every {
+        Every(period, Instant::now())
+    }
+
+    fn is_due(&mut self) -> bool {
+        let is_due = self.1.elapsed() >= self.0;
+        if is_due {
+            self.1 = Instant::now();
+        }
+        is_due
+    }
+}
+
+pub fn spawn(core: &Arc<Core>, name: &str, work: fn(&Arc<Core>)) -> io::Result<JoinHandle<()>> {
+    let core = Arc::clone(core);
+    thread::Builder::new().name(name.into()).spawn(move || {
+        sys::block_signals();
+        // Only a hint: waking this thread then does not push an event loop off its core.
+        let _ = sys::schedule_as_batch();
+        work(&core);
+    })
+}
+
+/// Repeats a step of start-up until it succeeds or the store closes.
+fn insist<T>(core: &Core, mut step: impl FnMut() -> io::Result<T>) -> Option<T> {
+    loop {
+        match step() {
+            Ok(done) => return Some(done),
+            Err(_) if core.check_open().is_err() => return None,
+            Err(error) => core.report_at(&core.root, &error),
+        }
+        thread::park_timeout(MEASURE_PERIOD);
+    }
+}
+
+pub fn keeper(core: &Arc<Core>) {
+    let recovery = insist(core, || core.load_index());
+    if recovery
+        .and_then(|mut recovery| insist(core, || recovery.finish()))
+        .is_none()
+    {
+        return;
+    }
+    core.space.keeper.get_or_init(thread::current);
+    let [mut tidying, mut measuring, mut lazy_heads] =
+        [KEEPER_TICK, MEASURE_PERIOD, LAZY_HEADS_PERIOD].map(Every::new);
+    let is_open = || core.check_open().is_ok();
+    while is_open() {
+        core.flush();
+        if tidying.is_due() {
+            core.remove_empty_segments();
+        }
+        core.empty_trash();
+        if measuring.is_due() {
+            core.measure();
+        }
+        let start = Instant::now();
+        let has_time = || is_open() && start.elapsed() < KEEPER_TICK;
+        if lazy_heads.is_due() {
+            core.write_lazy_heads(PATIENCE_SECONDS, has_time);
+        }
+        core.make_room(|| is_open() && start.elapsed() < MEASURE_PERIOD);
+        if has_time() {
+            core.space.progress.notify_waiters();
+            thread::park_timeout(KEEPER_TICK);
+        }
+    }
+}
+
+/// Failures are reported where they happen, and the next tick tries again.
+pub fn scribe(core: &Arc<Core>) {
+    let mut hits = Every::new(HITS_PERIOD);
+    let mut next_footers = Instant::now();
+    while core.check_open().is_ok() {
+        thread::park_timeout(SCRIBE_TICK);
+        core.bound_backlog();
+        let _ = core.sync_journal();
+        if !core.state.readable.load(Acquire) || core.check_open().is_err() {
+            continue;
+        }
+        core.write_dead_lists(hits.is_due());
+        let start = Instant::now();
+        let with_footers = start >= next_footers;
+        let synced = std::cell::Cell::new(start);
+        let _ = core.sweep_backlog(with_footers, || {
+            if synced.get().elapsed() >= SCRIBE_TICK {
+                let _ = core.sync_journal();
+                synced.set(Instant::now());
+            }
+            core.check_open()
+        });
+        if with_footers {
+            // Reading footers takes at most a fifth of this thread's time.
+            next_footers = start + start.elapsed() * 5;
+        }
+        core.retire_rules();
+    }
+}

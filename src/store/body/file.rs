@@ -1,0 +1,243 @@
+//! An open body file, shared by its fill and all its readers.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use super::{Pin, StoredBody};
+use crate::pool::{Overflow, Pool};
+use crate::store::claim::Handle;
+use crate::store::core::Core;
+use crate::store::disk::{self, Access, Stamp, damaged};
+use crate::store::format::slots::{self, Checksums};
+use crate::store::key::Key;
+use crate::store::read::BodyRef;
+use crate::sys::FileView;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Chunk {
+    #[default]
+    Absent,
+    Writing,
+    Present {
+        length: u32,
+        checksums: Checksums,
+        /// A bit for each piece that was checked since it last came from the disk.
+        verified: u8,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Chunks {
+    pub all: Vec<Chunk>,
+    pub present: usize,
+    /// The file as it was when the verified pieces were checked.
+    pub stamp: Stamp,
+    /// Whether any piece is verified.
+    pub has_verified: bool,
+}
+
+/// Dropping it never closes or removes a file on the calling thread.
+pub struct BodyFile {
+    pub(super) core: Weak<Core>,
+    pub(super) stored: Arc<StoredBody>,
+    pub(super) chunk: u64,
+    pub(super) length: OnceLock<u64>,
+    pub(super) chunks: Mutex<Chunks>,
+    pub(super) view: OnceLock<Arc<FileView>>,
+    pub(super) handle: Arc<Handle>,
+}
+
+/// A mapping's hold on the file. The handle drops last, so the keeper does the closing.
+struct Mapped {
+    descriptor: Arc<dyn AsFd + Send + Sync>,
+    _handle: Arc<Handle>,
+}
+
+impl AsFd for Mapped {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+impl BodyFile {
+    pub(super) fn new(
+        core: &Arc<Core>,
+        stored: &Arc<StoredBody>,
+        handle: Arc<Handle>,
+        all: Vec<Chunk>,
+    ) -> BodyFile {
+        let present = all.iter().filter(|&&chunk| chunk != Chunk::Absent).count();
+        BodyFile {
+            core: Arc::downgrade(core),
+            stored: Arc::clone(stored),
+            chunk: core.chunk,
+            length: OnceLock::new(),
+            chunks: Mutex::new(Chunks {
+                all,
+                present,
+                ..Chunks::default()
+            }),
+            view: OnceLock::new(),
+            handle,
+        }
+    }
+
+    /// Also maps the file. Without a mapping, reads are copied.
+    pub(super) fn learn_length(&self, length: u64) {
+        self.length.get_or_init(|| length);
+        if let Some(descriptor) = Arc::clone(self.handle.file()).descriptor() {
+            let _handle = Arc::clone(&self.handle);
+            if let Ok(view) = FileView::map(
+                Arc::new(Mapped {
+                    descriptor,
+                    _handle,
+                }),
+                length,
+            ) {
+                self.view.get_or_init(|| view);
+            }
+        }
+    }
+
+    pub(in crate::store) fn stored(&self) -> &Arc<StoredBody> {
+        &self.stored
+    }
+
+    pub fn id(&self) -> u64 {
+        self.stored.id
+    }
+
+    /// `None` until a body that was created without one is finished.
+    pub fn length(&self) -> Option<u64> {
+        self.length.get().copied()
+    }
+
+    pub fn has_chunk(&self, index: u64) -> bool {
+        matches!(
+            self.chunks.lock().all.get(index as usize),
+            Some(Chunk::Present { .. })
+        )
+    }
+
+    pub fn is_whole(&self) -> bool {
+        let present = self.chunks.lock().present as u64;
+        self.length()
+            .is_some_and(|length| present == length.div_ceil(self.chunk))
+    }
+
+    /// The bytes of the chunks that are there.
+    pub fn present_bytes(&self) -> u64 {
+        let bytes = |chunk: &Chunk| match chunk {
+            Chunk::Present { length, .. } => u64::from(*length),
+            _ => 0,
+        };
+        self.chunks.lock().all.iter().map(bytes).sum()
+    }
+
+    /// False once it is replaced, evicted, purged or found damaged. It can still be read.
+    pub fn is_live(&self) -> bool {
+        self.stored.is_live()
+    }
+
+    pub fn pin(self: &Arc<Self>) -> Pin {
+        Pin::new(&self.stored)
+    }
+
+    /// Drops the object that this is the body of.
+    pub fn discard(&self) {
+        if let Some(core) = self.core.upgrade() {
+            core.discard_body(&self.stored);
+        }
+    }
+}
+
+impl Core {
+    pub(in crate::store) async fn open_body(
+        self: &Arc<Self>,
+        key: &Key,
+        body: BodyRef,
+        pool: &Pool,
+    ) -> Result<Option<Arc<BodyFile>>, Overflow> {
+        if let Some(file) = self.files.bodies.get(&body.id) {
+            return Ok(Some(file));
+        }
+        let Some(stored) = self.stored_body(key, body.id) else {
+            return Ok(None);
+        };
+        let core = Arc::clone(self);
+        let open = move || Ok(core.open_or_discard(&stored, body.length));
+        Ok(pool.run(open)?.await.ok().flatten())
+    }
+
+    pub(in crate::store) fn open_or_discard(
+        self: &Arc<Self>,
+        stored: &Arc<StoredBody>,
+        length: u64,
+    ) -> Option<Arc<BodyFile>> {
+        let file = self
+            .share_body(stored, length)
+            .inspect_err(|error| self.body_failed(stored, error));
+        file.ok().inspect(|file| self.keep_open(file))
+    }
+
+    pub(in crate::store) fn body_failed(&self, stored: &StoredBody, error: &io::Error) {
+        if stored.is_live() {
+            self.report(stored.claim.name, error);
+        }
+        if !disk::is_shortage(error) {
+            self.discard_body(stored);
+        }
+    }
+
+    /// The one `BodyFile` of this body, opened if nobody has it. May block.
+    pub(in crate::store) fn share_body(
+        self: &Arc<Self>,
+        stored: &Arc<StoredBody>,
+        length: u64,
+    ) -> io::Result<Arc<BodyFile>> {
+        if let Some(file) = stored.open.lock().upgrade() {
+            return Ok(file);
+        }
+        let file = Arc::new(self.read_body_file(stored, length)?);
+        let mut open = stored.open.lock();
+        Ok(open.upgrade().unwrap_or_else(|| {
+            *open = Arc::downgrade(&file);
+            file
+        }))
+    }
+
+    /// The body as the disk has it now. May block.
+    pub(in crate::store) fn read_body_file(
+        self: &Arc<Self>,
+        stored: &Arc<StoredBody>,
+        length: u64,
+    ) -> io::Result<BodyFile> {
+        let was_whole = stored.was_whole.load(Relaxed);
+        let handle = Handle::new(
+            self.open_file(stored.claim.name, Access::Write)?,
+            &stored.claim,
+        );
+        let table = disk::read(&**handle.file(), length, self.slots_length(length) as usize)?;
+        let chunk = |(checksums, index): (Option<Checksums>, u64)| match checksums {
+            Some(checksums) => Chunk::Present {
+                length: (length - index * self.chunk).min(self.chunk) as u32,
+                checksums,
+                verified: 0,
+            },
+            None => Chunk::Absent,
+        };
+        let chunks = slots::decode(stored.id, length, &table)?
+            .into_iter()
+            .zip(0..);
+        let file = BodyFile::new(self, stored, handle, chunks.map(chunk).collect());
+        file.learn_length(length);
+        if was_whole && !file.is_whole() {
+            return Err(damaged("the body has lost chunks"));
+        }
+        Ok(file)
+    }
+}

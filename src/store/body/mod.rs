@@ -1,0 +1,132 @@
+//! Bodies too large for a record. Each has a file of its own, which may lack any of its chunks.
+
+mod file;
+mod fill;
+mod serve;
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+pub use file::BodyFile;
+pub use serve::ReadError;
+
+use super::claim::Claim;
+use super::core::Core;
+use super::format::names::FileName;
+use super::format::slots::SLOT;
+use super::index::Slot;
+use super::key::Key;
+use super::read::Touch;
+use super::space::Reservation;
+
+/// What is remembered of a body, whether or not its file is open.
+pub(super) struct StoredBody {
+    pub id: u64,
+    pub claim: Arc<Claim>,
+    /// The entry whose record names it. Changes only under the log's lock.
+    pub owner: Mutex<Option<(u64, Slot)>>,
+    /// Its record promises every chunk, so an absent one is damage.
+    pub was_whole: AtomicBool,
+    is_abandoned: AtomicBool,
+    pins: AtomicU32,
+    open: Mutex<Weak<BodyFile>>,
+}
+
+impl StoredBody {
+    pub fn new(id: u64, room: Reservation, was_whole: bool) -> Arc<StoredBody> {
+        Arc::new(StoredBody {
+            id,
+            claim: Arc::new(Claim::new(FileName::Body(id), room)),
+            owner: Mutex::new(None),
+            was_whole: was_whole.into(),
+            is_abandoned: false.into(),
+            pins: 0.into(),
+            open: Mutex::default(),
+        })
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.is_abandoned.load(SeqCst)
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pins.load(Relaxed) > 0
+    }
+}
+
+/// Keeps a body from eviction while a fill writes to it.
+pub struct Pin(Arc<StoredBody>);
+
+impl Pin {
+    fn new(body: &Arc<StoredBody>) -> Pin {
+        body.pins.fetch_add(1, Relaxed);
+        Pin(Arc::clone(body))
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.0.pins.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Core {
+    pub(super) fn slots_length(&self, body_length: u64) -> u64 {
+        body_length.div_ceil(self.chunk) * SLOT
+    }
+
+    /// What a body costs besides its chunks. Its slots may straddle one more block.
+    pub(super) fn body_overhead(&self, length: u64) -> u64 {
+        self.slots_length(length) + self.space.file_overhead() + self.space.block
+    }
+
+    /// The body of a key's entry, if it is still that one.
+    pub(super) fn stored_body(&self, key: &Key, id: u64) -> Option<Arc<StoredBody>> {
+        // Eviction may be moving the record just now.
+        (0..2).find_map(|_| {
+            let found = self.find(key.hash(), Touch::No)?;
+            found
+                .segment
+                .body_at(found.slot)
+                .filter(|body| body.id == id)
+        })
+    }
+
+    pub(super) fn keep_open(&self, file: &Arc<BodyFile>) {
+        if file.stored().owner.lock().is_some() {
+            self.files.bodies.insert(file.id(), Arc::clone(file));
+        }
+        // It may have been abandoned in between, and nothing else would ever close it.
+        if !file.is_live() {
+            self.files.bodies.remove(&file.id());
+        }
+    }
+
+    /// No record names it any more. Its file goes with its last reader.
+    pub(super) fn abandon_body(&self, body: &StoredBody) {
+        body.is_abandoned.store(true, SeqCst);
+        self.files.bodies.remove(&body.id);
+    }
+
+    /// Drops a body and the entry that owns it.
+    pub(super) fn discard_body(&self, body: &StoredBody) {
+        let mut log = self.log.lock();
+        let owner = *body.owner.lock();
+        if let Some((hash, slot)) = owner {
+            self.drop_locked(&mut log, hash, slot);
+        }
+        self.abandon_body(body);
+    }
+
+    /// Charges a body, and so its owner's segment, for more of the disk.
+    fn grow_body(&self, body: &StoredBody, room: Reservation) {
+        let _log = self.log.lock();
+        let owner = *body.owner.lock();
+        if let Some(segment) = owner.and_then(|(_, slot)| self.segment(slot)) {
+            segment.body_bytes.fetch_add(room.bytes, Relaxed);
+        }
+        body.claim.grow(room);
+    }
+}

@@ -1,0 +1,132 @@
+//! A file exists, and counts against the bound, for as long as anything refers to it.
+//!
+//! The last reference often drops on an event loop, so closing and removing are left to the keeper.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::core::Core;
+use super::disk::DiskFile;
+use super::format::names::FileName;
+use super::space::{Reservation, Space};
+use crate::pool::CacheFile;
+
+/// This much trash is worth waking the keeper for: it may be holding descriptors.
+const TRASH_TO_WAKE: usize = 16;
+
+pub enum Trash {
+    Close(Arc<dyn DiskFile>),
+    Remove(FileName, u64),
+}
+
+fn throw_away(space: &Space, item: Trash) {
+    let mut trash = space.trash.lock();
+    trash.push(item);
+    if trash.len() >= TRASH_TO_WAKE || space.wanted() > 0 {
+        space.wake_keeper();
+    }
+}
+
+/// A file's share of the bound. Dropping it removes the file, unless the store has closed.
+pub struct Claim {
+    pub name: FileName,
+    bytes: AtomicU64,
+    space: Arc<Space>,
+}
+
+impl Claim {
+    pub fn new(name: FileName, mut reservation: Reservation) -> Claim {
+        Claim {
+            name,
+            bytes: AtomicU64::new(std::mem::take(&mut reservation.bytes)),
+            space: Arc::clone(&reservation.space),
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    pub fn grow(&self, mut reservation: Reservation) {
+        self.bytes
+            .fetch_add(std::mem::take(&mut reservation.bytes), Relaxed);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        throw_away(&self.space, Trash::Remove(self.name, self.bytes()));
+    }
+}
+
+/// An open file, which keeps its claim alive.
+pub struct Handle {
+    /// Taken only by `drop`.
+    file: Option<Arc<dyn DiskFile>>,
+    claim: Arc<Claim>,
+}
+
+impl Handle {
+    pub fn new(file: Arc<dyn DiskFile>, claim: &Arc<Claim>) -> Arc<Handle> {
+        let (file, claim) = (Some(file), Arc::clone(claim));
+        Arc::new(Handle { file, claim })
+    }
+
+    pub fn file(&self) -> &Arc<dyn DiskFile> {
+        self.file
+            .as_ref()
+            .expect("a handle has its file until it drops")
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // Trash is emptied in order, so the file is closed before its bytes are released.
+        if let Some(file) = self.file.take() {
+            throw_away(&self.claim.space, Trash::Close(file));
+        }
+    }
+}
+
+impl CacheFile for Handle {
+    fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.file().read_at(offset, length, buffer)
+    }
+
+    fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
+        self.file().read_resident(offset, length, buffer)
+    }
+}
+
+impl Core {
+    pub(super) fn empty_trash(&self) {
+        let trash = std::mem::take(&mut *self.space.trash.lock());
+        let mut stuck = Vec::new();
+        for item in trash {
+            match item {
+                Trash::Close(file) => drop(file),
+                Trash::Remove(name, bytes) => match self.remove_file(name) {
+                    Ok(()) => self.space.release(bytes),
+                    Err(error) => {
+                        self.report(name, &error);
+                        stuck.push(Trash::Remove(name, bytes));
+                    }
+                },
+            }
+        }
+        self.space.trash.lock().append(&mut stuck);
+    }
+
+    /// A segment's dead list goes after the segment, or its dead would rise.
+    fn remove_file(&self, name: FileName) -> io::Result<()> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        match self.disk.remove(&name.path(&self.root)) {
+            Err(error) if !matches!(error.kind(), NotFound | NotADirectory) => Err(error),
+            _ => match name {
+                FileName::Segment(id, _) => self.remove_file(FileName::DeadList(id)),
+                _ => Ok(()),
+            },
+        }
+    }
+}

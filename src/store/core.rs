@@ -1,0 +1,122 @@
+//! The store's state. Its methods are synchronous, and each module adds those of its own job.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+
+use foldhash::fast::FixedState;
+use parking_lot::{Mutex, RwLock};
+
+use super::disk::{Access, Disk, DiskFile};
+use super::format::names::FileName;
+use super::index::Index;
+use super::key::Salt;
+use super::lazy::LazyHeads;
+use super::log::Log;
+use super::open_files::OpenFiles;
+use super::purge::{Journal, Rules};
+use super::segment::Segment;
+use super::space::Space;
+use super::stats::Counters;
+use super::tickets::Tickets;
+use super::write::Refusal;
+use crate::clock::Clock;
+
+/// Its order is the same in every run, which the model test needs. Keys are never a client's.
+pub type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
+
+#[derive(Default)]
+pub struct State {
+    /// The index is complete.
+    pub readable: AtomicBool,
+    /// Orphans are gone too, so all that is on disk is accounted for.
+    pub writable: AtomicBool,
+    pub closing: AtomicBool,
+    /// Something has been offered for storing. Until then only a stated size evicts.
+    pub demand: AtomicBool,
+    /// Eviction has tried everything, so waiting for room is pointless.
+    pub exhausted: AtomicBool,
+    /// A write has failed since the disk was last measured.
+    pub failing: AtomicBool,
+    /// Bytes in batches that are not yet written.
+    pub pending: AtomicU64,
+    /// Segments that start-up found damaged.
+    pub damaged_at_start: AtomicU64,
+    /// The second in which a fault was last logged.
+    last_report: AtomicU64,
+}
+
+pub struct Core {
+    pub(super) root: PathBuf,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) salt: Salt,
+    /// `CHUNK`, but for the model test, whose bodies are tiny.
+    pub(super) chunk: u64,
+    pub(super) max_entries: u64,
+    pub(super) state: State,
+    pub(super) space: Arc<Space>,
+    pub(super) tickets: Arc<Tickets>,
+    pub(super) index: Index,
+    /// Held for every change to the index but a hit.
+    pub(super) log: Mutex<Log>,
+    /// By number.
+    pub(super) segments: RwLock<Map<u32, Arc<Segment>>>,
+    pub(super) lazy_heads: Mutex<LazyHeads>,
+    pub(super) rules: Rules,
+    pub(super) journal: Journal,
+    pub(super) files: OpenFiles,
+    pub(super) counters: Counters,
+    pub(super) lock: Mutex<Option<Arc<dyn DiskFile>>>,
+}
+
+impl Core {
+    pub(super) fn seconds(&self) -> u32 {
+        u32::try_from(self.clock.now().0 / 1000).unwrap_or(u32::MAX)
+    }
+
+    /// Creating a file also remakes its directory, should somebody have removed that.
+    pub(super) fn open_file(
+        &self,
+        name: FileName,
+        access: Access,
+    ) -> io::Result<Arc<dyn DiskFile>> {
+        let path = name.path(&self.root);
+        match self.disk.open(&path, access) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && access == Access::Create => {
+                self.disk
+                    .create_directory(path.parent().unwrap_or(&self.root))?;
+                self.disk.open(&path, access)
+            }
+            result => result,
+        }
+    }
+
+    pub(super) fn report(&self, name: FileName, error: &io::Error) {
+        self.report_at(&name.path(&self.root), error);
+    }
+
+    /// Counts a fault, and logs at most one a second.
+    pub(super) fn report_at(&self, path: &Path, error: &io::Error) {
+        let counter = match error.kind() {
+            io::ErrorKind::InvalidData => &self.counters.checksum_failures,
+            _ => &self.counters.disk_errors,
+        };
+        counter.fetch_add(1, Relaxed);
+        let now = self.seconds().into();
+        if self.state.last_report.swap(now, Relaxed) != now {
+            tracing::warn!("cache file {}: {error}", path.display());
+        }
+    }
+
+    /// Stops new fills for a moment, so that a bad disk is not asked once a request.
+    pub(super) fn write_failed(&self, name: FileName, error: &io::Error) -> Refusal {
+        self.report(name, error);
+        self.state.failing.store(true, Relaxed);
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Refusal::NoSpace,
+            _ => Refusal::DiskError,
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The seam between the store and the file system, where tests stall, fail and tear.
+#![allow(clippy::disallowed_methods, reason = "runs on pool and store threads")]
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{Advice, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+use crate::pool::CacheFile;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// Like `Write`, and makes the file if it is absent.
+    Create,
+}
+
+/// A file system's figures, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Volume {
+    pub size: u64,
+    pub free: u64,
+    pub block: u64,
+}
+
+/// Changes whenever anybody writes to a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub length: u64,
+    pub modified: (i64, i64),
+}
+
+pub trait Disk: Send + Sync {
+    /// Makes its parents too. An existing directory is no error.
+    fn create_directory(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, path: &Path) -> io::Result<Vec<String>>;
+    fn sync_directory(&self, path: &Path) -> io::Result<()>;
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>>;
+    /// Removes a file or an empty directory.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// The bytes in the blocks of a file, or of a directory's own entries.
+    fn allocated(&self, path: &Path) -> io::Result<u64>;
+    fn volume(&self, path: &Path) -> io::Result<Volume>;
+
+    fn descriptor_limit(&self) -> u64 {
+        getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+    }
+}
+
+pub trait DiskFile: CacheFile {
+    /// Writes all the parts, one after the other.
+    fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()>;
+    fn set_length(&self, length: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// Never waits for the disk: an open file's inode is in memory.
+    fn stamp(&self) -> io::Result<Stamp>;
+    /// False if somebody else holds the lock. Closing the file releases it.
+    fn try_lock(&self) -> io::Result<bool>;
+    /// What `sendfile` needs, if this is a real file.
+    fn descriptor(self: Arc<Self>) -> Option<Arc<dyn AsFd + Send + Sync>>;
+}
+
+pub(super) fn read(file: &dyn DiskFile, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length);
+    file.read_at(offset, length, &mut bytes)?;
+    Ok(bytes)
+}
+
+/// Whether an error says that the process is short of something, and nothing about the file.
+pub(super) fn is_shortage(error: &io::Error) -> bool {
+    let errno = Errno::from_io_error(error);
+    matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+}
+
+pub(super) fn damaged(cause: &'static str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause)
+}
+
+pub struct RealDisk;
+
+impl Disk for RealDisk {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>> {
+        let file = OpenOptions::new()
+            .read(true)
+            .write(access != Access::Read)
+            .create(access == Access::Create)
+            .mode(0o600)
+            .open(path)?;
+        // Both are only hints. Read-ahead would fetch neighbours that nobody asked for, and
+        // updating the access time could make a read on an event loop wait.
+        let _ = rustix::fs::fadvise(&file, 0, None, Advice::Random);
+        let _ = rustix::fs::fcntl_setfl(&file, OFlags::NOATIME);
+        Ok(Arc::new(file))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        match fs::remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory => fs::remove_dir(path),
+            result => result,
+        }
+    }
+
+    fn allocated(&self, path: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(path)?.blocks() * 512)
+    }
+
+    fn volume(&self, path: &Path) -> io::Result<Volume> {
+        let figures = rustix::fs::statvfs(path)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(figures.f_frsize);
+        Ok(Volume {
+            size: bytes(figures.f_blocks),
+            // A file system without a limit, such as ramfs, reports no blocks at all.
+            free: match figures.f_blocks {
+                0 => u64::MAX,
+                _ => bytes(figures.f_bavail),
+            },
+            // Network file systems report their transfer size here.
+            block: figures.f_frsize.clamp(4096, 64 << 10),
+        })
+    }
+}
+
+impl DiskFile for File {
+    fn write_at(&self, mut offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        let mut slices: Vec<IoSlice> = parts.iter().map(|part| IoSlice::new(part)).collect();
+        let mut rest = &mut slices[..];
+        IoSlice::advance_slices(&mut rest, 0);
+        while !rest.is_empty() {
+            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(self, rest, offset))?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            offset += written as u64;
+            IoSlice::advance_slices(&mut rest, written);
+        }
+        Ok(())
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn stamp(&self) -> io::Result<Stamp> {
+        let metadata = self.metadata()?;
+        Ok(Stamp {
+            length: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        })
+    }
+
+    fn try_lock(&self) -> io::Result<bool> {
+        match File::try_lock(self) {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn descriptor(self: Arc<Self>) -> Option<Arc<dyn AsFd + Send + Sync>> {
+        Some(self)
+    }
+}

@@ -1,0 +1,237 @@
+//! S3-FIFO, a segment at a time.
+//!
+//! New records enter probation. When its oldest segment goes, the records that were hit are copied
+//! to main, and the rest become ghosts. When main's oldest goes, each copy costs a record one hit.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::*;
+
+use super::core::Core;
+use super::format::catalog::Parts;
+use super::format::names::Queue;
+use super::format::record::{self, Draft, HEADER, Header};
+use super::index::{MAX_HITS, Slot};
+use super::log::{BATCH, Placing};
+use super::purge::{Subject, Verdict};
+use super::segment::Segment;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    /// It is the oldest of its queue.
+    Age,
+    /// Most of it is dead, so its live records are all kept.
+    Waste,
+}
+
+/// Each copy may wait for the disk, and new records must not wait for many of those.
+const COPIES_A_FLUSH: usize = 64;
+
+impl Core {
+    pub(super) fn entries_high_water(&self) -> u64 {
+        self.max_entries - (self.max_entries / 64).max(1)
+    }
+
+    fn is_short_of_bytes(&self) -> bool {
+        let (used, geometry) = (self.space.used(), self.space.geometry());
+        if !self.state.demand.load(Relaxed) || self.space.is_starved() {
+            return used > self.space.stated_limit();
+        }
+        let wanted = self.space.wanted().min(geometry.largest_object());
+        used > geometry
+            .high_water()
+            .min(geometry.usable().saturating_sub(wanted))
+    }
+
+    fn is_short_of_entries(&self) -> bool {
+        let entries = self.counters.entries.load(Relaxed);
+        entries > self.max_entries
+            || self.state.demand.load(Relaxed) && entries > self.entries_high_water()
+    }
+
+    /// Evicts until there is room, or until `go_on` says no. For the keeper alone.
+    pub(super) fn make_room(&self, go_on: impl Fn() -> bool) {
+        // After this many rounds every record has spent its hits, and only pins are left.
+        let mut attempts = (self.segments.read().len() + 1) * (usize::from(MAX_HITS) + 2);
+        let mut is_exhausted = false;
+        while (self.is_short_of_bytes() || self.is_short_of_entries()) && go_on() {
+            let victim = self.pick_victim().filter(|_| attempts > 0);
+            if victim.is_none_or(|(segment, cause)| self.evict(&segment, cause).is_err()) {
+                is_exhausted = true;
+                break;
+            }
+            attempts -= 1;
+            // The copies reach the disk before their originals leave it.
+            self.flush();
+            self.empty_trash();
+            self.space.progress.notify_waiters();
+        }
+        if self.state.exhausted.swap(is_exhausted, Relaxed) != is_exhausted {
+            self.space.progress.notify_waiters();
+        }
+    }
+
+    /// Removes the segments in which nothing lives, as after a purge.
+    pub(super) fn remove_empty_segments(&self) {
+        let is_empty = |segment: &&Arc<Segment>| segment.live_entries.load(Relaxed) == 0;
+        let empty: Vec<_> = self
+            .log
+            .lock()
+            .segments()
+            .filter(is_empty)
+            .cloned()
+            .collect();
+        empty
+            .iter()
+            .for_each(|segment| self.remove_segment(segment));
+    }
+
+    fn pick_victim(&self) -> Option<(Arc<Segment>, Cause)> {
+        let by_bytes = self.is_short_of_bytes();
+        let mut log = self.log.lock();
+        let is_wasteful = |segment: &&Arc<Segment>| {
+            let is_open = log.open.iter().flatten().any(|open| open.id == segment.id);
+            !is_open
+                && segment.live_bytes.load(Relaxed) * 3 < segment.written.load(Relaxed)
+                && segment.body_bytes.load(Relaxed) == 0
+        };
+        if by_bytes && let Some(segment) = log.segments().find(is_wasteful) {
+            return Some((Arc::clone(segment), Cause::Waste));
+        }
+        let [probation, main] = &log.queues;
+        let is_probation_over = if by_bytes {
+            let charge: u64 = probation.iter().map(|segment| segment.charge()).sum();
+            charge >= self.space.geometry().probation()
+        } else {
+            let entries = probation
+                .iter()
+                .map(|segment| segment.live_entries.load(Relaxed));
+            entries.sum::<u64>() >= self.max_entries / 10
+        };
+        let order = if is_probation_over {
+            [probation, main]
+        } else {
+            [main, probation]
+        };
+        let victim = order
+            .into_iter()
+            .flatten()
+            .find(|segment| !is_all_pinned(segment))
+            .cloned()?;
+        log.close(&victim);
+        Some((victim, Cause::Age))
+    }
+
+    fn evict(&self, segment: &Segment, cause: Cause) -> io::Result<()> {
+        let catalog = self.catalog_or_salvage(segment, Parts::Entries)?;
+        let now = self.seconds();
+        let (mut copies, mut copied_bytes) = (0, 0);
+        for entry in catalog.entries() {
+            let hash = entry.hash.get();
+            let Some(slot) = self.index.find_at(hash, segment.slot_of(entry)) else {
+                continue;
+            };
+            let is_pinned = entry.facts.body_file().is_some()
+                && segment.body_at(slot).is_some_and(|body| body.is_pinned());
+            // While fills wait, each eviction must free something.
+            let may_copy = self.space.wanted() == 0 || copied_bytes < catalog.end() / 2;
+            let copy = match (cause, segment.queue) {
+                (Cause::Waste, queue) => Some((queue, 0)),
+                _ if !(is_pinned || slot.hits() > 0 && may_copy) => None,
+                (Cause::Age, Queue::Probation) => Some((Queue::Main, MAX_HITS)),
+                (Cause::Age, Queue::Main) => Some((Queue::Main, 1)),
+            };
+            if let Some((queue, toll)) = copy {
+                copies += 1;
+                if copies % COPIES_A_FLUSH == 0 || self.state.pending.load(Relaxed) >= BATCH {
+                    self.flush();
+                }
+                if self.copy_forward(segment, hash, slot, queue, toll) {
+                    copied_bytes += slot.length();
+                    continue;
+                }
+            }
+            let mut log = self.log.lock();
+            if self.drop_locked(&mut log, hash, slot) {
+                if segment.queue == Queue::Probation || slot.hits() > 0 {
+                    log.ghosts
+                        .insert(hash, self.counters.entries.load(Relaxed) as usize);
+                }
+                if !slot.is_marker() {
+                    self.counters
+                        .evicted(now.saturating_sub(entry.facts.stored.get()).into());
+                }
+            }
+        }
+        if segment.live_entries.load(Relaxed) > 0 {
+            self.drop_entries_from(segment, 0);
+        }
+        self.remove_segment(segment);
+        Ok(())
+    }
+
+    /// Appends a record again, with its sequence number and any lazy head, and `toll` fewer hits.
+    /// False if it is still where it was, or gone.
+    pub(super) fn copy_forward(
+        &self,
+        segment: &Segment,
+        hash: u64,
+        place: Slot,
+        queue: Queue,
+        toll: u8,
+    ) -> bool {
+        let copy = || {
+            let reading = self.read_blocking(segment, place);
+            let bytes = self.sound_or_dropped(hash, segment, place, reading)?.bytes;
+            let mut facts = Header::peek(&bytes)?.facts;
+            let labels = facts.labels(&bytes[HEADER..])?;
+            let inline = [bytes.slice(facts.head().end..facts.record_length() as usize)];
+            let subject = Subject::stored(&self.salt, hash, labels, facts.sequence.get());
+
+            let mut log = self.log.lock();
+            let slot = self.index.find_at(hash, place)?;
+            // A sweep in progress does not look at segments that are newer than its rule.
+            let verdict = self.rules.verdict(&subject);
+            if verdict == Verdict::Gone {
+                return None;
+            }
+            if slot.is_soft() || verdict == Verdict::Stale {
+                facts.flags |= record::SOFT;
+            }
+            let lazy = self.lazy_head(hash, slot);
+            let head = lazy
+                .as_ref()
+                .map_or(&bytes[facts.head()], |lazy| &lazy.head);
+            let draft = Draft::new(facts, labels, head, &inline);
+            if draft.facts().record_length() > record::MAX_LENGTH {
+                return None;
+            }
+            let room = self
+                .space
+                .reserve_spare(self.cost(&log, queue, draft.facts()))?;
+            let body = segment.body_at(slot);
+            let hits = slot.hits().saturating_sub(toll);
+            self.append(
+                &mut log,
+                Placing {
+                    hash,
+                    queue,
+                    hits,
+                    body: body.as_ref(),
+                },
+                &draft,
+                room,
+            );
+            Some(())
+        };
+        copy().is_some()
+    }
+}
+
+/// Whether it holds nothing but the heads of running fills, so that evicting it frees nothing.
+fn is_all_pinned(segment: &Segment) -> bool {
+    let bodies = segment.bodies.lock();
+    !bodies.is_empty()
+        && bodies.len() as u64 == segment.live_entries.load(Relaxed)
+        && bodies.values().all(|body| body.is_pinned())
+}

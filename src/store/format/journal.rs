@@ -1,0 +1,168 @@
+//! All that a directory knows besides its records. There are two copies, written in turn.
+//!
+//! ```text
+//! "larder\r\n", version u32, checksum u32 of those      the same in every version
+//! length u32, checksum u32                              of what follows:
+//! generation, ceiling, max size, max objects, position, watermark     u64 each
+//! salt       16 bytes
+//! settings   u32 length, text
+//! proofs     u32 count; each a segment's id u64 and a length u32
+//! rules      u32 count; each a sequence u64, soft u8, kind u8, and its target:
+//!              0 all: nothing   1 name: its hash u64   2 prefix, 3 tag: u32 length, bytes
+//! ```
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, BufMut};
+
+use super::{VERSION, checksum};
+use crate::store::key::Salt;
+
+const MAGIC: &[u8; 8] = b"larder\r\n";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    All,
+    /// A name's hash. A collision purges one object too many, which costs a miss.
+    Name(u64),
+    Prefix(Box<[u8]>),
+    Tag(Box<[u8]>),
+}
+
+/// Purges the records in its scope that have a lower sequence number.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub sequence: u64,
+    pub soft: bool,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    /// The sound copy with the higher generation counts.
+    pub generation: u64,
+    /// No id or sequence number in use has reached this.
+    pub ceiling: u64,
+    pub max_size: u64,
+    /// Zero unless the user has stated it.
+    pub max_objects: u64,
+    /// How far a stream of purges from elsewhere has been applied.
+    pub position: u64,
+    /// A segment with a lower id and no proof has been evicted, whether or not its file is gone.
+    pub watermark: u64,
+    pub salt: Salt,
+    pub settings: String,
+    /// For each segment, how many bytes of its dead list were synced when rules last retired.
+    pub proofs: BTreeMap<u64, u32>,
+}
+
+pub enum Reading {
+    Sound(Manifest, Vec<Rule>),
+    OtherVersion(u32),
+    Damaged,
+}
+
+fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.put_u32_le(bytes.len() as u32);
+    out.put_slice(bytes);
+}
+
+fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = input.try_get_u32_le().ok()?;
+    input.split_off(..length as usize)
+}
+
+pub fn preamble(version: u32) -> Vec<u8> {
+    let mut out = MAGIC.to_vec();
+    out.put_u32_le(version);
+    out.put_u32_le(checksum([&out[..]]));
+    out
+}
+
+pub fn encode(manifest: &Manifest, rules: &[Rule]) -> Vec<u8> {
+    let mut body = Vec::new();
+    body.put_u64_le(manifest.generation);
+    body.put_u64_le(manifest.ceiling);
+    body.put_u64_le(manifest.max_size);
+    body.put_u64_le(manifest.max_objects);
+    body.put_u64_le(manifest.position);
+    body.put_u64_le(manifest.watermark);
+    body.put_slice(&manifest.salt.0);
+    put_bytes(&mut body, manifest.settings.as_bytes());
+    body.put_u32_le(manifest.proofs.len() as u32);
+    for (&segment, &length) in &manifest.proofs {
+        body.put_u64_le(segment);
+        body.put_u32_le(length);
+    }
+    body.put_u32_le(rules.len() as u32);
+    for rule in rules {
+        body.put_u64_le(rule.sequence);
+        body.put_u8(rule.soft.into());
+        match &rule.scope {
+            Scope::All => body.put_u8(0),
+            Scope::Name(hash) => {
+                body.put_u8(1);
+                body.put_u64_le(*hash);
+            }
+            Scope::Prefix(prefix) => {
+                body.put_u8(2);
+                put_bytes(&mut body, prefix);
+            }
+            Scope::Tag(tag) => {
+                body.put_u8(3);
+                put_bytes(&mut body, tag);
+            }
+        }
+    }
+    let mut out = preamble(VERSION);
+    out.put_u32_le(body.len() as u32);
+    out.put_u32_le(checksum([&body[..]]));
+    out.put_slice(&body);
+    out
+}
+
+pub fn decode(bytes: &[u8]) -> Reading {
+    let version = bytes.get(MAGIC.len()..).and_then(<[u8]>::first_chunk);
+    let version = version.map_or(0, |version| u32::from_le_bytes(*version));
+    match bytes.strip_prefix(&preamble(version)[..]) {
+        Some(rest) if version == VERSION => decode_body(rest).unwrap_or(Reading::Damaged),
+        Some(_) => Reading::OtherVersion(version),
+        None => Reading::Damaged,
+    }
+}
+
+fn decode_body(mut input: &[u8]) -> Option<Reading> {
+    let length = input.try_get_u32_le().ok()?;
+    let expected = input.try_get_u32_le().ok()?;
+    let body = input.get(..length as usize);
+    let input = &mut body.filter(|body| checksum([*body]) == expected)?;
+    let manifest = Manifest {
+        generation: input.try_get_u64_le().ok()?,
+        ceiling: input.try_get_u64_le().ok()?,
+        max_size: input.try_get_u64_le().ok()?,
+        max_objects: input.try_get_u64_le().ok()?,
+        position: input.try_get_u64_le().ok()?,
+        watermark: input.try_get_u64_le().ok()?,
+        salt: Salt(input.split_off(..16)?.try_into().ok()?),
+        settings: str::from_utf8(take_bytes(input)?).ok()?.to_owned(),
+        proofs: (0..input.try_get_u32_le().ok()?)
+            .map(|_| Some((input.try_get_u64_le().ok()?, input.try_get_u32_le().ok()?)))
+            .collect::<Option<_>>()?,
+    };
+    let rules = (0..input.try_get_u32_le().ok()?).map(|_| decode_rule(input));
+    Some(Reading::Sound(manifest, rules.collect::<Option<_>>()?))
+}
+
+fn decode_rule(input: &mut &[u8]) -> Option<Rule> {
+    Some(Rule {
+        sequence: input.try_get_u64_le().ok()?,
+        soft: input.try_get_u8().ok()? != 0,
+        scope: match input.try_get_u8().ok()? {
+            0 => Scope::All,
+            1 => Scope::Name(input.try_get_u64_le().ok()?),
+            2 => Scope::Prefix(take_bytes(input)?.into()),
+            3 => Scope::Tag(take_bytes(input)?.into()),
+            _ => return None,
+        },
+    })
+}

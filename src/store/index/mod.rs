@@ -1,0 +1,120 @@
+//! From a key's hash to its record's place. Sharded, so that a resize moves a few thousand entries.
+
+mod ghosts;
+mod slot;
+mod table;
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+pub use ghosts::Ghosts;
+pub use slot::{MAX_HITS, MAX_OFFSET, MAX_SEGMENTS, Slot};
+use table::{SHARD_BITS, Table};
+
+use super::key::NAME_BITS;
+
+pub struct Index {
+    shards: Box<[Mutex<Table>]>,
+    /// Each moves when an entry whose hash ends in its number stops being what it was. A copy in
+    /// memory is checked against this alone, with no lock.
+    stamps: Box<[AtomicU32]>,
+    /// A bit for each name that may have variants. Only those make a purge by name read footers.
+    varied: Box<[AtomicU64]>,
+}
+
+impl Index {
+    pub fn new(max_entries: u64) -> Index {
+        fn filled<T: Default>(wanted: u64, most: u64) -> Box<[T]> {
+            let count = wanted.clamp(1, most).next_power_of_two();
+            (0..count).map(|_| T::default()).collect()
+        }
+        Index {
+            shards: filled(max_entries >> 14, 1 << SHARD_BITS),
+            stamps: filled(max_entries / 16, 1 << 14),
+            varied: filled(max_entries / 256, (NAME_BITS + 1) / 64),
+        }
+    }
+
+    pub fn find(&self, hash: u64) -> Option<Slot> {
+        self.visit(hash, |slot| *slot)
+    }
+
+    /// Calls `visit` under the shard's lock. It may change the hits and nothing else.
+    pub fn visit<T>(&self, hash: u64, visit: impl FnOnce(&mut Slot) -> T) -> Option<T> {
+        self.shard(hash).lock().get(hash).map(visit)
+    }
+
+    /// The entry as it is now, if it is still that record.
+    pub fn find_at(&self, hash: u64, place: Slot) -> Option<Slot> {
+        self.find(hash).filter(|slot| slot.is_at(place))
+    }
+
+    /// Returns what it replaced.
+    pub fn insert(&self, hash: u64, slot: Slot) -> Option<Slot> {
+        let old = self.shard(hash).lock().insert(hash, slot);
+        old.inspect(|_| self.move_stamp(hash))
+    }
+
+    /// Changes an entry's state, if it is still that record. Returns what it was.
+    pub fn change(&self, hash: u64, place: Slot, change: fn(Slot) -> Slot) -> Option<Slot> {
+        let old = self.visit(hash, |slot| {
+            let is_same = slot.is_at(place);
+            is_same.then(|| std::mem::replace(slot, change(*slot)))
+        });
+        old.flatten().inspect(|_| self.move_stamp(hash))
+    }
+
+    /// Removes an entry, if it is still that record. Returns what it was.
+    pub fn remove(&self, hash: u64, place: Slot) -> Option<Slot> {
+        let mut table = self.shard(hash).lock();
+        let old = *table.get(hash).filter(|slot| slot.is_at(place))?;
+        table.remove(hash);
+        self.move_stamp(hash);
+        Some(old)
+    }
+
+    /// Reads the whole index: for when a segment's own catalog is lost.
+    pub fn entries_in(&self, segment: u32) -> Vec<(u64, Slot)> {
+        let mut entries = Vec::new();
+        for shard in &self.shards {
+            let table = shard.lock();
+            entries.extend(table.iter().filter(|(_, slot)| slot.segment() == segment));
+        }
+        entries
+    }
+
+    #[inline]
+    pub fn stamp(&self, hash: u64) -> u32 {
+        self.stamps[hash as usize & (self.stamps.len() - 1)].load(Ordering::Acquire)
+    }
+
+    pub fn move_stamp(&self, hash: u64) {
+        self.stamps[hash as usize & (self.stamps.len() - 1)].fetch_add(1, Ordering::Release);
+    }
+
+    pub fn note_variant(&self, hash: u64) {
+        self.varied_word(hash)
+            .fetch_or(1 << (hash % 64), Ordering::Relaxed);
+    }
+
+    pub fn may_have_variants(&self, name_hash: u64) -> bool {
+        self.varied_word(name_hash).load(Ordering::Relaxed) & 1 << (name_hash % 64) != 0
+    }
+
+    pub fn memory(&self) -> usize {
+        let tables: usize = self.shards.iter().map(|shard| shard.lock().memory()).sum();
+        tables
+            + size_of_val(&*self.shards)
+            + size_of_val(&*self.stamps)
+            + size_of_val(&*self.varied)
+    }
+
+    fn varied_word(&self, hash: u64) -> &AtomicU64 {
+        &self.varied[(hash / 64) as usize & (self.varied.len() - 1)]
+    }
+
+    fn shard(&self, hash: u64) -> &Mutex<Table> {
+        &self.shards[(hash >> (u64::BITS - SHARD_BITS)) as usize & (self.shards.len() - 1)]
+    }
+}

@@ -1,0 +1,73 @@
+//! Heads from 304s in which only dates moved. They wait in memory, because an object with a
+//! lifetime of a second would otherwise be rewritten every second. Losing one costs a revalidation.
+
+use bytes::Bytes;
+
+use super::core::{Core, Map};
+use super::index::Slot;
+
+const MAX_BYTES: usize = 16 << 20;
+const BYTES_AN_ENTRY: usize = 96;
+
+/// A head is written once its record has been out of date for this long.
+pub const PATIENCE_SECONDS: u32 = 600;
+
+#[derive(Clone)]
+pub struct LazyHead {
+    /// The record that it belongs to.
+    pub place: Slot,
+    pub head: Bytes,
+    /// The sequence number of its revalidation.
+    pub revision: u64,
+    pub since: u32,
+}
+
+/// By the hash of the key.
+#[derive(Default)]
+pub struct LazyHeads {
+    heads: Map<u64, LazyHead>,
+    bytes: usize,
+}
+
+impl LazyHeads {
+    /// False if there is no room.
+    pub fn insert(&mut self, hash: u64, mut lazy: LazyHead) -> bool {
+        if self.bytes + lazy.head.len() > MAX_BYTES {
+            return false;
+        }
+        lazy.since = self.remove(hash).map_or(lazy.since, |old| old.since);
+        self.bytes += lazy.head.len() + BYTES_AN_ENTRY;
+        self.heads.insert(hash, lazy);
+        true
+    }
+
+    pub fn remove(&mut self, hash: u64) -> Option<LazyHead> {
+        let old = self.heads.remove(&hash)?;
+        self.bytes -= old.head.len() + BYTES_AN_ENTRY;
+        Some(old)
+    }
+}
+
+impl Core {
+    pub(super) fn lazy_head(&self, hash: u64, slot: Slot) -> Option<LazyHead> {
+        if !slot.is_lazy() {
+            return None;
+        }
+        let lazy = self.lazy_heads.lock().heads.get(&hash).cloned();
+        lazy.filter(|lazy| lazy.place.is_at(slot))
+    }
+
+    /// Writes the heads that have waited for `seconds`, until `go_on` says no.
+    pub(super) fn write_lazy_heads(&self, seconds: u32, go_on: impl Fn() -> bool) {
+        let now = self.seconds();
+        let due: Vec<(u64, Slot)> = (self.lazy_heads.lock().heads.iter())
+            .filter(|(_, lazy)| now.saturating_sub(lazy.since) >= seconds)
+            .map(|(&hash, lazy)| (hash, lazy.place))
+            .collect();
+        for (hash, place) in due.into_iter().take_while(|_| go_on()) {
+            if let Some(segment) = self.segment(place) {
+                self.copy_forward(&segment, hash, place, segment.queue, 0);
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Records on disk: their index, eviction, purges and recovery. A head is opaque bytes here.
+//!
+//! [`Store`] is the face that event loops see. Behind it a synchronous `Core` does all the work,
+//! on pool threads, on the two threads of `background`, or under the model test.
+//!
+//! | To follow | Read |
+//! |---|---|
+//! | a hit | `read`, `index`, `body` |
+//! | a fill | `tickets`, `write`, `log`, `flush` |
+//! | the size bound | `space`, `claim`, `evict` |
+//! | a purge | `purge` |
+//! | start-up | `open`, `recover` |
+//! | the bytes on disk | `format`, and `docs/disk-format.md` |
+//!
+//! Locks are taken in this order: the log, an index shard, the segment table, a segment's own.
+//! None of them is held across I/O.
+
+mod api;
+mod background;
+mod body;
+mod claim;
+mod core;
+mod disk;
+mod evict;
+mod flush;
+mod format;
+mod index;
+mod inspect;
+mod key;
+mod lazy;
+mod log;
+mod open;
+mod open_files;
+mod purge;
+mod read;
+mod recover;
+mod segment;
+mod space;
+mod stats;
+mod tickets;
+mod write;
+
+pub use api::Store;
+pub use body::{BodyFile, Pin, ReadError};
+pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+pub use inspect::{Damage, Listed, Verification};
+pub use key::Key;
+pub use open::{OpenError, Options};
+pub use purge::{Purge, Purged, Target};
+pub use read::{Body, BodyRef, Record, Touch, Version};
+pub use stats::Stats;
+pub use tickets::Ticket;
+pub use write::{Kind, NewBody, NewRecord, Refusal};
+
+/// The largest body that is kept inside its record.
+pub const INLINE_LIMIT: usize = 256 << 10;
+
+/// A larger body is written, and may be absent, in chunks of this size.
+pub const CHUNK: u64 = 1 << 20;

@@ -1,0 +1,278 @@
+//! Taking a directory over, and giving it back.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::*;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::core::{Core, State};
+use super::disk::{self, Access, Disk};
+use super::format::VERSION;
+use super::format::journal::{Manifest, Reading, Rule};
+use super::format::names::{self, BODIES, FileName, JOURNALS, LOCK, SEGMENTS};
+use super::index::Index;
+use super::key::Salt;
+use super::open_files::OpenFiles;
+use super::purge::{Journal, LEASE};
+use super::space::Space;
+use super::stats::Counters;
+use super::tickets::Tickets;
+use crate::clock::Clock;
+
+const DEFAULT_SIZE: u64 = 10 << 30;
+const MIN_SIZE: u64 = 256 << 10;
+const MIN_OBJECTS: u64 = 16;
+
+/// How long closing may spend on lazy heads.
+const LAZY_HEADS_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub directory: PathBuf,
+    /// Only if the user stated it. Otherwise what the directory remembers, or 10 GiB.
+    pub max_size: Option<u64>,
+    /// By default 1% of the file system, and at most 1 GiB.
+    pub min_free: Option<u64>,
+    /// Remembered like the size. By default one for each KiB, and at most 128 Mi.
+    pub max_objects: Option<u64>,
+    /// Text for the directory to remember. `None` keeps what it has.
+    pub settings: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cache directory {} is in use by another larder process", .0.display())]
+    Locked(PathBuf),
+    #[error("{} is not a cache directory: it holds {name:?}; choose an empty or new one", .directory.display())]
+    Foreign { directory: PathBuf, name: String },
+    #[error("cache directory {} has format {version}, and this larder reads format {VERSION}", .directory.display())]
+    Format { directory: PathBuf, version: u32 },
+    #[error("a cache of {0} bytes is too small: the least is 256 KiB")]
+    TooSmall(u64),
+    #[error("cannot use cache directory {}: {cause}", .directory.display())]
+    Io {
+        directory: PathBuf,
+        cause: io::Error,
+    },
+}
+
+/// What is random or fixed in a real store, and chosen in the model test.
+pub(super) struct Genes {
+    /// For a new directory.
+    pub salt: Salt,
+    pub chunk: u64,
+}
+
+/// The newest sound copy of the journal, and which copy that is.
+pub(super) fn read_journal(
+    disk: &dyn Disk,
+    root: &Path,
+) -> Result<Option<(Manifest, Vec<Rule>, usize)>, OpenError> {
+    let mut sound = Vec::new();
+    let mut obstacle = None;
+    for copy in 0..JOURNALS.len() {
+        match Journal::read_copy(disk, root, copy) {
+            Ok(Reading::Sound(manifest, rules)) => sound.push((manifest, rules, copy)),
+            Ok(Reading::OtherVersion(version)) => {
+                return Err(OpenError::Format {
+                    directory: root.into(),
+                    version,
+                });
+            }
+            Err(error)
+                if disk::is_shortage(&error) || error.kind() == io::ErrorKind::PermissionDenied =>
+            {
+                obstacle = Some(error)
+            }
+            Ok(Reading::Damaged) | Err(_) => {}
+        }
+    }
+    match obstacle {
+        // The wrong user, say. That is no reason to start afresh.
+        Some(cause) if sound.is_empty() => Err(OpenError::Io {
+            directory: root.into(),
+            cause,
+        }),
+        _ => Ok(sound
+            .into_iter()
+            .max_by_key(|(manifest, ..)| manifest.generation)),
+    }
+}
+
+/// For a new directory, or one that has lost both copies of its journal. Nothing then shows which
+/// of its records were purged, so the watermark disowns them all.
+fn new_manifest(disk: &dyn Disk, root: &Path, clock: &dyn Clock, salt: Salt) -> Manifest {
+    let old_files = disk.list(&root.join(SEGMENTS)).unwrap_or_default();
+    let ids = old_files
+        .iter()
+        .filter_map(|name| FileName::parse(name))
+        .map(FileName::id);
+    let above_old_files = ids.filter(|&id| id < 1 << 63).max().map(|id| id + LEASE);
+    if above_old_files.is_some() {
+        tracing::warn!(
+            "cache directory {} has lost its journal: starting empty",
+            root.display()
+        );
+    }
+    let first = above_old_files
+        .unwrap_or(1)
+        .max(clock.now().0.min(1 << 42) << 20);
+    Manifest {
+        generation: 0,
+        ceiling: first,
+        max_size: DEFAULT_SIZE,
+        max_objects: 0,
+        position: 0,
+        watermark: first,
+        salt,
+        settings: String::new(),
+        proofs: Default::default(),
+    }
+}
+
+impl Core {
+    /// Locks the directory and reads its journal. `load_index` does the rest.
+    pub(super) fn open(
+        options: Options,
+        disk: Arc<dyn Disk>,
+        clock: Arc<dyn Clock>,
+        genes: Genes,
+    ) -> Result<Arc<Core>, OpenError> {
+        let root = options.directory;
+        let failed = |cause| OpenError::Io {
+            directory: root.clone(),
+            cause,
+        };
+        if let Some(size) = options.max_size.filter(|&size| size < MIN_SIZE) {
+            return Err(OpenError::TooSmall(size));
+        }
+        disk.create_directory(&root).map_err(failed)?;
+        let names = disk.list(&root).map_err(failed)?;
+        let was_cache = names.iter().any(|name| names::marks_a_cache(name));
+        let is_ours = |name: &str| {
+            was_cache && (names::marks_a_cache(name) || name == SEGMENTS || name == BODIES)
+        };
+        if let Some(name) = names
+            .iter()
+            .filter(|name| !is_ours(name) && !names::is_harmless(name))
+            .min()
+        {
+            // A newer format may well have files that this one does not know.
+            read_journal(&*disk, &root)?;
+            return Err(OpenError::Foreign {
+                directory: root,
+                name: name.clone(),
+            });
+        }
+        let lock = disk
+            .open(&root.join(LOCK), Access::Create)
+            .map_err(failed)?;
+        if !lock.try_lock().map_err(failed)? {
+            return Err(OpenError::Locked(root));
+        }
+        let volume = disk.volume(&root).map_err(failed)?;
+
+        let (mut manifest, rules, newest) = read_journal(&*disk, &root)?.unwrap_or_else(|| {
+            (
+                new_manifest(&*disk, &root, &*clock, genes.salt),
+                Vec::new(),
+                1,
+            )
+        });
+        manifest.max_size = options.max_size.unwrap_or(manifest.max_size);
+        manifest.max_objects = options
+            .max_objects
+            .map_or(manifest.max_objects, |count| count.max(MIN_OBJECTS));
+        manifest.settings = options.settings.unwrap_or(manifest.settings);
+
+        let (capacity, salt, first) = (manifest.max_size, manifest.salt, manifest.ceiling);
+        let max_entries = match manifest.max_objects {
+            0 => (capacity >> 10).min(128 << 20),
+            stated => stated,
+        };
+        let journal = Journal::new(manifest, newest, volume.block);
+        let core = Arc::new(Core {
+            salt,
+            chunk: genes.chunk,
+            max_entries,
+            state: State::default(),
+            space: Arc::new(Space::new(
+                capacity,
+                options.min_free,
+                volume,
+                2 * journal.allowance,
+            )),
+            tickets: Arc::new(Tickets::new(first)),
+            index: Index::new(max_entries),
+            log: Mutex::default(),
+            segments: RwLock::default(),
+            lazy_heads: Mutex::default(),
+            rules: Default::default(),
+            journal,
+            files: OpenFiles::new(disk.descriptor_limit()),
+            counters: Counters::default(),
+            lock: Mutex::new(Some(lock)),
+            root,
+            disk,
+            clock,
+        });
+        rules.iter().for_each(|rule| core.enforce(rule));
+        core.defer(rules);
+        // On a full or failing disk, what is there is still served. Nothing new is stored until
+        // a later attempt has succeeded.
+        let _ = core.sync_journal();
+        core.measure();
+        Ok(core)
+    }
+
+    /// Follows the free space and the size of the directories, and gives a failing disk a new chance.
+    pub(super) fn measure(&self) {
+        let bodies = self.root.join(BODIES);
+        let shelves = self.disk.list(&bodies).unwrap_or_default();
+        let shelves = shelves.iter().map(|name| bodies.join(name));
+        let fixed = [self.root.clone(), self.root.join(SEGMENTS), bodies.clone()];
+        let size = |path: PathBuf| self.disk.allocated(&path).unwrap_or(self.space.block);
+        // The first shelf is counted before it exists, like the other directories.
+        let directories = shelves.map(size).sum::<u64>().max(self.space.block)
+            + fixed.map(size).iter().sum::<u64>();
+        let free = self
+            .disk
+            .volume(&self.root)
+            .map_or(u64::MAX, |volume| volume.free);
+        self.space
+            .measured(free, directories, self.state.pending.load(Relaxed));
+        self.state.failing.store(false, Relaxed);
+    }
+
+    /// Writes out all that is in memory and unlocks. The background threads have stopped.
+    pub(super) fn close(self: &Arc<Self>) -> io::Result<()> {
+        self.state.closing.store(true, SeqCst);
+        let mut result = Ok(());
+        if self.state.writable.load(Acquire) {
+            let deadline = Instant::now() + LAZY_HEADS_TIME;
+            self.write_lazy_heads(0, || {
+                self.flush();
+                Instant::now() < deadline
+            });
+            let open = self.log.lock().open.clone();
+            open.iter()
+                .flatten()
+                .for_each(|segment| self.log.lock().close(segment));
+            self.flush();
+            let sync = |segment: Arc<_>| self.segment_file(&segment, Access::Write)?.file().sync();
+            result = open.into_iter().flatten().try_for_each(sync);
+            self.remove_empty_segments();
+            self.write_dead_lists(true);
+            self.empty_trash();
+            result = result.and(self.sweep_backlog(false, || Ok(())));
+        }
+        // Even with nothing new, this mends a copy that was damaged while we ran.
+        self.journal.book.lock().changes += 1;
+        result = result.and(self.sync_journal());
+        self.lock.lock().take();
+        result
+    }
+}

@@ -1,0 +1,158 @@
+//! Keeps the two copies of the journal up to date.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::*};
+
+use parking_lot::Mutex;
+
+use crate::store::core::Core;
+use crate::store::disk::{self, Access, Disk};
+use crate::store::format::journal::{self, Manifest, Reading, Rule, Scope};
+use crate::store::format::names::JOURNALS;
+
+/// How far ahead of the numbers in use the journal's ceiling is kept.
+pub const LEASE: u64 = 1 << 40;
+
+/// A copy is padded to this, so that a purge on a full disk needs no new block.
+const MIN_LENGTH: usize = 8 << 10;
+const MAX_LENGTH: u64 = 64 << 20;
+
+/// Rules on their way from being issued to being forgotten.
+#[derive(Default)]
+pub struct Book {
+    /// By sequence number: those that the dead lists do not yet stand in for.
+    pub unsettled: BTreeMap<u64, Rule>,
+    /// Of those, the ones that nobody is sweeping.
+    pub unswept: Vec<Rule>,
+    /// Of those, the ones that are swept and wait for the dead lists to be synced.
+    pub swept: Vec<Rule>,
+    /// Settled, and in force only against older fills.
+    pub lingering: Vec<Rule>,
+    pub position: u64,
+    /// Counts the changes that the journal must record.
+    pub changes: u64,
+}
+
+pub struct Copies {
+    pub manifest: Manifest,
+    /// The copy to overwrite first, which is never the only sound one.
+    first: usize,
+}
+
+pub struct Journal {
+    /// Never held across I/O.
+    pub book: Mutex<Book>,
+    /// Held while the journal is written, and for nothing longer.
+    pub copies: Mutex<Copies>,
+    /// Held while dead lists are written.
+    pub dead_lists: Mutex<()>,
+    /// The most that one copy may take.
+    pub allowance: u64,
+    changes_written: AtomicU64,
+    ceiling_written: AtomicU64,
+}
+
+impl Journal {
+    /// `newest` is the copy that `manifest` came from.
+    pub fn new(manifest: Manifest, newest: usize, block: u64) -> Journal {
+        let fixed = (MIN_LENGTH + manifest.settings.len()) as u64;
+        Journal {
+            book: Mutex::new(Book {
+                position: manifest.position,
+                changes: 1,
+                ..Book::default()
+            }),
+            allowance: (fixed + (manifest.max_size / 512).min(MAX_LENGTH / 4))
+                .next_multiple_of(block),
+            copies: Mutex::new(Copies {
+                manifest,
+                first: 1 - newest,
+            }),
+            dead_lists: Mutex::new(()),
+            changes_written: AtomicU64::new(0),
+            ceiling_written: AtomicU64::new(0),
+        }
+    }
+
+    /// Whether a later run is sure to start above this number.
+    pub fn covers(&self, number: u64) -> bool {
+        number < self.ceiling_written.load(Relaxed)
+    }
+
+    pub fn read_copy(disk: &dyn Disk, root: &Path, copy: usize) -> io::Result<Reading> {
+        let file = disk.open(&root.join(JOURNALS[copy]), Access::Read)?;
+        let length = file.stamp()?.length.min(MAX_LENGTH);
+        Ok(journal::decode(&disk::read(&*file, 0, length as usize)?))
+    }
+}
+
+impl Core {
+    /// Returns once every change so far is on disk in both copies. Concurrent callers share a write.
+    pub(in crate::store) fn sync_journal(&self) -> io::Result<()> {
+        let needed = self.journal.book.lock().changes;
+        let mut copies = self.journal.copies.lock();
+        let next = self.tickets.next_number();
+        if self.journal.changes_written.load(Relaxed) >= needed
+            && self.journal.covers(next + LEASE / 2)
+        {
+            return Ok(());
+        }
+        let book = self.journal.book.lock();
+        let (changes, rules) = (
+            book.changes,
+            Vec::from_iter(book.unsettled.values().cloned()),
+        );
+        let manifest = &mut copies.manifest;
+        manifest.position = book.position;
+        drop(book);
+        manifest.generation += 1;
+        manifest.ceiling = next + LEASE;
+
+        let mut bytes = journal::encode(manifest, &rules);
+        if bytes.len() as u64 > self.journal.allowance
+            && let Some(last) = rules.last()
+        {
+            // One rule that covers them all. It costs misses, and only if we crash before they settle.
+            let everything = Rule {
+                sequence: last.sequence,
+                soft: rules.iter().all(|rule| rule.soft),
+                scope: Scope::All,
+            };
+            bytes = journal::encode(manifest, &[everything]);
+        }
+        bytes.resize(bytes.len().max(MIN_LENGTH), 0);
+        for _ in JOURNALS {
+            let path = self.root.join(JOURNALS[copies.first]);
+            self.write_copy(&path, &bytes)
+                .inspect_err(|error| self.report_at(&path, error))?;
+            copies.first = 1 - copies.first;
+        }
+        self.journal.changes_written.store(changes, Relaxed);
+        self.journal.ceiling_written.store(next + LEASE, Relaxed);
+        Ok(())
+    }
+
+    fn write_copy(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let file = match self.disk.open(path, Access::Write) {
+            Ok(file) => file,
+            Err(error) if disk::is_shortage(&error) => return Err(error),
+            Err(_) => {
+                // Whatever is in its place is of no use. If it stays, creating fails and says why.
+                let _ = self.disk.remove(path);
+                self.disk.create_directory(&self.root)?;
+                self.disk.open(path, Access::Create)?
+            }
+        };
+        let old_length = file.stamp()?.length;
+        if old_length == 0 {
+            self.disk.sync_directory(&self.root)?;
+        }
+        file.write_at(0, &[bytes])?;
+        if old_length > bytes.len() as u64 {
+            file.set_length(bytes.len() as u64)?;
+        }
+        file.sync()
+    }
+}

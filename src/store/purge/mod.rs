@@ -1,0 +1,179 @@
+//! Purges. A rule goes through these steps:
+//!
+//! 1. Issued: lookups, commits and copies obey it at once.
+//! 2. Journalled: it outlives a crash, and may be acknowledged.
+//! 3. Swept: the records it matches are out of the index, and marked in memory.
+//! 4. Settled: those marks are synced to the dead lists, and the rule leaves the journal.
+//! 5. Retired: no older fill is in flight, and the rule is forgotten.
+
+mod journal;
+mod rules;
+mod sweep;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(super) use journal::{Journal, LEASE};
+pub(super) use rules::{Rules, Subject, Verdict};
+
+use super::core::Core;
+use super::format::journal::{Rule, Scope};
+
+/// Bounds the memory of rules while the disk refuses to settle them.
+const MAX_UNSWEPT: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A key's name, with all its variants.
+    Name(Vec<u8>),
+    /// Every name that starts so.
+    Prefix(Vec<u8>),
+    Tag(Vec<u8>),
+    All,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Purge {
+    pub targets: Vec<Target>,
+    /// Marks as stale, so that the origin is asked, instead of removing.
+    pub soft: bool,
+    /// Where this purge stands in a stream of them. It is saved in the same write as the rules.
+    pub position: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Purged {
+    pub objects: u64,
+    /// Of their bodies, as far as those were stored.
+    pub bytes: u64,
+}
+
+impl Core {
+    fn scope(&self, target: &Target) -> Scope {
+        match target {
+            Target::Name(name) => Scope::Name(self.salt.name_hash(name)),
+            Target::Prefix(prefix) => Scope::Prefix(prefix[..].into()),
+            Target::Tag(tag) => Scope::Tag(tag[..].into()),
+            Target::All => Scope::All,
+        }
+    }
+
+    /// Puts a rule in force, and in line for the journal. Never blocks.
+    pub(super) fn enforce(&self, rule: &Rule) {
+        self.rules.add(rule);
+        if let Scope::Name(hash) = rule.scope {
+            self.index.move_stamp(hash);
+        }
+        let mut book = self.journal.book.lock();
+        book.unsettled.insert(rule.sequence, rule.clone());
+        book.changes += 1;
+    }
+
+    fn issue(&self, scope: Scope, soft: bool) -> Rule {
+        let sequence = self.tickets.take_numbers(1);
+        let rule = Rule {
+            sequence,
+            soft,
+            scope,
+        };
+        self.enforce(&rule);
+        self.counters.purges.fetch_add(1, Relaxed);
+        rule
+    }
+
+    /// Leaves rules to `sweep_backlog`.
+    pub(super) fn defer(&self, rules: impl IntoIterator<Item = Rule>) {
+        self.journal.book.lock().unswept.extend(rules);
+    }
+
+    pub(super) fn invalidate(&self, name: &[u8]) {
+        self.defer([self.issue(Scope::Name(self.salt.name_hash(name)), false)]);
+    }
+
+    /// Issues and journals a purge. The caller sweeps the rules, or defers them. If the journal
+    /// fails they stay in force, and are tried again in the background.
+    pub(super) fn record_purge(&self, purge: &Purge) -> io::Result<Vec<Rule>> {
+        self.check_open()?;
+        let issue = |target| self.issue(self.scope(target), purge.soft);
+        let mut rules: Vec<Rule> = purge.targets.iter().map(issue).collect();
+        if let Some(position) = purge.position {
+            let mut book = self.journal.book.lock();
+            book.position = position;
+            book.changes += 1;
+        }
+        self.sync_journal()
+            .inspect_err(|_| self.defer(rules.drain(..)))?;
+        Ok(rules)
+    }
+
+    /// Sweeps recorded rules now, for the sake of the counts. They settle in the background.
+    pub(super) fn sweep_now(self: &Arc<Self>, mut rules: Vec<Rule>) -> io::Result<Purged> {
+        let purged = self.sweep(&rules, false, || self.check_open());
+        match purged {
+            Ok(_) => self.journal.book.lock().swept.append(&mut rules),
+            Err(_) => self.defer(rules),
+        }
+        purged
+    }
+
+    pub(super) fn count_matches(self: &Arc<Self>, targets: &[Target]) -> io::Result<Purged> {
+        let rule = |target| Rule {
+            sequence: u64::MAX,
+            soft: false,
+            scope: self.scope(target),
+        };
+        let rules: Vec<Rule> = targets.iter().map(rule).collect();
+        self.sweep(&rules, true, || self.check_open())
+    }
+
+    /// Sweeps the deferred rules, and settles all that are swept. Those that need every footer
+    /// read wait for a call `with_footers`, so that many of them share one reading.
+    pub(super) fn sweep_backlog(
+        self: &Arc<Self>,
+        with_footers: bool,
+        between: impl Fn() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut rules = std::mem::take(&mut self.journal.book.lock().unswept);
+        if !with_footers {
+            self.defer(Vec::from_iter(
+                rules.extract_if(.., |rule| self.needs_footers(rule)),
+            ));
+        }
+        if !rules.is_empty() {
+            self.sweep(&rules, false, between)
+                .inspect_err(|_| self.defer(rules.drain(..)))?;
+        }
+        let mut book = self.journal.book.lock();
+        book.swept.append(&mut rules);
+        let has_swept = !book.swept.is_empty();
+        drop(book);
+        if has_swept { self.settle() } else { Ok(()) }
+    }
+
+    /// Replaces rules that have piled up beyond reason with one that purges everything.
+    pub(super) fn bound_backlog(&self) {
+        let mut book = self.journal.book.lock();
+        if book.unswept.len() + book.swept.len() < MAX_UNSWEPT {
+            return;
+        }
+        let rules = [
+            std::mem::take(&mut book.unswept),
+            std::mem::take(&mut book.swept),
+        ];
+        drop(book);
+        tracing::warn!("purges cannot be written to the cache directory: purging everything");
+        self.defer([self.issue(Scope::All, false)]);
+        for rule in rules.iter().flatten() {
+            self.journal.book.lock().unsettled.remove(&rule.sequence);
+            self.rules.remove(rule);
+        }
+    }
+
+    pub(super) fn check_open(&self) -> io::Result<()> {
+        match self.state.closing.load(Relaxed) {
+            true => Err(io::Error::other("the cache is closing")),
+            false => Ok(()),
+        }
+    }
+}

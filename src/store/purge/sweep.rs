@@ -1,0 +1,197 @@
+//! Applying rules to the records they match, and then letting the rules go.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use super::Purged;
+use super::rules::{RuleSet, Subject, Verdict};
+use crate::store::core::Core;
+use crate::store::format::catalog::Parts;
+use crate::store::format::journal::{Rule, Scope};
+use crate::store::format::marks::Mark;
+use crate::store::format::names::SEGMENTS;
+use crate::store::format::record::{Facts, HEADER, Header, Labels};
+use crate::store::index::Slot;
+use crate::store::read::Touch;
+use crate::store::segment::Segment;
+
+/// A record with a head of ordinary size is read with this, whatever its body.
+const FRONT: u64 = 4096;
+
+struct Sweep<'a> {
+    core: &'a Arc<Core>,
+    rules: RuleSet,
+    dry_run: bool,
+    purged: Purged,
+}
+
+impl Sweep<'_> {
+    fn judge(&mut self, segment: &Segment, hash: u64, place: Slot, facts: &Facts, labels: Labels) {
+        let core = self.core;
+        let verdict = self.rules.verdict(&Subject::stored(
+            &core.salt,
+            hash,
+            labels,
+            facts.sequence.get(),
+        ));
+        if verdict == Verdict::Untouched {
+            return;
+        }
+        let bytes = core.present_bytes(segment, place, facts);
+        let was_there = if self.dry_run {
+            core.index.find_at(hash, place).is_some()
+        } else if verdict == Verdict::Gone {
+            core.drop_entry(hash, place)
+        } else {
+            let _log = core.log.lock();
+            let old = core.index.change(hash, place, Slot::softened);
+            if old.is_some_and(|old| !old.is_soft()) {
+                segment.mark(Mark::Soft, place.offset());
+            }
+            old.is_some()
+        };
+        if was_there && !place.is_marker() {
+            self.purged.objects += 1;
+            self.purged.bytes += bytes;
+        }
+    }
+
+    /// A name without variants has one record, which the index finds.
+    fn visit_name(&mut self, hash: u64) {
+        let core = self.core;
+        let Some(found) = core.find(hash, Touch::No) else {
+            return;
+        };
+        let read = |length| {
+            core.read_record(&found.segment, found.slot, length)
+                .unwrap_or_default()
+        };
+        let mut bytes = read(FRONT.min(found.slot.length()));
+        if Header::check_front(&bytes).is_none() {
+            bytes = read(found.slot.length());
+        }
+        if let Some(Header { facts, .. }) = Header::check_front(&bytes)
+            && let Some(labels) = facts.labels(&bytes[HEADER..])
+        {
+            self.judge(&found.segment, hash, found.slot, facts, labels);
+        } else if !self.dry_run {
+            core.drop_entry(hash, found.slot);
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn needs_footers(&self, rule: &Rule) -> bool {
+        !matches!(rule.scope, Scope::Name(hash) if !self.index.may_have_variants(hash))
+    }
+
+    /// Drops or softens all that the rules match, unless it is a dry run. `between` runs now and
+    /// then, and stops the sweep by failing.
+    pub(super) fn sweep(
+        self: &Arc<Self>,
+        rules: &[Rule],
+        dry_run: bool,
+        between: impl Fn() -> io::Result<()>,
+    ) -> io::Result<Purged> {
+        let mut sweep = Sweep {
+            core: self,
+            rules: RuleSet::of(rules),
+            dry_run,
+            purged: Purged::default(),
+        };
+        // This takes the log's lock, so whatever is appended from now on has met the rules.
+        let segments = self.walk_segments();
+        if !rules.iter().any(|rule| self.needs_footers(rule)) {
+            let mut names: Vec<u64> = (rules.iter())
+                .filter_map(|rule| {
+                    if let Scope::Name(hash) = rule.scope {
+                        Some(hash)
+                    } else {
+                        None
+                    }
+                })
+                .collect();
+            names.sort_unstable();
+            names.dedup();
+            for names in names.chunks(256) {
+                between()?;
+                names.iter().for_each(|&hash| sweep.visit_name(hash));
+            }
+            return Ok(sweep.purged);
+        }
+        for segment in segments {
+            between()?;
+            let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
+            for entry in catalog.entries() {
+                if let Some(labels) = catalog.labels(entry) {
+                    sweep.judge(
+                        &segment,
+                        entry.hash.get(),
+                        segment.slot_of(entry),
+                        &entry.facts,
+                        labels,
+                    );
+                }
+            }
+        }
+        Ok(sweep.purged)
+    }
+
+    /// Lets the dead lists stand in for the rules that are swept: syncs the lists, then writes
+    /// their lengths to the journal in the rules' place.
+    pub(in crate::store) fn settle(&self) -> io::Result<()> {
+        let writing = self.journal.dead_lists.lock();
+        let mut rules = std::mem::take(&mut self.journal.book.lock().swept);
+        let (segments, watermark) = {
+            let log = self.log.lock();
+            (
+                Vec::from_iter(log.segments().cloned()),
+                self.tickets.next_number(),
+            )
+        };
+        let prove =
+            |segment: Arc<Segment>| Ok((segment.id, self.write_marks(&segment, true)? as u32));
+        let proofs: io::Result<BTreeMap<u64, u32>> = segments.into_iter().map(prove).collect();
+        let directory = self.root.join(SEGMENTS);
+        let sync_directory = || {
+            self.disk.create_directory(&directory)?;
+            self.disk.sync_directory(&directory)
+        };
+        let proofs = proofs.and_then(|proofs| sync_directory().map(|()| proofs));
+        let proofs = proofs.inspect_err(|_| self.journal.book.lock().swept.append(&mut rules))?;
+
+        let mut copies = self.journal.copies.lock();
+        (copies.manifest.proofs, copies.manifest.watermark) = (proofs, watermark);
+        let mut book = self.journal.book.lock();
+        for rule in &rules {
+            book.unsettled.remove(&rule.sequence);
+        }
+        book.lingering.append(&mut rules);
+        book.changes += 1;
+        drop((book, copies, writing));
+        self.retire_rules();
+        self.sync_journal()
+    }
+
+    /// Forgets the settled rules that no fill in flight is older than.
+    pub(in crate::store) fn retire_rules(&self) {
+        let mut rules = std::mem::take(&mut self.journal.book.lock().lingering);
+        if rules.is_empty() {
+            return;
+        }
+        let oldest = self.tickets.oldest();
+        rules.retain(|rule| {
+            let oldest = match rule.scope {
+                Scope::Name(hash) => self.tickets.oldest_for(hash),
+                _ => oldest,
+            };
+            let is_needed = oldest.is_some_and(|oldest| oldest < rule.sequence);
+            if !is_needed {
+                self.rules.remove(rule);
+            }
+            is_needed
+        });
+        self.journal.book.lock().lingering.append(&mut rules);
+    }
+}

@@ -1,0 +1,337 @@
+//! Start-up: the index is each segment's catalog less its dead list. What cannot be proved goes.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::*;
+
+use super::body::StoredBody;
+use super::claim::Claim;
+use super::core::{Core, Map};
+use super::disk::{self, Access, damaged};
+use super::format::catalog::{Catalog, Entry, Parts};
+use super::format::marks::{self, MARK, Mark};
+use super::format::names::{BODIES, FileName, Queue, SEGMENTS};
+use super::format::record::{HEADER, Header, SPARSE};
+use super::index::{MAX_OFFSET, Slot};
+use super::segment::{DeadList, Segment, Tail};
+
+/// More than any segment's dead list can hold.
+const MAX_DEAD_LIST: u64 = 16 << 20;
+
+/// A record whose key already had one. Its predecessor's mark had not reached the disk.
+struct Rival {
+    segment: Arc<Segment>,
+    entry: Entry,
+    slot: Slot,
+    body: Option<Arc<StoredBody>>,
+}
+
+pub(super) struct Recovery<'a> {
+    core: &'a Core,
+    /// Every body that a live record names, by id.
+    bodies: Map<u64, Arc<StoredBody>>,
+    rivals: Vec<Rival>,
+    /// With the room that their footers need.
+    unsealed: Vec<(Arc<Segment>, u64)>,
+}
+
+impl Core {
+    /// Builds the index. Fails only if the segments cannot be listed, and may then be repeated,
+    /// or if the store is closing.
+    pub(super) fn load_index(&self) -> io::Result<Recovery<'_>> {
+        let mut names = self.list_files(&self.root.join(SEGMENTS))?;
+        names.sort_by_key(|name| name.id());
+        let manifest = self.journal.copies.lock().manifest.clone();
+        let is_dead_list = |name: &&FileName| matches!(name, FileName::DeadList(_));
+        let mut dead_lists: BTreeSet<u64> = names
+            .iter()
+            .filter(is_dead_list)
+            .map(|name| name.id())
+            .collect();
+
+        let mut recovery = Recovery {
+            core: self,
+            bodies: Map::default(),
+            rivals: Vec::new(),
+            unsealed: Vec::new(),
+        };
+        for &name in &names {
+            let FileName::Segment(id, queue) = name else {
+                continue;
+            };
+            self.check_open()?;
+            let has_dead_list = dead_lists.remove(&id);
+            let proof = manifest.proofs.get(&id).copied();
+            let Some(proof) = proof.or((id >= manifest.watermark).then_some(0)) else {
+                self.disown(name);
+                continue;
+            };
+            if let Err(error) = recovery.load_segment(id, queue, has_dead_list, proof.into()) {
+                self.report(name, &error);
+                self.state.damaged_at_start.fetch_add(1, Relaxed);
+                self.disown(name);
+            }
+        }
+        dead_lists
+            .into_iter()
+            .for_each(|id| self.disown(FileName::DeadList(id)));
+        recovery.settle_rivals();
+        self.state.readable.store(true, Release);
+        self.space.progress.notify_waiters();
+        Ok(recovery)
+    }
+
+    fn list_files(&self, directory: &Path) -> io::Result<Vec<FileName>> {
+        let names = self.list_or_clear(directory)?;
+        Ok(names
+            .iter()
+            .filter_map(|name| FileName::parse(name))
+            .collect())
+    }
+
+    /// An absent directory is an empty one, and a file in its place is removed.
+    fn list_or_clear(&self, directory: &Path) -> io::Result<Vec<String>> {
+        self.disk
+            .list(directory)
+            .or_else(|error| match error.kind() {
+                io::ErrorKind::NotFound => Ok(Vec::new()),
+                io::ErrorKind::NotADirectory => self.disk.remove(directory).map(|()| Vec::new()),
+                _ => Err(error),
+            })
+    }
+
+    fn allocated(&self, name: FileName) -> u64 {
+        match self.disk.allocated(&name.path(&self.root)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
+            // Assume the worst that is likely.
+            result => result.unwrap_or(self.space.geometry().segment_charge()),
+        }
+    }
+
+    /// Has a file removed. It counts against the bound until then.
+    fn disown(&self, name: FileName) {
+        let dead_list = match name {
+            FileName::Segment(id, _) => self.allocated(FileName::DeadList(id)),
+            _ => 0,
+        };
+        drop(Claim::new(
+            name,
+            self.space.inherit(self.allocated(name) + dead_list),
+        ));
+    }
+}
+
+impl Recovery<'_> {
+    /// Accounts for the rest of the directory, after which the store may write. Fails if the
+    /// bodies cannot be listed, and may then be repeated.
+    pub fn finish(&mut self) -> io::Result<()> {
+        let core = self.core;
+        self.match_bodies()?;
+        self.bodies = Map::default();
+        core.empty_trash();
+        core.measure();
+        // A footer spares the next start the scan.
+        for (segment, footer) in self.unsealed.drain(..) {
+            if let Some(room) = core.space.reserve_spare(footer) {
+                segment.claim.grow(room);
+                core.log.lock().unsealed.push(segment);
+            }
+        }
+        core.state.writable.store(true, Release);
+        core.space.progress.notify_waiters();
+        Ok(())
+    }
+
+    /// The sound marks, and the length of the file.
+    fn read_dead_list(&self, id: u64) -> io::Result<(Vec<(Mark, u32)>, u64)> {
+        let file = self.core.open_file(FileName::DeadList(id), Access::Write)?;
+        let length = file.stamp()?.length;
+        let bytes = disk::read(&*file, 0, length.min(MAX_DEAD_LIST) as usize)?;
+        Ok((marks::decode(id, &bytes), length))
+    }
+
+    fn load_segment(
+        &mut self,
+        id: u64,
+        queue: Queue,
+        has_dead_list: bool,
+        proof: u64,
+    ) -> io::Result<()> {
+        let core = self.core;
+        let name = FileName::Segment(id, queue);
+        let (mut marks, dead_list_length) = if has_dead_list {
+            self.read_dead_list(id)?
+        } else {
+            Default::default()
+        };
+        let sound_length = marks.len() as u64 * MARK;
+        if sound_length < proof {
+            return Err(damaged("its dead list has lost purges"));
+        }
+        let file = core.open_file(name, Access::Write)?;
+        let length = file.stamp()?.length;
+        let footer = Catalog::read(&*file, &core.salt, id, Parts::Entries).ok();
+        let is_sealed = footer.is_some();
+        let catalog = Arc::new(footer.unwrap_or_else(|| Catalog::scan(&*file, length, &core.salt)));
+
+        let room = core
+            .space
+            .inherit(length + dead_list_length + core.segment_overhead());
+        let tail = Tail {
+            end: length,
+            catalog: (!is_sealed).then(|| Arc::clone(&catalog)),
+            ..Tail::default()
+        };
+        let segment = core.add_segment(
+            &mut core.log.lock(),
+            id,
+            queue,
+            Claim::new(name, room),
+            tail,
+        );
+        segment.written.store(catalog.end().min(length), Release);
+        *segment.dead_list.lock() = DeadList {
+            unwritten: Vec::new(),
+            length: sound_length,
+            synced: proof,
+            needs_sync: marks[(proof / MARK) as usize..]
+                .iter()
+                .any(|&(mark, _)| mark != Mark::Hit),
+        };
+        let ends = marks.iter().filter(|(mark, _)| *mark == Mark::End);
+        let end = ends
+            .map(|&(_, offset)| u64::from(offset))
+            .fold(MAX_OFFSET, u64::min);
+        if !is_sealed {
+            if catalog.end() < end {
+                segment.mark(Mark::End, catalog.end() as u32);
+            }
+            self.unsealed
+                .push((Arc::clone(&segment), catalog.footer_length()));
+        }
+
+        marks.sort_unstable_by_key(|&(_, offset)| offset);
+        let mut marks = marks.into_iter().peekable();
+        let mut marks_to_come = 0;
+        for entry in catalog
+            .entries()
+            .iter()
+            .take_while(|entry| u64::from(entry.offset.get()) < end)
+        {
+            let (mut slot, mut is_dead) = (segment.slot_of(entry), false);
+            while let Some((mark, offset)) = marks.next_if(|&(_, offset)| offset <= slot.offset()) {
+                match mark {
+                    _ if offset < slot.offset() => {}
+                    Mark::Dead | Mark::End => is_dead = true,
+                    Mark::Soft => slot = slot.softened(),
+                    Mark::Hit => slot = slot.with_hits(1),
+                }
+            }
+            if !is_dead {
+                marks_to_come += 1 + u64::from(!slot.is_soft()) + u64::from(slot.hits() == 0);
+                self.admit(&segment, entry, slot);
+            }
+        }
+        segment.claim.grow(core.space.inherit(marks_to_come * MARK));
+        Ok(())
+    }
+
+    fn admit(&mut self, segment: &Arc<Segment>, entry: &Entry, slot: Slot) {
+        let (core, facts, hash) = (self.core, &entry.facts, entry.hash.get());
+        let body = facts.body_file().map(|id| {
+            let inherit = || {
+                let length = facts.body_length.get();
+                let chunks = if facts.has(SPARSE) {
+                    core.allocated(FileName::Body(id)).min(length)
+                } else {
+                    length
+                };
+                StoredBody::new(
+                    id,
+                    core.space.inherit(chunks + core.body_overhead(length)),
+                    !facts.has(SPARSE),
+                )
+            };
+            Arc::clone(self.bodies.entry(id).or_insert_with(inherit))
+        });
+        if facts.variant_length.get() > 0 {
+            core.index.note_variant(hash);
+        }
+        if core.index.find(hash).is_some() {
+            self.rivals.push(Rival {
+                segment: Arc::clone(segment),
+                entry: *entry,
+                slot,
+                body,
+            });
+        } else {
+            core.install(&mut core.log.lock(), segment, hash, slot, body.as_ref());
+        }
+    }
+
+    /// The higher sequence number wins, and of two copies the later.
+    fn settle_rivals(&mut self) {
+        let core = self.core;
+        for Rival {
+            segment,
+            entry,
+            slot,
+            body,
+        } in self.rivals.drain(..)
+        {
+            let hash = entry.hash.get();
+            let sitting = core.index.find(hash).and_then(|slot| {
+                let bytes = core
+                    .read_record(&*core.segment(slot)?, slot, HEADER as u64)
+                    .ok()?;
+                Some(Header::peek(&bytes)?.facts.sequence.get())
+            });
+            if sitting <= Some(entry.facts.sequence.get())
+                && body.as_ref().is_none_or(|body| body.is_live())
+            {
+                core.install(&mut core.log.lock(), &segment, hash, slot, body.as_ref());
+            } else {
+                segment.mark(Mark::Dead, slot.offset());
+            }
+        }
+    }
+
+    /// Removes the bodies that no record names, and the records whose bodies are gone.
+    fn match_bodies(&mut self) -> io::Result<()> {
+        let core = self.core;
+        let directory = core.root.join(BODIES);
+        let mut orphans = Vec::new();
+        let mut present = Vec::with_capacity(self.bodies.len());
+        for shelf in core.list_or_clear(&directory)? {
+            if shelf.len() != 2 || u8::from_str_radix(&shelf, 16).is_err() {
+                continue;
+            }
+            let shelf = directory.join(shelf);
+            let names = core.list_files(&shelf)?;
+            if names.is_empty() {
+                // Directories never shrink. If others have put files there, this fails.
+                let _ = core.disk.remove(&shelf);
+            }
+            for id in names.into_iter().map(FileName::id) {
+                if self.bodies.contains_key(&id) {
+                    &mut present
+                } else {
+                    &mut orphans
+                }
+                .push(id);
+            }
+        }
+        orphans
+            .into_iter()
+            .for_each(|id| core.disown(FileName::Body(id)));
+        for id in present {
+            self.bodies.remove(&id);
+        }
+        self.bodies
+            .values()
+            .for_each(|body| core.discard_body(body));
+        Ok(())
+    }
+}

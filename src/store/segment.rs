@@ -1,0 +1,196 @@
+//! One file of records, with the part of it that is still in memory.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+
+use parking_lot::Mutex;
+
+use super::body::StoredBody;
+use super::claim::{Claim, Handle};
+use super::core::Core;
+use super::disk::{self, Access};
+use super::format::catalog::{Catalog, Entry, Parts};
+use super::format::marks::Mark;
+use super::format::names::Queue;
+use super::index::Slot;
+
+/// Records that wait to be written. The keeper takes a reference while it writes, and that alone
+/// makes the next record start a new batch.
+#[derive(Clone)]
+pub struct Batch {
+    pub offset: u64,
+    pub bytes: Arc<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub struct Tail {
+    pub batches: VecDeque<Batch>,
+    /// Where the next record or the footer goes.
+    pub end: u64,
+    /// Until it is on disk as the footer.
+    pub catalog: Option<Arc<Catalog>>,
+}
+
+#[derive(Default)]
+pub struct DeadList {
+    pub unwritten: Vec<(Mark, u32)>,
+    pub length: u64,
+    /// The length at which it was last synced.
+    pub synced: u64,
+    /// Whether more than hits have been marked since then.
+    pub needs_sync: bool,
+}
+
+pub struct Segment {
+    pub id: u64,
+    /// Stands for it in the index, in this run.
+    pub number: u32,
+    pub queue: Queue,
+    /// Covers its footer and dead list too.
+    pub claim: Arc<Claim>,
+    /// The records up to here are in the file.
+    pub written: AtomicU64,
+    pub is_removed: AtomicBool,
+    pub tail: Mutex<Tail>,
+    pub dead_list: Mutex<DeadList>,
+    /// The body files that its live records own, by the records' offsets.
+    pub bodies: Mutex<BTreeMap<u32, Arc<StoredBody>>>,
+    // These change only under the log's lock.
+    pub live_entries: AtomicU64,
+    pub live_bytes: AtomicU64,
+    pub body_bytes: AtomicU64,
+}
+
+impl Segment {
+    pub fn new(id: u64, number: u32, queue: Queue, claim: Claim, tail: Tail) -> Segment {
+        Segment {
+            id,
+            number,
+            queue,
+            claim: Arc::new(claim),
+            written: AtomicU64::new(0),
+            is_removed: AtomicBool::new(false),
+            tail: Mutex::new(tail),
+            dead_list: Mutex::default(),
+            bodies: Mutex::default(),
+            live_entries: AtomicU64::new(0),
+            live_bytes: AtomicU64::new(0),
+            body_bytes: AtomicU64::new(0),
+        }
+    }
+
+    /// What evicting it would free.
+    pub fn charge(&self) -> u64 {
+        self.claim.bytes() + self.body_bytes.load(Relaxed)
+    }
+
+    pub fn slot_of(&self, entry: &Entry) -> Slot {
+        Slot::new(self.number, entry.offset.get(), &entry.facts)
+    }
+
+    pub fn body_at(&self, slot: Slot) -> Option<Arc<StoredBody>> {
+        self.bodies.lock().get(&slot.offset()).cloned()
+    }
+
+    pub fn mark(&self, mark: Mark, offset: u32) {
+        let mut dead_list = self.dead_list.lock();
+        dead_list.unwritten.push((mark, offset));
+        dead_list.needs_sync |= mark != Mark::Hit;
+    }
+
+    /// Up to `length` bytes from a record's start, if it has not been written yet.
+    pub fn unwritten(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        if offset < self.written.load(Acquire) {
+            return None;
+        }
+        let tail = self.tail.lock();
+        let batch = tail.batches.iter().rfind(|batch| batch.offset <= offset)?;
+        let rest = batch.bytes.get((offset - batch.offset) as usize..)?;
+        Some(rest[..rest.len().min(length as usize)].to_vec())
+    }
+
+    /// As much of `length` as the file has from a record's start.
+    pub fn readable(&self, offset: u64, length: u64) -> usize {
+        length.min(self.written.load(Acquire).saturating_sub(offset)) as usize
+    }
+}
+
+impl Core {
+    pub(super) fn segment(&self, slot: Slot) -> Option<Arc<Segment>> {
+        self.segments.read().get(&slot.segment()).cloned()
+    }
+
+    /// May block.
+    pub(super) fn segment_file(
+        &self,
+        segment: &Segment,
+        access: Access,
+    ) -> io::Result<Arc<Handle>> {
+        if let Some(handle) = self.files.segments.get(&segment.id) {
+            return Ok(handle);
+        }
+        let handle = Handle::new(self.open_file(segment.claim.name, access)?, &segment.claim);
+        self.files.segments.insert(segment.id, Arc::clone(&handle));
+        // Removal may have come in between, and nothing else would ever close the file.
+        if segment.is_removed.load(SeqCst) {
+            self.files.segments.remove(&segment.id);
+        }
+        Ok(handle)
+    }
+
+    /// Up to `length` bytes from a record's start, unchecked. May block.
+    pub(super) fn read_record(
+        &self,
+        segment: &Segment,
+        slot: Slot,
+        length: u64,
+    ) -> io::Result<Vec<u8>> {
+        let offset = slot.offset().into();
+        if let Some(bytes) = segment.unwritten(offset, length) {
+            return Ok(bytes);
+        }
+        let handle = self.segment_file(segment, Access::Write)?;
+        disk::read(&**handle.file(), offset, segment.readable(offset, length))
+    }
+
+    /// May block.
+    pub(super) fn catalog(&self, segment: &Segment, parts: Parts) -> io::Result<Arc<Catalog>> {
+        if let Some(catalog) = &segment.tail.lock().catalog {
+            return Ok(Arc::clone(catalog));
+        }
+        let handle = self.segment_file(segment, Access::Write)?;
+        Catalog::read(&**handle.file(), &self.salt, segment.id, parts).map(Arc::new)
+    }
+
+    /// The catalog, or else the records that a scan still finds. The rest of the segment's
+    /// entries are dropped, since nothing could evict or purge them. Fails only for a shortage.
+    pub(super) fn catalog_or_salvage(
+        &self,
+        segment: &Segment,
+        parts: Parts,
+    ) -> io::Result<Arc<Catalog>> {
+        let error = match self.catalog(segment, parts) {
+            Err(error) if !disk::is_shortage(&error) => error,
+            result => return result,
+        };
+        self.report(segment.claim.name, &error);
+        let length = segment.written.load(Acquire);
+        let scan = |handle: Arc<Handle>| Catalog::scan(&**handle.file(), length, &self.salt);
+        let file = self.segment_file(segment, Access::Write);
+        let catalog = Arc::new(file.map(scan).unwrap_or_default());
+        self.drop_entries_from(segment, catalog.end());
+        segment.tail.lock().catalog = Some(Arc::clone(&catalog));
+        Ok(catalog)
+    }
+
+    /// Drops a segment's entries from an offset on, without the help of its catalog.
+    pub(super) fn drop_entries_from(&self, segment: &Segment, offset: u64) {
+        for (hash, slot) in self.index.entries_in(segment.number) {
+            if u64::from(slot.offset()) >= offset {
+                self.drop_entry(hash, slot);
+            }
+        }
+    }
+}

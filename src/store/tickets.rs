@@ -1,0 +1,115 @@
+//! Sequence numbers, and the fills in flight that hold them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+
+use super::key::Key;
+
+const SHARDS: usize = 64;
+
+struct Holder {
+    name_hash: u64,
+    sequence: u64,
+    /// The keys under which a later fill has already stored. The index has no room for sequence
+    /// numbers, so this is how the higher one wins.
+    overtaken: Vec<u64>,
+}
+
+pub(super) struct Tickets {
+    /// Numbers both records and files.
+    next: AtomicU64,
+    holders: [Mutex<Vec<Holder>>; SHARDS],
+}
+
+impl Tickets {
+    pub fn new(first: u64) -> Tickets {
+        Tickets {
+            next: AtomicU64::new(first),
+            holders: std::array::from_fn(|_| Mutex::default()),
+        }
+    }
+
+    /// The first of `count` numbers that have never been used.
+    pub fn take_numbers(&self, count: u64) -> u64 {
+        self.next.fetch_add(count, SeqCst)
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.next.load(SeqCst)
+    }
+
+    pub fn issue(self: &Arc<Self>, key: &Key) -> Ticket {
+        // Numbered under the lock, so that whoever holds a later number finds this ticket.
+        let mut holders = self.shard(key.name_hash()).lock();
+        let sequence = self.take_numbers(1);
+        holders.push(Holder {
+            name_hash: key.name_hash(),
+            sequence,
+            overtaken: Vec::new(),
+        });
+        Ticket {
+            key: key.clone(),
+            sequence,
+            tickets: Arc::clone(self),
+        }
+    }
+
+    pub fn is_overtaken(&self, ticket: &Ticket, key: &Key) -> bool {
+        let holders = self.shard(key.name_hash()).lock();
+        let own = holders
+            .iter()
+            .find(|holder| holder.sequence == ticket.sequence);
+        own.is_some_and(|holder| holder.overtaken.contains(&key.hash()))
+    }
+
+    pub fn overtake(&self, ticket: &Ticket, key: &Key) {
+        for holder in self.shard(key.name_hash()).lock().iter_mut() {
+            let is_behind =
+                holder.name_hash == key.name_hash() && holder.sequence < ticket.sequence;
+            if is_behind && !holder.overtaken.contains(&key.hash()) {
+                holder.overtaken.push(key.hash());
+            }
+        }
+    }
+
+    /// The lowest number in flight.
+    pub fn oldest(&self) -> Option<u64> {
+        let oldest = |shard: &Mutex<Vec<Holder>>| Some(shard.lock().first()?.sequence);
+        self.holders.iter().filter_map(oldest).min()
+    }
+
+    pub fn oldest_for(&self, name_hash: u64) -> Option<u64> {
+        let holders = self.shard(name_hash).lock();
+        let oldest = holders.iter().find(|holder| holder.name_hash == name_hash);
+        oldest.map(|holder| holder.sequence)
+    }
+
+    fn shard(&self, name_hash: u64) -> &Mutex<Vec<Holder>> {
+        &self.holders[name_hash as usize % SHARDS]
+    }
+}
+
+/// A fill's place in time, taken when its origin request starts. Purges that come later stay in
+/// force against it for as long as it lives. It is good for any variant of its name.
+pub struct Ticket {
+    pub(super) key: Key,
+    sequence: u64,
+    tickets: Arc<Tickets>,
+}
+
+impl Ticket {
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut holders = self.tickets.shard(self.key.name_hash()).lock();
+        if let Ok(place) = holders.binary_search_by_key(&self.sequence, |holder| holder.sequence) {
+            holders.remove(place);
+        }
+    }
+}
