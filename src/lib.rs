@@ -5,12 +5,14 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests may block"))]
 
 pub mod admin;
+pub mod cli;
 pub mod clock;
 pub mod config;
 pub mod metrics;
 pub mod origin;
 pub mod policy;
 pub mod pool;
+pub mod proxy;
 pub mod server;
 pub mod store;
 pub mod sys;

@@ -22,6 +22,8 @@ pub use contact::Contact;
 pub use listener::serve;
 pub use reply::{Body, Failure, Lines, Reply};
 
+use crate::proxy::Proxy;
+
 /// What the admin API asks of a running daemon.
 pub trait Control {
     fn is_ready(&self) -> bool;
@@ -40,6 +42,7 @@ pub struct Reloaded {
 }
 
 pub struct Admin {
+    pub proxy: Rc<Proxy>,
     /// None when a verb has opened a stopped directory.
     pub daemon: Option<Box<dyn Control>>,
 }

@@ -1,5 +1,18 @@
 //! Workers, listeners, TLS, the socket under hyper, and signals.
 
+mod accept;
+mod connection;
+mod control;
+mod daemon;
 pub mod listeners;
 pub mod proxy_protocol;
+mod service;
+mod signals;
+mod socket;
 pub mod tls;
+mod watchdog;
+mod worker;
+
+pub use daemon::{Daemon, Seams, StartError, open_engine};
+pub use signals::Signals;
+pub use worker::run_worker;

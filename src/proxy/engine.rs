@@ -1,0 +1,109 @@
+//! What all workers share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+
+use super::fill::{FillProgress, Fills, Gaps};
+use super::hints::Hints;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::metrics::{AccessLog, Metrics};
+use crate::origin::{Origin, SetupError};
+use crate::pool::PoolGauges;
+use crate::store::Store;
+
+/// A config with its origins. A reload swaps it whole.
+pub struct Setup {
+    pub config: Config,
+    /// By route index. Routes with equal origin settings share one origin, and so its cap.
+    pub(super) origins: Vec<Arc<Origin>>,
+}
+
+impl Setup {
+    /// May block. Origins unchanged since `running` keep their health and connections.
+    pub fn new(config: Config, running: Option<&Setup>) -> Result<Setup, SetupError> {
+        let mut origins: Vec<Arc<Origin>> = Vec::new();
+        for route in &config.routes {
+            // A private CA's file may have changed under the same name.
+            let earlier = running
+                .filter(|_| route.origin.ca_file.is_none())
+                .into_iter()
+                .flat_map(|setup| setup.config.routes.iter().zip(&setup.origins));
+            let known = (config.routes.iter().zip(&origins))
+                .chain(earlier)
+                .find(|(other, _)| other.origin == route.origin);
+            origins.push(match known {
+                Some((_, origin)) => origin.clone(),
+                None => Origin::new(&route.origin)?,
+            });
+        }
+        Ok(Setup { config, origins })
+    }
+}
+
+pub struct Engine {
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+    pub clock: Arc<dyn Clock>,
+    pub access_log: Option<Arc<AccessLog>>,
+    setup: Mutex<Arc<Setup>>,
+    /// Counts reloads, so that a worker notices one without taking the lock.
+    generation: AtomicU64,
+    pub(super) pool_gauges: Mutex<Vec<Arc<PoolGauges>>>,
+    pub(super) fills: Fills,
+    pub(super) gaps: Gaps,
+    pub(super) hints: Hints,
+    /// Our entry in `CDN-Loop`. It names this process, so that larder may front larder.
+    pub(super) loop_token: HeaderValue,
+}
+
+impl Engine {
+    pub fn new(
+        setup: Setup,
+        store: Arc<Store>,
+        clock: Arc<dyn Clock>,
+        access_log: Option<Arc<AccessLog>>,
+    ) -> Arc<Engine> {
+        let token = format!("{}; id={:016x}", setup.config.name, fastrand::u64(..));
+        Arc::new(Engine {
+            metrics: Metrics::new(store.stats().capacity),
+            store,
+            clock,
+            access_log,
+            loop_token: HeaderValue::try_from(token).expect("the config's name is a token"),
+            setup: Mutex::new(Arc::new(setup)),
+            generation: AtomicU64::new(0),
+            pool_gauges: Mutex::default(),
+            fills: Fills::default(),
+            gaps: Gaps::default(),
+            hints: Hints::default(),
+        })
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.lock().clone()
+    }
+
+    /// In force for every request that starts after this returns.
+    pub fn install(&self, setup: Setup) {
+        *self.setup.lock() = Arc::new(setup);
+        self.generation.fetch_add(1, Ordering::Release);
+    }
+
+    pub(super) fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    /// How many fills are writing to the store, and at most `limit` of the fills under way.
+    pub fn fills_in_progress(&self, limit: usize) -> (usize, Vec<FillProgress>) {
+        (self.fills.storing(), self.fills.progress(limit))
+    }
+
+    /// Of every worker's pools.
+    pub fn pool_gauges(&self) -> Vec<Arc<PoolGauges>> {
+        self.pool_gauges.lock().clone()
+    }
+}

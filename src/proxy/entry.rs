@@ -1,0 +1,87 @@
+//! What the proxy keeps under a key. The store sees only a record's head bytes:
+//!
+//! | First byte | Then |
+//! |---|---|
+//! | 0, an object | its `policy::Head` |
+//! | 1, a `Vary` marker | a generation (8 bytes), then the `policy::Vary` |
+
+use std::rc::Rc;
+
+use super::visit::Visit;
+use crate::policy::{Head, Vary};
+use crate::store::{Body, Record, Version};
+
+const OBJECT: u8 = 0;
+const MARKER: u8 = 1;
+
+#[derive(Clone)]
+pub(super) enum Entry {
+    Object(Rc<Object>),
+    Marker(Rc<Marker>),
+}
+
+pub(super) struct Object {
+    pub version: Version,
+    pub head: Head,
+    pub body: Body,
+    pub soft_purged: bool,
+}
+
+/// Stands under a URL's own key when its responses vary. Variants' keys begin with its random
+/// generation, so dropping it drops them all.
+pub(super) struct Marker {
+    generation: [u8; 8],
+    pub vary: Vary,
+}
+
+impl Entry {
+    pub fn decode(record: &Record) -> Option<Entry> {
+        match record.head.split_first()? {
+            (&OBJECT, _) => Some(Entry::Object(Rc::new(Object {
+                version: record.version.clone(),
+                head: Head::decode(record.head.slice(1..))?,
+                body: record.body.clone(),
+                soft_purged: record.soft_purged,
+            }))),
+            (&MARKER, rest) => {
+                let (generation, vary) = rest.split_first_chunk()?;
+                Some(Entry::Marker(Rc::new(Marker {
+                    generation: *generation,
+                    vary: Vary::decode(vary)?,
+                })))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn encode_object(head: &Head) -> Vec<u8> {
+    let mut out = Vec::with_capacity(512);
+    out.push(OBJECT);
+    head.encode(&mut out);
+    out
+}
+
+impl Marker {
+    pub fn new(vary: Vary) -> Marker {
+        Marker {
+            generation: fastrand::u64(..).to_le_bytes(),
+            vary,
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = vec![MARKER];
+        out.extend_from_slice(&self.generation);
+        self.vary.encode(&mut out);
+        out
+    }
+
+    /// The second part of the key of the variant that `visit` asks for.
+    pub fn variant(&self, visit: &Visit) -> Vec<u8> {
+        let mut variant = Vec::with_capacity(64);
+        variant.extend_from_slice(&self.generation);
+        self.vary.select(&visit.request.headers, &mut variant);
+        variant
+    }
+}

@@ -1,0 +1,166 @@
+//! The one place where errors become responses.
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderValue, StatusCode, header};
+
+use super::Response;
+use super::body::ResponseBody;
+use super::inbound::{self, Peer};
+use super::worker::Proxy;
+use crate::metrics::{Exchange, Limit, Outcome, RequestLine};
+use crate::origin::{Forbidden, OriginError};
+use crate::policy::Reason;
+
+/// Why larder answers in its own words, or cuts a response short.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("bad request: {0}")]
+    BadRequest(&'static str),
+    #[error("the URL is longer than {0} bytes")]
+    UrlTooLong(usize),
+    #[error("CONNECT is not served: this is a reverse proxy")]
+    Connect,
+    #[error("no route matches this host and path")]
+    NoRoute,
+    #[error("{0}")]
+    Forbidden(Forbidden),
+    #[error("proxy loop: this request has passed through this server before")]
+    Loop,
+    #[error("too many connections")]
+    TooManyConnections,
+    #[error("the request body stalled")]
+    SlowUpload,
+    #[error("the request body was cut short")]
+    CutUpload,
+    #[error("the disk queue is full")]
+    Overflow,
+    #[error("nothing usable is stored, and the request said only-if-cached")]
+    NotCached,
+    #[error("{0}")]
+    Origin(OriginError),
+    #[error("the origin's answer cannot be used: {0}")]
+    BadAnswer(&'static str),
+    #[error("the object changed at the origin while it was being sent")]
+    Changed,
+    #[error("part of the body is not at hand, and cannot be fetched on its own")]
+    Unavailable,
+}
+
+impl Failure {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Failure::BadRequest(_) | Failure::CutUpload => StatusCode::BAD_REQUEST,
+            Failure::UrlTooLong(_) => StatusCode::URI_TOO_LONG,
+            Failure::Connect => StatusCode::NOT_IMPLEMENTED,
+            Failure::NoRoute => StatusCode::NOT_FOUND,
+            Failure::Forbidden(forbidden) => forbidden.status(),
+            Failure::Loop => StatusCode::LOOP_DETECTED,
+            Failure::SlowUpload => StatusCode::REQUEST_TIMEOUT,
+            Failure::TooManyConnections | Failure::Overflow => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::NotCached => StatusCode::GATEWAY_TIMEOUT,
+            Failure::Origin(error) => error.status(),
+            Failure::BadAnswer(_) | Failure::Changed | Failure::Unavailable => {
+                StatusCode::BAD_GATEWAY
+            }
+        }
+    }
+
+    pub(super) fn reason(&self) -> Option<Reason> {
+        match self {
+            Failure::Origin(_) | Failure::BadAnswer(_) | Failure::Changed => {
+                Some(Reason::OriginError)
+            }
+            Failure::Overflow => Some(Reason::Busy),
+            _ => None,
+        }
+    }
+
+    fn limit(&self) -> Limit {
+        match self {
+            Failure::UrlTooLong(_) => Limit::UrlSize,
+            Failure::NoRoute => Limit::NoRoute,
+            Failure::Loop => Limit::Loop,
+            Failure::TooManyConnections => Limit::Connections,
+            _ => Limit::BadRequest,
+        }
+    }
+
+    /// Names the cause in plain text. What is known of the origin's addresses stays in the log.
+    pub(super) fn response(&self, is_head: bool) -> Response {
+        let text = match self {
+            Failure::Origin(error) => {
+                format!("larder: no answer from the origin ({})\n", error.word())
+            }
+            other => format!("larder: {other}\n"),
+        };
+        let body = if is_head { Bytes::new() } else { text.into() };
+        let mut response = Response::new(ResponseBody::from(body));
+        *response.status_mut() = self.status();
+        let headers = response.headers_mut();
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("text/plain; charset=utf-8"),
+        );
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        if self.status() == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if self.status() == StatusCode::METHOD_NOT_ALLOWED {
+            headers.insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+        }
+        response
+    }
+}
+
+impl Proxy {
+    /// Refuses a request without routing it.
+    pub fn turn_away(&self, request: &Parts, peer: &Peer, failure: &Failure) -> Response {
+        self.refuse(
+            failure,
+            self.request_line(request, peer),
+            request.method == http::Method::HEAD,
+        )
+    }
+
+    pub(super) fn refuse(
+        &self,
+        failure: &Failure,
+        line: Option<Box<RequestLine>>,
+        is_head: bool,
+    ) -> Response {
+        self.recorder.refused(failure.limit());
+        if let Some((log, line)) = self.log.as_ref().zip(line) {
+            let exchange = Exchange {
+                outcome: Outcome::Bypass,
+                reason: None,
+                status: failure.status(),
+                cache_bytes: 0,
+                origin_bytes: 0,
+                first_byte: Default::default(),
+                name: &[],
+                path_start: 0,
+                key_hash: 0,
+                object_size: None,
+            };
+            log.line(&line, &exchange, "", line.started);
+        }
+        failure.response(is_head)
+    }
+
+    /// What the access log, if there is one, says of a request as it came.
+    pub(super) fn request_line(&self, request: &Parts, peer: &Peer) -> Option<Box<RequestLine>> {
+        self.log.as_ref()?;
+        let field = |name| request.headers.get(name).cloned();
+        Some(Box::new(RequestLine {
+            client: inbound::client_address(&request.headers, peer, &self.lanes().setup.config),
+            method: request.method.clone(),
+            uri: request.uri.clone(),
+            version: request.version,
+            host: field(header::HOST),
+            referer: field(header::REFERER),
+            user_agent: field(header::USER_AGENT),
+            started: self.engine.clock.now(),
+        }))
+    }
+}

@@ -1,0 +1,191 @@
+//! What a request says of its sender and host, and how much of that to believe.
+
+use std::cell::Cell;
+use std::net::IpAddr;
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::request::Parts;
+use http::{Method, Version};
+
+use super::failure::Failure;
+use super::visit::Hop;
+use crate::config::Config;
+use crate::policy;
+
+pub(super) const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub(super) const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub(super) const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub(super) const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
+
+/// The other end of a connection.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub address: IpAddr,
+    pub tls: bool,
+    /// Body buffers reach the socket untouched, so they may be file views.
+    pub zero_copy: bool,
+}
+
+/// Who asks, and under which name.
+pub(super) struct Sender<'a> {
+    pub address: IpAddr,
+    /// Empty only for HTTP/1.0 without `Host`.
+    pub host: &'a str,
+    pub https: bool,
+}
+
+impl<'a> Sender<'a> {
+    pub fn read(request: &'a Parts, peer: &Peer, config: &Config) -> Result<Sender<'a>, Failure> {
+        let mut sender = Sender {
+            address: client_address(&request.headers, peer, config),
+            host: own_host(request)?,
+            https: peer.tls,
+        };
+        if is_trusted(peer.address, config) {
+            if let Some(host) = from_last(&request.headers, &FORWARDED_HOST).next() {
+                sender.host = host;
+            }
+            if let Some(scheme) = from_last(&request.headers, &FORWARDED_PROTO).next() {
+                sender.https = scheme.eq_ignore_ascii_case("https");
+            }
+        }
+        let in_host = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte);
+        if !sender.host.bytes().all(in_host) {
+            return Err(Failure::BadRequest("the host is not a valid name"));
+        }
+        Ok(sender)
+    }
+}
+
+/// An absolute target's authority overrides `Host` (RFC 9112 3.2.2).
+fn own_host(request: &Parts) -> Result<&str, Failure> {
+    let mut lines = request.headers.get_all(header::HOST).iter();
+    let line = lines.next();
+    if lines.next().is_some() {
+        return Err(Failure::BadRequest("more than one Host header"));
+    }
+    match (request.uri.authority(), line) {
+        (Some(authority), _) => Ok(authority.as_str()),
+        (None, Some(line)) => line
+            .to_str()
+            .map_err(|_| Failure::BadRequest("the host is not a valid name")),
+        (None, None) if request.version == Version::HTTP_10 => Ok(""),
+        (None, None) => Err(Failure::BadRequest("no Host header")),
+    }
+}
+
+/// The nearest hop that is not one of our own proxies: anything further left is the client's word.
+pub(super) fn client_address(headers: &HeaderMap, peer: &Peer, config: &Config) -> IpAddr {
+    let mut address = peer.address;
+    if is_trusted(address, config) {
+        for hop in from_last(headers, &FORWARDED_FOR).map_while(|hop| hop.parse::<IpAddr>().ok()) {
+            address = hop.to_canonical();
+            if !is_trusted(address, config) {
+                break;
+            }
+        }
+    }
+    address
+}
+
+fn is_trusted(address: IpAddr, config: &Config) -> bool {
+    config
+        .trusted_proxies
+        .iter()
+        .any(|network| network.contains(&address))
+}
+
+fn from_last<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    (headers.get_all(name).into_iter().rev())
+        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','))
+        .map(|item| str::from_utf8(item.trim_ascii()).unwrap_or("?"))
+}
+
+/// Removes all that must not reach the origin, and returns what was meant for this hop.
+pub(super) fn clean(request: &mut Parts, loop_token: &HeaderValue) -> Result<Hop, Failure> {
+    let reads = request.method == Method::GET || request.method == Method::HEAD;
+    let mut hop = Hop::default();
+    let mut unwanted = Vec::new();
+    for (name, value) in &request.headers {
+        match name.as_str() {
+            "te" => hop.accepts_trailers |= mentions(value, b"trailers"),
+            // A tunnel for h2c would carry requests past every rule. Ignoring it is allowed.
+            "upgrade" if !mentions(value, b"h2c") => {
+                if let Some(upgrade) = request.extensions.remove() {
+                    hop.upgrade = Some((value.clone(), Cell::new(Some(upgrade))));
+                }
+            }
+            "cdn-loop" if mentions(value, loop_token.as_bytes()) => return Err(Failure::Loop),
+            other if misleads_origin(other, reads) => unwanted.push(name.clone()),
+            _ => {}
+        }
+    }
+    for name in unwanted {
+        request.headers.remove(name);
+    }
+    policy::strip_hop_by_hop(&mut request.headers);
+    if request.version == Version::HTTP_2 {
+        join_cookies(&mut request.headers);
+    }
+    Ok(hop)
+}
+
+fn mentions(list: &HeaderValue, item: &[u8]) -> bool {
+    (list.as_bytes().split(|&byte| byte == b','))
+        .any(|listed| listed.trim_ascii().eq_ignore_ascii_case(item))
+}
+
+/// Headers from which frameworks take the client, host, scheme, path or method. None is in the
+/// key, so each would let one client choose what the next is served.
+fn misleads_origin(name: &str, reads: bool) -> bool {
+    // CGI-style servers read `_` as `-`.
+    if name.as_bytes().contains(&b'_') {
+        return misleads_origin(&name.replace('_', "-"), reads);
+    }
+    match name.strip_prefix("x-") {
+        Some("http-method-override" | "http-method" | "method-override") => reads,
+        Some(
+            "real-ip"
+            | "client-ip"
+            | "cluster-client-ip"
+            | "host"
+            | "http-host-override"
+            | "scheme"
+            | "url-scheme"
+            | "rewrite-url"
+            | "script-name"
+            | "envoy-original-path",
+        ) => true,
+        Some(rest) => rest.starts_with("forwarded") || rest.starts_with("original-"),
+        None => matches!(
+            name,
+            "forwarded"
+                | "proxy"
+                | "client-ip"
+                | "true-client-ip"
+                | "fastly-client-ip"
+                | "cf-connecting-ip"
+                | "cf-visitor"
+                | "cloudfront-forwarded-proto"
+                | "front-end-https"
+        ),
+    }
+}
+
+/// HTTP/2 may split `Cookie`; HTTP/1.1 origins expect one line (RFC 9113 8.2.3).
+fn join_cookies(headers: &mut HeaderMap) {
+    if headers.get_all(header::COOKIE).iter().nth(1).is_none() {
+        return;
+    }
+    let crumbs: Vec<&[u8]> = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .map(HeaderValue::as_bytes)
+        .collect();
+    if let Ok(joined) = HeaderValue::try_from(crumbs.join(&b"; "[..])) {
+        headers.insert(header::COOKIE, joined);
+    }
+}

@@ -1,0 +1,119 @@
+//! Finds what is stored for a request: in this worker's RAM tier, then in the store.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::body::Content;
+use super::deadline::within;
+use super::entry::{Entry, Marker, Object};
+use super::failure::Failure;
+use super::visit::Visit;
+use crate::metrics::ReadSource;
+use crate::pool::ReadPath;
+use crate::store::{Body, Key, Touch};
+
+/// How long a request waits for a disk that takes reads and does not finish them. Then it is a miss.
+pub(super) const READ_DEADLINE: Duration = Duration::from_secs(20);
+
+pub(super) struct Found {
+    /// The variant's key if there is a marker, else the URL's own.
+    pub key: Key,
+    pub marker: Option<Rc<Marker>>,
+    pub object: Option<Rc<Object>>,
+}
+
+pub(super) fn in_memory(visit: &Visit) -> Option<Rc<Object>> {
+    let entry = match from_ram(visit, &[])? {
+        Entry::Marker(marker) => from_ram(visit, &marker.variant(visit))?,
+        object => object,
+    };
+    match entry {
+        Entry::Object(object) => Some(object),
+        Entry::Marker(_) => None,
+    }
+}
+
+pub(super) async fn look_up(visit: &Visit) -> Result<Found, Failure> {
+    let (mut key, mut entry) = get(visit, &[]).await?;
+    let mut marker = None;
+    if let Some(Entry::Marker(found)) = entry {
+        (key, entry) = get(visit, &found.variant(visit)).await?;
+        marker = Some(found);
+    }
+    visit.key_hash.set(key.hash());
+    let object = match entry {
+        Some(Entry::Object(object)) => Some(object),
+        _ => None,
+    };
+    Ok(Found {
+        key,
+        marker,
+        object,
+    })
+}
+
+fn from_ram(visit: &Visit, variant: &[u8]) -> Option<Entry> {
+    visit
+        .proxy
+        .ram
+        .borrow_mut()
+        .get(visit.store(), visit.name.as_bytes(), variant)
+}
+
+async fn get(visit: &Visit, variant: &[u8]) -> Result<(Key, Option<Entry>), Failure> {
+    let store = visit.store();
+    let key = store.key(visit.name.as_bytes(), variant);
+    if let Some(entry) = from_ram(visit, variant) {
+        visit.proxy.recorder.read(ReadSource::Ram);
+        return Ok((key, Some(entry)));
+    }
+    let touch = if visit.warming { Touch::No } else { Touch::Yes };
+    let record = match within(READ_DEADLINE, store.get(&key, visit.pool(), touch)).await {
+        Some(Ok(Some(record))) => record,
+        Some(Err(_overflow)) => return Err(Failure::Overflow),
+        Some(Ok(None)) | None => return Ok((key, None)),
+    };
+    visit.proxy.recorder.read(source(record.path));
+    let entry = Entry::decode(&record);
+    match &entry {
+        Some(entry) => visit.proxy.ram.borrow_mut().offer(record, entry),
+        None => store.remove(&record.version),
+    }
+    Ok((key, entry))
+}
+
+/// An object's body, held so that eviction cannot take it away. `None` if it is gone.
+pub(super) async fn open(
+    visit: &Visit,
+    key: &Key,
+    body: &Body,
+) -> Result<Option<Content>, Failure> {
+    match body {
+        Body::Inline(bytes) => Ok(Some(Content::Whole(bytes.clone()))),
+        Body::File(file) => match within(
+            READ_DEADLINE,
+            visit.store().open_body(key, *file, visit.pool()),
+        )
+        .await
+        {
+            Some(Ok(opened)) => Ok(opened.map(|opened| Content::File(opened, file.length))),
+            Some(Err(_overflow)) => Err(Failure::Overflow),
+            None => Ok(None),
+        },
+    }
+}
+
+/// The URL's own key, and the marker that stands under it now.
+pub(super) async fn marker(visit: &Visit) -> Result<(Key, Option<Rc<Marker>>), Failure> {
+    Ok(match get(visit, &[]).await? {
+        (key, Some(Entry::Marker(marker))) => (key, Some(marker)),
+        (key, _) => (key, None),
+    })
+}
+
+pub(super) fn source(path: ReadPath) -> ReadSource {
+    match path {
+        ReadPath::Inline => ReadSource::Inline,
+        ReadPath::Pool => ReadSource::Pool,
+    }
+}

@@ -1,0 +1,75 @@
+//! The way a request takes.
+//!
+//! 1. `route`: find its route and rule, clean its headers, and name its key.
+//! 2. `pass`: what no cache may answer goes straight to the origin.
+//! 3. `lookup`: find what is stored, in RAM and then on disk.
+//! 4. `obtain`: use that, or join or start a `fill`.
+//! 5. `respond`: answer conditionals and ranges, and hand hyper a `body`.
+
+mod body;
+mod deadline;
+mod engine;
+mod entry;
+mod failure;
+mod fill;
+mod hints;
+mod inbound;
+mod location;
+mod lookup;
+mod note;
+mod obtain;
+mod outbound;
+mod pass;
+mod respond;
+mod route;
+mod tally;
+mod tunnel;
+mod upload;
+mod visit;
+mod worker;
+
+use std::future::{Ready, ready};
+use std::rc::Rc;
+
+use futures_util::FutureExt;
+use futures_util::future::{Either, LocalBoxFuture};
+use http::request::Parts;
+use hyper::body::Incoming;
+
+pub use body::ResponseBody;
+pub use engine::{Engine, Setup};
+pub use failure::Failure;
+pub use fill::FillProgress;
+pub use inbound::Peer;
+pub use worker::Proxy;
+
+pub type Response = http::Response<ResponseBody>;
+
+/// A hot hit is ready at once, and so pays for no future.
+pub type Responding = Either<Ready<Response>, LocalBoxFuture<'static, Response>>;
+
+impl Proxy {
+    /// Answers one request. `body` is `None` if the request has none.
+    pub fn handle(
+        self: &Rc<Self>,
+        request: Parts,
+        body: Option<Incoming>,
+        peer: &Peer,
+    ) -> Responding {
+        let line = self.request_line(&request, peer);
+        let is_head = request.method == http::Method::HEAD;
+        let visit = match route::route(self, request, peer) {
+            Ok(visit) => Rc::new(visit.logged_as(line)),
+            Err(failure) => return Either::Left(ready(self.refuse(&failure, line, is_head))),
+        };
+        if let Some(reason) = pass::reason(&visit, body.is_some()) {
+            visit.start_clock();
+            return Either::Right(pass::pass(visit, body, reason).boxed_local());
+        }
+        if let Some(response) = respond::from_memory(&visit) {
+            return Either::Left(ready(response));
+        }
+        visit.start_clock();
+        Either::Right(obtain::serve(visit).boxed_local())
+    }
+}

@@ -1,0 +1,294 @@
+//! Decides where a GET or HEAD is answered from: the store, a fill under way, or a new fill.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::body::Content;
+use super::failure::Failure;
+use super::fill::{Arrival, Errand, Fill, Led, Place, Seat, Stale, Verdict};
+use super::hints::Hint;
+use super::lookup::{self, Found};
+use super::note::{Forward, Note};
+use super::respond::{self, HeadOf, Reply};
+use super::visit::Visit;
+use super::{Response, pass};
+use crate::metrics::Outcome;
+use crate::policy::{self, Reason, Reuse, Why};
+
+/// A request that has been sent round this often stops queueing and fetches for itself.
+const ROUNDS: usize = 5;
+
+pub(super) async fn serve(visit: Rc<Visit>) -> Response {
+    let note = Note::forwarded(Outcome::Miss, Forward::Partial);
+    // A body found damaged or outdated has been dropped, so the second try is a plain miss.
+    for _ in 0..2 {
+        match respond::reply(&visit, obtain(&visit).await).await {
+            Ok(response) => return response,
+            Err(Failure::Changed | Failure::Unavailable) => {}
+            Err(Failure::BadAnswer(_)) => break,
+            Err(failure) => return respond::fail(&visit, &failure, note),
+        }
+    }
+    let miss = Miss {
+        visit: &visit,
+        stale: None,
+        forward: Forward::Partial,
+    };
+    let reply = Box::pin(miss.ask_as_it_came(Reason::OriginError)).await;
+    Box::pin(respond::reply(&visit, reply))
+        .await
+        .unwrap_or_else(|failure| respond::fail(&visit, &failure, note))
+}
+
+pub(super) async fn obtain(visit: &Rc<Visit>) -> Reply {
+    let mut queue = Queue {
+        rounds_left: ROUNDS,
+        saw_failure: false,
+    };
+    loop {
+        let endings = visit.engine().fills.endings(visit.name.as_bytes());
+        let (found, stored) = match consult(visit).await {
+            Ok(consulted) => consulted,
+            Err(failure) => return Reply::Failed(failure, Note::local(Outcome::Miss)),
+        };
+        let vacant = if found.marker.is_some() {
+            Forward::VaryMiss
+        } else {
+            Forward::UriMiss
+        };
+        let (stale, forward) = match stored {
+            None => (None, vacant),
+            Some((stored, Reuse::Fresh)) => return stored.reply(Note::HIT),
+            Some((stored, Reuse::Stale)) => return stored.reply(Note::STALE),
+            Some((stored, Reuse::StaleWhileRevalidate)) => {
+                refresh_in_background(visit, found, &stored, endings);
+                return stored.reply(Note::STALE);
+            }
+            Some((stored, Reuse::Revalidate(Why::Stale))) => (Some(stored), Forward::Stale),
+            Some((stored, Reuse::Revalidate(Why::Request))) => (Some(stored), Forward::Request),
+            Some((_, Reuse::Unusable(_))) => (None, Forward::Request),
+        };
+        // Boxed, so that a hit does not pay for the size of a miss.
+        if let Some(reply) = Box::pin(
+            Miss {
+                visit,
+                stale,
+                forward,
+            }
+            .resolve(found, endings, &mut queue),
+        )
+        .await
+        {
+            return reply;
+        }
+    }
+}
+
+/// What is stored, with its body held open, and what the rules make of it.
+async fn consult(visit: &Visit) -> Result<(Found, Option<(Stale, Reuse)>), Failure> {
+    let mut found = lookup::look_up(visit).await?;
+    let Some(object) = found.object.clone() else {
+        return Ok((found, None));
+    };
+    let Some(content) = lookup::open(visit, object.version.key(), &object.body).await? else {
+        found.object = None;
+        return Ok((found, None));
+    };
+    let reuse = policy::reuse(
+        &visit.asked,
+        &object.head,
+        visit.settings(),
+        object.soft_purged,
+        visit.now(),
+    );
+    Ok((found, Some((Stale { object, content }, reuse))))
+}
+
+fn refresh_in_background(visit: &Rc<Visit>, found: Found, stale: &Stale, endings: u32) {
+    if let Place::Leader(seat) = visit
+        .engine()
+        .fills
+        .join_or_lead(visit, &found.key, endings)
+    {
+        drop(
+            Errand {
+                visit: visit.clone(),
+                found,
+                stale: Some(stale.clone()),
+                forward: Forward::Stale,
+                seat,
+            }
+            .spawn(),
+        );
+    }
+}
+
+impl Stale {
+    fn reply(self, note: Note) -> Reply {
+        Reply::Object {
+            head: HeadOf::Stored(self.object),
+            content: self.content,
+            tap: None,
+            note,
+        }
+    }
+}
+
+/// How a request has fared as a waiter.
+struct Queue {
+    rounds_left: usize,
+    saw_failure: bool,
+}
+
+struct Miss<'a> {
+    visit: &'a Rc<Visit>,
+    stale: Option<Stale>,
+    forward: Forward,
+}
+
+impl Miss<'_> {
+    /// `None` means look again.
+    async fn resolve(self, found: Found, endings: u32, queue: &mut Queue) -> Option<Reply> {
+        let (visit, asked) = (self.visit, &self.visit.asked);
+        if asked.only_if_cached {
+            return Some(Reply::Failed(
+                Failure::NotCached,
+                Note::local(Outcome::Miss),
+            ));
+        }
+        if visit.is_head() || asked.no_store {
+            let reason = if asked.no_store {
+                Reason::RequestNoStore
+            } else {
+                Reason::Method
+            };
+            return Some(Box::pin(self.ask_as_it_came(reason)).await);
+        }
+        let unstorable = visit
+            .engine()
+            .hints
+            .reason(Hint::unstorable(found.key.hash(), asked), visit.now());
+        if let Some(reason) =
+            unstorable.filter(|_| (asked.conditional || asked.range) && self.stale.is_none())
+        {
+            return Some(Box::pin(self.ask_as_it_came(reason)).await);
+        }
+        let errand = |found, seat| Errand {
+            visit: visit.clone(),
+            found,
+            stale: self.stale.clone(),
+            forward: self.forward,
+            seat,
+        };
+        let led = if unstorable.is_some() || queue.rounds_left == 0 {
+            let seat = Seat::alone(visit, &found.key);
+            Box::pin(errand(found, seat).run_alone()).await
+        } else {
+            queue.rounds_left -= 1;
+            match visit
+                .engine()
+                .fills
+                .join_or_lead(visit, &found.key, endings)
+            {
+                Place::Leader(seat) => errand(found, seat).spawn().await,
+                Place::Waiter(fill) => return self.wait_on(&fill, queue).await,
+                Place::LookAgain => return None,
+            }
+        };
+        Some(match led {
+            Led::Reply(reply) => reply,
+            Led::UseStale(status) => return self.stale_for(policy::Failure::Status(status)),
+            Led::AskAsItCame(reason) => Box::pin(self.ask_as_it_came(reason)).await,
+            Led::Failed(failure) => self.failed(failure),
+        })
+    }
+
+    /// Has no deadline of its own: the fill answers, fails or times out.
+    async fn wait_on(self, fill: &Fill, queue: &mut Queue) -> Option<Reply> {
+        // Only the last write is outstanding, so this request waits for nothing.
+        let all_here = matches!(fill.verdict.get(), Some(Verdict::Shared(arrival)) if arrival.content.has_arrived());
+        match fill.verdict.wait().await {
+            Verdict::Shared(_) if fill.is_purged(self.visit.store()) => None,
+            Verdict::Shared(arrival) if !arrival.is_variant_for(self.visit) => None,
+            Verdict::Shared(arrival)
+                if policy::may_share(&self.visit.asked, &arrival.head, self.visit.settings()) =>
+            {
+                Some(self.collapsed(arrival, all_here))
+            }
+            Verdict::Shared(_) => {
+                queue.rounds_left = 0;
+                None
+            }
+            Verdict::Unshared(status) => self.stale_for(policy::Failure::Status(*status)),
+            // One hang-up may be the leader's doing. A timeout is not worth waiting out twice.
+            Verdict::Failed(failure)
+                if queue.saw_failure || failure.status() == StatusCode::GATEWAY_TIMEOUT =>
+            {
+                Some(self.failed(failure.clone()))
+            }
+            Verdict::Failed(failure) => {
+                queue.saw_failure = true;
+                self.stale_for(kind_of(failure))
+            }
+            Verdict::Abandoned => None,
+        }
+    }
+
+    fn collapsed(&self, arrival: &Arc<Arrival>, all_here: bool) -> Reply {
+        let collapsed =
+            Note::forwarded(Outcome::Collapsed, self.forward).answered(arrival.origin_status);
+        let note = if all_here { Note::HIT } else { collapsed };
+        let tap = match &arrival.content {
+            Content::Arriving(transfer) => Some(transfer.tap()),
+            _ => None,
+        };
+        Reply::Object {
+            head: HeadOf::Arrival(arrival.clone()),
+            content: arrival.content.clone(),
+            tap,
+            note,
+        }
+    }
+
+    /// Sends the client's own conditions and range, and stores nothing.
+    async fn ask_as_it_came(self, reason: Reason) -> Reply {
+        match pass::send(self.visit, None).await {
+            Ok(answer) => self
+                .stale_for(policy::Failure::Status(answer.status()))
+                .unwrap_or_else(|| {
+                    Reply::Relay(
+                        answer,
+                        Note::forwarded(Outcome::Miss, self.forward).because(Some(reason)),
+                    )
+                }),
+            Err(failure) => self.failed(failure),
+        }
+    }
+
+    fn failed(&self, failure: Failure) -> Reply {
+        (self.stale_for(kind_of(&failure)))
+            .unwrap_or_else(|| Reply::Failed(failure, Note::forwarded(Outcome::Miss, self.forward)))
+    }
+
+    fn stale_for(&self, failure: policy::Failure) -> Option<Reply> {
+        let stale = self
+            .stale
+            .as_ref()
+            .filter(|stale| stale.stands_in(self.visit, failure))?;
+        let mut note =
+            Note::forwarded(Outcome::Stale, self.forward).because(Some(Reason::OriginError));
+        if let policy::Failure::Status(status) = failure {
+            note = note.answered(status);
+        }
+        Some(stale.clone().reply(note))
+    }
+}
+
+fn kind_of(failure: &Failure) -> policy::Failure {
+    match failure {
+        Failure::Origin(error) if error.is_unreachable() => policy::Failure::Unreachable,
+        other => policy::Failure::Status(other.status()),
+    }
+}

@@ -1,0 +1,122 @@
+//! Requests to the origin, and the first look at its answers.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::header::{self, HeaderMap, HeaderValue};
+use http::{Method, Request, Response, StatusCode, Uri, Version};
+
+use super::failure::Failure;
+use super::inbound::{CDN_LOOP, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
+use super::visit::Visit;
+use crate::origin::{Download, Upload};
+use crate::policy;
+
+/// The client's request as the origin gets it.
+pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>, Failure> {
+    let mut request = Request::new(upload);
+    *request.method_mut() = visit.request.method.clone();
+    *request.uri_mut() = match visit.request.uri.path_and_query() {
+        Some(target) if target.as_str() == visit.origin_path() => target.clone().into(),
+        _ => Uri::from_maybe_shared(Bytes::copy_from_slice(visit.origin_path().as_bytes()))
+            .map_err(|_| Failure::BadRequest("the rewritten target is not valid"))?,
+    };
+
+    let headers = request.headers_mut();
+    // Room for ours and for a range or validators, so that the map is built once.
+    headers.reserve(visit.request.headers.len() + 6);
+    let host = visit
+        .public
+        .as_ref()
+        .map_or(&visit.route().origin.host, |public| &public.host);
+    headers.insert(header::HOST, host.clone());
+    for (name, value) in visit
+        .request
+        .headers
+        .iter()
+        .filter(|(name, _)| *name != header::HOST)
+    {
+        headers.append(name, value.clone());
+    }
+    if let Some(public) = &visit.public {
+        headers.insert(FORWARDED_HOST, public.host.clone());
+        headers.insert(
+            FORWARDED_PROTO,
+            HeaderValue::from_static(if public.https { "https" } else { "http" }),
+        );
+    }
+    headers.insert(FORWARDED_FOR, visit.proxy.labels.address(visit.client));
+    headers.append(CDN_LOOP, visit.proxy.labels.loop_token(visit.engine()));
+    if visit.config().via {
+        headers.append(header::VIA, via(visit));
+    }
+    if visit.hop.accepts_trailers {
+        headers.insert(header::TE, HeaderValue::from_static("trailers"));
+        headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
+    }
+    Ok(request)
+}
+
+/// A GET for the object itself: the client's own conditions and range are answered here.
+pub(super) fn for_cache(visit: &Visit) -> Result<Request<Upload>, Failure> {
+    let mut request = forwarded(visit, Upload::Empty)?;
+    *request.method_mut() = Method::GET;
+    let headers = request.headers_mut();
+    if visit.asked.conditional || visit.asked.range {
+        for name in [
+            header::IF_MATCH,
+            header::IF_NONE_MATCH,
+            header::IF_MODIFIED_SINCE,
+            header::IF_UNMODIFIED_SINCE,
+            header::IF_RANGE,
+            header::RANGE,
+        ] {
+            headers.remove(name);
+        }
+    }
+    policy::normalise_request(headers);
+    Ok(request)
+}
+
+pub(super) fn via(visit: &Visit) -> HeaderValue {
+    let version = match visit.request.version {
+        Version::HTTP_10 => "1.0",
+        Version::HTTP_2 => "2",
+        _ => "1.1",
+    };
+    HeaderValue::try_from(format!("{version} {}", visit.config().name))
+        .expect("the config's name is a token")
+}
+
+/// Sends a request. The answer comes without hop-by-hop headers, ready to be framed afresh.
+pub(super) async fn send(
+    visit: &Rc<Visit>,
+    mut request: Request<Upload>,
+) -> Result<Response<Download>, Failure> {
+    visit.rule().request_headers.apply(request.headers_mut());
+    let started = Instant::now();
+    let mut response = match visit.lane.client.send(request).await {
+        Ok(response) => response,
+        Err(error) => {
+            visit.lane.recorder.origin_failed(error.word());
+            tracing::debug!(route = visit.route().name, "{error}");
+            return Err(Failure::Origin(error));
+        }
+    };
+    visit.lane.recorder.origin_answered(started.elapsed());
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        unframe(response.headers_mut());
+    }
+    if visit.rule().strip_cookies {
+        response.headers_mut().remove(header::SET_COOKIE);
+    }
+    Ok(response)
+}
+
+fn unframe(headers: &mut HeaderMap) {
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    policy::strip_hop_by_hop(headers);
+}

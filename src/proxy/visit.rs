@@ -1,0 +1,116 @@
+//! One routed request, as every later step sees it.
+
+use std::cell::Cell;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::request::Parts;
+use http::{HeaderValue, Method};
+
+use super::engine::Engine;
+use super::worker::{Lane, Proxy};
+use crate::clock::Timestamp;
+use crate::config::{Config, Route, Rule};
+use crate::metrics::RequestLine;
+use crate::policy::{self, Answer, Asked, Head, Settings};
+use crate::pool::Pool;
+use crate::store::Store;
+
+pub(super) struct Visit {
+    pub proxy: Rc<Proxy>,
+    pub lane: Rc<Lane>,
+    pub rule_index: usize,
+    /// Already free of all that must not reach the origin, so that `Vary` sees what the origin sees.
+    pub request: Parts,
+    pub asked: Asked,
+    /// The key's name: the route's identity, then the path and query as the origin gets them.
+    pub name: String,
+    pub path_start: usize,
+    pub client: IpAddr,
+    /// The client's host and scheme, where the route tells them to the origin.
+    pub public: Option<Public>,
+    pub hop: Hop,
+    pub zero_copy: bool,
+    /// Made by `warm`: counts no hit, and its object skips probation.
+    pub warming: bool,
+    pub line: Option<Box<RequestLine>>,
+    /// Unset on a hot hit, which reads no precise clock.
+    pub started: Cell<Option<Instant>>,
+    /// Of the last key looked up.
+    pub key_hash: Cell<u64>,
+}
+
+pub(super) struct Public {
+    pub host: HeaderValue,
+    pub https: bool,
+}
+
+/// What the client asked of this hop, in headers that are not forwarded as they came.
+#[derive(Default)]
+pub(super) struct Hop {
+    pub upgrade: Option<(HeaderValue, Cell<Option<hyper::upgrade::OnUpgrade>>)>,
+    pub accepts_trailers: bool,
+}
+
+impl Visit {
+    pub fn logged_as(mut self, line: Option<Box<RequestLine>>) -> Visit {
+        self.line = line;
+        self
+    }
+
+    pub fn start_clock(&self) {
+        self.started.set(Some(Instant::now()));
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.proxy.engine
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.engine().store
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.engine().clock.now()
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.lane.pool
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.lane.setup.config
+    }
+
+    pub fn route(&self) -> &Route {
+        self.lane.route()
+    }
+
+    pub fn rule(&self) -> &Rule {
+        let route = self.route();
+        route.rules.get(self.rule_index).unwrap_or(&route.cautious)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.rule().policy
+    }
+
+    pub fn is_head(&self) -> bool {
+        self.request.method == Method::HEAD
+    }
+
+    pub fn origin_path(&self) -> &str {
+        &self.name[self.path_start..]
+    }
+
+    /// What the client's conditions and range make of an object.
+    pub fn answer(&self, head: &Head, length: Option<u64>) -> Answer {
+        if self.asked.conditional || self.asked.range {
+            policy::answer(&self.request.method, &self.request.headers, head, length)
+        } else {
+            Answer::Whole
+        }
+    }
+}

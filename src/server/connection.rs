@@ -1,0 +1,154 @@
+//! One client connection: its PROXY header, its TLS handshake, then hyper.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::accept::Arrival;
+use super::control::Control;
+use super::proxy_protocol;
+use super::service::Service;
+use super::socket::Socket;
+use super::watchdog::{Order, Watchdog, Watched};
+use crate::metrics::Limit;
+use crate::proxy::{Peer, Proxy};
+
+/// What HTTP/2 may hold for one stream of a slow reader.
+const STREAM_BUFFER: usize = 128 << 10;
+
+/// What a worker's connections share.
+pub(super) struct Host {
+    pub proxy: Rc<Proxy>,
+    pub control: Arc<Control>,
+    pub watchdog: Watchdog,
+}
+
+pub(super) async fn serve(host: Rc<Host>, arrival: Arrival<tokio::net::TcpStream>) {
+    let watched = poll_fn(|context| Poll::Ready(host.watchdog.watch(context))).await;
+    host.proxy.recorder.connection_opened();
+    let mut talk = pin!(talk(&host, &watched, arrival));
+    let ended = poll_fn(|context| match watched.order() {
+        Order::Close => Poll::Ready(Ok(())),
+        _ => talk.as_mut().poll(context),
+    });
+    if let Err(error) = ended.await {
+        tracing::debug!("client connection: {error}");
+    }
+    host.proxy.recorder.connection_closed();
+}
+
+async fn talk(
+    host: &Rc<Host>,
+    watched: &Rc<Watched>,
+    arrival: Arrival<tokio::net::TcpStream>,
+) -> io::Result<()> {
+    let Arrival {
+        mut stream,
+        mut address,
+        listener,
+        place,
+        surplus,
+    } = arrival;
+    if listener.proxy_protocol {
+        let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
+        address = named
+            .inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?
+            .unwrap_or(address);
+    }
+    let socket = Socket::new(stream, watched.socket.clone(), place);
+    let peer = Peer {
+        address: address.ip().to_canonical(),
+        tls: listener.tls,
+        zero_copy: !listener.tls,
+    };
+    let service = Service {
+        host: host.clone(),
+        watched: watched.clone(),
+        peer,
+        surplus,
+    };
+    if listener.tls {
+        // Boxed, so that a plain connection does not carry a TLS session's size.
+        Box::pin(talk_tls(socket, service)).await
+    } else {
+        talk_http1(socket, service).await
+    }
+}
+
+async fn talk_tls(socket: Socket, service: Service) -> io::Result<()> {
+    let acceptor = service
+        .host
+        .control
+        .acceptor()
+        .ok_or_else(|| io::Error::other("no certificate"))?;
+    match acceptor.accept(socket).await? {
+        (stream, true) => Box::pin(talk_http2(stream, service)).await,
+        (stream, false) => talk_http1(stream, service).await,
+    }
+}
+
+async fn talk_http1(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    service: Service,
+) -> io::Result<()> {
+    let host = service.host.clone();
+    let header_size = host.proxy.setup().config.limits.header_size;
+    let connection = http1::Builder::new()
+        .writev(true)
+        .max_header_size(header_size)
+        .header_read_timeout(None)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    connection.await.map_err(|error| {
+        if error.is_parse() {
+            let limit = if error.is_parse_too_large() {
+                Limit::HeaderSize
+            } else {
+                Limit::BadRequest
+            };
+            host.proxy.recorder.refused(limit);
+        }
+        io::Error::other(error)
+    })
+}
+
+async fn talk_http2(
+    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    service: Service,
+) -> io::Result<()> {
+    let watched = service.watched.clone();
+    watched.multiplexed.set(true);
+    let limits = service.host.proxy.setup().config.limits;
+    let mut connection = http2::Builder::new(OnThisWorker)
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(limits.http2_streams)
+        .max_pending_accept_reset_streams(limits.http2_resets)
+        .max_local_error_reset_streams(limits.http2_resets)
+        .max_header_list_size(u32::try_from(limits.header_size).unwrap_or(u32::MAX))
+        .max_send_buf_size(STREAM_BUFFER)
+        .serve_connection(TokioIo::new(stream), service);
+    let mut finishing = false;
+    let ended = poll_fn(|context| {
+        if watched.order() == Order::Finish && !std::mem::replace(&mut finishing, true) {
+            Pin::new(&mut connection).graceful_shutdown();
+        }
+        Pin::new(&mut connection).poll(context)
+    });
+    ended.await.map_err(io::Error::other)
+}
+
+#[derive(Clone)]
+struct OnThisWorker;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisWorker {
+    fn execute(&self, stream: F) {
+        tokio::task::spawn_local(stream);
+    }
+}

@@ -1,0 +1,126 @@
+//! What can change in a running daemon: its config, its certificates and its readiness.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwapOption;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use parking_lot::Mutex;
+
+use super::daemon::StartError;
+use super::tls::Acceptor;
+use crate::admin::{self, Reloaded};
+use crate::config::{Config, Overrides};
+use crate::proxy::{Engine, Proxy, Setup};
+
+pub(super) struct Control {
+    pub engine: Arc<Engine>,
+    overrides: Overrides,
+    /// What the settings that need a restart still are.
+    started_with: Arc<Setup>,
+    acceptor: ArcSwapOption<Acceptor>,
+    pub stopping: AtomicBool,
+    reloading: Mutex<()>,
+}
+
+/// Reads the certificates, if a listener needs them.
+pub(super) fn load_acceptor(
+    running: &Config,
+    config: &Config,
+) -> Result<Option<Arc<Acceptor>>, StartError> {
+    let needed = running.listeners.iter().any(|listener| listener.tls);
+    Ok(needed
+        .then(|| Acceptor::load(&config.certificates))
+        .transpose()?
+        .map(Arc::new))
+}
+
+impl Control {
+    pub fn new(
+        engine: Arc<Engine>,
+        overrides: Overrides,
+        acceptor: Option<Arc<Acceptor>>,
+    ) -> Arc<Control> {
+        Arc::new(Control {
+            started_with: engine.setup(),
+            engine,
+            overrides,
+            acceptor: ArcSwapOption::new(acceptor),
+            stopping: AtomicBool::new(false),
+            reloading: Mutex::new(()),
+        })
+    }
+
+    pub fn acceptor(&self) -> Option<Arc<Acceptor>> {
+        self.acceptor.load_full()
+    }
+
+    /// Blocks. Everything is read and checked before anything changes.
+    pub fn reload(&self) -> Result<Reloaded, String> {
+        let _one_at_a_time = self.reloading.lock();
+        let reloaded = self.swap().map_err(|error| error.to_string());
+        self.engine.metrics.reloaded(reloaded.is_ok());
+        match &reloaded {
+            Ok(Reloaded { needs_restart }) if needs_restart.is_empty() => {
+                tracing::info!("reloaded")
+            }
+            Ok(Reloaded { needs_restart }) => tracing::warn!(
+                "reloaded; only a restart changes {}",
+                needs_restart.join(", ")
+            ),
+            Err(cause) => tracing::error!("not reloaded: {cause}"),
+        }
+        reloaded
+    }
+
+    fn swap(&self) -> Result<Reloaded, StartError> {
+        let config = Config::load(&self.overrides)?;
+        let running = &self.started_with.config;
+        let needs_restart = config
+            .needs_restart(running)
+            .into_iter()
+            .map(String::from)
+            .collect();
+        let acceptor = load_acceptor(running, &config)?;
+        let setup = Setup::new(config, Some(&self.engine.setup()))?;
+        self.engine.store.remember(setup.config.remembered());
+        self.acceptor.store(acceptor);
+        self.engine.install(setup);
+        Ok(Reloaded { needs_restart })
+    }
+}
+
+/// The daemon, as the admin API sees it.
+pub(super) struct ForAdmin {
+    pub control: Arc<Control>,
+    pub proxy: Rc<Proxy>,
+}
+
+impl admin::Control for ForAdmin {
+    fn is_ready(&self) -> bool {
+        self.proxy.engine.store.is_loaded() && !self.control.stopping.load(Ordering::Relaxed)
+    }
+
+    fn configured_token(&self) -> Option<String> {
+        self.proxy
+            .setup()
+            .config
+            .admin_token
+            .as_ref()
+            .map(|token| token.expose().to_owned())
+    }
+
+    fn reload(&self) -> LocalBoxFuture<'_, Result<Reloaded, String>> {
+        let control = self.control.clone();
+        let posted = self.proxy.pool().run(move || Ok(control.reload()));
+        async {
+            posted
+                .map_err(|overflow| overflow.to_string())?
+                .await
+                .map_err(|error| error.to_string())?
+        }
+        .boxed_local()
+    }
+}

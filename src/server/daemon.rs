@@ -1,0 +1,249 @@
+//! Starts and stops the whole daemon.
+
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::sync::watch;
+
+use super::accept::Door;
+use super::control::{Control, ForAdmin, load_acceptor};
+use super::listeners::{self, BindError};
+use super::tls::TlsError;
+use super::worker::{Post, run_worker};
+use crate::admin::{self, Admin, Contact, Reloaded};
+use crate::clock::{Clock, SystemClock};
+use crate::config::{Config, ConfigError, Listener, Overrides};
+use crate::metrics::AccessLog;
+use crate::origin::SetupError;
+use crate::proxy::{Engine, Proxy, Setup};
+use crate::store::{self, Disk, OpenError, RealDisk, Store};
+
+/// Where tests put a disk and a clock of their own.
+pub struct Seams {
+    pub disk: Arc<dyn Disk>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Default for Seams {
+    fn default() -> Seams {
+        Seams {
+            disk: Arc::new(RealDisk),
+            clock: Arc::new(SystemClock),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Origin(#[from] SetupError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Store(#[from] OpenError),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// Opens the cache directory. Blocks. The caller closes `engine.store` when it is done.
+pub fn open_engine(
+    config: Config,
+    seams: Seams,
+    access_log: Option<Arc<AccessLog>>,
+) -> Result<Arc<Engine>, StartError> {
+    // The store sizes its cache of open files from this. Refused, the limit simply stays.
+    let mut descriptors = getrlimit(Resource::Nofile);
+    descriptors.current = descriptors.maximum;
+    let _ = setrlimit(Resource::Nofile, descriptors);
+
+    let options = store::Options {
+        directory: config.cache_dir.clone(),
+        max_size: config.max_size,
+        min_free: config.min_free,
+        max_objects: config.max_objects,
+        settings: (!config.routes.is_empty()).then(|| config.remembered()),
+    };
+    let setup = Setup::new(config, None)?;
+    let store = Store::open(options, seams.disk, seams.clock.clone())?;
+    Ok(Engine::new(setup, store, seams.clock, access_log))
+}
+
+/// Dropping it drains the connections and closes the store.
+pub struct Daemon {
+    control: Arc<Control>,
+    /// With the ports that were really bound.
+    pub listeners: Vec<Listener>,
+    pub admin: SocketAddr,
+    workers: Crew,
+    /// Outlives the workers, so that `/readyz` and `/metrics` answer while they drain.
+    admin_worker: Crew,
+    contact: Option<Contact>,
+}
+
+impl Daemon {
+    /// Returns once every worker accepts. A reload reads the config again through `overrides`.
+    pub fn start(config: Config, overrides: Overrides, seams: Seams) -> Result<Daemon, StartError> {
+        // What is likeliest to fail comes first, before the directory is touched.
+        let acceptor = load_acceptor(&config, &config)?;
+        let sockets = listeners::bind(&config.listeners)?;
+        let admin_socket = listeners::bind_one(config.admin)?;
+        let access_log = config
+            .access_log
+            .as_ref()
+            .map(AccessLog::open)
+            .transpose()?;
+        let bound = |(listener, socket): &(Listener, std::net::TcpListener)| {
+            Ok(Listener {
+                address: socket.local_addr()?,
+                ..*listener
+            })
+        };
+        let mut daemon = Daemon {
+            listeners: sockets.iter().map(bound).collect::<io::Result<_>>()?,
+            admin: admin_socket.local_addr()?,
+            control: Control::new(open_engine(config, seams, access_log)?, overrides, acceptor),
+            workers: Crew::default(),
+            admin_worker: Crew::default(),
+            contact: None,
+        };
+        daemon.start_workers(&sockets)?;
+        daemon.start_admin(admin_socket)?;
+        Ok(daemon)
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.control.engine
+    }
+
+    /// Blocks. An error is the one-line cause, and nothing has changed.
+    pub fn reload(&self) -> Result<Reloaded, String> {
+        self.control.reload()
+    }
+
+    fn start_workers(&mut self, sockets: &[(Listener, std::net::TcpListener)]) -> io::Result<()> {
+        let engine = self.engine().clone();
+        let Config {
+            workers, memory, ..
+        } = engine.setup().config;
+        let (doors, handed): (Vec<_>, Vec<_>) = (0..workers).map(|_| Door::new()).unzip();
+        let doors: Arc<[_]> = doors.into();
+        for (index, handed) in handed.into_iter().enumerate() {
+            let own_copy = |(listener, socket): &(Listener, std::net::TcpListener)| {
+                Ok((*listener, socket.try_clone()?))
+            };
+            let post = Post {
+                control: self.control.clone(),
+                listeners: sockets.iter().map(own_copy).collect::<io::Result<_>>()?,
+                doors: doors.clone(),
+                index,
+                handed,
+                stop: self.workers.stop.subscribe(),
+            };
+            let share = memory / workers as u64;
+            self.workers.add(
+                format!("worker-{index}"),
+                engine.clone(),
+                index,
+                share,
+                |proxy| post.open(proxy),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn start_admin(&mut self, socket: std::net::TcpListener) -> io::Result<()> {
+        let (engine, control) = (self.engine().clone(), self.control.clone());
+        let setup = engine.setup();
+        let token = self
+            .contact
+            .insert(Contact::publish(&setup.config.cache_dir, self.admin)?)
+            .token()
+            .to_owned();
+        let mut stop = self.admin_worker.stop.subscribe();
+        self.admin_worker.add(
+            "admin".to_owned(),
+            engine,
+            setup.config.workers,
+            0,
+            move |proxy| {
+                let socket = tokio::net::TcpListener::from_std(socket)?;
+                let daemon = ForAdmin {
+                    control,
+                    proxy: proxy.clone(),
+                };
+                let admin = Rc::new(Admin {
+                    daemon: Some(Box::new(daemon)),
+                    proxy,
+                });
+                Ok(async move {
+                    tokio::select! {
+                        () = admin::serve(socket, admin, token) => {}
+                        _ = stop.wait_for(|stop| *stop) => {}
+                    }
+                })
+            },
+        )
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.control.stopping.store(true, Ordering::Relaxed);
+        self.workers.dismiss();
+        self.admin_worker.dismiss();
+        self.contact = None;
+        if let Some(log) = &self.engine().access_log {
+            log.close();
+        }
+        self.engine().store.close();
+    }
+}
+
+/// Worker threads that stop together.
+#[derive(Default)]
+struct Crew {
+    stop: watch::Sender<bool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Crew {
+    /// Returns once `open` has run on the new worker, which then runs the future that it gave.
+    fn add<F: Future<Output = ()>>(
+        &mut self,
+        name: String,
+        engine: Arc<Engine>,
+        index: usize,
+        memory: u64,
+        open: impl FnOnce(Rc<Proxy>) -> io::Result<F> + Send + 'static,
+    ) -> io::Result<()> {
+        let (report, started) = mpsc::channel();
+        self.threads
+            .push(thread::Builder::new().name(name).spawn(move || {
+                let job = async |proxy| {
+                    let work = open(proxy)?;
+                    drop(report.send(Ok(())));
+                    work.await;
+                    Ok(())
+                };
+                drop(report.send(run_worker(engine, index, memory, job).flatten()));
+            })?);
+        started.recv().map_err(io::Error::other)?
+    }
+
+    fn dismiss(&mut self) {
+        self.stop.send_replace(true);
+        for thread in self.threads.drain(..) {
+            // A panic has been reported where it happened.
+            drop(thread.join());
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Hands hyper's requests to the proxy, and tells the watchdog how each one is getting on.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::Either;
+use http::{HeaderValue, Request, Response, StatusCode, Version, header};
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::connection::Host;
+use super::watchdog::{InFlight, Watched};
+use crate::proxy::{Failure, Peer, Responding, ResponseBody};
+
+pub(super) struct Service {
+    pub host: Rc<Host>,
+    pub watched: Rc<Watched>,
+    pub peer: Peer,
+    /// The connection is over the limit, and is served only to say so.
+    pub surplus: bool,
+}
+
+impl hyper::service::Service<Request<Incoming>> for Service {
+    type Response = Response<WatchedBody>;
+    type Error = Infallible;
+    type Future = Answering;
+
+    fn call(&self, request: Request<Incoming>) -> Answering {
+        let (request, body) = request.into_parts();
+        let body = (!body.is_end_stream()).then_some(body);
+        self.watched.socket.read_all.store(body.is_none(), Relaxed);
+        let version = request.version;
+        let proxy = &self.host.proxy;
+        let response = if self.surplus {
+            self.watched.finish();
+            Either::Left(ready(proxy.turn_away(
+                &request,
+                &self.peer,
+                &Failure::TooManyConnections,
+            )))
+        } else {
+            proxy.handle(request, body, &self.peer)
+        };
+        Answering {
+            response,
+            in_flight: Some(InFlight::new(&self.watched)),
+            version,
+            is_last: self.surplus || self.host.watchdog.draining.get(),
+        }
+    }
+}
+
+pub(super) struct Answering {
+    response: Responding,
+    in_flight: Option<InFlight>,
+    version: Version,
+    is_last: bool,
+}
+
+impl Future for Answering {
+    type Output = Result<Response<WatchedBody>, Infallible>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let polled = self.response.poll_unpin(context);
+        let mut in_flight = self.in_flight.take().expect("not polled after its end");
+        in_flight.polled(polled.is_pending());
+        let Poll::Ready(mut response) = polled else {
+            self.in_flight = Some(in_flight);
+            return Poll::Pending;
+        };
+        let socket = &in_flight.watched.socket;
+        let unframed =
+            self.version == Version::HTTP_10 && response.body().size_hint().exact().is_none();
+        if unframed {
+            socket.unframed.store(true, Relaxed);
+        }
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            socket.tunnel.store(true, Relaxed);
+        } else if unframed || (self.is_last && self.version != Version::HTTP_2) {
+            response
+                .headers_mut()
+                .insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        Poll::Ready(Ok(response.map(|body| WatchedBody { body, in_flight })))
+    }
+}
+
+pub(super) struct WatchedBody {
+    body: ResponseBody,
+    in_flight: InFlight,
+}
+
+impl Body for WatchedBody {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        self.in_flight.polled(polled.is_pending());
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

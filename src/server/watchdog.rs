@@ -1,0 +1,204 @@
+//! Deadlines for all of a worker's connections, with one timer.
+//!
+//! A connection only counts what it does. A sweep a few times a second finds those whose count
+//! has stood still for too long, so a request sets no timer and reads no clock.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
+
+use super::socket::SocketState;
+use crate::config::Limits;
+use crate::metrics::{Limit, Recorder};
+
+/// When stopping, a request that is already on its way gets this long to arrive.
+const PARTING_GRACE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(super) struct Watchdog {
+    watched: RefCell<Vec<Weak<Watched>>>,
+    pub draining: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    Serve,
+    /// Finish what is under way and take no more.
+    Finish,
+    Close,
+}
+
+/// What a connection is waiting for, with the count that would show progress.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Head(u64),
+    Idle(u64),
+    /// The cache or the origin, which have their own deadlines.
+    Us,
+    Reader(u64),
+    Close,
+}
+
+pub(super) struct Watched {
+    pub socket: Arc<SocketState>,
+    pub multiplexed: Cell<bool>,
+    requests: Cell<u64>,
+    in_flight: Cell<u32>,
+    waiting_on_us: Cell<u32>,
+    frames: Cell<u64>,
+    seen: Cell<Option<(Stage, Instant)>>,
+    order: Cell<Order>,
+    waker: Waker,
+}
+
+impl Watchdog {
+    /// Call from the connection's task.
+    pub fn watch(&self, context: &Context<'_>) -> Rc<Watched> {
+        let watched = Rc::new(Watched {
+            socket: Arc::default(),
+            multiplexed: Cell::new(false),
+            requests: Cell::new(0),
+            in_flight: Cell::new(0),
+            waiting_on_us: Cell::new(0),
+            frames: Cell::new(0),
+            seen: Cell::new(None),
+            order: Cell::new(Order::Serve),
+            waker: context.waker().clone(),
+        });
+        self.watched.borrow_mut().push(Rc::downgrade(&watched));
+        watched
+    }
+
+    /// How long until the next sweep.
+    pub fn pause(&self, limits: &Limits) -> Duration {
+        let shortest = limits
+            .header_timeout
+            .min(limits.idle_timeout)
+            .min(limits.client_timeout);
+        let longest = if self.draining.get() {
+            Duration::ZERO
+        } else {
+            Duration::from_secs(1)
+        };
+        (shortest / 4).min(longest).max(Duration::from_millis(20))
+    }
+
+    pub fn sweep(&self, limits: &Limits, recorder: &Recorder) {
+        let now = Instant::now();
+        self.watched.borrow_mut().retain(|watched| {
+            watched
+                .upgrade()
+                .inspect(|watched| watched.check(now, limits, self.draining.get(), recorder))
+                .is_some()
+        });
+    }
+}
+
+impl Watched {
+    pub fn order(&self) -> Order {
+        self.order.get()
+    }
+
+    pub fn finish(&self) {
+        if self.order() == Order::Serve {
+            self.give(Order::Finish);
+        }
+    }
+
+    fn check(&self, now: Instant, limits: &Limits, draining: bool, recorder: &Recorder) {
+        let stage = self.stage();
+        let since = self
+            .seen
+            .get()
+            .filter(|(seen, _)| *seen == stage)
+            .map_or(now, |(_, since)| since);
+        self.seen.set(Some((stage, since)));
+        let waited = now - since;
+        let has_read = self.socket.has_read.load(Relaxed);
+        let (limit, is_slow) = match stage {
+            Stage::Head(_) if has_read => (limits.header_timeout, true),
+            Stage::Head(_) if draining => (PARTING_GRACE * 5, false),
+            Stage::Idle(_) | Stage::Close if draining => (PARTING_GRACE, false),
+            Stage::Head(_) => (limits.header_timeout, false),
+            Stage::Idle(_) => (limits.idle_timeout, false),
+            Stage::Reader(_) => (limits.client_timeout, true),
+            Stage::Close => (limits.client_timeout, false),
+            Stage::Us => (Duration::MAX, false),
+        };
+        let expired = waited >= limit;
+        // HTTP/2 has a way to say goodbye, and gets until the next sweep to do so.
+        let says_goodbye =
+            self.multiplexed.get() && self.order() == Order::Serve && !(expired && is_slow);
+        if says_goodbye && (expired || draining) {
+            self.give(Order::Finish);
+        } else if expired && self.order() != Order::Close {
+            if is_slow {
+                recorder.refused(Limit::SlowClient);
+            }
+            self.give(Order::Close);
+        }
+    }
+
+    fn stage(&self) -> Stage {
+        let socket = &self.socket;
+        let requests = self.requests.get();
+        if socket.lingering.load(Relaxed) {
+            Stage::Close
+        } else if socket.write_blocked.load(Relaxed) {
+            Stage::Reader(socket.written.load(Relaxed))
+        } else if self.waiting_on_us.get() > 0 {
+            Stage::Us
+        } else if self.in_flight.get() > 0 {
+            // An HTTP/2 client that opens no window. Answers to its pings are not progress.
+            Stage::Reader(self.frames.get() + socket.written.load(Relaxed) / (16 << 10))
+        } else if requests == 0 || (socket.has_read.load(Relaxed) && !self.multiplexed.get()) {
+            Stage::Head(requests)
+        } else {
+            Stage::Idle(requests)
+        }
+    }
+
+    fn give(&self, order: Order) {
+        self.order.set(order);
+        self.waker.wake_by_ref();
+    }
+}
+
+/// One request, from its head to the end of its response.
+pub(super) struct InFlight {
+    pub watched: Rc<Watched>,
+    waiting_on_us: bool,
+}
+
+impl InFlight {
+    pub fn new(watched: &Rc<Watched>) -> InFlight {
+        watched.requests.update(|count| count + 1);
+        watched.in_flight.update(|count| count + 1);
+        InFlight {
+            watched: watched.clone(),
+            waiting_on_us: false,
+        }
+    }
+
+    /// Reports a poll of the response or its body.
+    pub fn polled(&mut self, pending: bool) {
+        let was = std::mem::replace(&mut self.waiting_on_us, pending);
+        self.watched
+            .waiting_on_us
+            .update(|count| count + u32::from(pending) - u32::from(was));
+        self.watched
+            .frames
+            .update(|count| count + u64::from(!pending));
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.polled(false);
+        self.watched.in_flight.update(|count| count - 1);
+        self.watched.socket.has_read.store(false, Relaxed);
+    }
+}

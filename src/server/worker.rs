@@ -1,0 +1,114 @@
+//! A worker: one thread, one single-threaded runtime, one set of pools.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::net::TcpListener;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::watch;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use super::accept::{self, Door, Handed};
+use super::connection::Host;
+use super::control::Control;
+use super::watchdog::Watchdog;
+use crate::config::Listener;
+use crate::pool::Pools;
+use crate::proxy::{Engine, Proxy};
+
+/// How long a stopping worker waits for fills that no client needs, and then for its pools.
+const LOOSE_ENDS: Duration = Duration::from_secs(2);
+
+/// Makes the calling thread a worker until `job` ends. `memory` is the size of its RAM tier.
+pub fn run_worker<T>(
+    engine: Arc<Engine>,
+    index: usize,
+    memory: u64,
+    job: impl AsyncFnOnce(Rc<Proxy>) -> T,
+) -> io::Result<T> {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .build_local(LocalOptions::default())?;
+    runtime.block_on(async {
+        let setup = engine.setup();
+        let pools = Pools::start(index, &setup.config.thread_pools, setup.config.aio)?;
+        let proxy = Proxy::new(engine, &pools, memory);
+        let output = job(proxy.clone()).await;
+        let _ = timeout(LOOSE_ENDS, proxy.idle()).await;
+        let _ = timeout(LOOSE_ENDS, pools.shutdown()).await;
+        Ok(output)
+    })
+}
+
+/// What one worker needs to serve clients.
+pub(super) struct Post {
+    pub control: Arc<Control>,
+    pub listeners: Vec<(Listener, std::net::TcpListener)>,
+    pub doors: Arc<[Arc<Door>]>,
+    pub index: usize,
+    pub handed: Handed,
+    pub stop: watch::Receiver<bool>,
+}
+
+impl Post {
+    /// Starts accepting, and gives the future that serves until told to stop and then drains.
+    pub fn open(mut self, proxy: Rc<Proxy>) -> io::Result<impl Future<Output = ()>> {
+        let host = Rc::new(Host {
+            proxy,
+            control: self.control,
+            watchdog: Watchdog::default(),
+        });
+        let mut accepting = Vec::new();
+        for (listener, socket) in self.listeners {
+            let socket = TcpListener::from_std(socket)?;
+            accepting.push(spawn_local(accept::accept(
+                host.clone(),
+                listener,
+                socket,
+                self.doors.clone(),
+                self.index,
+            )));
+        }
+        spawn_local(accept::receive(host.clone(), self.handed));
+        Ok(async move {
+            tokio::select! {
+                _ = self.stop.wait_for(|stop| *stop) => {}
+                () = async { loop { host.sweep_soon().await } } => {}
+            }
+            accepting.iter().for_each(|task| task.abort());
+            host.drain(&self.doors[self.index]).await;
+        })
+    }
+}
+
+impl Host {
+    async fn sweep_soon(&self) {
+        let limits = self.proxy.setup().config.limits;
+        sleep(self.watchdog.pause(&limits)).await;
+        self.watchdog.sweep(&limits, &self.proxy.recorder);
+    }
+
+    async fn drain(&self, door: &Door) {
+        self.watchdog.draining.set(true);
+        let (started, limit) = (
+            Instant::now(),
+            self.proxy.setup().config.limits.shutdown_timeout,
+        );
+        // At least one pause, in which another worker may still hand over a connection.
+        loop {
+            self.sweep_soon().await;
+            match door.connections() {
+                0 => return,
+                left if started.elapsed() >= limit => {
+                    return tracing::warn!(
+                        "shutdown_timeout has passed: cutting {left} connections"
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+}
