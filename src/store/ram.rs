@@ -1,0 +1,91 @@
+//! The RAM tier: the hottest entries, parsed and ready to send.
+//!
+//! Each worker has its own, so that a hot hit takes no lock and writes no shared cache line.
+
+use std::hash::BuildHasher;
+
+use quick_cache::Weighter;
+use quick_cache::unsync::{Cache, DefaultLifecycle};
+
+use super::{Body, Record, Store, Version};
+
+/// A parsed head takes about this many times its encoded size, and a slot this much beside it.
+const HEAD_FACTOR: u64 = 5;
+const SLOT_OVERHEAD: u64 = 640;
+/// A full tier admits one in this many candidates: the hot ones get in soon, and a set that
+/// cannot fit is spared the churn.
+const ADMISSION_ODDS: u32 = 16;
+
+struct Slot<T> {
+    version: Version,
+    weight: u64,
+    value: T,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl<T> Weighter<u64, Slot<T>> for BySize {
+    fn weight(&self, _: &u64, slot: &Slot<T>) -> u64 {
+        slot.weight
+    }
+}
+
+pub struct RamTier<T> {
+    /// By a fast hash of the key, so that a hit needs no SHA-256.
+    slots: Cache<u64, Slot<T>, BySize, foldhash::fast::RandomState, DefaultLifecycle<u64, Slot<T>>>,
+    hasher: foldhash::quality::RandomState,
+    random: fastrand::Rng,
+}
+
+impl<T: Clone> RamTier<T> {
+    pub fn new(capacity: u64) -> RamTier<T> {
+        RamTier {
+            slots: Cache::with(capacity, BySize, Default::default(), Default::default()),
+            hasher: Default::default(),
+            random: fastrand::Rng::new(),
+        }
+    }
+
+    /// Gives only what the store would give now.
+    pub fn get(&mut self, store: &Store, name: &[u8], variant: &[u8]) -> Option<T> {
+        if self.slots.is_empty() {
+            return None;
+        }
+        let hash = self.hasher.hash_one((name, variant));
+        let slot = self.slots.get(&hash)?;
+        if slot.version.key().name() != name || slot.version.key().variant() != variant {
+            return None;
+        }
+        if store.is_current(&slot.version) {
+            return Some(slot.value.clone());
+        }
+        self.slots.remove(&hash);
+        None
+    }
+
+    /// Offers the parsed form of a record that was just read.
+    pub fn offer(&mut self, record: Record, value: &T) {
+        let key = record.version.key();
+        let body = match &record.body {
+            Body::Inline(bytes) => bytes.len(),
+            Body::File(_) => 0,
+        };
+        let weight = SLOT_OVERHEAD
+            + record.head.len() as u64 * HEAD_FACTOR
+            + (body + 2 * (key.name().len() + key.variant().len())) as u64;
+        let has_room = self.slots.weight() + weight <= self.slots.capacity();
+        let may_displace = weight <= self.slots.capacity() / 4 && record.hits > 0;
+        if has_room || (may_displace && self.random.u32(..ADMISSION_ODDS) == 0) {
+            let hash = self.hasher.hash_one((key.name(), key.variant()));
+            self.slots.insert(
+                hash,
+                Slot {
+                    version: record.version,
+                    weight,
+                    value: value.clone(),
+                },
+            );
+        }
+    }
+}
