@@ -9,7 +9,9 @@ mod client;
 mod contact;
 mod listener;
 pub mod reply;
+mod watch;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
@@ -21,6 +23,7 @@ pub use client::{Client, ClientError, Events, Remote};
 pub use contact::Contact;
 pub use listener::serve;
 pub use reply::{Body, Failure, Lines, Reply};
+pub use watch::{History, Stats};
 
 use crate::proxy::Proxy;
 
@@ -45,6 +48,7 @@ pub struct Admin {
     pub proxy: Rc<Proxy>,
     /// None when a verb has opened a stopped directory.
     pub daemon: Option<Box<dyn Control>>,
+    pub history: RefCell<History>,
 }
 
 impl Admin {
@@ -60,7 +64,7 @@ impl Admin {
                 call.guarded(Method::POST)?;
                 self.reload().await
             }
-            _ => Err(Failure::new(StatusCode::NOT_FOUND, "no such endpoint")),
+            _ => self.watch(call),
         }
     }
 

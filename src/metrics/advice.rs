@@ -49,10 +49,7 @@ fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
         report(finding.to_owned(), "`larder check` shows the cause.");
     }
     let unanswered = ratio(traffic.origin_failures(), traffic.origin_requests());
-    let server_errors = ratio(
-        traffic.statuses.get("5xx").copied().unwrap_or(0),
-        traffic.requests(),
-    );
+    let server_errors = ratio(traffic.server_errors(), traffic.requests());
     if unanswered >= Some(FAILING) {
         let finding = format!("{} of origin requests got no answer.", percent(unanswered));
         report(

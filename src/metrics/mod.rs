@@ -38,5 +38,5 @@ pub use recorder::{Recorder, RouteRecorder};
 pub use redact::{REDACTED, redact_query};
 pub use registry::Metrics;
 pub use snapshot::{AGE_BOUNDS, FillFigures, PoolFigures, Snapshot, StoreFigures};
-pub use summary::{Rates, SizeEstimate, Summary};
+pub use summary::{NotStored, Rates, SizeEstimate, Summary};
 pub use traffic::{RouteTraffic, Traffic};

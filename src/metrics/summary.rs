@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 use super::advice::{Advice, advise};
 use super::figures::ratio;
 use super::size_curve::{ACTUAL, FACTORS};
 use super::{RouteTraffic, Snapshot};
+use crate::policy::Reason;
 
 /// The last hour in an operator's terms.
 #[derive(Debug, Serialize)]
@@ -15,6 +17,8 @@ pub struct Summary {
     pub overall: Rates,
     /// The busiest first.
     pub routes: Vec<(String, Rates)>,
+    /// The commonest first.
+    pub not_stored: Vec<NotStored>,
     pub size_curve: Vec<SizeEstimate>,
     /// The most pressing first.
     pub advice: Vec<Advice>,
@@ -25,8 +29,10 @@ pub struct Summary {
 pub struct Rates {
     pub seconds: f64,
     pub requests: u64,
+    pub hits: u64,
     pub server_errors: u64,
     pub sent_bytes: u64,
+    pub cache_bytes: u64,
     pub fetched_bytes: u64,
     /// Sent less fetched: what the origin was spared.
     pub saved_bytes: u64,
@@ -35,6 +41,13 @@ pub struct Rates {
     pub first_byte_p50: Option<f64>,
     pub first_byte_p99: Option<f64>,
     pub origin_first_byte_p50: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NotStored {
+    pub reason: Reason,
+    pub meaning: &'static str,
+    pub responses: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,8 +67,10 @@ impl Summary {
             .collect();
         routes.sort_by_key(|(_, rates)| Reverse(rates.requests));
         let size_curve = size_curve(snapshot);
+        let all = snapshot.recent.all_routes();
         Summary {
-            overall: rates(&snapshot.recent.all_routes()),
+            overall: rates(&all),
+            not_stored: not_stored(&all),
             routes,
             advice: advise(snapshot, &size_curve),
             size_curve,
@@ -68,8 +83,10 @@ impl Rates {
         Rates {
             seconds,
             requests: traffic.requests(),
-            server_errors: traffic.statuses.get("5xx").copied().unwrap_or(0),
+            hits: traffic.hits(),
+            server_errors: traffic.server_errors(),
             sent_bytes: traffic.sent_bytes(),
+            cache_bytes: traffic.cache_bytes,
             fetched_bytes: traffic.fetched_bytes,
             saved_bytes: traffic.sent_bytes().saturating_sub(traffic.fetched_bytes),
             hit_ratio: ratio(traffic.hits(), traffic.requests()),
@@ -87,6 +104,23 @@ impl Rates {
             0.0
         }
     }
+}
+
+fn not_stored(traffic: &RouteTraffic) -> Vec<NotStored> {
+    let counted = Reason::iter().filter_map(|reason| {
+        let responses = *traffic
+            .not_stored
+            .get(reason.as_str())
+            .filter(|&&count| count > 0)?;
+        Some(NotStored {
+            reason,
+            meaning: reason.meaning(),
+            responses,
+        })
+    });
+    let mut reasons: Vec<_> = counted.collect();
+    reasons.sort_by_key(|it| Reverse(it.responses));
+    reasons
 }
 
 /// The real ratios, moved by how much each miniature differs from the one of the real size.

@@ -67,6 +67,10 @@ impl RouteTraffic {
             .sum()
     }
 
+    pub fn server_errors(&self) -> u64 {
+        self.statuses.get("5xx").copied().unwrap_or(0)
+    }
+
     pub fn sent_bytes(&self) -> u64 {
         self.cache_bytes + self.origin_bytes
     }

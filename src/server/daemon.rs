@@ -182,11 +182,13 @@ impl Daemon {
                 };
                 let admin = Rc::new(Admin {
                     daemon: Some(Box::new(daemon)),
+                    history: Default::default(),
                     proxy,
                 });
                 Ok(async move {
                     tokio::select! {
-                        () = admin::serve(socket, admin, token) => {}
+                        () = admin::serve(socket, admin.clone(), token) => {}
+                        () = admin.keep_history() => {}
                         _ = stop.wait_for(|stop| *stop) => {}
                     }
                 })

@@ -1,0 +1,19 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+const message = "URLs must stay text: build elements with dom.js.";
+
+export default [
+  js.configs.recommended,
+  {
+    languageOptions: { globals: globals.browser },
+    rules: {
+      eqeqeq: "error",
+      "prefer-const": "error",
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property, message })),
+      ],
+    },
+  },
+];

@@ -1,0 +1,58 @@
+//! Collects a snapshot from the parts that keep their own figures.
+
+use crate::metrics::{Figures, FillFigures, PoolFigures, Process, Snapshot, redact_query};
+use crate::pool::PoolSnapshot;
+use crate::proxy::Engine;
+
+const FILLS_SHOWN: usize = 50;
+
+pub fn snapshot(engine: &Engine) -> Snapshot {
+    let now = engine.clock.now();
+    let (fills_running, fills) = engine.fills_in_progress(FILLS_SHOWN);
+    let fills = fills.into_iter().map(|fill| FillFigures {
+        path: redact_query(path_of(&String::from_utf8_lossy(fill.key.name()))).into_owned(),
+        received: fill.received,
+        length: fill.length,
+        elapsed_millis: now.since(fill.started).as_millis() as u64,
+    });
+    let mut snapshot = Snapshot {
+        store: engine.store.stats(),
+        fills_running: fills_running as u64,
+        fills: fills.collect(),
+        process: Process::read(),
+        ..engine.metrics.snapshot()
+    };
+    snapshot
+        .fills
+        .sort_by_key(|fill| std::cmp::Reverse(fill.elapsed_millis));
+    for pool in engine.pool_gauges() {
+        snapshot
+            .pools
+            .entry(pool.name().to_owned())
+            .or_default()
+            .add(&pool_figures(&pool.snapshot()));
+    }
+    snapshot
+}
+
+/// A key's name begins with the origin's identity, whose only slashes are those of `://`.
+fn path_of(name: &str) -> &str {
+    let is_path = |&at: &usize| !name[..at].ends_with(':') && !name[..at].ends_with(":/");
+    &name[name
+        .match_indices('/')
+        .map(|(at, _)| at)
+        .find(is_path)
+        .unwrap_or(0)..]
+}
+
+fn pool_figures(pool: &PoolSnapshot) -> PoolFigures {
+    PoolFigures {
+        threads: pool.threads as u64,
+        busy: pool.busy as u64,
+        queued: pool.queued as u64,
+        tasks: pool.tasks,
+        wait_micros: pool.wait_time.as_micros() as u64,
+        run_micros: pool.run_time.as_micros() as u64,
+        overflows: pool.overflows,
+    }
+}

@@ -1,0 +1,70 @@
+//! The endpoints that only watch: `/metrics`, `/stats`, `/history` and the dashboard.
+//! All are open; the token adds paths to `/stats`.
+
+mod assets;
+mod gather;
+mod history;
+
+use http::{Method, StatusCode};
+use serde::Serialize;
+use tokio::time::sleep;
+
+pub use history::History;
+
+use super::{Admin, Call, Failure, Reply, reply};
+use crate::metrics::{CONTENT_TYPE, Snapshot, Summary, exposition};
+
+/// The answer of `GET /stats`.
+#[derive(Serialize)]
+pub struct Stats {
+    pub summary: Summary,
+    pub snapshot: Snapshot,
+}
+
+impl From<Snapshot> for Stats {
+    fn from(snapshot: Snapshot) -> Stats {
+        Stats {
+            summary: Summary::of(&snapshot),
+            snapshot,
+        }
+    }
+}
+
+impl Admin {
+    /// Takes every call that no other endpoint has.
+    pub(super) fn watch(&self, call: Call) -> Result<Reply, Failure> {
+        let snapshot = || gather::snapshot(&self.proxy.engine);
+        let reply = match call.path() {
+            "/metrics" => reply::content(CONTENT_TYPE, exposition(snapshot())),
+            "/stats" => {
+                let mut snapshot = snapshot();
+                if !call.authorized {
+                    snapshot.hide_urls();
+                }
+                reply::json(&Stats::from(snapshot))
+            }
+            "/history" => {
+                let after = call.parameters().find(|(name, _)| name == "after");
+                let after = after.map_or(Ok(0), |(_, time)| time.parse());
+                let after = after.map_err(|_| {
+                    Failure::bad_request("`after` is milliseconds since the Unix epoch")
+                })?;
+                reply::json(&self.history.borrow().after(after))
+            }
+            path => assets::find(path)
+                .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "no such endpoint"))?,
+        };
+        call.open(Method::GET).map(|_| reply)
+    }
+
+    /// Runs for as long as the daemon does.
+    pub async fn keep_history(&self) {
+        let engine = &self.proxy.engine;
+        loop {
+            sleep(history::STEP).await;
+            self.history
+                .borrow_mut()
+                .record(&engine.metrics.snapshot(), engine.clock.now());
+        }
+    }
+}
