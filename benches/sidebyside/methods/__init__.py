@@ -1,0 +1,24 @@
+"""How a row is measured, and what makes its runs valid."""
+
+from .base import Method, Pace, Sample
+from .disk import ColdHits, Saturation
+from .fills import Misses, Warming, Zipf
+from .hits import Hits, Passes
+from .memory import IdleConnections, IdleProcess
+
+__all__ = ["METHODS", "Method", "Pace", "Sample"]
+
+METHODS: dict[str, type[Method]] = {
+    method.__name__: method
+    for method in (
+        ColdHits,
+        Hits,
+        IdleConnections,
+        IdleProcess,
+        Misses,
+        Passes,
+        Saturation,
+        Warming,
+        Zipf,
+    )
+}

@@ -1,0 +1,67 @@
+"""The origin: an nginx that answers `/siteN/CACHING/SIZE/...` with its one file of that size."""
+
+import random
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from .machine import CORES, ProcessGroup, port_of, reserve_port, wait_until
+from .probe import answers, ask, connect
+from .servers.nginx import nginx_command
+
+# Uncacheable, so that asking a server whether it is up stores nothing.
+PING = "/site0/uncacheable/1/ping"
+
+
+class Origin:
+    def __init__(self, nginx: str, directory: Path, sizes: Iterable[int]) -> None:
+        self.directory = directory
+        directory.mkdir()
+        for size in {1, *sizes}:
+            (directory / str(size)).write_bytes(random.Random(size).randbytes(size))
+        self.holder = reserve_port()
+        self.port = port_of(self.holder)
+        fresh = 'add_header Cache-Control "max-age=86400";'
+        cachings = {
+            "fresh": fresh,
+            "varied": f"{fresh} add_header Vary Origin;",
+            "uncacheable": "add_header Cache-Control no-store;",
+        }
+        locations = "\n".join(
+            rf"location ~ ^/\w+/{name}/(\d+)/ {{ {headers} try_files /$1 =404; }}"
+            for name, headers in cachings.items()
+        )
+        http = f"""
+            access_log off;
+            default_type application/octet-stream;
+            open_file_cache max=64;
+            server {{
+                listen 127.0.0.1:{self.port} backlog=4096;
+                root {directory};
+                location = /count {{ stub_status; }}
+                {locations}
+            }}"""
+        command = nginx_command(nginx, directory, "master_process off;", http)
+        self.processes = ProcessGroup(command, [CORES[1]], directory / "output.log", {})
+        self.own_requests = 0
+
+    def await_ready(self) -> None:
+        def is_ready() -> bool:
+            self.processes.check_alive()
+            return answers(self.port, PING)
+
+        wait_until("the origin", is_ready)
+
+    def requests(self) -> int:
+        """Its own count of the requests that it has had, less those for the count."""
+        with closing(connect(self.port)) as connection:
+            _, status = ask(connection, "/count")
+        self.own_requests += 1
+        return int(status.splitlines()[2].split()[2]) - self.own_requests
+
+    def etag(self, path: str) -> str:
+        with closing(connect(self.port)) as connection:
+            return ask(connection, path)[0].headers["ETag"]
+
+    def body(self, size: int) -> bytes:
+        return (self.directory / str(size)).read_bytes()

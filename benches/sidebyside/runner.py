@@ -1,0 +1,82 @@
+"""One row: the servers take turns, so that the machine's drift falls on all alike."""
+
+from __future__ import annotations
+
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from .fleet import Entrant, Fleet
+from .machine import DEADLINE, Invalid
+from .methods import METHODS, Pace
+from .origin import Origin
+from .report import number
+from .results import Result
+from .servers.base import Server
+from .workload import Row
+
+
+def run_row(
+    row: Row,
+    entrants: dict[str, Entrant],
+    fleet: Fleet,
+    origin: Origin,
+    pace: Pace,
+    profile: Path | None,
+) -> Result:
+    """With `profile`, larder has one more run, under perf, which does not count."""
+    started = time.monotonic()
+    method = METHODS[row.method](row, origin, replace(pace, runs=pace.runs + bool(profile)))
+    servers = {column: fleet.get(entrant) for column, entrant in entrants.items()}
+    result = Result(row)
+
+    @contextmanager
+    def attempt(column: str) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as fault:
+            result.runs.pop(column, None)
+            result.faults[column] = str(fault)
+
+    # All of them first: asking one whether it is up would spoil the origin's count for another.
+    for column, server in servers.items():
+        with attempt(column):
+            server.await_ready()
+            result.runs[column] = []
+    for column in list(result.runs):
+        with attempt(column):
+            method.prepare(servers[column])
+    for index in range(pace.runs if method.is_repeatable else 1):
+        for column in list(result.runs):
+            with attempt(column):
+                result.runs[column].append(method.run(servers[column], index))
+    if profile and method.is_repeatable and "larder" in result.runs:
+        with attempt("larder"), profiling(servers["larder"], profile):
+            method.run(servers["larder"], pace.runs)
+
+    figures = [f"{column} {number(value)}" for column, value in result.figures().items()]
+    faults = [f"{column} INVALID ({fault})" for column, fault in result.faults.items()]
+    took = time.monotonic() - started
+    print(f"{row.name} ({took:.0f} s): {', '.join(figures + faults)}", file=sys.stderr)
+    return result
+
+
+@contextmanager
+def profiling(server: Server, output: Path) -> Iterator[None]:
+    process = str(server.processes.leader.pid)
+    perf = subprocess.Popen(
+        ["perf", "record", "-q", "-g", "-F", "9999", "-o", output, "-p", process]
+    )
+    try:
+        # Time to attach.
+        time.sleep(0.5)
+        yield
+    finally:
+        perf.send_signal(signal.SIGINT)
+        perf.wait(DEADLINE)
+    print(f"perf report --no-children -i {output}", file=sys.stderr)

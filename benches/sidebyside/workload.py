@@ -1,0 +1,125 @@
+"""The vocabulary in which rows are written."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Literal, NamedTuple
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+
+class Request(NamedTuple):
+    path: str
+    # The length of the body that answers it.
+    size: int
+    # A header line beyond those that all of the row's requests have.
+    header: str = ""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How servers are configured. Rows with equal setups share servers and what they hold."""
+
+    # Tells apart caches that are otherwise alike.
+    name: str
+    cache_mib: int = 2048
+    routes: int = 1
+    tls: bool = False
+    access_log: bool = False
+    # For larder alone: `--aio threads --memory 0`.
+    pool_reads: bool = False
+    # For larder alone. Each worker adds a core, which on two cores is the client's.
+    workers: int = 1
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A set of the origin's objects, all of one size."""
+
+    count: int
+    size: int
+    # What the origin says of them.
+    caching: Literal["fresh", "varied", "uncacheable"] = "fresh"
+    # Tells apart sets that are otherwise alike.
+    name: str = "held"
+    # The number of path prefixes over which they are spread.
+    sites: int = 1
+
+    def requests(self) -> list[Request]:
+        """One for each variant of each object."""
+        sharers = ["Origin: https://a.example", "Origin: https://b.example"]
+        headers = sharers if self.caching == "varied" else [""]
+        return [
+            Request(
+                f"/site{n % self.sites}/{self.caching}/{self.size}/{self.name}/{n}", self.size, line
+            )
+            for line in headers
+            for n in range(self.count)
+        ]
+
+    def scaled(self, factor: float) -> Objects:
+        return replace(self, count=max(min(self.count, 4), round(self.count * factor)))
+
+
+@dataclass(frozen=True)
+class Load:
+    """How the client asks."""
+
+    connections: int = 64
+    headers: tuple[str, ...] = ()
+    # wrk has no HTTP/2 and resumes TLS sessions, so the last two are h2load's.
+    protocol: Literal["http", "https", "h2", "handshakes"] = "http"
+    # Each connection waits this long between requests.
+    pause_ms: int = 0
+    # Ask with `If-None-Match`, and expect a 304.
+    revalidate: bool = False
+    # Ask for ranges of this length at random offsets, and expect a 206.
+    range_length: int = 0
+
+
+class Figure(Enum):
+    """What a row compares. The value is its unit."""
+
+    CPU = "µs of CPU a request"
+    RATE = "requests a second"
+    P99 = "ms at the 99th percentile"
+    MEMORY = "MiB"
+    CONNECTION = "KiB a connection"
+
+    @property
+    def key(self) -> str:
+        """Its name in a sample."""
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    # The name of a class in `methods`.
+    method: str
+    setup: Setup
+    objects: tuple[Objects, ...]
+    peers: tuple[str, ...]
+    load: Load = Load()
+    figure: Figure = Figure.CPU
+    # How many times better than the best rival larder means to be.
+    target: float = 1.0
+    # In place of `target`: the most that larder's own figure may be.
+    limit: float | None = None
+    # The peers that the target is about, if not all.
+    rivals: tuple[str, ...] = ()
+    # A second larder with this setup runs too, as the server "control".
+    control: Setup | None = None
+    # Counts towards the headline's geometric mean.
+    headline: bool = False
+    # A run lasts this many times `--seconds`.
+    stretch: int = 1
+
+
+def shuffled(requests: list[Request]) -> list[Request]:
+    """In an order that is the same for every server and is not the order on disk."""
+    return random.Random(1).sample(requests, len(requests))
