@@ -27,7 +27,7 @@ CLIENTS = ("wrk", "h2load", "curl", "openssl", "taskset")
 def find_programs(options: Options) -> dict[str, str]:
     given = {"larder": options.larder, "nginx-new": options.new_nginx}
     if "larder" in options.servers and not options.larder:
-        if subprocess.run(["cargo", "build", "--release", "--locked"], cwd=PROJECT).returncode:
+        if subprocess.call(["cargo", "build", "--release", "--locked"], cwd=PROJECT):
             raise Invalid("larder did not build")
         given["larder"] = str(PROJECT / os.getenv("CARGO_TARGET_DIR", "target") / "release/larder")
     servers = [SERVERS[name][1] for name in options.servers]

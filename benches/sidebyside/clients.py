@@ -13,6 +13,10 @@ from .servers.base import Server
 from .workload import Load, Request
 
 SCRIPT = Path(__file__).with_name("load.lua")
+# Seconds that a client may overrun.
+GRACE = 30
+# h2load never ends a timed run in which it reconnects, so it gets this many for each second.
+HANDSHAKES = 1500
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def wrk(
         file.flush()
         options = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout", 30, "-s", SCRIPT]
         arguments = [file.name, "once" if once else "cycle", load.pause_ms, connections]
-        output = output_of([*command, *options, url, "--", *arguments])
+        output = output_of([*command, *options, url, "--", *arguments], seconds + GRACE)
     summary = json.loads(output[output.index("{") : output.rindex("}") + 1])
     if errors := {kind: count for kind, count in summary["errors"].items() if count}:
         raise Invalid(f"wrk saw errors: {errors}")
@@ -75,8 +79,14 @@ def h2load(
     with NamedTemporaryFile("w") as file, NamedTemporaryFile("r") as log:
         file.writelines(f"{url}{request.path}\n" for request in plan)
         file.flush()
-        options = [f"-D{seconds}", "-i", file.name, "--log-file", log.name]
-        output = output_of(["h2load", *shape, *headers, *options])
+        options = [
+            f"-D{seconds}" if is_h2 else f"-n{HANDSHAKES * seconds}",
+            "-i",
+            file.name,
+            "--log-file",
+            log.name,
+        ]
+        output = output_of(["h2load", *shape, *headers, *options], seconds + GRACE)
         answers = [line.split() for line in log]
     if f"Application protocol: {'h2' if is_h2 else 'http/1.1'}" not in output:
         raise Invalid(f"h2load did not get its protocol: {output[-300:]}")
@@ -84,5 +94,8 @@ def h2load(
     if failed or not answers or any(status != "200" for _, status, _ in answers):
         raise Invalid(f"h2load saw errors: {re.findall('^requests:.*', output, re.MULTILINE)}")
     latencies = sorted(int(microseconds) for _, _, microseconds in answers)
-    traffic = Traffic(len(answers), seconds, latencies[len(latencies) * 99 // 100] / 1000)
+    rate = float(re.findall(r"([\d.]+) req/s", output)[0])
+    traffic = Traffic(
+        len(answers), len(answers) / rate, latencies[len(latencies) * 99 // 100] / 1000
+    )
     return traffic, int(re.findall(r"\((\d+)\) data", output)[0])

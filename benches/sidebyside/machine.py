@@ -54,11 +54,11 @@ def wait_until(what: str, is_met: Callable[[], bool]) -> None:
         time.sleep(0.02)
 
 
-def output_of(command: Iterable[object]) -> str:
+def output_of(command: Iterable[object], timeout: int = DEADLINE) -> str:
     """Runs a program to its end, and gives all that it printed."""
     words = [str(word) for word in command]
     try:
-        result = subprocess.run(words, capture_output=True, text=True, timeout=5 * DEADLINE)
+        result = subprocess.run(words, capture_output=True, text=True, check=False, timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Invalid(str(error)) from error
     if result.returncode != 0:

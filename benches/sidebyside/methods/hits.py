@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..clients import drive
 from ..servers.base import Server
-from ..workload import Request, shuffled
+from ..workload import Load, Request, shuffled
 from .base import Method, Sample, require_hits, require_misses
 
 RANGES = 4096
@@ -40,7 +40,7 @@ class Hits(Method):
         else:
             self.check_answer(server, first, 304 if load.revalidate else 200, body[: first.size])
         # Earlier rows have pushed the set out of whatever the server keeps for its hottest.
-        self.send_all(server, self.plan[:10_000])
+        drive(server, Load(), self.plan[:10_000], 1, once=True)
 
     def run(self, server: Server, index: int) -> Sample:
         load = self.row.load
