@@ -151,19 +151,20 @@ impl Client {
     }
 
     /// For an endpoint that answers in JSON lines.
-    pub async fn events(
-        &self,
-        method: Method,
-        target: &str,
-        body: Body,
-    ) -> Result<Events, ClientError> {
-        let body = self.send(method, target, body).await?;
-        Ok(Events(LineReader::new(body, PATIENCE)))
+    pub async fn events(&self, request: Request<Body>) -> Result<Events, ClientError> {
+        Ok(Events(LineReader::new(
+            self.exchange(request).await?,
+            PATIENCE,
+        )))
     }
 
     async fn send(&self, method: Method, target: &str, body: Body) -> Result<Body, ClientError> {
         let request = Request::builder().method(method).uri(target).body(body);
-        let request = request.map_err(|_| ClientError::Address(target.to_owned()))?;
+        self.exchange(request.map_err(|_| ClientError::Address(target.to_owned()))?)
+            .await
+    }
+
+    async fn exchange(&self, request: Request<Body>) -> Result<Body, ClientError> {
         let reply = match self {
             Client::Local(admin) => {
                 let call = Call {

@@ -7,16 +7,25 @@ mod access;
 mod call;
 mod client;
 mod contact;
+pub mod explain;
 mod listener;
+pub mod purge;
 pub mod reply;
+pub mod scan;
+pub mod warm;
 mod watch;
 
 use std::cell::RefCell;
+use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use http::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 pub use call::{Call, LineReader};
 pub use client::{Client, ClientError, Events, Remote};
@@ -26,6 +35,8 @@ pub use reply::{Body, Failure, Lines, Reply};
 pub use watch::{History, Stats};
 
 use crate::proxy::Proxy;
+
+const LOADING_DEADLINE: Duration = Duration::from_secs(300);
 
 /// What the admin API asks of a running daemon.
 pub trait Control {
@@ -48,10 +59,21 @@ pub struct Admin {
     pub proxy: Rc<Proxy>,
     /// None when a verb has opened a stopped directory.
     pub daemon: Option<Box<dyn Control>>,
-    pub history: RefCell<History>,
+    history: RefCell<History>,
+    scans: Arc<Semaphore>,
 }
 
 impl Admin {
+    pub fn new(proxy: Rc<Proxy>, daemon: Option<Box<dyn Control>>) -> Rc<Admin> {
+        let scans = Arc::new(Semaphore::new(scan::MOST_SCANS));
+        Rc::new(Admin {
+            proxy,
+            daemon,
+            history: RefCell::default(),
+            scans,
+        })
+    }
+
     pub async fn answer(self: &Rc<Self>, call: Call) -> Reply {
         self.route(call).await.unwrap_or_else(Failure::into_reply)
     }
@@ -60,10 +82,14 @@ impl Admin {
         match call.path() {
             "/healthz" => call.open(Method::GET).map(|_| reply::text("ok\n")),
             "/readyz" => call.open(Method::GET).and_then(|_| self.readiness()),
-            "/reload" => {
-                call.guarded(Method::POST)?;
-                self.reload().await
-            }
+            "/reload" => self.reload(call.guarded(Method::POST)?).await,
+            "/purge" => self.purge(call.guarded(Method::POST)?).await,
+            "/objects" => self.objects(&call.guarded(Method::GET)?),
+            "/verify" => self.verify(&call.guarded(Method::POST)?),
+            "/explain" => self.explain(call.guarded(Method::POST)?).await,
+            "/warm" => self.warm(call.guarded(Method::POST)?).await,
+            "/document" => self.document(call.guarded(Method::POST)?).await,
+            "/settings" => call.guarded(Method::GET).map(|_| self.settings()),
             _ => self.watch(call),
         }
     }
@@ -71,6 +97,32 @@ impl Admin {
     fn daemon(&self) -> Result<&dyn Control, Failure> {
         let stopped = || Failure::new(StatusCode::CONFLICT, "no daemon is running");
         self.daemon.as_deref().ok_or_else(stopped)
+    }
+
+    /// Until the index is loaded, what is stored would look missing.
+    async fn loaded(&self) -> Result<(), Failure> {
+        let loading = |_| {
+            Failure::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the index is still loading",
+            )
+        };
+        timeout(LOADING_DEADLINE, self.proxy.engine.store.loaded())
+            .await
+            .map_err(loading)
+    }
+
+    async fn on_pool<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let busy = |overflow| Failure::new(StatusCode::SERVICE_UNAVAILABLE, overflow);
+        self.proxy
+            .pool()
+            .run(work)
+            .map_err(busy)?
+            .await
+            .map_err(Failure::internal)
     }
 
     fn readiness(&self) -> Result<Reply, Failure> {
@@ -81,7 +133,7 @@ impl Admin {
         }
     }
 
-    async fn reload(&self) -> Result<Reply, Failure> {
+    async fn reload(&self, _: Call) -> Result<Reply, Failure> {
         match self.daemon()?.reload().await {
             Ok(reloaded) => Ok(reply::json(&reloaded)),
             Err(cause) => Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause)),

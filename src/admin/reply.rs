@@ -161,13 +161,24 @@ impl Lines {
     }
 
     /// Ends the answer. An error becomes its last line.
-    pub async fn finish(mut self, outcome: Result<(), impl Display>) {
+    pub async fn finish(mut self, outcome: io::Result<()>) {
+        self.note(outcome);
+        if self.flush().await {
+            drop(self.sender.send(Bytes::new()).await);
+        }
+    }
+
+    /// [`Lines::finish`] for a thread that may block.
+    pub fn blocking_finish(mut self, outcome: io::Result<()>) {
+        self.note(outcome);
+        if self.blocking_flush() {
+            drop(self.sender.blocking_send(Bytes::new()));
+        }
+    }
+
+    fn note(&mut self, outcome: io::Result<()>) {
         if let Err(error) = outcome.map_err(|error| error.to_string()) {
             self.push(&ErrorBody { error });
-        }
-        if self.flush().await {
-            // Nobody is left to tell if this fails.
-            let _ = self.sender.send(Bytes::new()).await;
         }
     }
 

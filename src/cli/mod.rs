@@ -5,10 +5,17 @@
     reason = "a verb has no clients to keep waiting"
 )]
 
+mod explain;
+mod ls;
+mod output;
+mod purge;
 mod serve;
+mod target;
+mod verify;
+mod warm;
 
 use std::error::Error;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -28,14 +35,46 @@ struct Cli {
 enum Verb {
     /// Proxy and cache an origin, in the foreground
     Serve(serve::Serve),
+    /// Fill the cache from URL lists, sitemaps, access logs or playlists
+    #[command(after_help = warm::EXAMPLES)]
+    Warm(warm::Warm),
+    /// Say what would become of a request, and why
+    #[command(after_help = explain::EXAMPLES)]
+    Explain(explain::Explain),
+    /// List what is stored
+    #[command(after_help = ls::EXAMPLES)]
+    Ls(ls::Ls),
+    /// Remove objects, or mark them stale, by URL, prefix or tag
+    #[command(after_help = purge::EXAMPLES)]
+    Purge(purge::Purge),
+    /// Check every stored byte against its checksum
+    #[command(after_help = verify::NOTES)]
+    Verify(verify::Verify),
 }
 
 pub fn main() -> ExitCode {
     let exit = match Cli::parse().verb {
         Verb::Serve(serve) => serve.run(),
+        Verb::Warm(warm) => warm.run(),
+        Verb::Explain(explain) => explain.run(),
+        Verb::Ls(ls) => ls.run(),
+        Verb::Purge(purge) => purge.run(),
+        Verb::Verify(verify) => verify.run(),
     };
     exit.unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "larder: {error}");
+        // Whoever closed the pipe has read enough. Other tools die of SIGPIPE here.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ended_by(libc::SIGPIPE);
+        }
+        output::remark(error);
         ExitCode::FAILURE
     })
+}
+
+/// The status by which a shell knows that `signal` ended a process.
+fn ended_by(signal: i32) -> ExitCode {
+    ExitCode::from(128 + signal as u8)
 }

@@ -7,12 +7,15 @@
 
 use std::rc::Rc;
 
+use bytes::Bytes;
+
 use super::visit::Visit;
 use crate::policy::{Head, Vary};
 use crate::store::{Body, Record, Version};
 
 const OBJECT: u8 = 0;
 const MARKER: u8 = 1;
+const GENERATION_SIZE: usize = 8;
 
 #[derive(Clone)]
 pub(super) enum Entry {
@@ -30,7 +33,7 @@ pub(super) struct Object {
 /// Stands under a URL's own key when its responses vary. Variants' keys begin with its random
 /// generation, so dropping it drops them all.
 pub(super) struct Marker {
-    generation: [u8; 8],
+    pub generation: [u8; GENERATION_SIZE],
     pub vary: Vary,
 }
 
@@ -39,7 +42,7 @@ impl Entry {
         match record.head.split_first()? {
             (&OBJECT, _) => Some(Entry::Object(Rc::new(Object {
                 version: record.version.clone(),
-                head: Head::decode(record.head.slice(1..))?,
+                head: decode_object(&record.head)?,
                 body: record.body.clone(),
                 soft_purged: record.soft_purged,
             }))),
@@ -60,6 +63,17 @@ pub(super) fn encode_object(head: &Head) -> Vec<u8> {
     out.push(OBJECT);
     head.encode(&mut out);
     out
+}
+
+pub(super) fn decode_object(head: &Bytes) -> Option<Head> {
+    head.starts_with(&[OBJECT])
+        .then(|| Head::decode(head.slice(1..)))?
+}
+
+/// The request headers in a variant's key, for people to read.
+pub(super) fn describe_variant(variant: &[u8]) -> Option<String> {
+    let lines = String::from_utf8_lossy(variant.get(GENERATION_SIZE..)?);
+    Some(lines.trim_end().replace('\n', "; "))
 }
 
 impl Marker {

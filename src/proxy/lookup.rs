@@ -60,7 +60,7 @@ fn from_ram(visit: &Visit, variant: &[u8]) -> Option<Entry> {
         .get(visit.store(), visit.name.as_bytes(), variant)
 }
 
-async fn get(visit: &Visit, variant: &[u8]) -> Result<(Key, Option<Entry>), Failure> {
+pub(super) async fn get(visit: &Visit, variant: &[u8]) -> Result<(Key, Option<Entry>), Failure> {
     let store = visit.store();
     let key = store.key(visit.name.as_bytes(), variant);
     if let Some(entry) = from_ram(visit, variant) {

@@ -14,6 +14,7 @@ mod failure;
 mod fill;
 mod hints;
 mod inbound;
+mod inspect;
 mod location;
 mod lookup;
 mod note;
@@ -26,6 +27,7 @@ mod tally;
 mod tunnel;
 mod upload;
 mod visit;
+mod warm;
 mod worker;
 
 use std::future::{Ready, ready};
@@ -41,6 +43,8 @@ pub use engine::{Engine, Setup};
 pub use failure::Failure;
 pub use fill::FillProgress;
 pub use inbound::Peer;
+pub use inspect::{BadUrl, Scope, Stored, address, explain};
+pub use warm::{Fetched, Kept, Wanted};
 pub use worker::Proxy;
 
 pub type Response = http::Response<ResponseBody>;

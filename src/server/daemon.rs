@@ -180,11 +180,7 @@ impl Daemon {
                     control,
                     proxy: proxy.clone(),
                 };
-                let admin = Rc::new(Admin {
-                    daemon: Some(Box::new(daemon)),
-                    history: Default::default(),
-                    proxy,
-                });
+                let admin = Admin::new(proxy, Some(Box::new(daemon)));
                 Ok(async move {
                     tokio::select! {
                         () = admin::serve(socket, admin.clone(), token) => {}

@@ -44,6 +44,7 @@ mod write;
 pub use api::Store;
 pub use body::{BodyFile, Pin, ReadError};
 pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+pub use format::names::LOCK as LOCK_FILE;
 pub use inspect::{Damage, Listed, Verification};
 pub use key::Key;
 pub use open::{OpenError, Options};

@@ -1,5 +1,15 @@
 //! Warming: where the URLs come from, and the paced loop that stores them.
+//!
+//! The verb reads its sources (`source`) and streams the URLs to the admin API, in one request. Behind
+//! that, `run` takes each through a [`Cache`], held back by `pace` and `budget`, and keeps a `summary`.
 
-pub mod address;
-pub mod pace;
+mod budget;
+mod cache;
+mod pace;
+mod run;
 pub mod source;
+mod summary;
+
+pub use cache::Cache;
+pub use run::{MOST_CONCURRENCY, Options, Run};
+pub use summary::{Event, Outcome, Problem, Summary};

@@ -222,10 +222,7 @@ impl Errand {
     /// The key under which the answer will be stored.
     async fn admit(&self, heard: &Heard) -> Result<Key, Reason> {
         let visit = &self.visit;
-        policy::storability(&visit.asked, &heard.head, visit.settings())?;
-        if !heard.download.is_framed() {
-            return Err(Reason::Unframed);
-        }
+        super::keepability(visit, &heard.head, &heard.download)?;
         let key = match heard.head.vary() {
             Some(vary) => {
                 let marker = Box::pin(self.marker_for(vary)).await?;

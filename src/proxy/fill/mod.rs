@@ -19,7 +19,9 @@ pub use table::FillProgress;
 pub(super) use table::{Arrival, Fill, Fills, Place, Seat, Verdict};
 pub(super) use transfer::{Glimpse, Tap, Transfer};
 
-use crate::policy::Reason;
+use super::visit::Visit;
+use crate::origin::Download;
+use crate::policy::{self, Head, Reason};
 use crate::store::{CHUNK, Refusal};
 
 /// How far a fetch of ranges runs ahead of its fastest reader.
@@ -33,7 +35,13 @@ fn chunk_end(offset: u64) -> u64 {
     offset.checked_next_multiple_of(CHUNK).unwrap_or(u64::MAX)
 }
 
-fn reason_for(refusal: Refusal) -> Reason {
+/// Whether the rules and the framing let an answer be stored.
+pub(super) fn keepability(visit: &Visit, head: &Head, download: &Download) -> Result<(), Reason> {
+    policy::storability(&visit.asked, head, visit.settings())?;
+    download.is_framed().then_some(()).ok_or(Reason::Unframed)
+}
+
+pub(super) fn reason_for(refusal: Refusal) -> Reason {
     match refusal {
         Refusal::TooLarge => Reason::TooLarge,
         Refusal::NotAdmitted => Reason::NotAdmitted,

@@ -2,7 +2,7 @@
 
 use super::table::Layout;
 use super::{Stop, log, sitemap};
-use crate::warm::address;
+use crate::proxy::address;
 
 pub enum Format {
     List,

@@ -2,7 +2,7 @@
 
 use super::text::{NOT_UTF8, Text};
 use super::{Emit, Item, Stop, table};
-use crate::warm::address;
+use crate::proxy::address;
 
 pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
     let mut at_top = true;

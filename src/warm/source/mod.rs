@@ -28,7 +28,7 @@ use std::path::Path;
 use bytes::Bytes;
 use foldhash::quality::RandomState;
 
-use super::address::{self, Address};
+use crate::proxy::address::{self, Address};
 use format::Format;
 use popularity::Popularity;
 pub use text::DOCUMENT_LIMIT;

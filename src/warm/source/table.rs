@@ -4,7 +4,7 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::text::{LINE_LIMIT, NOT_UTF8, Text};
 use super::{Emit, Item, Stop};
-use crate::warm::address::{self, looks_like_address};
+use crate::proxy::address::{self, looks_like_address};
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 const COLUMN_LIMIT: usize = 16_384;

@@ -1,0 +1,112 @@
+//! How the verbs write for people and for programs.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use clap::builder::styling::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+pub use crate::metrics::units::{bytes, percent, span};
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// A user's or an origin's text, with whatever a terminal would act on spelled out.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |mark: char| {
+        let reorders = matches!(mark, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        mark.is_control() || reorders
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut plain = String::new();
+    for mark in text.chars() {
+        if acts(mark) {
+            plain.extend(mark.escape_default());
+        } else {
+            plain.push(mark);
+        }
+    }
+    plain.into()
+}
+
+/// [`printable`], in `style` if standard output is a terminal that wants colour.
+pub fn styled(style: Style, text: &str) -> String {
+    static COLOURED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        io::stdout().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    });
+    let style = if *COLOURED { style } else { Style::new() };
+    format!("{style}{}{style:#}", printable(text))
+}
+
+/// Exact, with its thousands set off.
+pub fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// "1 object", "2 objects".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
+}
+
+/// Unlike `println!`, this makes a closed pipe an error and not a panic.
+pub fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{text}")
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    line(serde_json::to_string_pretty(value)?)
+}
+
+/// A line on standard error. If that is closed, there is nobody to tell.
+pub fn remark(text: impl Display) {
+    let _ = writeln!(
+        io::stderr().lock(),
+        "larder: {}",
+        printable(&text.to_string())
+    );
+}
+
+/// Drawn on standard error if that is a terminal, and cleared when it is dropped.
+pub fn progress_bar() -> ProgressBar {
+    let template = "{spinner} {wide_bar:.cyan/dim} {human_pos}/{human_len}  {msg}  {eta:>3} left";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = ProgressBar::no_length().with_style(style.progress_chars("━╸─"));
+    bar.with_finish(ProgressFinish::AndClear)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_drive_the_terminal() {
+        assert_eq!(printable("/café"), "/café");
+        assert_eq!(
+            printable("a\x1b[2J\u{9b}\r\n\u{202e}b"),
+            r"a\u{1b}[2J\u{9b}\r\n\u{202e}b"
+        );
+    }
+
+    #[test]
+    fn counts_are_exact() {
+        assert_eq!(
+            [0, 999, 1000, 12_003_045].map(count),
+            ["0", "999", "1,000", "12,003,045"]
+        );
+    }
+}

@@ -1,0 +1,123 @@
+//! `larder purge`.
+
+use std::io::{self, Read};
+use std::process::ExitCode;
+
+use clap::{ArgGroup, Args, ValueHint};
+
+use super::Exit;
+use super::output::{self, bytes, counted};
+use super::target::{Fallible, Need, Target};
+use crate::admin::purge::{Order, Purged};
+use crate::proxy::address::{self, Address};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  larder purge /logo.png https://example.com/app.css
+  larder purge --prefix /images/ --dry-run
+  larder purge --tag product-42 --soft";
+
+/// Leaves room for the JSON around them in the API's limit.
+const INPUT_LIMIT: u64 = 12 << 20;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true).multiple(true)))]
+pub struct Purge {
+    /// Public URLs, paths or the origin's URLs, each with all its variants and ranges. - reads them
+    /// from standard input
+    #[arg(value_name = "URL", group = "what", value_hint = ValueHint::Url)]
+    urls: Vec<String>,
+    /// Every URL that starts with this; may be repeated
+    #[arg(long = "prefix", value_name = "PREFIX", group = "what")]
+    prefixes: Vec<String>,
+    /// Every response with this in its Surrogate-Key or Cache-Tag; may be repeated
+    #[arg(long = "tag", value_name = "TAG", group = "what")]
+    tags: Vec<String>,
+    /// Everything
+    #[arg(long, group = "what", conflicts_with_all = ["urls", "prefixes", "tags"])]
+    all: bool,
+    /// Keep the objects and mark them stale, so that they are revalidated
+    #[arg(long)]
+    soft: bool,
+    /// Count what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Purge {
+    pub fn run(mut self) -> Exit {
+        if self.urls.iter().any(|url| url == "-") {
+            self.urls.retain(|url| url != "-");
+            self.urls.extend(piped_urls()?);
+        }
+        let has_star = self
+            .urls
+            .iter()
+            .chain(&self.prefixes)
+            .any(|url| url.ends_with('*'));
+        let order = Order {
+            urls: self.urls,
+            prefixes: self.prefixes,
+            tags: self.tags,
+            all: self.all,
+            soft: self.soft,
+            dry_run: self.dry_run,
+        };
+        let purged: Purged = self.target.run(Need::Contents, async |client| {
+            Ok(client.post("/purge", &order).await?)
+        })?;
+        if self.json {
+            output::json(&purged)?;
+        } else {
+            output::line(sentence(&purged))?;
+        }
+        if purged.objects == 0 && has_star {
+            output::remark("* is no wildcard here: give what comes before it to --prefix");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// One bad line stops the purge: half of one would look like the whole.
+fn piped_urls() -> Fallible<Vec<String>> {
+    let mut text = String::new();
+    let mut input = encoding_rs_io::DecodeReaderBytes::new(io::stdin().lock()).take(INPUT_LIMIT);
+    input
+        .read_to_string(&mut text)
+        .map_err(|error| format!("standard input: {error}"))?;
+    if input.limit() == 0 {
+        return Err(format!(
+            "standard input is over {} MiB; purge by --prefix or --tag, or in parts",
+            INPUT_LIMIT >> 20
+        )
+        .into());
+    }
+    let lines = (1..).zip(text.lines().map(address::trim));
+    let checked = |(number, line): (u64, &str)| match Address::parse(line) {
+        Ok(_) => Ok(line.to_owned()),
+        Err(bad) => Err(format!("standard input:{number}: {bad}").into()),
+    };
+    lines
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+        .map(checked)
+        .collect()
+}
+
+fn sentence(purged: &Purged) -> String {
+    let what = format!(
+        "{} ({})",
+        counted(purged.objects, "object"),
+        bytes(purged.bytes)
+    );
+    match (purged.dry_run, purged.soft) {
+        (false, false) => format!("Purged {what}"),
+        (false, true) => format!("Marked {what} stale"),
+        (true, false) => format!("Would purge {what}"),
+        (true, true) => format!("Would mark {what} stale"),
+    }
+}

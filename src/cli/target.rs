@@ -1,0 +1,195 @@
+//! How a verb reaches its cache: through the daemon that holds it, or else by opening the directory.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "runs before the verb's event loop starts"
+)]
+
+use std::error::Error;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueHint};
+use tokio::runtime::{Builder, LocalOptions};
+
+use crate::admin::{Admin, Client, Contact, Remote};
+use crate::config::{Config, Overrides};
+use crate::server::{Seams, StartError, open_engine, run_worker};
+use crate::store::{LOCK_FILE, OpenError, Store};
+
+pub type Fallible<T> = Result<T, Box<dyn Error>>;
+
+/// How long to wait for another verb to finish, or for a starting daemon to say where it listens.
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+const TOKEN_LIMIT: u64 = 4096;
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Which cache")]
+pub struct Target {
+    /// The cache directory. If a daemon is running on it, the daemon is asked [default: cache]
+    #[arg(long, env = "LARDER_CACHE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub cache_dir: Option<PathBuf>,
+    /// The config file that names the cache directory
+    #[arg(long, short, env = "LARDER_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub config: Option<PathBuf>,
+    /// The admin port of a daemon elsewhere, such as http://cache1:9180
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
+    pub admin: Vec<String>,
+    /// A file that holds that daemon's admin_token
+    #[arg(long, value_name = "FILE", requires = "admin", value_hint = ValueHint::FilePath)]
+    pub token_file: Option<PathBuf>,
+}
+
+/// What a verb needs of a stopped directory.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Contents,
+    /// Working origins too, with their secrets.
+    Origins,
+    /// Working origins, and a new directory if there is none.
+    Room,
+}
+
+impl Target {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            cache_dir: self.cache_dir.clone(),
+            config: self.config.clone(),
+            ..Overrides::default()
+        }
+    }
+
+    /// For a verb that only a running daemon can answer.
+    pub fn daemon(&self) -> Fallible<Client> {
+        Ok(Client::Remote(only(self.daemons()?)?))
+    }
+
+    /// Each `--admin`, or else the daemon on the directory.
+    pub fn daemons(&self) -> Fallible<Vec<Remote>> {
+        if !self.admin.is_empty() {
+            let token = self.token_file.as_deref().map(read_token).transpose()?;
+            let remote = |address: &String| Remote::new(address, token.clone());
+            return Ok(self.admin.iter().map(remote).collect::<Result<_, _>>()?);
+        }
+        let directory = directory(&self.overrides())?;
+        match Contact::find(&directory)? {
+            Some(remote) => Ok(vec![remote]),
+            None => Err(format!(
+                "no daemon is running on {}; name its directory with --cache-dir or --config, or its port with --admin",
+                directory.display()
+            )
+            .into()),
+        }
+    }
+
+    pub fn run<T>(&self, need: Need, job: impl AsyncFnOnce(Client) -> Fallible<T>) -> Fallible<T> {
+        self.run_with(self.overrides(), need, job)
+    }
+
+    /// `overrides` apply only if the directory is opened here.
+    pub fn run_with<T>(
+        &self,
+        mut overrides: Overrides,
+        need: Need,
+        job: impl AsyncFnOnce(Client) -> Fallible<T>,
+    ) -> Fallible<T> {
+        if !self.admin.is_empty() {
+            return block_on(job(self.daemon()?));
+        }
+        let directory = directory(&overrides)?;
+        overrides.cache_dir = Some(directory.clone());
+        let _log = crate::metrics::log::init(tracing::Level::WARN)?;
+        let started = Instant::now();
+        let engine = loop {
+            if let Some(remote) = Contact::find(&directory)? {
+                return block_on(job(Client::Remote(remote)));
+            }
+            match open_engine(
+                stopped_config(&directory, &overrides, need)?,
+                Seams::default(),
+                None,
+            ) {
+                Err(StartError::Store(OpenError::Locked(_))) if started.elapsed() < LOCK_WAIT => {
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+                opened => break opened?,
+            }
+        };
+        let local = async |proxy| job(Client::Local(Admin::new(proxy, None))).await;
+        let outcome = run_worker(engine.clone(), 0, 0, local);
+        engine.store.close();
+        outcome?
+    }
+}
+
+/// Runs a conversation with a daemon.
+pub fn block_on<T, E: From<io::Error>>(job: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .build_local(LocalOptions::default())?;
+    runtime.block_on(job)
+}
+
+fn only(mut remotes: Vec<Remote>) -> Fallible<Remote> {
+    let remote = remotes.pop().filter(|_| remotes.is_empty());
+    Ok(remote.ok_or("this command takes one --admin")?)
+}
+
+/// A stated directory stands even if the config file is broken, since a daemon may be running on it.
+fn directory(overrides: &Overrides) -> Fallible<PathBuf> {
+    match &overrides.cache_dir {
+        Some(directory) => Ok(directory.clone()),
+        None => Ok(Config::for_directory(overrides, None)?.cache_dir),
+    }
+}
+
+fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallible<Config> {
+    let shown = directory.display();
+    let remembered =
+        Store::remembered_settings(directory).map_err(|error| format!("{shown}: {error}"))?;
+    match directory
+        .join(LOCK_FILE)
+        .metadata()
+        .ok()
+        .map(|lock| lock.uid())
+    {
+        // Files that root made here would be unreadable to the daemon, a purge's journal among them.
+        Some(owner) if owner != rustix::process::geteuid().as_raw() => {
+            return Err(format!("{shown} belongs to user {owner}; run this as that user: sudo -u '#{owner}' larder ...").into());
+        }
+        None if remembered.is_none() && need != Need::Room => {
+            return Err(format!(
+                "there is no cache in {shown}; name one with --cache-dir or --config"
+            )
+            .into());
+        }
+        _ => {}
+    }
+    let config = Config::for_directory(overrides, remembered.as_deref())?;
+    if need != Need::Contents {
+        config.require_origins()?;
+    }
+    Ok(config)
+}
+
+fn read_token(path: &Path) -> Fallible<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| {
+            encoding_rs_io::DecodeReaderBytes::new(file)
+                .take(TOKEN_LIMIT)
+                .read_to_string(&mut text)
+        })
+        .map_err(|error| format!("{}: {error}", path.display()))?;
+    let token = text.trim();
+    if token.is_empty() || token.contains(char::is_control) {
+        return Err(format!(
+            "{} must hold the token and nothing else, on one line",
+            path.display()
+        )
+        .into());
+    }
+    Ok(token.to_owned())
+}

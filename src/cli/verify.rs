@@ -1,0 +1,113 @@
+//! `larder verify`.
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Args;
+use http::Request;
+
+use super::Exit;
+use super::output::{self, BAD, DOUBTFUL, GOOD, bytes, count, counted, printable, styled};
+use super::target::{Fallible, Need, Target};
+use crate::admin::scan::{Verified, Verifying};
+use crate::admin::{Body, Client};
+
+pub const NOTES: &str = "\
+Damage is never served, with or without this command: it costs a miss when it is met.
+The exit status is 1 if damage was found and left in place.";
+
+#[derive(Args)]
+pub struct Verify {
+    /// Drop what is damaged, so that it is fetched again
+    #[arg(long)]
+    repair: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Verify {
+    pub fn run(self) -> Exit {
+        let verified = self
+            .target
+            .run(Need::Contents, async |client| self.follow(&client).await)?;
+        if self.json {
+            output::json(&verified)?;
+        } else {
+            print(&verified)?;
+        }
+        Ok(if verified.damaged == 0 || verified.repaired {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
+    }
+
+    async fn follow(&self, client: &Client) -> Fallible<Verified> {
+        let request =
+            Request::post(format!("/verify?repair={}", self.repair)).body(Body::default())?;
+        let mut events = client.events(request).await?;
+        let bar = output::progress_bar();
+        loop {
+            match events
+                .next()
+                .await?
+                .ok_or("the check ended without a result")?
+            {
+                Verifying::Progress {
+                    objects,
+                    bytes: size,
+                    damaged,
+                    total,
+                } => {
+                    bar.set_length(total.max(objects));
+                    bar.set_position(objects);
+                    bar.set_message(format!("{}, {} damaged", bytes(size), count(damaged)));
+                }
+                Verifying::Done(verified) => return Ok(verified),
+            }
+        }
+    }
+}
+
+fn print(verified: &Verified) -> io::Result<()> {
+    for damage in &verified.damage {
+        let object = damage
+            .url
+            .as_ref()
+            .map(|url| format!("{url}: "))
+            .unwrap_or_default();
+        output::line(printable(&format!(
+            "{object}{} ({})",
+            damage.cause, damage.file
+        )))?;
+    }
+    if let unlisted @ 1.. = verified
+        .damaged
+        .saturating_sub(verified.damage.len() as u64)
+    {
+        output::line(format_args!("and {} more", count(unlisted)))?;
+    }
+    if verified.dropped_at_start > 0 {
+        let files = counted(verified.dropped_at_start, "segment file");
+        output::line(styled(
+            DOUBTFUL,
+            &format!("Opening the directory dropped {files} that could not be read."),
+        ))?;
+    }
+    let result = match (verified.damaged, verified.repaired) {
+        (0, _) => styled(GOOD, "all sound"),
+        (damaged, true) => styled(DOUBTFUL, &format!("{} damaged and dropped", count(damaged))),
+        (damaged, false) => styled(
+            BAD,
+            &format!("{} damaged; --repair drops them", count(damaged)),
+        ),
+    };
+    output::line(format_args!(
+        "Checked {} ({}): {result}",
+        counted(verified.objects, "object"),
+        bytes(verified.bytes)
+    ))
+}

@@ -1,0 +1,189 @@
+//! `larder warm`: reads the sources on one thread, and streams their URLs to the cache from another.
+
+mod feed;
+mod report;
+
+use std::io::{self, BufRead};
+
+use clap::{Args, ValueHint};
+use http::{HeaderValue, Request};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Exit;
+use super::target::{Fallible, Need, Target};
+use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, DocumentQuestion, ORIGIN_HEADER};
+use crate::admin::{Body, Client, Events};
+use crate::config::{Config, Overrides, Size};
+use crate::warm::{Event, MOST_CONCURRENCY};
+use feed::{Feed, Message};
+use report::Report;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  larder warm https://example.com/sitemap.xml
+  larder warm access.log access.log.*.gz --top 10000
+  larder warm urls.txt --origin https://origin.example.com --cache-dir seed
+  larder ls /images/ | larder warm - --refresh
+
+The exit status is 0 only if the cache now holds every URL.";
+
+#[derive(Args)]
+pub struct Warm {
+    /// A URL or path, a file, or - for standard input. A file is a URL list, CSV export, sitemap,
+    /// access log or HLS playlist, gzipped or not. The URL of a sitemap or playlist is followed
+    #[arg(required = true, value_name = "SOURCE", value_hint = ValueHint::FilePath)]
+    sources: Vec<String>,
+    /// Only the first N URLs. Those of access logs come most requested first
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    top: Option<u64>,
+    /// How many URLs to fetch at once
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY as u64, value_parser = clap::value_parser!(u64).range(1..=MOST_CONCURRENCY as u64))]
+    concurrency: u64,
+    /// At most this many origin requests a second
+    #[arg(long, value_name = "N", value_parser = |rate: &str| api::parse_rate(rate).map(|_| rate.to_owned()))]
+    rate: Option<String>,
+    /// Fetch no more once this much has been fetched, such as 5GiB
+    #[arg(long, value_name = "SIZE")]
+    max_bytes: Option<Size>,
+    /// A request header, as 'Name: value'; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "HEADER")]
+    headers: Vec<String>,
+    /// Ask the origin about fresh objects too
+    #[arg(long)]
+    refresh: bool,
+    /// Report how much of the set is cached, and fetch none of it
+    #[arg(long, conflicts_with_all = ["refresh", "origin", "max_size"])]
+    check: bool,
+    /// Name every URL that was not stored, not only the first few of each kind
+    #[arg(long, short)]
+    verbose: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+    /// The origin to fill the directory from, with no daemon [default: the directory's last]
+    #[arg(long, env = "LARDER_ORIGIN", hide_env_values = true, value_name = "URL", value_hint = ValueHint::Url)]
+    origin: Vec<String>,
+    /// The directory's size, with no daemon [default: its last, or 10GiB]
+    #[arg(long, env = "LARDER_MAX_SIZE", value_name = "SIZE")]
+    max_size: Option<String>,
+}
+
+impl Warm {
+    pub fn run(self) -> Exit {
+        api::check_for_warming(&api::parse_headers(&self.headers)?)?;
+        if self.sources.iter().any(|source| source == "-") {
+            // In `larder ls | larder warm -`, the first has let go of the directory before it writes.
+            io::stdin().lock().fill_buf()?;
+        }
+        let overrides = Overrides {
+            origin: self.origin.clone(),
+            max_size: self.max_size.clone(),
+            ..self.target.overrides()
+        };
+        let need = if self.check {
+            Need::Contents
+        } else {
+            Need::Room
+        };
+        let report = self
+            .target
+            .run_with(overrides.clone(), need, async |client| {
+                if matches!(client, Client::Remote(_)) {
+                    self.agree_with_daemon(&client, &overrides).await?;
+                }
+                self.converse(&client).await
+            })?;
+        // Only now is a directory that was opened here closed, and ready to be copied.
+        report.print(self.json)?;
+        Ok(report.exit_code())
+    }
+
+    /// `--origin` and `--max-size` cannot change a daemon, and must not be passed over in silence.
+    async fn agree_with_daemon(&self, client: &Client, overrides: &Overrides) -> Fallible<()> {
+        if self.origin.is_empty() && self.max_size.is_none() {
+            return Ok(());
+        }
+        let stated = Config::for_directory(
+            &Overrides {
+                config: None,
+                ..overrides.clone()
+            },
+            None,
+        )?;
+        let running: api::Settings = client.get("/settings").await?;
+        if let Some(origin) = api::origins(&stated)
+            .iter()
+            .find(|origin| !running.origins.contains(origin))
+        {
+            let theirs = running.origins.join(", ");
+            return Err(
+                format!("a daemon holds this cache, and it caches {theirs}, not {origin}").into(),
+            );
+        }
+        if stated.max_size.is_some_and(|size| size != running.max_size) {
+            let size = Size(running.max_size);
+            return Err(format!(
+                "a daemon holds this cache at {size}; restart it to change --max-size"
+            )
+            .into());
+        }
+        Ok(())
+    }
+
+    async fn converse(&self, client: &Client) -> Fallible<Report> {
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
+        let (mut feed, urls) = Feed::start(self.sources.clone(), self.top)?;
+        let mut events = self.begin(client, urls).await?;
+        let mut report = Report::new(self.check, self.verbose, feed.counter());
+        loop {
+            tokio::select! {
+                biased;
+                _ = interrupt.recv() => break report.interrupted(libc::SIGINT),
+                _ = terminate.recv() => break report.interrupted(libc::SIGTERM),
+                Some(message) = feed.next() => match message {
+                    Message::Fault(fault) => report.fault(fault),
+                    Message::Note(note) => report.say(&note),
+                    Message::Fetch(url, answer) => {
+                        let (client, headers, refresh) = (client.clone(), self.headers.clone(), self.refresh);
+                        tokio::task::spawn_local(async move {
+                            let question = DocumentQuestion { url, headers, refresh };
+                            let body = client.post_for_bytes("/document", &question).await;
+                            drop(answer.send(body.map_err(|error| error.to_string())));
+                        });
+                    }
+                },
+                event = events.next() => match event? {
+                    Some(Event::Problem(problem)) => report.problem(problem),
+                    Some(Event::Progress(summary) | Event::Done(summary)) => report.update(summary),
+                    None => break,
+                },
+            }
+        }
+        Ok(report)
+    }
+
+    /// Hands the URLs to whatever warms them.
+    async fn begin(&self, client: &Client, urls: Body) -> Fallible<Events> {
+        let mut query =
+            url::form_urlencoded::Serializer::for_suffix("/warm?".to_owned(), "/warm?".len());
+        query
+            .append_pair("concurrency", &self.concurrency.to_string())
+            .append_pair("refresh", &self.refresh.to_string())
+            .append_pair("check", &self.check.to_string())
+            .extend_pairs(self.rate.iter().map(|rate| ("rate", rate)))
+            .extend_pairs(self.max_bytes.map(|size| ("max_bytes", size.to_string())));
+        let mut request = Request::post(query.finish()).body(urls)?;
+        for header in &self.headers {
+            request.headers_mut().append(
+                ORIGIN_HEADER,
+                HeaderValue::from_bytes(header.trim().as_bytes())?,
+            );
+        }
+        Ok(client.events(request).await?)
+    }
+}

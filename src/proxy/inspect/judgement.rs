@@ -1,0 +1,182 @@
+//! The rules' verdicts in words, for what is stored and for what the origin would answer now.
+
+use std::rc::Rc;
+
+use http::HeaderMap;
+use http::header::{LOCATION, SET_COOKIE};
+use http_body::Body;
+use serde::{Deserialize, Serialize};
+
+use crate::metrics::{redact_query, units};
+use crate::policy::{self, Head, Reason, Source};
+use crate::proxy::visit::Visit;
+use crate::proxy::{Failure, fill, outbound, pass};
+
+/// What bears on caching. Any other header may hold a secret.
+#[rustfmt::skip]
+const SHOWN_HEADERS: [&str; 14] = [
+    "cache-control", "cdn-cache-control", "expires", "date", "age", "etag", "last-modified", "vary",
+    "content-type", "content-length", "content-encoding", "surrogate-key", "cache-tag", "location",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct Judgement {
+    pub because: String,
+    /// The word that `Cache-Status` would carry, for a refusal.
+    pub reason: Option<Reason>,
+    /// The header that decided it.
+    pub header: Option<String>,
+    /// The setting or header that would change it.
+    pub remedy: Option<String>,
+}
+
+/// The origin's answer just now.
+#[derive(Serialize, Deserialize)]
+pub struct Trial {
+    pub status: Option<u16>,
+    pub headers: Vec<String>,
+    pub storable: bool,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+}
+
+impl Judgement {
+    pub(super) fn plain(because: &str) -> Judgement {
+        Judgement {
+            because: because.to_owned(),
+            reason: None,
+            header: None,
+            remedy: None,
+        }
+    }
+
+    pub(super) fn refusal(reason: Reason) -> Judgement {
+        Judgement {
+            reason: Some(reason),
+            remedy: Some(reason.remedy().to_owned()),
+            ..Judgement::plain(reason.meaning())
+        }
+    }
+
+    pub(super) fn refusal_of(reason: Reason, visit: &Visit, head: &Head) -> Judgement {
+        Judgement {
+            header: policy::deciding_header(reason, &visit.request.headers, head),
+            ..Judgement::refusal(reason)
+        }
+    }
+
+    /// `state`, and then how long the response lives and on whose word.
+    pub(super) fn lifetime(state: &str, visit: &Visit, head: &Head) -> Judgement {
+        let lifetime = head.lifetime_for(&visit.asked, visit.settings());
+        let force = "`force_ttl` would override the origin's lifetime.";
+        let default = "Send `Cache-Control: max-age` from the origin, or set `default_ttl`.";
+        let (headers, remedy): (&[&str], _) = match lifetime.source {
+            Source::CdnCacheControl => (&["cdn-cache-control"], force),
+            Source::SharedMaxAge | Source::MaxAge => (&["cache-control"], force),
+            Source::NoCache => (&["cdn-cache-control", "cache-control"], force),
+            Source::Expires => (&["expires"], force),
+            Source::Guess => (&["last-modified"], default),
+            Source::Unstated => (&[], default),
+            Source::ForceTtl => (&[], "Change `force_ttl`."),
+            Source::StatusTtl => (&[], "Change `status_ttl`."),
+            Source::DefaultTtl => (&[], "Change `default_ttl`."),
+        };
+        let length = units::span(lifetime.duration.as_secs_f64());
+        Judgement {
+            because: format!(
+                "{state} Its lifetime, {length}, comes from {}.",
+                lifetime.source.meaning()
+            ),
+            reason: None,
+            header: first_line(&head.headers, headers),
+            remedy: Some(remedy.to_owned()),
+        }
+    }
+}
+
+fn line(headers: &HeaderMap, name: &str) -> Option<String> {
+    let values = headers
+        .get_all(name)
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let value = values.reduce(|all, next| format!("{all}, {next}").into())?;
+    Some(format!(
+        "{name}: {}",
+        if name == LOCATION {
+            redact_query(&value)
+        } else {
+            value.clone()
+        }
+    ))
+}
+
+/// The first of `names` that is there, as `name: value`.
+pub(super) fn first_line(headers: &HeaderMap, names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| line(headers, name))
+}
+
+/// Sends the request that a fill would, and drops the answer after its head.
+pub(super) async fn ask_origin(visit: &Rc<Visit>) -> Trial {
+    try_origin(visit).await.unwrap_or_else(|failure| Trial {
+        status: None,
+        headers: Vec::new(),
+        storable: false,
+        judgement: Judgement {
+            because: failure.to_string(),
+            remedy: None,
+            ..Judgement::refusal(Reason::OriginError)
+        },
+    })
+}
+
+async fn try_origin(visit: &Rc<Visit>) -> Result<Trial, Failure> {
+    let requested = visit.now();
+    let (parts, download) = outbound::send(visit, outbound::for_cache(visit)?)
+        .await?
+        .into_parts();
+    let mut headers: Vec<_> = SHOWN_HEADERS
+        .iter()
+        .filter_map(|name| line(&parts.headers, name))
+        .collect();
+    headers.extend(
+        parts
+            .headers
+            .get(SET_COOKIE)
+            .map(|_| format!("{SET_COOKIE}: (not shown)")),
+    );
+
+    let head = Head::new(
+        parts.status,
+        parts.headers,
+        &visit.asked,
+        requested,
+        visit.now(),
+    );
+    let key = visit.store().key(visit.name.as_bytes(), &[]);
+    let verdict = (pass::reason(visit, false).map_or(Ok(()), Err))
+        .and_then(|()| fill::keepability(visit, &head, &download))
+        .and_then(|()| {
+            visit
+                .store()
+                .admits(&key, download.size_hint().exact(), true)
+                .map_err(fill::reason_for)
+        });
+    let judgement = match (verdict, head.vary()) {
+        (Err(reason), _) => Judgement::refusal_of(reason, visit, &head),
+        (Ok(()), None) => Judgement::lifetime("It may be shared.", visit, &head),
+        (Ok(()), Some(vary)) => {
+            let fields: Vec<_> = vary.fields().iter().map(|field| field.as_str()).collect();
+            let state = format!(
+                "It may be shared among requests with the same {}.",
+                fields.join(" and ")
+            );
+            Judgement::lifetime(&state, visit, &head)
+        }
+    };
+    Ok(Trial {
+        status: Some(parts.status.as_u16()),
+        headers,
+        storable: verdict.is_ok(),
+        judgement,
+    })
+}

@@ -1,0 +1,171 @@
+//! The stored names that an operator's URL or prefix covers.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use http::HeaderMap;
+
+use super::address::{Address, Site};
+use super::locate::{self, BadUrl};
+use crate::config::{Config, Route};
+use crate::proxy::{Engine, Failure, Proxy};
+
+/// A name or the start of names.
+pub enum Scope {
+    Known(String),
+    /// Under `preserve_host` a name is `IDENTITY SITE/path`. This is the path at whatever site.
+    AnySite {
+        identity: String,
+        path: String,
+    },
+}
+
+impl Scope {
+    pub(super) fn starts(&self, name: &[u8]) -> bool {
+        match self {
+            Scope::Known(start) => name.starts_with(start.as_bytes()),
+            Scope::AnySite { identity, path } => {
+                let halves = str::from_utf8(name)
+                    .ok()
+                    .and_then(|name| locate::split_name(identity, name));
+                halves.is_some_and(|(_, stored)| stored.starts_with(path))
+            }
+        }
+    }
+
+    /// A public host's copies under both schemes are one page to whoever purges it.
+    fn of(route: &Route, host: Option<&str>, path: &str) -> Vec<Scope> {
+        let identity = route.identity.clone();
+        match host {
+            _ if !route.preserve_host => vec![Scope::Known(identity + path)],
+            Some(host) => ["http", "https"]
+                .map(|scheme| Scope::Known(format!("{identity} {scheme}://{host}{path}")))
+                .into(),
+            None => vec![Scope::AnySite {
+                identity,
+                path: path.to_owned(),
+            }],
+        }
+    }
+}
+
+/// As a browser would send it and, if that differs, as it was typed.
+fn spellings<'a>(address: &'a Address) -> impl Iterator<Item = &'a str> {
+    let typed = Some(address.as_typed).filter(|typed| {
+        *typed != address.target && typed.parse::<http::uri::PathAndQuery>().is_ok()
+    });
+    [&*address.target]
+        .into_iter()
+        .chain(typed.filter(|typed| typed.starts_with('/')))
+}
+
+impl Proxy {
+    /// The names under which `url` may be stored.
+    pub fn names_of(self: &Rc<Self>, url: &str) -> Result<Vec<Scope>, BadUrl> {
+        let (address, setup) = (Address::parse(url)?, self.setup());
+        let mut names = Vec::new();
+        for target in spellings(&address) {
+            for located in locate::every(&setup.config, address.site.as_ref(), target)? {
+                let visit = self.visit(&located, HeaderMap::new())?;
+                let host = Some(&located.host[..]).filter(|_| located.is_stated);
+                names.extend(Scope::of(located.route, host, visit.origin_path()));
+            }
+        }
+        Ok(names)
+    }
+
+    /// How the names of the URLs that start with `prefix` start.
+    pub fn names_under(&self, prefix: &str) -> Result<Vec<Scope>, BadUrl> {
+        let (address, setup) = (Address::parse(prefix)?, self.setup());
+        let mut starts = Vec::new();
+        for prefix in spellings(&address) {
+            let under = |route| route_under(&setup.config, route, address.site.as_ref(), prefix);
+            starts.extend(setup.config.routes.iter().filter_map(under).flatten());
+        }
+        if starts.is_empty() {
+            Err(Failure::NoRoute.into())
+        } else {
+            Ok(starts)
+        }
+    }
+}
+
+impl Engine {
+    /// The scopes as names or their starts, with each site that is in use filled in. May block.
+    pub fn spell_out(&self, scopes: Vec<Scope>) -> io::Result<Vec<Vec<u8>>> {
+        let (mut names, mut sites) = (Vec::new(), HashMap::new());
+        for scope in scopes {
+            match scope {
+                Scope::Known(name) => names.push(name.into()),
+                Scope::AnySite { identity, path } => {
+                    if !sites.contains_key(&identity) {
+                        sites.insert(identity.clone(), self.sites_of(&identity)?);
+                    }
+                    names.extend(
+                        sites[&identity]
+                            .iter()
+                            .map(|site| format!("{identity} {site}{path}").into()),
+                    );
+                    names.push((identity + &path).into());
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    fn sites_of(&self, identity: &str) -> io::Result<BTreeSet<String>> {
+        let mut sites = BTreeSet::new();
+        let mut note = |name: &[u8]| {
+            let halves = str::from_utf8(name)
+                .ok()
+                .and_then(|name| locate::split_name(identity, name));
+            if let Some((site, _)) =
+                halves.filter(|(site, _)| !site.is_empty() && !sites.contains(*site))
+            {
+                sites.insert(site.to_owned());
+            }
+            ControlFlow::Continue(())
+        };
+        // Fills first, so that one which ends meanwhile is met in the store.
+        for fill in self.fills.progress(usize::MAX) {
+            let _ = note(fill.key.name());
+        }
+        self.store.list(
+            |name| name.starts_with(identity.as_bytes()),
+            |listed| note(listed.name),
+        )?;
+        Ok(sites)
+    }
+
+    /// How to show a stored name in a report.
+    pub fn url_of(&self, name: &[u8]) -> String {
+        let name = String::from_utf8_lossy(name);
+        let url = locate::url_of(&self.setup().config, &name).map(|(url, _)| url);
+        crate::metrics::redact_query(url.as_deref().unwrap_or(&name)).into_owned()
+    }
+}
+
+fn route_under(
+    config: &Config,
+    route: &Route,
+    site: Option<&Site>,
+    prefix: &str,
+) -> Option<Vec<Scope>> {
+    if let Some(site) = site.filter(|site| !locate::is_public(config, site)) {
+        return locate::is_origin_of(route, site).then(|| Scope::of(route, None, prefix));
+    }
+    let stated = site.map(|site| &*site.authority);
+    let host = stated.map_or_else(|| locate::sample_host(route), str::to_owned);
+    let leads_here = |target| {
+        locate::route_for(config, &host, target).is_some_and(|found| found.index == route.index)
+    };
+    if leads_here(prefix) {
+        Some(Scope::of(route, stated, &route.origin_path(prefix)))
+    } else if route.path.starts_with(prefix) && leads_here(&route.path) {
+        Some(Scope::of(route, stated, route.origin_prefix()))
+    } else {
+        None
+    }
+}

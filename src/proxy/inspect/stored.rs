@@ -1,0 +1,207 @@
+//! Describes what is stored.
+
+use std::io;
+use std::ops::ControlFlow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Scope, locate};
+use crate::clock::Timestamp;
+use crate::config::Config;
+use crate::policy::{Head, Settings};
+use crate::proxy::body::Content;
+use crate::proxy::lookup::{self, Found};
+use crate::proxy::visit::Visit;
+use crate::proxy::{Engine, Failure, entry};
+use crate::store::{BodyFile, CHUNK, Listed};
+
+const VARIANTS_SHOWN: usize = 20;
+const RANGES_SHOWN: usize = 20;
+
+/// One line of a listing. Times are in seconds.
+#[derive(Serialize, Deserialize)]
+pub struct Stored {
+    /// As a verb takes it. Where no route leads to the object any more, its key.
+    pub url: Box<str>,
+    /// The request headers that select it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Box<str>>,
+    pub size: u64,
+    /// Less than `size` if only some ranges are here.
+    pub stored_bytes: u64,
+    /// This and the next two come from the head, if that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub age: Option<u32>,
+    /// How long it stays fresh; not positive once it is stale.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<i32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub soft_purged: bool,
+}
+
+/// One of a URL's objects, as `explain` shows it.
+#[derive(Serialize, Deserialize)]
+pub struct Holding {
+    #[serde(flatten)]
+    pub object: Stored,
+    /// It is the one for the request being explained.
+    pub is_selected: bool,
+    /// For a part of a body: the first and last byte of its first few ranges.
+    pub ranges: Option<Vec<[u64; 2]>>,
+    pub tags: Vec<String>,
+}
+
+impl Stored {
+    fn new(url: String, variant: &[u8], size: u64, soft_purged: bool) -> Stored {
+        Stored {
+            url: url.into(),
+            variant: entry::describe_variant(variant).map(String::into),
+            size,
+            stored_bytes: size,
+            status: None,
+            age: None,
+            ttl: None,
+            soft_purged,
+        }
+    }
+
+    fn read_head(&mut self, head: &Head, settings: Option<&Settings>, now: Timestamp) {
+        let age = head.age(now).as_secs();
+        self.status = Some(head.status.as_u16());
+        self.age = Some(age.try_into().unwrap_or(u32::MAX));
+        self.ttl = settings.map(|settings| {
+            let left = i128::from(head.lifetime(settings).duration.as_secs()) - i128::from(age);
+            left.clamp(
+                i32::MIN.into(),
+                if self.soft_purged { 0 } else { i32::MAX.into() },
+            ) as i32
+        });
+    }
+
+    /// None if its head is damaged, which makes it a miss.
+    fn listed(listed: &Listed, config: &Config, with_head: bool, now: Timestamp) -> Option<Stored> {
+        let name = String::from_utf8_lossy(listed.name);
+        let (url, located) = locate::url_of(config, &name).unzip();
+        let url = url.unwrap_or_else(|| name.into_owned());
+        let mut stored = Stored::new(url, listed.variant, listed.length, listed.soft_purged);
+        stored.stored_bytes = listed.present_bytes();
+        if with_head {
+            let settings = located.and_then(|located| locate::settings_for(config, &located));
+            stored.read_head(&entry::decode_object(&listed.head()?)?, settings, now);
+        }
+        Some(stored)
+    }
+}
+
+impl Engine {
+    /// Visits the objects in `scopes`, or all of them. `with_heads` costs a read for each. Blocks.
+    pub fn list(
+        &self,
+        scopes: Option<&[Scope]>,
+        with_heads: bool,
+        mut visit: impl FnMut(Stored) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        let setup = self.setup();
+        let wanted =
+            |name: &[u8]| scopes.is_none_or(|scopes| scopes.iter().any(|scope| scope.starts(name)));
+        self.store.list(wanted, |listed| {
+            let stored = Stored::listed(listed, &setup.config, with_heads, self.clock.now());
+            stored.map_or(ControlFlow::Continue(()), &mut visit)
+        })
+    }
+}
+
+/// A URL's objects, the request's own first, and the number left out.
+pub(super) async fn holdings(visit: &Visit, found: &Found) -> Result<(Vec<Holding>, u64), Failure> {
+    let (mut keys, mut left_out) = (vec![found.key.clone()], 0);
+    if let Some(marker) = &found.marker {
+        let (store, own, generation) =
+            (visit.store().clone(), found.key.clone(), marker.generation);
+        let others = visit.pool().run(move || {
+            let mut others = Vec::new();
+            store.list(
+                |name| name == own.name(),
+                |listed| {
+                    if listed.variant.starts_with(&generation) && listed.variant != own.variant() {
+                        if others.len() < VARIANTS_SHOWN {
+                            others.push(store.key(listed.name, listed.variant));
+                        } else {
+                            left_out += 1;
+                        }
+                    }
+                    ControlFlow::Continue(())
+                },
+            )?;
+            others.sort_by(|a, b| a.variant().cmp(b.variant()));
+            Ok((others, left_out))
+        });
+        let others = others
+            .map_err(|_| Failure::Overflow)?
+            .await
+            .map_err(|_| Failure::Overflow)?;
+        keys.extend(others.0);
+        left_out = others.1;
+    }
+    let mut holdings = Vec::new();
+    for (index, key) in keys.iter().enumerate() {
+        holdings.extend(holding(visit, key.variant(), index == 0).await?);
+    }
+    Ok((holdings, left_out))
+}
+
+async fn holding(
+    visit: &Visit,
+    variant: &[u8],
+    is_selected: bool,
+) -> Result<Option<Holding>, Failure> {
+    let (key, Some(entry::Entry::Object(found))) = lookup::get(visit, variant).await? else {
+        return Ok(None);
+    };
+    let Some(content) = lookup::open(visit, &key, &found.body).await? else {
+        return Ok(None);
+    };
+    let url = crate::metrics::redact_query(&visit.request.uri.to_string()).into_owned();
+    let mut object = Stored::new(
+        url,
+        variant,
+        content.length().unwrap_or(0),
+        found.soft_purged,
+    );
+    object.read_head(&found.head, Some(visit.settings()), visit.now());
+    let ranges = match content {
+        Content::File(file, length) if !file.is_whole() => {
+            object.stored_bytes = file.present_bytes();
+            Some(ranges(&file, length))
+        }
+        _ => None,
+    };
+    let tags = found.head.tags();
+    let tags = tags
+        .iter()
+        .map(|tag| String::from_utf8_lossy(tag).into_owned())
+        .collect();
+    Ok(Some(Holding {
+        object,
+        is_selected,
+        ranges,
+        tags,
+    }))
+}
+
+fn ranges(file: &BodyFile, length: u64) -> Vec<[u64; 2]> {
+    let mut ranges: Vec<[u64; 2]> = Vec::new();
+    for start in (0..length)
+        .step_by(CHUNK as usize)
+        .filter(|start| file.has_chunk(start / CHUNK))
+    {
+        let last = length.min(start + CHUNK) - 1;
+        match ranges.last_mut() {
+            Some([_, end]) if *end + 1 == start => *end = last,
+            _ => ranges.push([start, last]),
+        }
+    }
+    ranges.truncate(RANGES_SHOWN);
+    ranges
+}

@@ -1,0 +1,236 @@
+//! What a warming run does with each URL.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use tokio::time::Instant;
+
+use super::budget::Budget;
+use super::pace::{LONGEST_PAUSE, Pace};
+use super::{Cache, Outcome, Summary};
+use crate::policy::{BROWSER_ENCODINGS, Vary};
+use crate::proxy::{Fetched, Kept};
+
+pub const MOST_CONCURRENCY: usize = 1024;
+/// What browsers ask for over HTTPS, over plain HTTP, and for media. Tools ask for the last too.
+const ENCODINGS: [&str; 3] = [BROWSER_ENCODINGS, "gzip", "identity"];
+const ATTEMPTS: u32 = 5;
+/// After this many URLs in a row that an origin could not answer, its others are not tried.
+const HOPELESS_STREAK: u32 = 50;
+/// How many URLs are looked up again at the end, to learn whether the run pushed out its own work.
+const SAMPLE_SIZE: usize = 2000;
+
+pub struct Options {
+    pub concurrency: usize,
+    /// The least time between two origin requests.
+    pub gap: Duration,
+    pub max_bytes: Option<u64>,
+    pub headers: HeaderMap,
+    pub refresh: bool,
+    pub check: bool,
+}
+
+pub struct Run<C> {
+    cache: C,
+    pub options: Options,
+    pace: Pace,
+    budget: Budget,
+    evictions_before: u64,
+    summary: RefCell<Summary>,
+    failures_in_a_row: RefCell<HashMap<usize, u32>>,
+    sample: RefCell<Vec<String>>,
+}
+
+impl<C: Cache> Run<C> {
+    pub fn new(cache: C, options: Options) -> Run<C> {
+        Run {
+            pace: Pace::new(options.gap, Instant::now()),
+            budget: Budget::new(options.max_bytes),
+            evictions_before: cache.evictions(),
+            summary: RefCell::new(Summary {
+                capacity: cache.capacity(),
+                ..Summary::default()
+            }),
+            failures_in_a_row: RefCell::default(),
+            sample: RefCell::default(),
+            cache,
+            options,
+        }
+    }
+
+    pub async fn warm(&self, url: &str) -> Outcome {
+        let outcome = self
+            .in_each_encoding(url)
+            .await
+            .unwrap_or_else(|problem| problem);
+        self.summary.borrow_mut().count(&outcome);
+        if matches!(outcome, Outcome::Stored | Outcome::Fresh) {
+            self.add_to_sample(url);
+        }
+        outcome
+    }
+
+    pub fn progress(&self) -> Summary {
+        Summary {
+            backing_off: self.pace.is_paused(),
+            ..self.summary.borrow().clone()
+        }
+    }
+
+    pub async fn finish(&self) -> Summary {
+        let mut summary = self.summary.take();
+        if self.cache.evictions() != self.evictions_before {
+            let (sample, mut gone) = (self.sample.take(), 0);
+            for request in sample
+                .iter()
+                .filter_map(|url| self.request(url, ENCODINGS[0]).ok())
+            {
+                gone += u64::from(self.cache.kept(&request).await.is_none());
+            }
+            summary.evicted = gone * (summary.stored + summary.fresh) / sample.len().max(1) as u64;
+        }
+        summary
+    }
+
+    async fn in_each_encoding(&self, url: &str) -> Result<Outcome, Outcome> {
+        let (mut outcome, first) = self.in_encoding(url, ENCODINGS[0]).await?;
+        // A header that the user gave is the user's choice of variant.
+        let fields = first.vary.as_ref().map_or(&[][..], Vary::fields);
+        let unchosen = || {
+            fields
+                .iter()
+                .filter(|field| !self.options.headers.contains_key(*field))
+        };
+        if unchosen().any(|field| field == ACCEPT_ENCODING) {
+            for encoding in &ENCODINGS[1..] {
+                if self.in_encoding(url, encoding).await?.0 == Outcome::Stored {
+                    outcome = Outcome::Stored;
+                }
+            }
+        }
+        let mut summary = self.summary.borrow_mut();
+        summary.never_fresh += u64::from(!first.is_fresh);
+        for field in unchosen()
+            .filter(|field| *field != ACCEPT_ENCODING)
+            .map(HeaderName::to_string)
+        {
+            *summary.varies_on.entry(field).or_default() += 1;
+        }
+        Ok(outcome)
+    }
+
+    fn request(&self, url: &str, encoding: &'static str) -> Result<C::Request, String> {
+        let mut headers = self.options.headers.clone();
+        headers
+            .entry(ACCEPT_ENCODING)
+            .or_insert(HeaderValue::from_static(encoding));
+        self.cache.request(url, headers)
+    }
+
+    async fn in_encoding(
+        &self,
+        url: &str,
+        encoding: &'static str,
+    ) -> Result<(Outcome, Kept), Outcome> {
+        let request = self
+            .request(url, encoding)
+            .map_err(|cause| Outcome::Failed { cause })?;
+        if let Some(reason) = self.cache.refusal(&request) {
+            return Err(Outcome::Refused { reason });
+        }
+        let kept = if self.options.refresh {
+            None
+        } else {
+            self.cache.kept(&request).await
+        };
+        match kept {
+            // A dead link is no less dead for being cached.
+            Some(kept) if kept.is_fresh && kept.status.as_u16() >= 400 => {
+                Err(answered(kept.status))
+            }
+            Some(kept) if kept.is_fresh => {
+                self.summary.borrow_mut().fresh_bytes += kept.length;
+                Ok((Outcome::Fresh, kept))
+            }
+            Some(_) if self.options.check => Err(Outcome::Stale),
+            None if self.options.check => Err(Outcome::Missing),
+            _ => {
+                let kept = self.fetch(&request).await?;
+                self.summary.borrow_mut().stored_bytes += kept.length;
+                Ok((Outcome::Stored, kept))
+            }
+        }
+    }
+
+    async fn fetch(&self, request: &C::Request) -> Result<Kept, Outcome> {
+        let skipped = |cause: &str| {
+            Err(Outcome::Skipped {
+                cause: cause.to_owned(),
+            })
+        };
+        let origin = self.cache.origin(request);
+        if self.failures_in_a_row.borrow().get(&origin) >= Some(&HOPELESS_STREAK) {
+            return skipped("the origin kept failing");
+        }
+        if !self.budget.begin().await {
+            return skipped("--max-bytes was reached");
+        }
+        let fetched = self.fetch_patiently(request).await;
+        self.budget.settle(match &fetched {
+            Fetched::Stored {
+                kept,
+                was_revalidated: false,
+            } => kept.length,
+            _ => 0,
+        });
+        let mut failures = self.failures_in_a_row.borrow_mut();
+        if matches!(fetched, Fetched::Busy(..) | Fetched::Failed(_)) {
+            *failures.entry(origin).or_default() += 1;
+        } else {
+            failures.remove(&origin);
+            self.pace.succeeded();
+        }
+        match fetched {
+            Fetched::Stored { kept, .. } => Ok(kept),
+            Fetched::Refused(reason) => Err(Outcome::Refused { reason }),
+            Fetched::Busy(status, _) | Fetched::Status(status) => Err(answered(status)),
+            Fetched::Failed(cause) => Err(Outcome::Failed { cause }),
+        }
+    }
+
+    async fn fetch_patiently(&self, request: &C::Request) -> Fetched {
+        let mut attempt = 0;
+        loop {
+            self.pace.turn().await;
+            match self.cache.fetch(request).await {
+                Fetched::Busy(_, retry_after)
+                    if attempt + 1 < ATTEMPTS && retry_after <= Some(LONGEST_PAUSE) =>
+                {
+                    self.pace.back_off(attempt, retry_after, Instant::now());
+                    attempt += 1;
+                }
+                fetched => return fetched,
+            }
+        }
+    }
+
+    /// Every URL so far has the same chance of being in the sample.
+    fn add_to_sample(&self, url: &str) {
+        let (mut sample, summary) = (self.sample.borrow_mut(), self.summary.borrow());
+        if sample.len() < SAMPLE_SIZE {
+            sample.push(url.to_owned());
+        } else if let Some(place) =
+            sample.get_mut(fastrand::u64(..summary.stored + summary.fresh) as usize)
+        {
+            url.clone_into(place);
+        }
+    }
+}
+
+fn answered(status: StatusCode) -> Outcome {
+    let cause = format!("the origin answered {status}");
+    Outcome::Failed { cause }
+}

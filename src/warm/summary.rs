@@ -1,0 +1,98 @@
+//! What a warming run reports.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Reason;
+
+/// One line of the run's answer.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Problem(Problem),
+    Progress(Summary),
+    Done(Summary),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Problem {
+    /// With secrets in its query taken out.
+    pub url: String,
+    /// What followed the URL on its line.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub label: String,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+/// What became of one URL, in all its encodings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Outcome {
+    Stored,
+    Fresh,
+    /// Found by a check.
+    Stale,
+    /// Found by a check.
+    Missing,
+    Refused {
+        reason: Reason,
+    },
+    Failed {
+        cause: String,
+    },
+    Skipped {
+        cause: String,
+    },
+}
+
+/// Counts are of URLs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub urls: u64,
+    pub stored: u64,
+    pub fresh: u64,
+    pub stale: u64,
+    pub missing: u64,
+    pub refused: BTreeMap<Reason, u64>,
+    pub failed: u64,
+    /// By cause.
+    pub skipped: BTreeMap<String, u64>,
+    pub stored_bytes: u64,
+    pub fresh_bytes: u64,
+    /// Stored only for requests that have this run's value of a header, by that header.
+    pub varies_on: BTreeMap<String, u64>,
+    /// Stored, but with no lifetime left, so that each request will ask the origin first.
+    pub never_fresh: u64,
+    /// Stored or fresh during the run, and gone by its end. Estimated from a sample in a long run.
+    pub evicted: u64,
+    pub capacity: Option<u64>,
+    /// Requests are being held back for a busy origin.
+    pub backing_off: bool,
+}
+
+impl Summary {
+    pub fn count(&mut self, outcome: &Outcome) {
+        self.urls += 1;
+        *match outcome {
+            Outcome::Stored => &mut self.stored,
+            Outcome::Fresh => &mut self.fresh,
+            Outcome::Stale => &mut self.stale,
+            Outcome::Missing => &mut self.missing,
+            Outcome::Refused { reason } => self.refused.entry(*reason).or_default(),
+            Outcome::Failed { .. } => &mut self.failed,
+            Outcome::Skipped { cause } => self.skipped.entry(cause.clone()).or_default(),
+        } += 1;
+    }
+
+    pub fn is_larger_than_cache(&self) -> bool {
+        let bytes = self.stored_bytes + self.fresh_bytes;
+        self.evicted > 0 || self.capacity.is_some_and(|capacity| bytes > capacity)
+    }
+
+    /// Whether the cache now holds every URL.
+    pub fn is_complete(&self) -> bool {
+        self.stored + self.fresh == self.urls && !self.is_larger_than_cache()
+    }
+}
