@@ -76,7 +76,7 @@ pub fn reuse(
 
 /// Whether a waiter may take an answer that is still arriving for another client. The caller
 /// compares their variants.
-pub fn may_share(waiter: &Asked, head: &Head, settings: &Settings) -> bool {
+pub fn may_share(waiter: &Asked, head: &Head, settings: &Settings, now: Timestamp) -> bool {
     if visibility(waiter, head, settings).is_err()
         || head.usefulness(settings).is_err()
         || head.has(Flag::Withholds)
@@ -85,7 +85,7 @@ pub fn may_share(waiter: &Asked, head: &Head, settings: &Settings) -> bool {
     }
     let lifetime = head.lifetime_for(waiter, settings);
     if is_personal(waiter, head, settings) {
-        head.age(head.received()) < lifetime.duration
+        head.age(now) < lifetime.duration
     } else {
         lifetime.source != Source::NoCache
     }

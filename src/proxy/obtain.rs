@@ -107,6 +107,10 @@ async fn consult(visit: &Visit) -> Result<(Found, Option<(Stale, Reuse)>), Failu
 }
 
 fn refresh_in_background(visit: &Rc<Visit>, found: Found, stale: &Stale, endings: u32) {
+    // Its answer could not be stored, and would take the stale copy with it.
+    if visit.asked.no_store {
+        return;
+    }
     if let Place::Leader(seat) = visit
         .engine()
         .fills
@@ -166,14 +170,22 @@ impl Miss<'_> {
             };
             return Some(Box::pin(self.ask_as_it_came(reason)).await);
         }
-        let unstorable = visit
-            .engine()
-            .hints
-            .reason(Hint::unstorable(found.key.hash(), asked), visit.now());
+        let (hints, hint) = (
+            &visit.engine().hints,
+            Hint::unstorable(found.key.hash(), asked),
+        );
+        let unstorable = hints.reason(hint, visit.now());
         if let Some(reason) =
             unstorable.filter(|_| (asked.conditional || asked.range) && self.stale.is_none())
         {
-            return Some(Box::pin(self.ask_as_it_came(reason)).await);
+            let reply = Box::pin(self.ask_as_it_came(reason)).await;
+            // One passing error must not keep a URL that only gets ranges out of the cache.
+            if reason == Reason::Status
+                && matches!(&reply, Reply::Relay(answer, _) if answer.status().is_success())
+            {
+                hints.clear(hint, visit.now());
+            }
+            return Some(reply);
         }
         let errand = |found, seat| Errand {
             visit: visit.clone(),
@@ -209,12 +221,23 @@ impl Miss<'_> {
     async fn wait_on(self, fill: &Fill, queue: &mut Queue) -> Option<Reply> {
         // Only the last write is outstanding, so this request waits for nothing.
         let all_here = matches!(fill.verdict.get(), Some(Verdict::Shared(arrival)) if arrival.content.has_arrived());
-        match fill.verdict.wait().await {
+        let (asked, settings) = (&self.visit.asked, self.visit.settings());
+        let verdict = fill.verdict.wait().await;
+        let now = self.visit.now();
+        match verdict {
             Verdict::Shared(_) if fill.is_purged(self.visit.store()) => None,
             Verdict::Shared(arrival) if !arrival.is_variant_for(self.visit) => None,
+            // That response has ended, so it serves this request only as a stored one would.
             Verdict::Shared(arrival)
-                if policy::may_share(&self.visit.asked, &arrival.head, self.visit.settings()) =>
+                if all_here
+                    && policy::reuse(asked, &arrival.head, settings, false, now)
+                        != Reuse::Fresh
+                    && let Content::Arriving(transfer) = &arrival.content =>
             {
+                transfer.kept.wait().await;
+                None
+            }
+            Verdict::Shared(arrival) if policy::may_share(asked, &arrival.head, settings, now) => {
                 Some(self.collapsed(arrival, all_here))
             }
             Verdict::Shared(_) => {

@@ -133,7 +133,7 @@ fn no_setting_stores_or_shares_what_the_origin_keeps_private() {
             Err(reason),
             "{response}"
         );
-        assert!(!may_share(&anyone, &head, &settings), "{response}");
+        assert!(!may_share(&anyone, &head, &settings, ARRIVAL), "{response}");
         assert_eq!(reuse_with(&settings, "", &head, 0), Reuse::Unusable(reason));
     }
 }
@@ -149,7 +149,7 @@ fn no_lifetime_setting_stores_a_response_to_credentials_or_a_cookie() {
             storability(&asked(request), &head, &generous()),
             Err(reason)
         );
-        assert!(!may_share(&Asked::default(), &head, &generous()));
+        assert!(!may_share(&Asked::default(), &head, &generous(), ARRIVAL));
     }
 }
 
@@ -168,7 +168,10 @@ fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchec
         let (head, settings, anyone) =
             (fetched(USER, 200, &response), generous(), Asked::default());
         assert_eq!(storability(&asked(USER), &head, &settings), Ok(()));
-        assert!(!may_share(&anyone, &head, &settings), "{directives}");
+        assert!(
+            !may_share(&anyone, &head, &settings, ARRIVAL),
+            "{directives}"
+        );
         assert_eq!(reuse_with(&settings, "", &head, 0), STALE, "{directives}");
         assert_eq!(
             reuse_with(&settings, "Cache-Control: max-stale", &head, 0),
@@ -183,6 +186,13 @@ fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchec
             at(1)
         ));
     }
+}
+
+#[test]
+fn a_users_download_can_be_joined_only_while_it_is_fresh() {
+    let head = fetched(USER, 200, "Cache-Control: max-age=5, must-revalidate");
+    let shares = |age| may_share(&Asked::default(), &head, &Settings::default(), at(age));
+    assert_eq!([4, 5].map(shares), [true, false]);
 }
 
 #[test]
@@ -239,9 +249,19 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
         reuse_at(USER, &plain, 1),
         Reuse::Unusable(Reason::Authorization)
     );
-    assert!(!may_share(&asked(USER), &plain, &Settings::default()));
+    assert!(!may_share(
+        &asked(USER),
+        &plain,
+        &Settings::default(),
+        ARRIVAL
+    ));
     assert_eq!(reuse_at(VISITOR, &plain, 1), Reuse::Fresh);
-    assert!(may_share(&asked(VISITOR), &plain, &Settings::default()));
+    assert!(may_share(
+        &asked(VISITOR),
+        &plain,
+        &Settings::default(),
+        ARRIVAL
+    ));
     assert_eq!(
         reuse_at(USER, &head("Cache-Control: public, max-age=9"), 1),
         Reuse::Fresh
@@ -256,7 +276,7 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
         assert_eq!(reuse_with(&settings, "", &guessed, 1), Reuse::Fresh);
         for request in [USER, VISITOR] {
             assert_eq!(reuse_with(&settings, request, &guessed, 1), STALE);
-            assert!(!may_share(&asked(request), &guessed, &settings));
+            assert!(!may_share(&asked(request), &guessed, &settings, ARRIVAL));
         }
     }
     assert_eq!(reuse_with(&generous(), VISITOR, &guessed, 1), Reuse::Fresh);
@@ -265,7 +285,14 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
 
 #[test]
 fn anonymous_waiters_share_a_response_that_is_stale_at_once_unless_it_says_no_cache() {
-    let shares = |response| may_share(&Asked::default(), &head(response), &Settings::default());
+    let shares = |response| {
+        may_share(
+            &Asked::default(),
+            &head(response),
+            &Settings::default(),
+            ARRIVAL,
+        )
+    };
     assert!(shares("Cache-Control: max-age=0 | ETag: \"a\""));
     assert!(shares("Cache-Control: max-age=9 | Age: 99"));
     assert!(!shares("Cache-Control: no-cache | ETag: \"a\""));
@@ -281,7 +308,12 @@ fn fields_named_by_private_or_no_cache_reach_only_the_client_that_fetched_them()
         Ok(())
     );
     assert!(head.headers.contains_key("a"));
-    assert!(!may_share(&Asked::default(), &head, &Settings::default()));
+    assert!(!may_share(
+        &Asked::default(),
+        &head,
+        &Settings::default(),
+        ARRIVAL
+    ));
     let stored = from_disk(&head);
     let names: Vec<_> = stored.headers.keys().collect();
     assert_eq!(names, ["cache-control", "d", "date"]);

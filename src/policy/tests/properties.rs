@@ -123,7 +123,7 @@ fn liberties(fetcher: &str, status: u16, response: &str) -> Vec<bool> {
     ]
     .map(asked)
     {
-        liberties.push(may_share(&request, &head, &settings));
+        liberties.push(may_share(&request, &head, &settings, ARRIVAL));
         for now in [0, 45, 90, 4000].map(at) {
             let reuse = reuse(&request, &head, &settings, false, now);
             liberties.push(reuse == Reuse::Fresh);

@@ -44,7 +44,12 @@ fn a_304_cannot_bring_a_cookie_or_a_private_head_to_others() {
             storability(&asked(request), &update.head, &settings),
             Err(reason)
         );
-        assert!(!may_share(&Asked::default(), &update.head, &settings));
+        assert!(!may_share(
+            &Asked::default(),
+            &update.head,
+            &settings,
+            ARRIVAL
+        ));
         assert_eq!(reuse_at("", &update.head, 100), Reuse::Unusable(reason));
         assert!(!update.only_dates_moved);
     }

@@ -70,6 +70,7 @@ impl Reader {
             edition: head.strong_validator().map(|validator| Edition {
                 validator: validator.clone(),
                 length,
+                coding: head.headers.get(http::header::CONTENT_ENCODING).cloned(),
             }),
             may_store: has_gaps
                 && policy::storability(&visit.asked, head, visit.settings()).is_ok(),

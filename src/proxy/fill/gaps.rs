@@ -22,11 +22,12 @@ use crate::proxy::outbound;
 use crate::proxy::visit::Visit;
 use crate::store::{BodyFile, CHUNK};
 
-/// One version of an object. Bytes are joined only under one strong validator and one length.
+/// One version of an object. Bytes are joined only under one strong validator, length and coding.
 #[derive(Clone)]
 pub(in crate::proxy) struct Edition {
     pub validator: HeaderValue,
     pub length: Option<u64>,
+    pub coding: Option<HeaderValue>,
 }
 
 /// The transfers that are writing to each body file, by its id.
@@ -213,7 +214,13 @@ impl Gap {
             .length
             .zip(length)
             .is_none_or(|(known, told)| known == told);
-        if !same_length || !self.has_same_validator(answer.headers(), partial) {
+        // Compressing middleware may leave the validator as it was. A 206 need not repeat the
+        // coding, and then its length has to vouch for it.
+        let same_coding = match answer.headers().get(header::CONTENT_ENCODING) {
+            None if partial && self.edition.length.is_some() => true,
+            coding => coding == self.edition.coding.as_ref(),
+        };
+        if !same_length || !same_coding || !self.has_same_validator(answer.headers(), partial) {
             return Err(self.changed());
         }
         let length = length.or(self.edition.length);
