@@ -4,4 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod collapsing;
+mod freshness;
 mod harness;
+mod passthrough;
+mod privacy;
+mod vary;
+mod whole_bodies;

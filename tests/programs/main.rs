@@ -2,5 +2,6 @@
 //! A missing program fails its test.
 #![allow(clippy::disallowed_methods, reason = "tests may block")]
 
+mod caching;
 #[path = "../support/mod.rs"]
 mod support;

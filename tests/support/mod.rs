@@ -22,6 +22,7 @@
 
 mod client;
 mod content;
+mod crowd;
 mod daemon;
 mod message;
 mod names;
