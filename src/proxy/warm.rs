@@ -199,6 +199,7 @@ impl Wanted {
         for chunk in (0..length.div_ceil(CHUNK)).filter(|&chunk| !file.has_chunk(chunk)) {
             let validator = head.strong_validator().ok_or(Reason::CutShort)?.clone();
             let edition = Edition {
+                coding: head.headers.get(http::header::CONTENT_ENCODING).cloned(),
                 validator,
                 length: Some(length),
             };
