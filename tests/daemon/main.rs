@@ -11,3 +11,7 @@ mod passthrough;
 mod privacy;
 mod vary;
 mod whole_bodies;
+mod admin;
+mod harness;
+mod verbs;
+mod warm;

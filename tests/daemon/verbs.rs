@@ -1,0 +1,503 @@
+//! `ls`, `explain`, `purge` and `verify`, which must say the same with and without a daemon.
+
+use std::os::unix::fs::FileExt;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// `/NAME/SIZE`, tagged with its first directory.
+fn site() -> Origin {
+    Origin::start(|request| {
+        let size = request
+            .path()
+            .rsplit('/')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap_or(10);
+        let tag = request.path().split('/').nth(1).unwrap();
+        Reply::file(request, Pattern::new(request.path(), 1, size)).with("Surrogate-Key", tag)
+    })
+}
+
+/// Runs the test on a cache that holds `urls`, once with its daemon running and once with it stopped.
+fn running_and_stopped(setup: impl Fn() -> Setup, urls: &[&str], test: impl Fn(&Setup)) {
+    for is_running in [true, false] {
+        let mut larder = setup().start();
+        larder.run(["warm"].iter().chain(urls)).assert_success();
+        if !is_running {
+            larder.stop();
+        }
+        test(&larder);
+    }
+}
+
+#[track_caller]
+fn lines(setup: &Setup, arguments: &[&str]) -> Vec<String> {
+    setup
+        .run(arguments)
+        .assert_success()
+        .stdout
+        .lines()
+        .map(str::to_owned)
+        .collect()
+}
+
+#[track_caller]
+fn report(setup: &Setup, arguments: &[&str]) -> Value {
+    setup
+        .run(arguments.iter().chain(&["--json"]))
+        .assert_success()
+        .json()
+}
+
+const STOCK: [&str; 5] = ["/img/a/300", "/img/b/100", "/css/200", "/css/50?v=1", "/7"];
+
+#[test]
+fn ls_lists_sorts_and_adds_up() {
+    let origin = site();
+    running_and_stopped(
+        || Setup::new().origin(&origin),
+        &STOCK,
+        |cache| {
+            assert_eq!(
+                lines(cache, &["ls"]),
+                ["/7", "/css/200", "/css/50?v=1", "/img/a/300", "/img/b/100"]
+            );
+            assert_eq!(
+                lines(cache, &["ls", "--sort", "size", "-r"])[..2],
+                ["/7", "/css/50?v=1"]
+            );
+            assert_eq!(
+                lines(cache, &["ls", &format!("{}/img/", origin.url())]),
+                ["/img/a/300", "/img/b/100"]
+            );
+            let long = lines(cache, &["ls", "-l", "/css/2"]);
+            assert!(
+                long[1].contains("200 B") && long[1].ends_with("/css/200"),
+                "{long:?}"
+            );
+
+            let object = &report(cache, &["ls", "/7"])[0];
+            assert_eq!([&object["size"], &object["status"]], [7, 200]);
+            assert!(object["ttl"].as_i64() > Some(0) && object["age"].as_i64() < Some(60));
+            assert_eq!(report(cache, &["ls", "/none"]), json!([]));
+            let usage = |prefix, objects, bytes| json!({"prefix": prefix, "objects": objects, "bytes": bytes});
+            assert_eq!(
+                report(cache, &["ls", "--du"]),
+                json!([
+                    usage("/img/", 2, 400),
+                    usage("/css/", 2, 250),
+                    usage("/", 1, 7)
+                ])
+            );
+            assert_eq!(
+                report(cache, &["ls", "--du", "/img/"])[1],
+                usage("/img/b/", 1, 100)
+            );
+        },
+    );
+}
+
+#[test]
+fn ls_pipes_into_warm_even_on_the_same_stopped_directory() {
+    let origin = site();
+    running_and_stopped(
+        || Setup::new().origin(&origin),
+        &STOCK,
+        |cache| {
+            let mut ls = cache
+                .command(["ls"])
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            let warm = cache
+                .command(["warm", "-", "--refresh"])
+                .stdin(ls.stdout.take().unwrap())
+                .output()
+                .unwrap();
+            assert!(
+                ls.wait().unwrap().success() && warm.status.success(),
+                "{warm:?}"
+            );
+            assert!(
+                String::from_utf8_lossy(&warm.stdout).contains("5 stored"),
+                "{warm:?}"
+            );
+        },
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_a_verb_quietly() {
+    let origin = site();
+    running_and_stopped(
+        || Setup::new().origin(&origin),
+        &STOCK,
+        |cache| {
+            for verb in [
+                &["ls"][..],
+                &["ls", "--json"],
+                &["ls", "--du"],
+                &["explain", "/7"],
+                &["verify"],
+                &["warm", "/7"],
+            ] {
+                let (_, closed) = std::io::pipe().unwrap();
+                let output = cache.command(verb).stdout(closed).output().unwrap();
+                assert_eq!(
+                    (output.status.code(), &output.stderr[..]),
+                    (Some(141), &b""[..]),
+                    "{verb:?}"
+                );
+            }
+        },
+    );
+}
+
+#[test]
+fn purge_counts_what_it_takes_and_a_dry_run_takes_nothing() {
+    let origin = site();
+    running_and_stopped(
+        || Setup::new().origin(&origin),
+        &STOCK,
+        |cache| {
+            assert_eq!(
+                lines(cache, &["purge", "--all", "--dry-run"]),
+                ["Would purge 5 objects (657 B)"]
+            );
+            assert_eq!(
+                lines(cache, &["purge", "https://www.example.com/7", "/absent"]),
+                ["Purged 1 object (7 B)"]
+            );
+            assert_eq!(
+                report(cache, &["purge", "--prefix", "/img/a"])["bytes"],
+                300
+            );
+            assert_eq!(
+                lines(cache, &["purge", "--tag", "css", "--soft"]),
+                ["Marked 2 objects (250 B) stale"]
+            );
+            assert_eq!(
+                report(cache, &["explain", "/css/200"])["decision"],
+                "revalidate"
+            );
+            cache
+                .run(["purge", "/css/200", "css/50"])
+                .assert_failure("\"css/50\" is not a URL");
+            assert_eq!(
+                lines(cache, &["ls"]),
+                ["/css/200", "/css/50?v=1", "/img/b/100"]
+            );
+
+            Process::spawn_with_input(&mut cache.command(["purge", "-"]), "/css/200\r\n\r\n")
+                .wait()
+                .assert_success();
+            assert_eq!(report(cache, &["purge", "--all"])["objects"], 2);
+            assert!(lines(cache, &["ls"]).is_empty());
+        },
+    );
+}
+
+#[test]
+fn a_url_means_what_it_means_to_the_router() {
+    let (one, two) = (site(), site());
+    let (one_url, two_url) = (one.url(), two.url());
+    let config = format!(
+        "[[route]]\nhost = \"one.example\"\npath = \"/assets/\"\norigin = \"{one_url}\"\nrewrite = \"/static/\"\nquery = \"sort\"\n\
+         [[route]]\nhost = \"two.example\"\norigin = \"{two_url}\"\n\
+         [[route]]\nhost = \"*.tenants.example\"\norigin = \"{two_url}\"\npreserve_host = true\n"
+    );
+    let urls = [
+        "http://a.tenants.example/assets/1",
+        "http://one.example/assets/1",
+        "http://one.example/assets/2?a&b",
+        "http://two.example/assets/1",
+        "https://b.tenants.example/assets/1",
+        "https://b.tenants.example/assets/3",
+    ];
+    running_and_stopped(
+        || Setup::new().config(&config),
+        &urls,
+        |cache| {
+            assert_eq!(lines(cache, &["ls"]), urls);
+            assert_eq!(lines(cache, &["ls", "http://one.example/"]), urls[1..3]);
+            assert_eq!(
+                report(cache, &["explain", &format!("{one_url}/static/1")])["decision"],
+                "hit"
+            );
+            assert_eq!(
+                report(cache, &["explain", "/assets/1", "-H", "Host: two.example"])["decision"],
+                "hit"
+            );
+            cache
+                .run(["explain", "/assets/1"])
+                .assert_failure("give the public URL");
+            cache
+                .run(["purge", &format!("{one_url}/elsewhere")])
+                .assert_failure("no route reaches");
+            cache
+                .run(["purge", "http://three.example/1"])
+                .assert_failure("no route matches");
+
+            for (what, objects) in [
+                (&["http://one.example/assets/2?b&a"][..], 1),
+                (&["http://b.tenants.example/assets/3"], 1),
+                (&["--prefix", "http://two.example/"], 1),
+                (&["--prefix", "/ass", "--dry-run"], 3),
+                (&["/assets/1"], 3),
+            ] {
+                assert_eq!(
+                    report(cache, &[&["purge"], what].concat())["objects"],
+                    objects,
+                    "{what:?}"
+                );
+            }
+            assert!(lines(cache, &["ls"]).is_empty());
+        },
+    );
+}
+
+#[test]
+fn explain_names_the_key_the_rule_the_copy_and_the_deciding_header() {
+    let origin = site();
+    let config = format!(
+        "[[route]]\norigin = \"{}\"\n\n[[route.rule]]\npath = \"/live/*\"\nbypass = true\n",
+        origin.url()
+    );
+    let larder = Setup::new().config(config).start();
+    larder.get_hit("/css/200");
+    let asked = origin.total();
+
+    let hit = report(&larder, &["explain", "/css/200"]);
+    assert_eq!(hit["key"], format!("{}/css/200", origin.url()));
+    assert_eq!(
+        (&hit["decision"], &hit["stored"][0]["tags"]),
+        (&json!("hit"), &json!(["css"]))
+    );
+    assert!(
+        hit["header"]
+            .as_str()
+            .unwrap()
+            .starts_with("cache-control: max-age"),
+        "{hit:#}"
+    );
+
+    let text = lines(&larder, &["explain", "/live/1"]).join("\n");
+    for words in [
+        "(larder.toml:1)",
+        "/live/* (larder.toml:4)",
+        "bypass",
+        "Remove `bypass`",
+    ] {
+        assert!(text.contains(words), "{text}");
+    }
+    let personal = report(
+        &larder,
+        &["explain", "/css/200", "-H", "Authorization: Bearer hush"],
+    );
+    assert_eq!(
+        [
+            &personal["decision"],
+            &personal["reason"],
+            &personal["header"]
+        ],
+        ["miss", "authorization", "authorization"]
+    );
+    assert!(
+        personal["remedy"]
+            .as_str()
+            .unwrap()
+            .contains("same_for_everyone")
+    );
+    assert_eq!(
+        report(
+            &larder,
+            &["explain", "/css/200", "-H", "Cache-Control: no-cache"]
+        )["decision"],
+        "revalidate"
+    );
+    assert_eq!(report(&larder, &["explain", "/absent"])["decision"], "miss");
+    assert_eq!(origin.total(), asked);
+}
+
+#[test]
+fn explain_shows_variants_and_ranges() {
+    let film = Pattern::new("film", 1, 20 * MIB);
+    let origin = Origin::start(move |request| match request.path() {
+        "/film" => Reply::file(request, film),
+        _ => Reply::fresh("page").with("Vary", "X-Theme"),
+    });
+    let larder = Larder::start(&origin);
+    larder.get_hit(Request::get("/film").with("Range", "bytes=1048576-1048580"));
+    let part = report(&larder, &["explain", "/film"]);
+    assert_eq!(
+        (&part["decision"], &part["stored"][0]["ranges"]),
+        (&json!("partial"), &json!([[MIB, 2 * MIB - 1]]))
+    );
+
+    for theme in ["dark", "light"] {
+        larder.get_hit(Request::get("/page").with("X-Theme", theme));
+    }
+    let other = report(&larder, &["explain", "/page", "-H", "X-Theme: blue"]);
+    assert_eq!(
+        [
+            &other["decision"],
+            &other["header"],
+            &other["stored"][1]["variant"]
+        ],
+        ["miss", "vary: x-theme", "x-theme=light"]
+    );
+    assert_eq!(lines(&larder, &["ls"]), ["/film", "/page"]);
+}
+
+#[test]
+fn explain_fetch_judges_the_origins_answer_and_shows_no_secret_or_escape_code() {
+    let origin = Origin::start(|request| match request.path() {
+        "/account" => Reply::fresh("yours")
+            .with("Set-Cookie", "id=hush")
+            .with("Surrogate-Key", "a\u{9b}2J"),
+        _ => Reply::fresh("ours"),
+    });
+    let larder = Larder::start(&origin);
+    let text = lines(
+        &larder,
+        &[
+            "explain",
+            "/account?token=hush",
+            "-H",
+            "X-Api-Key: hush",
+            "--fetch",
+        ],
+    )
+    .join("\n");
+    assert!(
+        text.contains("would not be stored (set_cookie)") && text.contains("strip_cookies"),
+        "{text}"
+    );
+    assert!(!text.contains("hush") && !text.contains('\u{9b}'), "{text}");
+    assert_eq!(
+        report(&larder, &["explain", "/page", "--fetch"])["origin"]["storable"],
+        true
+    );
+    assert!(lines(&larder, &["ls"]).is_empty());
+
+    larder.get("/account");
+    assert_eq!(
+        report(&larder, &["explain", "/account"])["reason"],
+        "set_cookie"
+    );
+}
+
+#[test]
+fn verify_finds_a_flipped_byte_and_repair_drops_only_its_object() {
+    let origin = site();
+    running_and_stopped(
+        || Setup::new().origin(&origin),
+        &["/small/100", "/film/3000000"],
+        |cache| {
+            assert_eq!(report(cache, &["verify"])["bytes"], 3_000_100);
+            let shelves = std::fs::read_dir(cache.cache_dir().join("bodies")).unwrap();
+            let body = shelves
+                .flat_map(|shelf| shelf.unwrap().path().read_dir().unwrap())
+                .next()
+                .unwrap()
+                .unwrap();
+            let file = std::fs::OpenOptions::new()
+                .write(true)
+                .open(body.path())
+                .unwrap();
+            file.write_all_at(b"damage", 1_500_000).unwrap();
+
+            let output = cache.run(["verify"]);
+            assert!(
+                output.status.code() == Some(1) && output.stdout.contains("/film/3000000: "),
+                "{output:#?}"
+            );
+            assert_eq!(report(cache, &["verify", "--repair"])["damaged"], 1);
+            assert_eq!(report(cache, &["verify"])["damaged"], 0);
+            assert_eq!(lines(cache, &["ls"]), ["/small/100"]);
+        },
+    );
+}
+
+#[test]
+fn no_verb_changes_a_stopped_caches_size_for_want_of_max_size() {
+    let (origin, setup) = (site(), Setup::new());
+    // Larger than the default, which would shrink it.
+    setup
+        .run([
+            "warm",
+            "/7",
+            "--origin",
+            &origin.url(),
+            "--max-size",
+            "20GiB",
+        ])
+        .assert_success();
+    setup.write("larder.toml", format!("origin = \"{}\"", origin.url()));
+    for verb in [
+        &["ls"][..],
+        &["verify", "--repair"],
+        &["explain", "/7"],
+        &["purge", "/8"],
+        &["warm", "/9"],
+        &["ls", "-c", "larder.toml"],
+    ] {
+        setup.run(verb).assert_success();
+        let summary = report(&setup, &["warm", "--check", "/7"]);
+        assert_eq!(
+            [&summary["capacity"], &summary["fresh"]],
+            [20 * GIB, 1],
+            "{verb:?}"
+        );
+    }
+}
+
+#[test]
+fn a_mistyped_directory_is_refused_and_not_created() {
+    let setup = Setup::new();
+    for verb in [
+        &["ls"][..],
+        &["verify"],
+        &["purge", "--all"],
+        &["explain", "/"],
+    ] {
+        setup.run(verb).assert_failure("there is no cache in cache");
+    }
+    setup.run(["warm", "/a"]).assert_failure("no origin");
+    assert!(!setup.cache_dir().exists());
+}
+
+#[test]
+fn the_address_left_by_a_crash_or_copied_along_is_not_taken_for_a_daemon() {
+    let origin = site();
+    let mut larder = Larder::start(&origin);
+    larder.run(["warm", "/7"]).assert_success();
+    larder
+        .run([
+            "warm",
+            "/8",
+            "--cache-dir",
+            "copy",
+            "--origin",
+            &origin.url(),
+        ])
+        .assert_success();
+    std::fs::copy(
+        larder.path("cache/admin.json"),
+        larder.path("copy/admin.json"),
+    )
+    .unwrap();
+    assert_eq!(
+        lines(&larder, &["purge", "--all", "--cache-dir", "copy"]),
+        ["Purged 1 object (8 B)"]
+    );
+    larder.get("/7").assert_hit();
+
+    larder.run(["purge", "/7"]).assert_success();
+    larder.kill();
+    assert!(lines(&larder, &["ls"]).is_empty());
+}
