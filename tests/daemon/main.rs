@@ -15,3 +15,7 @@ mod admin;
 mod harness;
 mod verbs;
 mod warm;
+mod proxying;
+mod sendfile;
+mod startup;
+mod thread_pool;

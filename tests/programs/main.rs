@@ -5,3 +5,5 @@
 mod caching;
 #[path = "../support/mod.rs"]
 mod support;
+mod huge_body;
+mod real_tree;

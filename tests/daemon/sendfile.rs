@@ -1,0 +1,109 @@
+//! The ways from the disk to the socket, at every size where one gives way to another.
+
+use larder::store::{CHUNK, INLINE_LIMIT};
+
+use crate::support::*;
+
+fn body(path: &str) -> Pattern {
+    Pattern::new(path, 1, path.rsplit('/').next().unwrap().parse().unwrap())
+}
+
+fn origin() -> Origin {
+    Origin::start(|request| match Reply::file(request, body(request.path())) {
+        reply if request.path().starts_with("/chunked") => reply.chunked(),
+        reply => reply,
+    })
+}
+
+fn reads(larder: &Larder, path: &str) -> f64 {
+    larder.metric("larder_reads_total", &[("path", path)])
+}
+
+/// Fills, then reads three times: a chunk is copied to be verified before it may go by sendfile.
+fn serve_every_size(flags: &[&str]) -> Larder {
+    let edges = [
+        1,
+        4 * KIB,
+        64 * KIB,
+        INLINE_LIMIT as u64,
+        CHUNK,
+        CHUNK + 256 * KIB,
+        2 * CHUNK,
+    ];
+    let sizes = edges
+        .into_iter()
+        .flat_map(|edge| [edge - 1, edge, edge + 1]);
+    let paths = sizes.flat_map(|size| [format!("/sized/{size}"), format!("/chunked/{size}")]);
+    let (paths, origin) = (Vec::from_iter(paths), origin());
+    let mut larder = Setup::new().origin(&origin).flags(flags).start();
+    for is_restarted in [false, true] {
+        if is_restarted {
+            larder.restart();
+        }
+        let mut client = larder.connect();
+        for path in paths.iter().flat_map(|path| [path; 3]) {
+            client.send(path).assert_status(200).assert_body(body(path));
+        }
+    }
+    assert_eq!(origin.total(), paths.len());
+    larder
+}
+
+#[test]
+fn every_size_is_exact_under_aio_auto() {
+    let larder = serve_every_size(&[]);
+    assert!(reads(&larder, "inline") > 0.0 && reads(&larder, "ram") > 0.0);
+}
+
+#[test]
+fn every_size_is_exact_under_aio_threads_and_every_read_is_posted() {
+    let larder = serve_every_size(&["--aio", "threads", "--memory", "0"]);
+    assert_eq!(
+        (reads(&larder, "inline"), reads(&larder, "ram")),
+        (0.0, 0.0)
+    );
+    let posted = reads(&larder, "pool");
+    assert!(posted > 0.0 && larder.metric("larder_pool_tasks_total", &[]) >= posted);
+}
+
+#[test]
+fn ranges_of_a_view_are_exact_around_pages_and_chunks() {
+    let (origin, length) = (origin(), 5 * CHUNK + 123);
+    let (larder, path) = (Larder::start(&origin), format!("/sized/{length}"));
+    let mut client = larder.connect();
+    (0..2).for_each(|_| _ = client.send(&path).assert_body(body(&path)));
+    let edges = [1, 4096, CHUNK, 4 * CHUNK, length - 1];
+    let offsets = Vec::from_iter(
+        edges
+            .into_iter()
+            .flat_map(|edge| [edge - 1, edge, edge + 1]),
+    );
+    for &start in &offsets {
+        for &end in offsets
+            .iter()
+            .filter(|&&end| end > start && end - start < 2 * CHUNK)
+        {
+            let range = Request::get(&path).with("Range", format!("bytes={start}-{}", end - 1));
+            client
+                .send(range)
+                .assert_status(206)
+                .assert_body(body(&path).part(start..end));
+        }
+    }
+    assert_eq!(origin.total(), 1);
+}
+
+#[test]
+fn a_body_file_is_mapped_and_never_touched() {
+    let (origin, path) = (origin(), "/sized/8000000");
+    let larder = Larder::start(&origin);
+    let mut client = larder.connect();
+    (0..4).for_each(|_| _ = client.send(path).assert_body(body(path)));
+    let maps = std::fs::read_to_string(format!("/proc/{}/smaps", larder.process.id())).unwrap();
+    let directory = larder.cache_dir().canonicalize().unwrap();
+    let (_, view) = maps
+        .split_once(directory.to_str().unwrap())
+        .expect("a mapped body file");
+    let resident = view.lines().find_map(|line| line.strip_prefix("Rss:"));
+    assert_eq!(resident.unwrap().trim(), "0 kB");
+}

@@ -1,0 +1,43 @@
+//! A body past 32 bits. It needs no other program, but 5 GiB of disk and half a minute.
+
+use crate::support::*;
+
+/// What the process has written by `write` and `sendfile`. `send` and `sendmsg` do not count.
+fn bytes_written(larder: &Larder) -> u64 {
+    let counts = std::fs::read_to_string(format!("/proc/{}/io", larder.process.id())).unwrap();
+    let written = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
+    written.unwrap().parse().unwrap()
+}
+
+#[test]
+fn five_gibibytes_are_stored_and_served_in_flat_memory() {
+    let length = 5 * GIB;
+    let body = Pattern::new("huge", 1, length);
+    let origin = Origin::start(move |request| Reply::file(request, body));
+    let mut larder = Larder::start(&origin);
+    for is_hit in [false, true] {
+        let (mut client, before) = (larder.connect(), larder.rss());
+        assert_eq!(client.begin("/").is_hit(), is_hit);
+        client.expect_rest(body);
+        let growth = larder.peak_rss() - before;
+        assert!(growth < 48 * MIB, "grew by {growth} bytes");
+        if !is_hit {
+            larder.restart();
+        }
+    }
+
+    // Across the 4 GiB line, and by sendfile once it has been verified in this process.
+    let (start, end) = (4 * GIB - 8 * MIB - 1, 4 * GIB + 8 * MIB + 1);
+    let range = Request::get("/").with("Range", format!("bytes={start}-{}", end - 1));
+    let before = bytes_written(&larder);
+    for _ in 0..2 {
+        larder
+            .send(range.clone())
+            .assert_hit()
+            .assert_body(body.part(start..end));
+    }
+    wait_until("sendfile to be counted", || {
+        bytes_written(&larder) - before >= end - start
+    });
+    assert_eq!(origin.total(), 1);
+}

@@ -1,0 +1,156 @@
+//! The real disk, with a gate in front of every call that may wait.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread;
+
+use larder::pool::CacheFile;
+use larder::store::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+use parking_lot::Mutex;
+
+use super::Gate;
+
+/// A call that is about to be made.
+pub struct DiskCall<'a> {
+    pub name: &'static str,
+    pub thread: &'a str,
+    /// Of a read.
+    pub length: usize,
+}
+
+type Selector = fn(&DiskCall) -> bool;
+
+/// Clones are the same disk.
+#[derive(Clone, Default)]
+pub struct StallingDisk {
+    pub gate: Gate,
+    stalled: Arc<Mutex<Option<Selector>>>,
+    on_event_loops: Arc<Mutex<Vec<&'static str>>>,
+}
+
+impl StallingDisk {
+    /// The chosen calls wait at the gate, and nothing counts as resident, until `recover`.
+    pub fn stall(&self, which: Selector) {
+        self.gate.close();
+        *self.stalled.lock() = Some(which);
+    }
+
+    pub fn recover(&self) {
+        *self.stalled.lock() = None;
+        self.gate.open();
+    }
+
+    /// The calls, closes included, that an event loop has made and should not have.
+    pub fn calls_on_event_loops(&self) -> Vec<&'static str> {
+        self.on_event_loops.lock().clone()
+    }
+
+    fn enter(&self, name: &'static str, length: usize) {
+        let current = thread::current();
+        let thread = current.name().unwrap_or_default();
+        if thread.starts_with("worker-") || thread == "admin" {
+            self.on_event_loops.lock().push(name);
+        }
+        let stalled = *self.stalled.lock();
+        if stalled.is_some_and(|which| {
+            which(&DiskCall {
+                name,
+                thread,
+                length,
+            })
+        }) {
+            self.gate.pass();
+        }
+    }
+}
+
+impl Disk for StallingDisk {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        self.enter("create_directory", 0);
+        RealDisk.create_directory(path)
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.enter("list", 0);
+        RealDisk.list(path)
+    }
+
+    fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        self.enter("sync_directory", 0);
+        RealDisk.sync_directory(path)
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>> {
+        self.enter("open", 0);
+        let (file, disk) = (RealDisk.open(path, access)?, self.clone());
+        Ok(Arc::new(StallingFile { file, disk }))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.enter("remove", 0);
+        RealDisk.remove(path)
+    }
+
+    fn allocated(&self, path: &Path) -> io::Result<u64> {
+        self.enter("allocated", 0);
+        RealDisk.allocated(path)
+    }
+
+    fn volume(&self, path: &Path) -> io::Result<Volume> {
+        self.enter("volume", 0);
+        RealDisk.volume(path)
+    }
+}
+
+struct StallingFile {
+    file: Arc<dyn DiskFile>,
+    disk: StallingDisk,
+}
+
+impl CacheFile for StallingFile {
+    fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.disk.enter("read", length);
+        self.file.read_at(offset, length, buffer)
+    }
+
+    fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
+        self.disk.stalled.lock().is_none() && self.file.read_resident(offset, length, buffer)
+    }
+}
+
+impl DiskFile for StallingFile {
+    fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        self.disk.enter("write", 0);
+        self.file.write_at(offset, parts)
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.disk.enter("set_length", 0);
+        self.file.set_length(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.disk.enter("sync", 0);
+        self.file.sync()
+    }
+
+    fn stamp(&self) -> io::Result<Stamp> {
+        self.file.stamp()
+    }
+
+    fn try_lock(&self) -> io::Result<bool> {
+        self.file.try_lock()
+    }
+
+    fn descriptor(self: Arc<Self>) -> Option<Arc<dyn AsFd + Send + Sync>> {
+        self.file.clone().descriptor()
+    }
+}
+
+impl Drop for StallingFile {
+    fn drop(&mut self) {
+        self.disk.enter("close", 0);
+    }
+}
