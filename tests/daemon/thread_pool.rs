@@ -7,7 +7,9 @@ use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use larder::config::{Config, Overrides};
-use larder::server::{Daemon, Seams};
+use larder::pool::{PoolGauges, PoolSnapshot};
+use larder::server::{Daemon, Seams, StartError};
+use larder::store::OpenError;
 use parking_lot::Mutex;
 
 use crate::support::*;
@@ -57,18 +59,24 @@ impl Rig {
         LazyLock::force(&LOG);
         let origin = Origin::start(|request| Reply::file(request, body(request.path())));
         let (directory, disk) = (Setup::new(), StallingDisk::default());
-        let text =
-            format!("listen = '127.0.0.1:0'\nadmin = '127.0.0.1:0'\nworkers = 1\n{settings}");
-        let text = text.replace("ORIGIN", &origin.url());
+        let settings = settings.replace("ORIGIN", &origin.url());
+        let text = format!(
+            "listen = '127.0.0.1:0'\nadmin = '127.0.0.1:0'\nworkers = 1\ncache_dir = {:?}\n{settings}",
+            directory.cache_dir()
+        );
         let start = || {
             let config = Config::from_toml(&text, directory.path("larder.toml")).unwrap();
             let seams = Seams {
                 disk: Arc::new(disk.clone()),
                 ..Seams::default()
             };
-            Daemon::start(config, Overrides::default(), seams).unwrap()
+            match Daemon::start(config, Overrides::default(), seams) {
+                // Another test's child shares the old lock between its fork and its exec.
+                Err(StartError::Store(OpenError::Locked(_))) => None,
+                started => Some(started.unwrap()),
+            }
         };
-        let first = start();
+        let first = eventually("the directory", start);
         for path in (0..8)
             .map(cold)
             .chain(stored.iter().map(|path| path.to_string()))
@@ -78,7 +86,7 @@ impl Rig {
                 .assert_status(200);
         }
         drop(first);
-        let daemon = start();
+        let daemon = eventually("the directory", start);
         wait_until("the index", || daemon.engine().store.is_loaded());
         Rig {
             daemon,
@@ -114,10 +122,9 @@ impl Rig {
         clients
     }
 
-    fn pool(&self, name: &str) -> larder::pool::PoolSnapshot {
+    fn pool(&self, name: &str) -> PoolSnapshot {
         let gauges = self.daemon.engine().pool_gauges();
-        let mine =
-            |pool: &&Arc<larder::pool::PoolGauges>| pool.worker() == 0 && pool.name() == name;
+        let mine = |pool: &&Arc<PoolGauges>| pool.worker() == 0 && pool.name() == name;
         gauges.iter().find(mine).unwrap().snapshot()
     }
 }

@@ -1,4 +1,4 @@
-//! A body past 32 bits. It needs no other program, but 5 GiB of disk and half a minute.
+//! A body past 32 bits. It needs no other program, but 5 GiB of disk and a minute or so.
 
 use crate::support::*;
 
