@@ -4,18 +4,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admin;
 mod collapsing;
 mod freshness;
 mod harness;
 mod passthrough;
 mod privacy;
-mod vary;
-mod whole_bodies;
-mod admin;
-mod harness;
-mod verbs;
-mod warm;
 mod proxying;
 mod sendfile;
 mod startup;
 mod thread_pool;
+mod vary;
+mod verbs;
+mod warm;
+mod whole_bodies;
