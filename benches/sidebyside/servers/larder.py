@@ -11,7 +11,7 @@ class Larder(Server):
         setup, around = self.setup, self.around
         listeners = [f"127.0.0.1:{self.port}"]
         if setup.tls:
-            listeners.append(f"https://127.0.0.1:{self.tls_port}")
+            listeners.append(f"127.0.0.1:{self.tls_port} tls")
         lines = [
             f"listen = {listeners}",
             f"admin = '127.0.0.1:{self.admin_port}'",
