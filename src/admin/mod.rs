@@ -34,6 +34,7 @@ pub use listener::serve;
 pub use reply::{Body, Failure, Lines, Reply};
 pub use watch::{History, Stats};
 
+use crate::config::Fixed;
 use crate::proxy::Proxy;
 
 const LOADING_DEADLINE: Duration = Duration::from_secs(300);
@@ -44,6 +45,9 @@ pub trait Control {
 
     /// The token in the current config, if it has one.
     fn configured_token(&self) -> Option<String>;
+
+    /// The settings that only a restart changes.
+    fn fixed_settings(&self) -> Fixed;
 
     /// Reads the config again. An error is the one-line cause, and nothing has changed.
     fn reload(&self) -> LocalBoxFuture<'_, Result<Reloaded, String>>;
@@ -82,6 +86,10 @@ impl Admin {
         match call.path() {
             "/healthz" => call.open(Method::GET).map(|_| reply::text("ok\n")),
             "/readyz" => call.open(Method::GET).and_then(|_| self.readiness()),
+            "/fixed-settings" => {
+                call.guarded(Method::GET)?;
+                Ok(reply::json(&self.daemon()?.fixed_settings()))
+            }
             "/reload" => self.reload(call.guarded(Method::POST)?).await,
             "/purge" => self.purge(call.guarded(Method::POST)?).await,
             "/objects" => self.objects(&call.guarded(Method::GET)?),

@@ -5,10 +5,13 @@
     reason = "a verb has no clients to keep waiting"
 )]
 
+mod check;
 mod explain;
+mod generate;
 mod ls;
 mod output;
 mod purge;
+mod reload;
 mod serve;
 mod target;
 mod verify;
@@ -35,6 +38,10 @@ struct Cli {
 enum Verb {
     /// Proxy and cache an origin, in the foreground
     Serve(serve::Serve),
+    /// Validate a config, print the settings in force, and say what needs a restart
+    Check(check::Check),
+    /// Have the daemon read its config, certificates and secrets again
+    Reload(reload::Reload),
     /// Fill the cache from URL lists, sitemaps, access logs or playlists
     #[command(after_help = warm::EXAMPLES)]
     Warm(warm::Warm),
@@ -50,11 +57,17 @@ enum Verb {
     /// Check every stored byte against its checksum
     #[command(after_help = verify::NOTES)]
     Verify(verify::Verify),
+    /// Make shell completions, man pages or the config schema
+    #[command(subcommand)]
+    Generate(generate::Generate),
 }
 
 pub fn main() -> ExitCode {
     let exit = match Cli::parse().verb {
         Verb::Serve(serve) => serve.run(),
+        Verb::Check(check) => check.run(),
+        Verb::Reload(reload) => reload.run(),
+        Verb::Generate(generate) => generate.run(),
         Verb::Warm(warm) => warm.run(),
         Verb::Explain(explain) => explain.run(),
         Verb::Ls(ls) => ls.run(),

@@ -12,6 +12,7 @@ mod origin;
 mod overrides;
 mod path;
 mod resolve;
+mod restart;
 mod route;
 mod router;
 mod rule;
@@ -35,6 +36,7 @@ pub use headers::HeaderEdits;
 pub use host::HostPattern;
 pub use origin::{Credentials, Origin, OriginAddress};
 pub use overrides::Overrides;
+pub use restart::Fixed;
 pub use route::Route;
 pub use rule::Rule;
 pub use schema::{json_schema, reference};
@@ -123,28 +125,6 @@ impl Config {
     /// The keys in force, as the file would have them. It names secrets' sources only.
     pub fn effective(&self) -> &impl serde::Serialize {
         &self.keys
-    }
-
-    /// The keys that differ from `running` and that a reload cannot change.
-    pub fn needs_restart(&self, running: &Config) -> Vec<&'static str> {
-        let absolute = |config: &Config| std::path::absolute(&config.cache_dir).ok();
-        [
-            ("listen", self.listeners != running.listeners),
-            ("admin", self.admin != running.admin),
-            ("cache_dir", absolute(self) != absolute(running)),
-            ("max_size", self.max_size != running.max_size),
-            ("min_free", self.min_free != running.min_free),
-            ("max_objects", self.max_objects != running.max_objects),
-            ("memory", self.memory != running.memory),
-            ("aio", self.aio != running.aio),
-            ("workers", self.workers != running.workers),
-            ("thread_pool", self.thread_pools != running.thread_pools),
-            ("access_log", self.access_log != running.access_log),
-            ("log_level", self.log_level != running.log_level),
-        ]
-        .into_iter()
-        .filter_map(|(key, differs)| differs.then_some(key))
-        .collect()
     }
 
     /// `host` may have a port and any letter case; `path` is as it was sent, with no query.

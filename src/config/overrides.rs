@@ -55,6 +55,23 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// Whether a flag or variable gives this key of the file.
+    pub(super) fn sets(&self, key: &str) -> bool {
+        let values = match key {
+            "cache_dir" => return self.cache_dir.is_some(),
+            "listen" => &self.listen,
+            "admin" => self.admin.as_slice(),
+            "max_size" => self.max_size.as_slice(),
+            "memory" => self.memory.as_slice(),
+            "aio" => self.aio.as_slice(),
+            "workers" => self.workers.as_slice(),
+            "access_log" => self.access_log.as_slice(),
+            "log_level" => self.log_level.as_slice(),
+            _ => return false,
+        };
+        values.iter().any(|value| !value.trim().is_empty())
+    }
+
     pub(super) fn apply(&self, keys: &mut Keys) -> Result<(), ConfigError> {
         let origins = all("origin", &self.origin, origin)?;
         if !origins.is_empty() {

@@ -8,6 +8,7 @@ use schemars::transform::RecursiveTransform;
 use serde_json::{Map, Value};
 
 use super::keys::Keys;
+use super::restart::FIXED_KEYS;
 
 pub(super) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     SchemaSettings::draft07()
@@ -135,7 +136,10 @@ pub fn reference() -> String {
     let mut page = String::new();
     for section in &sections {
         page += &match section.header.as_str() {
-            "" => "### Top level\n\n".to_owned(),
+            "" => format!(
+                "### Top level\n\nA reload changes every key but `{}`.\n\n",
+                FIXED_KEYS.join("`, `")
+            ),
             header => format!("\n### `{header}`\n\n{}\n\n", section.description),
         };
         let is_route = section.header == "[[route]]";

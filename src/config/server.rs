@@ -105,10 +105,10 @@ pub struct Limits {
     #[serde(with = "head_size")]
     #[schemars(with = "Size")]
     pub url_size: usize,
-    /// Client connections open at once, over all workers.
+    /// Client connections open at once, over all workers. Further ones get 503.
     #[schemars(range(min = 1, max = 100_000_000))]
     pub connections: usize,
-    /// Fetches into the cache under way at once, over all workers.
+    /// Responses being stored at once, over all workers. Further ones are served and not stored.
     #[schemars(range(min = 1, max = 100_000_000))]
     pub fills: usize,
     /// How long a client may take over its handshake and a request's head.

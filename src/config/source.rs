@@ -107,17 +107,15 @@ impl Source {
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
-        let hint = match () {
-            () if self.text.contains('\0') => {
-                "; the file is not text, or is UTF-16 with no byte order mark"
-            }
-            () if error
-                .span()
-                .is_some_and(|span| self.line_at(span.start).1.contains(['“', '”', '‘', '’'])) =>
-            {
-                "; use straight quotes"
-            }
-            () => "",
+        let line = error.span().map_or("", |span| self.line_at(span.start).1);
+        let hint = if self.text.contains('\0') {
+            "; the file is not text, or is UTF-16 with no byte order mark"
+        } else if line.contains(['“', '”', '‘', '’']) {
+            "; use straight quotes"
+        } else if line.contains('\u{a0}') {
+            "; the line has a no-break space"
+        } else {
+            ""
         };
         self.error_in(
             error.span(),

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::daemon::StartError;
 use super::tls::Acceptor;
 use crate::admin::{self, Reloaded};
-use crate::config::{Config, Overrides};
+use crate::config::{Config, Fixed, Overrides};
 use crate::proxy::{Engine, Proxy, Setup};
 
 pub(super) struct Control {
@@ -79,14 +79,17 @@ impl Control {
         let config = Config::load(&self.overrides)?;
         let running = &self.started_with.config;
         let needs_restart = config
-            .needs_restart(running)
+            .needs_restart(&running.fixed(&self.overrides))
             .into_iter()
             .map(String::from)
             .collect();
         let acceptor = load_acceptor(running, &config)?;
         let setup = Setup::new(config, Some(&self.engine.setup()))?;
         self.engine.store.remember(setup.config.remembered());
-        self.acceptor.store(acceptor);
+        // A listener that the file no longer has keeps its certificates until the restart.
+        if !setup.config.certificates.is_empty() {
+            self.acceptor.store(acceptor);
+        }
         self.engine.install(setup);
         Ok(Reloaded { needs_restart })
     }
@@ -110,6 +113,11 @@ impl admin::Control for ForAdmin {
             .admin_token
             .as_ref()
             .map(|token| token.expose().to_owned())
+    }
+
+    fn fixed_settings(&self) -> Fixed {
+        let control = &self.control;
+        control.started_with.config.fixed(&control.overrides)
     }
 
     fn reload(&self) -> LocalBoxFuture<'_, Result<Reloaded, String>> {

@@ -47,7 +47,7 @@ pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
 pub use format::names::LOCK as LOCK_FILE;
 pub use inspect::{Damage, Listed, Verification};
 pub use key::Key;
-pub use open::{OpenError, Options};
+pub use open::{MIN_SIZE, OpenError, Options};
 pub use purge::{Purge, Purged, Target};
 pub use ram::RamTier;
 pub use read::{Body, BodyRef, Record, Touch, Version};

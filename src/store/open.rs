@@ -23,7 +23,7 @@ use super::tickets::Tickets;
 use crate::clock::Clock;
 
 const DEFAULT_SIZE: u64 = 10 << 30;
-const MIN_SIZE: u64 = 256 << 10;
+pub const MIN_SIZE: u64 = 256 << 10;
 const MIN_OBJECTS: u64 = 16;
 
 /// How long closing may spend on lazy heads.

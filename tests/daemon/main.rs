@@ -5,12 +5,17 @@
 mod support;
 
 mod admin;
+mod checking;
 mod collapsing;
 mod freshness;
 mod harness;
 mod passthrough;
 mod privacy;
 mod proxying;
+mod recipes;
+mod reloading;
+mod routes;
+mod rules;
 mod sendfile;
 mod startup;
 mod thread_pool;

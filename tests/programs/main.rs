@@ -7,3 +7,5 @@ mod caching;
 mod support;
 mod huge_body;
 mod real_tree;
+
+mod apt;

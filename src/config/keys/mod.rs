@@ -42,9 +42,9 @@ pub(super) struct Keys {
     pub cache_dir: PathBuf,
     /// The most disk space that the cache takes. By default, the size that the directory last had, or 10GiB.
     pub max_size: Option<Size>,
-    /// Nothing more is stored while the file system has less than this free.
+    /// Nothing more is stored while the file system has less than this free. By default 1% of it, and at most 1GiB.
     pub min_free: Option<Size>,
-    /// The most objects kept, which bounds the memory of the index.
+    /// The most objects kept, which bounds the memory of the index. By default, the number that the directory last had, or one for each KiB of `max_size`.
     #[schemars(range(min = 1))]
     pub max_objects: Option<u64>,
     /// Memory for the hottest small objects, over all workers. 0 turns that tier off.
@@ -66,7 +66,7 @@ pub(super) struct Keys {
     /// DNS servers for origins' names, such as `"10.0.0.2:53"`. By default, the system's.
     #[serde(skip_serializing_if = "List::is_empty")]
     pub nameservers: List<Address>,
-    /// This cache's name in `Cache-Status`, `CDN-Loop` and `Via`. Give each tier of a chain of caches its own.
+    /// This cache's name in `Cache-Status`, `CDN-Loop` and `Via`.
     pub name: String,
     /// Sends `Via` to origins. An nginx origin stops compressing when it sees one.
     pub via: bool,

@@ -43,19 +43,23 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         .into_inner()
         .or_else(|| routes.is_empty().then(no_route));
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    // The keys are shown and compared in other working directories.
+    let absolute =
+        std::path::absolute(&keys.cache_dir).map_err(|error| source.error("/cache_dir", error))?;
+    let cache_dir = std::mem::replace(&mut keys.cache_dir, absolute);
     Ok(Config {
         file: source.path.clone(),
         listeners: keys.listen.0.clone(),
         certificates: keys.certificate.clone(),
         admin: keys.admin.0,
         admin_token,
-        cache_dir: keys.cache_dir.clone(),
+        cache_dir,
         max_size: keys.max_size.map(|size| size.0),
         min_free: keys.min_free.map(|size| size.0),
         max_objects: keys.max_objects,
         memory: keys.memory.0,
         aio: keys.aio,
-        workers: *keys.workers.get_or_insert_with(cores),
+        workers: keys.workers.unwrap_or_else(cores),
         access_log: keys.access_log.clone().map(|path| AccessLog {
             target: if path.as_os_str() == "-" {
                 LogTarget::Stdout

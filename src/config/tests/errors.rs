@@ -75,6 +75,7 @@ fn bad_values_are_named() {
         ("max_size = -1", "is not a size"),
         ("max_size = 10G", "not valid TOML"),
         ("name = “a”", "straight quotes"),
+        ("via =\u{a0}true", "no-break space"),
         ("name = 'a b'", "must start with a letter"),
         ("listen = '8080'", "not an IP address and port"),
         ("listen = ':80 http3'", "may follow the address"),

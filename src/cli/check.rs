@@ -1,0 +1,77 @@
+//! `larder check`: does all that a start would do with a config, short of binding and storing.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, ValueHint};
+use serde_json::json;
+
+use super::target::{Fallible, block_on};
+use super::{Exit, output};
+use crate::admin::{Client, Contact};
+use crate::config::{Config, Overrides};
+use crate::proxy::Setup;
+use crate::server::tls::Acceptor;
+use crate::store::{MIN_SIZE, OpenError};
+
+#[derive(Args)]
+pub struct Check {
+    /// The file to check; the same as --config
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Check {
+    pub fn run(mut self) -> Exit {
+        self.overrides.config = self.file.or(self.overrides.config);
+        let config = match Config::load(&self.overrides) {
+            Ok(config) => config,
+            Err(error) => {
+                for line in format!("larder: {}", error.snippet()).lines() {
+                    writeln!(io::stderr(), "{}", output::printable(line))?;
+                }
+                return Ok(ExitCode::FAILURE);
+            }
+        };
+        if let Some(size) = config.max_size.filter(|size| *size < MIN_SIZE) {
+            return Err(OpenError::TooSmall(size).into());
+        }
+        if !config.certificates.is_empty() {
+            Acceptor::load(&config.certificates)?;
+        }
+        let config = Setup::new(config, None)?.config;
+        let needs_restart = needs_restart(&config);
+
+        if self.json {
+            let needs_restart = needs_restart.ok().flatten();
+            let report = json!({ "config": serde_json::to_value(config.effective())?, "needs_restart": needs_restart });
+            output::json(&report)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        output::line(toml::to_string(config.effective())?.trim_end())?;
+        let next = match needs_restart {
+            Ok(None) => "no daemon is running on its cache directory".to_owned(),
+            Ok(Some(keys)) if keys.is_empty() => "a reload applies all of it".to_owned(),
+            Ok(Some(keys)) => format!("only a restart changes {}", keys.join(", ")),
+            Err(error) => format!("whether it needs a restart is not known: {error}"),
+        };
+        output::remark(format!("the config is valid; {next}"));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// None if no daemon is running.
+fn needs_restart(config: &Config) -> Fallible<Option<Vec<&'static str>>> {
+    let Some(daemon) = Contact::find(&config.cache_dir)? else {
+        return Ok(None);
+    };
+    let running =
+        block_on(async { Fallible::Ok(Client::Remote(daemon).get("/fixed-settings").await?) })?;
+    Ok(Some(config.needs_restart(&running)))
+}

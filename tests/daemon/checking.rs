@@ -1,0 +1,103 @@
+//! `larder check` and `larder generate`, neither of which reaches an origin.
+
+use crate::support::*;
+
+const ROUTE: &str = "[[route]]\norigin = 'http://127.0.0.1:1'\n";
+
+#[test]
+fn flags_override_variables_which_override_the_file() {
+    let setup = Setup::new()
+        .env("LARDER_CONFIG", "larder.toml")
+        .env("LARDER_MEMORY", "2M")
+        .env("LARDER_MAX_SIZE", "2G")
+        .env("LARDER_AIO", "");
+    setup.write(
+        "larder.toml",
+        format!("aio = 'threads'\nmemory = '1M'\nmax_size = '1G'\n{ROUTE}"),
+    );
+    let report = setup
+        .run(["check", "--json", "--max-size", "3G"])
+        .assert_success()
+        .json();
+    let config = &report["config"];
+    assert_eq!(
+        [&config["aio"], &config["memory"], &config["max_size"]],
+        ["threads", "2MiB", "3GiB"]
+    );
+    assert!(report["needs_restart"].is_null());
+    assert!(!setup.cache_dir().exists());
+    setup
+        .env("LARDER_WORKERS", "many")
+        .run(["check"])
+        .assert_failure("LARDER_WORKERS: \"many\"");
+}
+
+#[test]
+fn the_effective_config_is_a_config_and_has_no_secret() {
+    let setup = Setup::new().env("TOKEN", "hunter2");
+    setup.write("etc/larder.toml", format!("cache_dir = 'store'\n{ROUTE}auth_header = {{ name = 'Authorization', value.env = 'TOKEN' }}"));
+    let printed = setup
+        .run(["check", "--config", "etc/larder.toml"])
+        .assert_success()
+        .stdout
+        .clone();
+    assert!(
+        printed.contains("etc/store\"")
+            && printed.contains("env = \"TOKEN\"")
+            && !printed.contains("hunter2"),
+        "{printed}"
+    );
+    setup.write("again.toml", &printed);
+    assert_eq!(setup.run(["check", "again.toml"]).stdout, printed);
+}
+
+#[test]
+fn check_shows_the_faulty_line_and_serve_says_it_in_one() {
+    let setup = Setup::new().config(format!("{ROUTE}default_tll = '1h'\n"));
+    let line = "larder: larder.toml:3: unknown key `default_tll`; did you mean `default_ttl`?\n";
+    setup
+        .run(["check", "larder.toml"])
+        .assert_failure(line)
+        .assert_failure("3 | default_tll = '1h'");
+    assert_eq!(setup.refusal().assert_failure(line).stderr, line);
+}
+
+#[test]
+fn a_missing_secret_stops_a_start_but_not_a_listing() {
+    let setup = Setup::new().config(format!(
+        "{ROUTE}auth_header = {{ name = 'Authorization', value.env = 'ORIGIN_TOKEN' }}"
+    ));
+    setup
+        .refusal()
+        .assert_failure("larder.toml:3: the environment variable ORIGIN_TOKEN is not set");
+    setup.clone().env("ORIGIN_TOKEN", "hunter2").start().stop();
+    setup.run(["ls"]).assert_success();
+    setup
+        .run(["ls", "--config", "larder.toml"])
+        .assert_success();
+}
+
+#[test]
+fn man_pages_completions_and_the_schema_are_generated() {
+    let setup = Setup::new().env("LARDER_ORIGIN", "http://hunter2");
+    setup.run(["generate", "man", "man"]).assert_success();
+    let page = std::fs::read_to_string(setup.path("man/larder-serve.1")).unwrap();
+    assert!(
+        page.contains(r"\-\-max\-size")
+            && page.contains("LARDER_ORIGIN")
+            && !page.contains("hunter2")
+    );
+    assert!(setup.path("man/larder.1").exists());
+    for shell in ["bash", "fish", "zsh"] {
+        assert!(
+            setup
+                .run(["generate", "completions", shell])
+                .stdout
+                .contains("cache-dir")
+        );
+    }
+    assert_eq!(
+        setup.run(["generate", "schema"]).stdout,
+        include_str!("../../config/larder.schema.json")
+    );
+}

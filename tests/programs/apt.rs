@@ -1,0 +1,129 @@
+//! `apt-get` through the apt recipe. All of apt's state is in the test's directory.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use crate::support::*;
+
+const PACKAGE: &str = "sample_1.0~rc1+b1_all.deb";
+const PACKAGES: &str = "debian/dists/stable/main/binary-all/Packages";
+
+/// Makes `debian/`, a repository of one package that is large enough for a file of its own.
+fn build_repository(setup: &Setup) {
+    let control = "Package: sample\nVersion: 1.0~rc1+b1\nArchitecture: all\nMaintainer: none\nDescription: sample\n";
+    setup.write("package/DEBIAN/control", control);
+    setup.write(
+        "package/usr/share/sample/data",
+        Pattern::new("data", 1, MIB).to_vec(),
+    );
+    fs::create_dir_all(setup.path("debian/pool/main")).unwrap();
+    let in_repository = |program: &str, arguments: &[&str]| {
+        let output = run(Command::new(program)
+            .args(arguments)
+            .current_dir(setup.path("debian")));
+        output.assert_success().stdout.clone()
+    };
+    in_repository(
+        "dpkg-deb",
+        &[
+            "-Znone",
+            "--nocheck",
+            "--build",
+            "../package",
+            &format!("pool/main/{PACKAGE}"),
+        ],
+    );
+    setup.write(
+        PACKAGES,
+        in_repository("apt-ftparchive", &["packages", "pool"]),
+    );
+    let suite = [
+        "-o",
+        "APT::FTPArchive::Release::Suite=stable",
+        "release",
+        "dists/stable",
+    ];
+    setup.write(
+        "debian/dists/stable/Release",
+        in_repository("apt-ftparchive", &suite),
+    );
+}
+
+/// Like most mirrors, it gives a date and no lifetime.
+fn mirror(root: &Path) -> Origin {
+    let root = root.to_owned();
+    let modified = httpdate::fmt_http_date(SystemTime::now() - Duration::from_secs(600));
+    Origin::start(move |request| {
+        let path = percent_encoding::percent_decode_str(&request.path()[1..]).decode_utf8_lossy();
+        match fs::read(root.join(&*path)) {
+            Ok(bytes) => Reply::ok(bytes)
+                .with("Last-Modified", &modified)
+                .honouring(request),
+            Err(_) => Reply::status(404),
+        }
+    })
+}
+
+/// Updates and downloads as a new machine would, and gives the package.
+fn fetch_as(machine: &str, larder: &Larder) -> Vec<u8> {
+    let root = larder.path(machine);
+    for directory in [
+        "etc/apt/apt.conf.d",
+        "etc/apt/preferences.d",
+        "var/lib/apt/lists/partial",
+        "var/cache/apt/archives/partial",
+    ] {
+        fs::create_dir_all(root.join(directory)).unwrap();
+    }
+    let source = format!(
+        "deb [trusted=yes arch=all] {} stable main\n",
+        larder.url("/debian")
+    );
+    fs::write(root.join("etc/apt/sources.list"), source).unwrap();
+    fs::write(root.join("status"), "").unwrap();
+    let settings = format!(
+        "Dir \"{0}/\"; Dir::State::status \"{0}/status\"; APT::Sandbox::User \"root\";
+         Acquire::http::Proxy \"DIRECT\"; Acquire::Retries \"0\"; APT::Update::Error-Mode \"any\";\n",
+        root.display()
+    );
+    fs::write(root.join("apt.conf"), settings).unwrap();
+    for arguments in [&["update"][..], &["download", "sample"]] {
+        run(Command::new("apt-get")
+            .args(arguments)
+            .env("APT_CONFIG", root.join("apt.conf"))
+            .current_dir(&root))
+        .assert_success();
+    }
+    fs::read(root.join(PACKAGE)).unwrap()
+}
+
+#[test]
+fn apt_updates_and_downloads_through_the_cache_also_with_the_mirror_stopped() {
+    let setup = Setup::new();
+    build_repository(&setup);
+    let package = fs::read(setup.path(&format!("debian/pool/main/{PACKAGE}"))).unwrap();
+    let origin = mirror(&setup.path(""));
+    let mut larder = setup
+        .config(recipe(
+            "apt",
+            &[("http://mirror.example.org", &origin.url())],
+        ))
+        .start();
+
+    assert!(fetch_as("first", &larder) == package);
+    assert!(fetch_as("second", &larder) == package);
+    assert_eq!(
+        origin
+            .requests()
+            .iter()
+            .filter(|request| request.target.ends_with(".deb"))
+            .count(),
+        1
+    );
+
+    origin.stop();
+    larder.restart();
+    assert!(fetch_as("third", &larder) == package);
+}
