@@ -98,6 +98,6 @@ fn man_pages_completions_and_the_schema_are_generated() {
     }
     assert_eq!(
         setup.run(["generate", "schema"]).stdout,
-        include_str!("../../config/larder.schema.json")
+        larder::config::json_schema()
     );
 }
