@@ -125,5 +125,12 @@ fn apt_updates_and_downloads_through_the_cache_also_with_the_mirror_stopped() {
 
     origin.stop();
     larder.restart();
+    let absent = "/debian/dists/stable/InRelease";
+    wait_until("the stored 404 to go stale", || {
+        larder
+            .get(absent)
+            .cache_status("ttl")
+            .is_none_or(|ttl| ttl.starts_with('-'))
+    });
     assert!(fetch_as("third", &larder) == package);
 }

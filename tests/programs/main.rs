@@ -3,9 +3,9 @@
 #![allow(clippy::disallowed_methods, reason = "tests may block")]
 
 mod caching;
-#[path = "../support/mod.rs"]
-mod support;
 mod huge_body;
 mod real_tree;
+#[path = "../support/mod.rs"]
+mod support;
 
 mod apt;
