@@ -27,8 +27,11 @@ class Origin:
             "varied": f"{fresh} add_header Vary Origin;",
             "uncacheable": "add_header Cache-Control no-store;",
         }
+        # By the digits of the size. See `Setup.tcp_nopush`.
+        corking = {"{1,4}": "tcp_nopush on;", "+": "tcp_nopush off;"}
         locations = "\n".join(
-            rf"location ~ ^/\w+/{name}/(\d+)/ {{ {headers} try_files /$1 =404; }}"
+            rf'location ~ "^/\w+/{name}/(\d{digits})/" {{ {cork} {headers} try_files /$1 =404; }}'
+            for digits, cork in corking.items()
             for name, headers in cachings.items()
         )
         http = f"""

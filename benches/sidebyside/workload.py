@@ -29,6 +29,9 @@ class Setup:
     routes: int = 1
     tls: bool = False
     access_log: bool = False
+    # For nginx alone. It saves a packet on small bodies, but on loopback each body of 64 KiB or
+    # somewhat more then waits 40 ms for an acknowledgement.
+    tcp_nopush: bool = True
     # For larder alone: `--aio threads --memory 0`.
     pool_reads: bool = False
     # For larder alone. Each worker adds a core, which on two cores is the client's.

@@ -13,6 +13,8 @@ from .base import Method, Sample, require_hits
 
 # Time for the background clients to read their plans and connect.
 HEAD_START = 0.4
+# Whatever `--seconds` says: the background has only so many objects to ask for.
+SATURATED_SECONDS = 1
 
 
 class ColdHits(Method):
@@ -59,7 +61,7 @@ class Saturation(Method):
         with ThreadPoolExecutor() as threads:
             # Below the measuring client in priority, as they share its core.
             reads, fills = (
-                threads.submit(drive, server, Load(count), plan, self.seconds + 1, True, True)
+                threads.submit(drive, server, Load(count), plan, SATURATED_SECONDS + 1, True, True)
                 for count, plan in ((64, self.cold), (8, new))
             )
 
@@ -71,7 +73,11 @@ class Saturation(Method):
 
             threads.submit(flush)
             time.sleep(HEAD_START)
-            sample = self.measure(server, lambda: drive(server, self.row.load, hot, self.seconds))
+            sample = self.measure(
+                server, lambda: drive(server, self.row.load, hot, SATURATED_SECONDS)
+            )
+            if reads.done() and fills.done() and self.pace.scale >= 1:
+                raise Invalid("the background ended before the hot hits did")
         for name, traffic in (("cold", reads.result()), ("fill", fills.result())):
             sample[f"{name}_rate"] = traffic.requests / traffic.seconds
             sample[f"{name}_seconds"] = traffic.seconds

@@ -25,7 +25,6 @@ def nginx_command(program: str, directory: Path, main: str, http: str) -> list[s
         http {{
             {temporary}
             sendfile on;
-            tcp_nopush on;
             keepalive_requests 1000000000;
             {http}
         }}""")
@@ -50,6 +49,7 @@ class Nginx(Server):
         http = f"""
             access_log {log if self.setup.access_log else "off"};
             aio {self.aio};
+            tcp_nopush {"on" if self.setup.tcp_nopush else "off"};
             open_file_cache max=12000 inactive=10m;
             open_file_cache_valid 10m;
             proxy_cache_path {self.cache} keys_zone=objects:64m levels=1:2 use_temp_path=off
