@@ -198,6 +198,10 @@ impl Core {
             if slot.is_soft() || verdict == Verdict::Stale {
                 facts.flags |= record::SOFT;
             }
+            let body = segment.body_at(slot);
+            if body.as_ref().is_some_and(|body| body.was_whole.load(Relaxed)) {
+                facts.flags &= !record::SPARSE;
+            }
             let lazy = self.lazy_head(hash, slot);
             let head = lazy
                 .as_ref()
@@ -209,7 +213,6 @@ impl Core {
             let room = self
                 .space
                 .reserve_spare(self.cost(&log, queue, draft.facts()))?;
-            let body = segment.body_at(slot);
             let hits = slot.hits().saturating_sub(toll);
             self.append(
                 &mut log,

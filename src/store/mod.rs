@@ -29,6 +29,8 @@ mod inspect;
 mod key;
 mod lazy;
 mod log;
+#[cfg(test)]
+mod model;
 mod open;
 mod open_files;
 mod purge;

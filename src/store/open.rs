@@ -104,7 +104,7 @@ pub(super) fn read_journal(
 
 /// For a new directory, or one that has lost both copies of its journal. Nothing then shows which
 /// of its records were purged, so the watermark disowns them all.
-fn new_manifest(disk: &dyn Disk, root: &Path, clock: &dyn Clock, salt: Salt) -> Manifest {
+fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Manifest {
     let old_files = disk.list(&root.join(SEGMENTS)).unwrap_or_default();
     let ids = old_files
         .iter()
@@ -117,9 +117,7 @@ fn new_manifest(disk: &dyn Disk, root: &Path, clock: &dyn Clock, salt: Salt) -> 
             root.display()
         );
     }
-    let first = above_old_files
-        .unwrap_or(1)
-        .max(clock.now().0.min(1 << 42) << 20);
+    let first = above_old_files.unwrap_or(1).max(by_clock);
     Manifest {
         generation: 0,
         ceiling: first,
@@ -175,9 +173,11 @@ impl Core {
         }
         let volume = disk.volume(&root).map_err(failed)?;
 
+        // Numbers follow the clock too, which keeps runs apart even if every file is lost.
+        let by_clock = clock.now().0.min(1 << 42) << 20;
         let (mut manifest, rules, newest) = read_journal(&*disk, &root)?.unwrap_or_else(|| {
             (
-                new_manifest(&*disk, &root, &*clock, genes.salt),
+                new_manifest(&*disk, &root, by_clock, genes.salt),
                 Vec::new(),
                 1,
             )
@@ -188,7 +188,11 @@ impl Core {
             .map_or(manifest.max_objects, |count| count.max(MIN_OBJECTS));
         manifest.settings = options.settings.unwrap_or(manifest.settings);
 
-        let (capacity, salt, first) = (manifest.max_size, manifest.salt, manifest.ceiling);
+        let (capacity, salt, first) = (
+            manifest.max_size,
+            manifest.salt,
+            manifest.ceiling.max(by_clock),
+        );
         let max_entries = match manifest.max_objects {
             0 => (capacity >> 10).min(128 << 20),
             stated => stated,

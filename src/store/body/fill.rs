@@ -178,6 +178,10 @@ impl BodyFile {
             verified: 0,
         };
         chunks.present += 1;
+        drop(chunks);
+        if self.is_whole() {
+            core.note_whole(&self.stored);
+        }
         core.counters
             .written_bytes
             .fetch_add(length as u64 + SLOT, Relaxed);

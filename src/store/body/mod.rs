@@ -120,6 +120,18 @@ impl Core {
         self.abandon_body(body);
     }
 
+    /// Rewrites the record of a body that was sparse, so that start-up and listings need not look
+    /// at the file to know its size. May block.
+    fn note_whole(&self, body: &StoredBody) {
+        body.was_whole.store(true, Relaxed);
+        let owner = *body.owner.lock();
+        if let Some((hash, slot)) = owner
+            && let Some(segment) = self.segment(slot)
+        {
+            self.copy_forward(&segment, hash, slot, segment.queue, 0);
+        }
+    }
+
     /// Charges a body, and so its owner's segment, for more of the disk.
     fn grow_body(&self, body: &StoredBody, room: Reservation) {
         let _log = self.log.lock();

@@ -13,7 +13,7 @@ use crate::store::format::journal::{self, Manifest, Reading, Rule, Scope};
 use crate::store::format::names::JOURNALS;
 
 /// How far ahead of the numbers in use the journal's ceiling is kept.
-pub const LEASE: u64 = 1 << 40;
+pub const LEASE: u64 = 1 << 32;
 
 /// A copy is padded to this, so that a purge on a full disk needs no new block.
 const MIN_LENGTH: usize = 8 << 10;
@@ -122,7 +122,7 @@ impl Core {
             };
             bytes = journal::encode(manifest, &[everything]);
         }
-        bytes.resize(bytes.len().max(MIN_LENGTH), 0);
+        bytes.extend_from_slice(&[0; MIN_LENGTH][bytes.len().min(MIN_LENGTH)..]);
         for _ in JOURNALS {
             let path = self.root.join(JOURNALS[copies.first]);
             self.write_copy(&path, &bytes)
