@@ -65,9 +65,13 @@ impl Download {
         let Some((mut connection, stack)) = self.source.take_if(is_done) else {
             return;
         };
+        // An origin that refused an upload may not have read it, and would take it for a request.
+        if connection.has_upload() && !self.is_accepted {
+            return;
+        }
         if connection.is_finished() {
             stack.put_back(connection);
-        } else if self.is_accepted || !connection.has_upload() {
+        } else {
             tokio::task::spawn_local(async move {
                 connection.finish_upload().await;
                 stack.put_back(connection);

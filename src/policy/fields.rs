@@ -1,9 +1,9 @@
 //! Kinds of header field: those that carry credentials, and those that belong to one connection.
 
-use http::header::CONNECTION;
+use http::header::{AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName};
 
-use super::syntax::field_members;
+use super::syntax::{field_members, strip_prefix_in_any_case};
 
 /// Whether the name marks a credential. A wrong yes costs a miss and a wrong no leaks, so a mark
 /// counts anywhere in the name, and the exceptions are exact.
@@ -38,6 +38,14 @@ fn is_harmless(name: &str) -> bool {
             | "idempotency-key"
             | "authority"
     )
+}
+
+/// NTLM and Negotiate authenticate the connection, so later requests on it act as that user.
+pub fn logs_in_connection(request: &HeaderMap) -> bool {
+    request.get_all(AUTHORIZATION).iter().any(|value| {
+        let has_scheme = |scheme| strip_prefix_in_any_case(value.as_bytes(), scheme).is_some();
+        has_scheme("NTLM") || has_scheme("Negotiate")
+    })
 }
 
 /// Removes the fields that are not forwarded or stored (RFC 9110 7.6.1, RFC 9111 3.1).

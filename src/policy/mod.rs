@@ -29,7 +29,7 @@ mod vary;
 
 pub use answer::{Answer, answer, if_range_holds, not_modified_headers};
 pub use asked::Asked;
-pub use fields::{is_credential, strip_hop_by_hop};
+pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;
 pub use invalidation::invalidated_paths;
 pub use lifetime::{Lifetime, Source};

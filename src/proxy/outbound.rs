@@ -15,6 +15,7 @@ use crate::policy;
 
 /// The client's request as the origin gets it.
 pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>, Failure> {
+    let is_last = spoils_connection(visit, &upload);
     let mut request = Request::new(upload);
     *request.method_mut() = visit.request.method.clone();
     *request.uri_mut() = match visit.request.uri.path_and_query() {
@@ -55,7 +56,21 @@ pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>
         headers.insert(header::TE, HeaderValue::from_static("trailers"));
         headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
     }
+    if is_last {
+        headers.append(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     Ok(request)
+}
+
+/// Whether the origin connection could not be trusted with another client's request afterwards.
+fn spoils_connection(visit: &Visit, upload: &Upload) -> bool {
+    // An origin that expects no body reads it as a request, and the next client gets the answer.
+    let expects_body = matches!(
+        visit.request.method,
+        Method::POST | Method::PUT | Method::PATCH
+    );
+    (matches!(upload, Upload::Stream(_)) && !expects_body)
+        || (visit.asked.credentials && policy::logs_in_connection(&visit.request.headers))
 }
 
 /// A GET for the object itself: the client's own conditions and range are answered here.

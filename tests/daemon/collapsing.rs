@@ -348,3 +348,17 @@ fn when_storing_fails_a_lagging_client_is_cut_if_the_rest_cannot_be_proved_the_s
         lagging.expect_cut(body);
     }
 }
+
+#[test]
+fn when_storing_fails_a_lone_client_far_behind_the_origin_needs_no_validator() {
+    let body = Pattern::new("a", 1, OVERSIZED);
+    let origin = Origin::always(Reply::fresh(body).chunked());
+    let larder = Setup::new()
+        .origin(&origin)
+        .flags(["--max-size", "32MiB"])
+        .start();
+    let mut client = larder.connect();
+    assert!(client.begin("/a").is_stored());
+    assert!(origin.await_standstill() < OVERSIZED);
+    client.expect_rest(body);
+}

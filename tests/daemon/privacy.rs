@@ -1,5 +1,7 @@
 //! One client's response never reaches another, and no client shapes what the next is served.
 
+use std::sync::OnceLock;
+
 use crate::support::*;
 
 fn route(origin: &Origin, settings: &str) -> Larder {
@@ -239,4 +241,28 @@ fn two_hosts_or_none_or_a_path_in_the_host_get_400() {
         client.response().assert_status(400);
     }
     assert_eq!(origin.total(), 0);
+}
+
+#[test]
+fn an_origin_connection_that_a_user_has_logged_in_serves_nobody_else() {
+    for scheme in ["NTLM", "negotiate"] {
+        let logged_in = OnceLock::new();
+        let origin = Origin::start(move |request| {
+            if request.header("authorization").is_some() {
+                logged_in.set(request.connection).unwrap();
+            }
+            Reply::fresh(if logged_in.get() == Some(&request.connection) {
+                "ann"
+            } else {
+                "stranger"
+            })
+        });
+        let larder = Larder::start(&origin);
+        // One connection, so that both requests meet the same worker's pool.
+        let mut client = larder.connect();
+        client
+            .send(from("Authorization", &format!("{scheme} YW5u")))
+            .assert_body("ann");
+        client.send("/page").assert_body("stranger");
+    }
 }

@@ -217,3 +217,64 @@ fn the_body_of_a_get_is_never_read_as_a_request() {
     }
     assert_eq!(origin.count("/hidden"), 0);
 }
+
+#[test]
+fn an_origin_that_reads_a_body_as_a_request_cannot_answer_the_next_client_with_it() {
+    for method in ["GET", "OPTIONS", "POST"] {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let origin = Origin::start(move |request| {
+            if request.target == "/hidden" {
+                held.pass();
+            }
+            match &*request.method {
+                "POST" => Reply::status(405),
+                _ => Reply::fresh(&request.target),
+            }
+        });
+        let origin = origin.leaving_bodies_unread();
+        let larder = Setup::new()
+            .origin(&origin)
+            .flags(["--workers", "1"])
+            .start();
+        larder
+            .send(Request::new(method, "/a").with_body("GET /hidden HTTP/1.1\r\nHost: a\r\n\r\n"));
+        let mut next = larder.crowd(1, "/next");
+        gate.open();
+        next[0].response().assert_body("/next");
+    }
+}
+
+#[test]
+fn bytes_past_the_end_of_a_response_are_not_taken_for_the_next() {
+    const HEAD: &str = "HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\nContent-Length: 5\r\n\r\n";
+    for (method, body, is_late) in [
+        ("GET", "first", false),
+        ("GET", "first", true),
+        ("HEAD", "", false),
+    ] {
+        let (answered, written) = (Gate::new(), Gate::new());
+        written.open();
+        let gates = (answered.clone(), written.clone());
+        let overlong = Reply::script(move |wire| {
+            let (response, surplus) = (format!("{HEAD}{body}"), format!("{HEAD}extra"));
+            if is_late {
+                wire.write(response)?;
+                gates.0.pass();
+                let _ = wire.write(surplus);
+            } else {
+                wire.write(response + &surplus)?;
+            }
+            gates.1.pass();
+            wire.await_close();
+            Ok(())
+        });
+        let origin = Origin::in_turn([overlong, Reply::fresh("right")]);
+        let larder = Larder::start(&origin);
+        let mut client = larder.connect();
+        client.send(Request::new(method, "/a")).assert_body(body);
+        answered.open();
+        written.await_arrivals(1);
+        client.send("/b").assert_body("right");
+    }
+}

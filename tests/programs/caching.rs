@@ -81,29 +81,36 @@ fn a_thousand_clients_share_one_slow_download_in_flat_memory() {
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).unwrap();
 
-    let (body, gate) = (Pattern::new("film", 1, LENGTH), Gate::new());
-    let reply = Reply::fresh(body)
-        .with("ETag", body.etag())
-        .pause_at(KIB, &gate);
-    let origin = Origin::always(reply.trickle(256 * KIB, Duration::from_millis(5)));
+    // The origin goes on only when the crowd has all that it sent, so no byte can have been held
+    // back. A thousand full socket buffers would also use up the kernel's memory for TCP.
+    let body = Pattern::new("film", 1, LENGTH);
+    let stops = (1..LENGTH).step_by(256 << 10).chain([LENGTH]);
+    let stops: Vec<_> = stops.map(|stop| (stop, Gate::new())).collect();
+    let pause = |reply: Reply, (stop, gate): &(u64, Gate)| reply.pause_at(*stop, gate);
+    let origin = Origin::always(stops.iter().fold(Reply::fresh(body), pause));
     let larder = Larder::start(&origin);
     let idle = larder.rss();
     let mut clients = larder.crowd(CLIENTS, "/film");
     for client in &mut clients {
         client.head().assert_status(200);
-        client.expect(body.part(0..KIB));
     }
-    gate.open();
 
-    // All take turns, so that most are behind the origin and none is idle for long.
-    for start in (KIB..LENGTH).step_by(MIB as usize) {
-        let piece = body.part(start..LENGTH.min(start + MIB)).to_vec();
+    let mut laggards = clients.split_off(CLIENTS - 10);
+    let (mut sent, mut lagged) = (0, 0);
+    for (stop, gate) in &stops {
+        let piece = body.part(sent..*stop).to_vec();
         for client in &mut clients {
-            assert!(
-                client.wire.read_raw(piece.len()).unwrap() == piece,
-                "wrong bytes after {start}"
-            );
+            let read = client.wire.read_raw(piece.len()).unwrap();
+            assert!(read == piece, "wrong bytes after {sent}");
         }
+        for client in &mut laggards {
+            client.expect(body.part(lagged..stop / 2));
+        }
+        (sent, lagged) = (*stop, stop / 2);
+        gate.open();
+    }
+    for client in &mut laggards {
+        client.expect_rest(body.part(lagged..LENGTH));
     }
     assert_eq!(origin.total(), 1);
     let growth = larder.peak_rss() - idle;
