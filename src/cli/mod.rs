@@ -13,7 +13,9 @@ mod output;
 mod purge;
 mod reload;
 mod serve;
+mod stats;
 mod target;
+mod top;
 mod verify;
 mod warm;
 
@@ -60,6 +62,10 @@ enum Verb {
     /// Make shell completions, man pages or the config schema
     #[command(subcommand)]
     Generate(generate::Generate),
+    /// Show the last hour's hit ratios, the costliest misses, and what to change
+    Stats(stats::Stats),
+    /// Watch the cache live
+    Top(top::Top),
 }
 
 pub fn main() -> ExitCode {
@@ -73,6 +79,8 @@ pub fn main() -> ExitCode {
         Verb::Ls(ls) => ls.run(),
         Verb::Purge(purge) => purge.run(),
         Verb::Verify(verify) => verify.run(),
+        Verb::Stats(stats) => stats.run(),
+        Verb::Top(top) => top.run(),
     };
     exit.unwrap_or_else(|error| {
         // Whoever closed the pipe has read enough. Other tools die of SIGPIPE here.

@@ -1,4 +1,4 @@
-//! What to change, in sentences: faults first, then the misses and the size that cost most.
+//! What to change, in sentences: faults first, then whatever would gain the most.
 
 use serde::Serialize;
 use strum::IntoEnumIterator;
@@ -6,29 +6,52 @@ use strum::IntoEnumIterator;
 use super::figures::ratio;
 use super::size_curve::ACTUAL;
 use super::units::{bytes, count, percent};
-use super::{Miss, RouteTraffic, SizeEstimate, Snapshot};
+use super::{Miss, Outcome, RouteTraffic, SizeEstimate, Snapshot};
 use crate::policy::Reason;
 
 /// A cause with less than this share of the requests and of the bytes is not worth a change.
 const WORTHWHILE: f64 = 0.03;
 /// The share of failures from which they are reported.
 const FAILING: f64 = 0.01;
+/// The share of a whole that may stand for all of it.
+const MOST: f64 = 0.8;
+/// Every cache has first requests and expiries; these shares of all requests are remarkable.
+const MANY_NEW: f64 = 0.5;
+const MANY_EXPIRED: f64 = 0.1;
+/// Fewer requests than this say nothing about how often URLs repeat.
+const ENOUGH_REQUESTS: u64 = 200;
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
     /// Something is broken, not merely short of its best.
     pub fault: bool,
     pub finding: String,
-    pub remedy: String,
+    /// Empty if the finding says it.
+    pub cause: &'static str,
+    pub remedy: &'static str,
 }
+
+impl Advice {
+    fn new(finding: String, cause: &'static str, remedy: &'static str) -> Advice {
+        Advice {
+            fault: false,
+            finding,
+            cause,
+            remedy,
+        }
+    }
+}
+
+/// With the share of the traffic that it concerns.
+type Gain = (f64, Advice);
 
 pub(super) fn advise(snapshot: &Snapshot, curve: &[SizeEstimate]) -> Vec<Advice> {
     let traffic = snapshot.recent.all_routes();
-    let misses = snapshot
-        .misses
-        .iter()
-        .filter_map(|miss| about_miss(miss, &traffic));
-    let mut gains: Vec<(f64, Advice)> = misses.chain(about_size(curve)).collect();
+    let refusals = Reason::iter().filter_map(|reason| about_refusals(reason, snapshot, &traffic));
+    let mut gains: Vec<Gain> = refusals
+        .chain(about_size(curve))
+        .chain(about_reuse(snapshot, &traffic))
+        .collect();
     gains.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut advice = faults(snapshot, &traffic);
     advice.extend(gains.into_iter().take(3).map(|(_, advice)| advice));
@@ -37,11 +60,10 @@ pub(super) fn advise(snapshot: &Snapshot, curve: &[SizeEstimate]) -> Vec<Advice>
 
 fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
     let mut faults = Vec::new();
-    let mut report = |finding: String, remedy: &str| {
+    let mut report = |finding: String, remedy| {
         faults.push(Advice {
             fault: true,
-            finding,
-            remedy: remedy.to_owned(),
+            ..Advice::new(finding, "", remedy)
         });
     };
     if snapshot.last_reload_failed {
@@ -89,67 +111,158 @@ fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
     faults
 }
 
-fn about_miss(miss: &Miss, traffic: &RouteTraffic) -> Option<(f64, Advice)> {
-    let reason = Reason::iter().find(|reason| reason.as_str() == miss.reason)?;
-    // These pass through by design or by the operator's own rule.
+/// Takes a reason as a whole, since one header can cost a little under each of many prefixes.
+fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
+    use Reason::{Bypass, Method, OriginError, Purged, Streaming, Upgrade};
+    // These are by design, by the operator's own act, or among the faults.
     if matches!(
         reason,
-        Reason::Method | Reason::Bypass | Reason::Upgrade | Reason::Streaming
+        Method | Upgrade | Streaming | Bypass | Purged | OriginError
     ) {
         return None;
     }
-    let of_bytes = ratio(miss.origin_bytes, traffic.sent_bytes()).unwrap_or(0.0);
-    let of_requests = ratio(miss.requests, traffic.requests())?;
-    let (share, unit) = if of_bytes >= of_requests {
+    let misses: Vec<&Miss> = snapshot
+        .misses
+        .iter()
+        .filter(|miss| miss.reason == reason.as_str())
+        .collect();
+    let missed_bytes = misses.iter().map(|miss| miss.origin_bytes).sum();
+    let refused = *traffic.not_stored.get(reason.as_str())?;
+    let of_bytes = ratio(missed_bytes, traffic.sent_bytes()).unwrap_or(0.0);
+    let of_requests = ratio(refused, traffic.requests())?;
+    let by_bytes = of_bytes >= of_requests;
+    let (share, unit) = if by_bytes {
         (of_bytes, "bytes")
     } else {
         (of_requests, "requests")
     };
-    let place = if miss.prefix.is_empty() {
-        format!("Route {}", miss.route)
-    } else {
-        miss.prefix.clone()
+    let is_most = |miss: &&&Miss| {
+        let part = if by_bytes {
+            ratio(miss.origin_bytes, missed_bytes)
+        } else {
+            ratio(miss.requests, refused)
+        };
+        part >= Some(MOST) && !miss.prefix.is_empty()
     };
+    let place = misses
+        .iter()
+        .find(is_most)
+        .map(|miss| format!(" under {}", miss.prefix));
     let finding = format!(
-        "{place}: {} of all {unit} were not stored ({}).",
+        "{} of {unit} are lost to {reason}{}.",
         percent(Some(share)),
-        miss.reason
+        place.unwrap_or_default()
     );
     (share >= WORTHWHILE).then(|| {
         (
             share,
-            Advice {
-                fault: false,
-                finding,
-                remedy: reason.remedy().to_owned(),
-            },
+            Advice::new(finding, reason.meaning(), reason.remedy()),
         )
     })
 }
 
-/// Names the smallest size that is worth having.
-fn about_size(curve: &[SizeEstimate]) -> Option<(f64, Advice)> {
+/// Names the smallest size that has most of what there is to gain.
+fn about_size(curve: &[SizeEstimate]) -> Option<Gain> {
     let now = curve.get(ACTUAL)?;
-    curve[ACTUAL..].iter().find_map(|larger| {
-        let gain = f64::max(
-            larger.hit_ratio - now.hit_ratio,
-            larger.byte_hit_ratio - now.byte_hit_ratio,
-        );
+    let gain = |at: &SizeEstimate| {
+        f64::max(
+            at.hit_ratio - now.hit_ratio,
+            at.byte_hit_ratio - now.byte_hit_ratio,
+        )
+    };
+    let enough = f64::max(WORTHWHILE, MOST * gain(curve.last()?));
+    let larger = curve[ACTUAL..].iter().find(|at| gain(at) >= enough)?;
+    let finding = format!(
+        "At {} it would hit about {:.0}% of requests and {:.0}% of bytes.",
+        bytes(larger.capacity),
+        larger.hit_ratio * 100.0,
+        larger.byte_hit_ratio * 100.0,
+    );
+    Some((gain(larger), Advice::new(finding, "", "Raise `max_size`.")))
+}
+
+/// Misses that were stored, and that no size would prevent. The miniatures know no lifetimes, so
+/// what the largest missed was new, and what the one of the real size had kept must have expired.
+fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
+    let requests = Some(traffic.requests()).filter(|&count| count >= ENOUGH_REQUESTS)?;
+    let fetched =
+        [Outcome::Miss, Outcome::Bypass].map(|it| traffic.results.get(it.as_str()).unwrap_or(&0));
+    let stored = (fetched[0] + fetched[1]).saturating_sub(traffic.not_stored.values().sum());
+    let simulated = &snapshot.recent.simulated;
+    let new = ratio(stored.min(simulated.last()?.requests), requests)?;
+    let expired = ratio(
+        stored.saturating_sub(simulated.get(ACTUAL)?.requests),
+        requests,
+    )?;
+    if expired >= MANY_EXPIRED {
         let finding = format!(
-            "At {} the cache would serve about {} of requests and {} of bytes.",
-            bytes(larger.capacity),
-            percent(Some(larger.hit_ratio)),
-            percent(Some(larger.byte_hit_ratio)),
+            "{} of requests refetched an expired or purged object.",
+            percent(Some(expired))
         );
-        (gain >= WORTHWHILE).then(|| {
-            (
-                gain,
-                Advice {
-                    fault: false,
-                    finding,
-                    remedy: "Raise --max-size.".to_owned(),
-                },
-            )
-        })
-    })
+        let remedy =
+            "Send a longer `max-age` from the origin, or an `ETag` so that it can answer 304.";
+        return Some((expired, Advice::new(finding, "", remedy)));
+    }
+    let finding = format!(
+        "{} of requests were for URLs not seen lately.",
+        percent(Some(new))
+    );
+    let remedy = "Unless the cache is new, look for parameters that `query` should drop.";
+    (new >= MANY_NEW).then(|| (new, Advice::new(finding, "", remedy)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metrics::tests::exchange;
+    use crate::metrics::{Exchange, Metrics, Summary};
+
+    /// The findings after 7000 misses, given each one's path and key, in a cache of 250 objects.
+    fn findings(reason: Option<Reason>, request: fn(u64) -> (String, u64)) -> Vec<String> {
+        let metrics = Metrics::new(1 << 20);
+        let route = metrics.recorder().route("site");
+        for (path, key_hash) in (0..7000).map(request) {
+            let object_size = reason.is_none().then_some(4000);
+            route.served(&Exchange {
+                reason,
+                key_hash,
+                object_size,
+                ..exchange(Outcome::Miss, &path, 4000)
+            });
+            reason.inspect(|&reason| route.not_stored(reason));
+        }
+        let mut snapshot = metrics.snapshot();
+        snapshot.store.capacity = 1 << 20;
+        Summary::of(&snapshot)
+            .advice
+            .into_iter()
+            .map(|advice| advice.finding)
+            .collect()
+    }
+
+    #[test]
+    fn a_reason_is_named_whether_it_has_one_prefix_or_a_thousand() {
+        let one = findings(Some(Reason::Private), |_| ("/api/a".into(), 0));
+        assert_eq!(one, ["100.0% of bytes are lost to private under /api/."]);
+        let many = findings(Some(Reason::NoFreshness), |index| {
+            (format!("/d{}/a", index % 1000), 0)
+        });
+        assert_eq!(many, ["100.0% of requests are lost to no_freshness."]);
+    }
+
+    #[test]
+    fn too_little_room_short_lifetimes_and_unique_urls_are_told_apart() {
+        let crowded = findings(None, |index| ("/a".into(), index % 700));
+        assert!(crowded[0].starts_with("At 4.0 MiB"), "{crowded:?}");
+        let expiring = findings(None, |index| ("/a".into(), index % 70));
+        assert_eq!(
+            expiring,
+            ["99.0% of requests refetched an expired or purged object."]
+        );
+        let unique = findings(None, |index| ("/a".into(), index));
+        assert_eq!(
+            unique,
+            ["100.0% of requests were for URLs not seen lately."]
+        );
+    }
 }

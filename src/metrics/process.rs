@@ -33,8 +33,16 @@ impl Process {
             cpu_micros: cpu.tv_sec as u64 * 1_000_000 + cpu.tv_nsec as u64 / 1000,
             virtual_bytes: bytes(0),
             resident_bytes: bytes(1),
-            open_files: std::fs::read_dir("/proc/self/fd").map_or(0, |files| files.count() as u64),
+            open_files: open_files().unwrap_or(0),
             max_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
         }
+    }
+}
+
+/// Since Linux 6.2 the directory's size is the count, which spares listing every cached file.
+fn open_files() -> std::io::Result<u64> {
+    match std::fs::metadata("/proc/self/fd")?.len() {
+        0 => Ok(std::fs::read_dir("/proc/self/fd")?.count() as u64),
+        count => Ok(count),
     }
 }

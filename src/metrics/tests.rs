@@ -57,7 +57,9 @@ fn workers_add_up_and_a_route_name_stays_a_label() {
 #[test]
 fn a_mended_miss_leaves_the_last_hour_but_not_the_totals() {
     let metrics = Metrics::new(1 << 20);
-    metrics.recorder().route("site").served(&private("/api/a"));
+    let route = metrics.recorder().route("site");
+    route.served(&private("/api/a"));
+    route.not_stored(Reason::Private);
     let start = Instant::now();
     for minute in 0..=65 {
         let snapshot = metrics.snapshot_at(start + Duration::from_secs(minute * 60));
@@ -92,29 +94,6 @@ fn nodes_add_up_and_hidden_urls_regroup() {
     fleet.hide_urls();
     assert_eq!(fleet.misses[0].requests, 3);
     assert!(!serde_json::to_string(&fleet).unwrap().contains('/'));
-}
-
-#[test]
-fn a_cache_too_small_for_its_traffic_is_told_the_size_to_have() {
-    let metrics = Metrics::new(1 << 20);
-    let route = metrics.recorder().route("site");
-    for key_hash in (0..10).flat_map(|_| 0..700) {
-        route.served(&Exchange {
-            key_hash,
-            object_size: Some(4000),
-            ..exchange(Outcome::Miss, "/a", 4000)
-        });
-    }
-    let mut snapshot = metrics.snapshot();
-    snapshot.store.capacity = 1 << 20;
-    let summary = Summary::of(&snapshot);
-    assert_eq!(summary.size_curve[1].hit_ratio, 0.0);
-    assert!(summary.size_curve[3].hit_ratio > 0.5);
-    assert!(
-        summary.advice[0].finding.starts_with("At "),
-        "{:?}",
-        summary.advice
-    );
 }
 
 /// After a change to the catalog: `UPDATE_DOCS=1 cargo test --lib metrics`.

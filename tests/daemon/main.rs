@@ -23,3 +23,6 @@ mod vary;
 mod verbs;
 mod warm;
 mod whole_bodies;
+mod access_log;
+mod metrics;
+mod stats;

@@ -9,3 +9,7 @@ mod real_tree;
 mod support;
 
 mod apt;
+mod browser;
+mod dashboard;
+mod prometheus;
+mod top;

@@ -26,7 +26,7 @@ export interface Summary {
   routes: [string, Rates][];
   not_stored: { reason: string; meaning: string; responses: number }[];
   size_curve: { factor: number; capacity: number; hit_ratio: number; byte_hit_ratio: number }[];
-  advice: { fault: boolean; finding: string; remedy: string }[];
+  advice: { fault: boolean; finding: string; cause: string; remedy: string }[];
 }
 
 export interface Snapshot {

@@ -20,7 +20,7 @@ import { element, find } from "./dom.js";
  * @property {(highest: number) => number} top the axis's end
  */
 
-const MARGIN = { left: 62, right: 2, top: 10, bottom: 18 };
+const MARGIN = { left: 66, right: 2, top: 10, bottom: 18 };
 const HEIGHT = 132;
 const SAMPLE_MILLIS = 5000;
 const PIXELS_PER_RUN = 4;

@@ -34,6 +34,14 @@ export function show(selector, ...children) {
 }
 
 /**
+ * One of the daemon's own sentences, in which backticks mark code.
+ * @param {string} sentence
+ */
+export function prose(sentence) {
+  return sentence.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
+}
+
+/**
  * @param {HTMLElement} meter
  * @param {number | null} share
  */

@@ -1,6 +1,6 @@
 // The tiles, the advice and the tables.
 
-import { element, find, gauge, setMeter, show, table } from "./dom.js";
+import { element, find, gauge, prose, setMeter, show, table } from "./dom.js";
 import { bytes, count, latency, percent, span } from "./units.js";
 
 /** @import { Snapshot, Stats, Summary } from "./api.js" */
@@ -38,21 +38,20 @@ function tile(id, figure, detail, share) {
  */
 function showTiles({ overall: all }, { store }) {
   tile("hit-ratio", percent(all.hit_ratio), `${count(all.hits)} of ${count(all.requests)} requests`, all.hit_ratio);
-  const sent = `${bytes(all.cache_bytes)} of ${bytes(all.sent_bytes)} sent`;
+  const sent = `${bytes(all.cache_bytes)} of ${bytes(all.sent_bytes)}`;
   tile("byte-hit-ratio", percent(all.byte_hit_ratio), sent, all.byte_hit_ratio);
   const rate = bytes(all.saved_bytes / Math.max(all.seconds, 1));
-  tile("saved", bytes(all.saved_bytes), `${rate}/s on average\nThe origin sent ${bytes(all.fetched_bytes)}`);
-  const others = `p99 ${latency(all.first_byte_p99)}\nThe origin takes ${latency(all.origin_first_byte_p50)}`;
+  tile("saved", bytes(all.saved_bytes), `${rate}/s on average\n${bytes(all.fetched_bytes)} fetched`);
+  const others = `p99 ${latency(all.first_byte_p99)}\nOrigin ${latency(all.origin_first_byte_p50)}`;
   tile("latency", latency(all.first_byte_p50), others);
   tile("disk", bytes(store.bytes), `of ${bytes(store.capacity)} · ${count(store.objects)} objects`, store.bytes / store.capacity);
 }
 
 /** @param {Summary} summary */
 function showAdvice({ advice, overall }) {
-  const items = advice.map(({ fault, finding, remedy }) => {
-    const parts = remedy.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
-    return element("li", fault ? "fault" : "origin", element("b", "", finding), " ", ...parts);
-  });
+  const items = advice.map(({ fault, finding, cause, remedy }) =>
+    element("li", fault ? "fault" : "origin", element("b", "", finding), ...prose(` ${cause} ${remedy}`)),
+  );
   const otherwise = overall.requests > 0 ? "Nothing stands out." : "No requests yet.";
   show("#advice", ...(items.length > 0 ? items : [element("li", "cache", otherwise)]));
 }
@@ -65,17 +64,17 @@ function showMisses({ not_stored: reasons, routes }, { misses }) {
   /** @param {Snapshot["misses"][number]} miss */
   const place = ({ prefix, route, example }) => {
     if (!prefix) return `route ${route}`;
-    const detail = routes.length > 1 ? `${route} · ` : "";
-    return [element("code", "", prefix), element("small", "", detail, "such as ", element("code", "", example))];
+    const onRoute = element("span", "aside", routes.length > 1 ? ` ${route}` : "");
+    return [element("code", "", prefix), onRoute, element("small", "wide", "such as ", element("code", "", example))];
   };
   show("#misses", table(misses.slice(0, ROWS), "No misses.", [
     ["Where", "text", place],
     ["Why", "text", (miss) => miss.reason],
     ["Requests", "wide", (miss) => count(miss.requests)],
-    ["From the origin", "", (miss) => gauge("origin", miss.origin_bytes / (misses[0].origin_bytes || 1), bytes(miss.origin_bytes))],
+    ["Fetched", "", (miss) => gauge("origin", miss.origin_bytes / (misses[0].origin_bytes || 1), bytes(miss.origin_bytes))],
   ]));
   show("#reasons", table(reasons.slice(0, ROWS), "Nothing was refused.", [
-    ["Reason", "text", ({ reason, meaning }) => [reason, element("small", "", meaning)]],
+    ["Reason", "text", ({ reason, meaning }) => [reason, element("small", "", ...prose(meaning))]],
     ["Responses", "", ({ responses }) => count(responses)],
   ]));
 }
@@ -84,7 +83,7 @@ function showMisses({ not_stored: reasons, routes }, { misses }) {
 function showSizes({ size_curve: curve }) {
   /** @param {Summary["size_curve"][number]} size */
   const name = ({ factor, capacity }) =>
-    element(factor === 1 ? "b" : "span", "", bytes(capacity), element("small", "", factor === 1 ? "now" : `${factor}×`));
+    [element(factor === 1 ? "b" : "span", "", bytes(capacity)), element("span", "aside", factor === 1 ? " now" : ` ${factor}×`)];
   show("#size-curve", table(curve, "No requests yet.", [
     ["Size", "text", name],
     ["Request hits", "", (size) => gauge("cache", size.hit_ratio, percent(size.hit_ratio))],

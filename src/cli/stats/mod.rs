@@ -1,0 +1,126 @@
+//! `larder stats`: one look at the last hour.
+
+mod poll;
+pub(super) mod sections;
+mod table;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Args;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub(super) use poll::Poll;
+pub(super) use table::Table;
+
+use super::Exit;
+use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, line, styled};
+use super::target::{Target, block_on};
+use crate::admin::{self, Remote};
+use crate::metrics::units::{bytes, count, percent, span};
+
+const WIDTH: usize = 80;
+const ROWS: usize = 10;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Args)]
+pub struct Stats {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Stats {
+    pub fn run(self) -> Exit {
+        let nodes = self.target.daemons()?;
+        let poll = block_on(async { io::Result::Ok(Poll::of(&nodes).await) })?;
+        let stats = admin::Stats::from(poll.sum());
+        match (stats.snapshot.nodes, self.json) {
+            (0, _) => {}
+            (_, true) => output::json(&stats)?,
+            (_, false) => report(&stats, &nodes)?,
+        }
+        let failures = poll.failures();
+        failures
+            .iter()
+            .for_each(|why| output::remark(format_args!("no figures from {why}")));
+        Ok(if failures.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
+    }
+}
+
+fn report(admin::Stats { summary, snapshot }: &admin::Stats, nodes: &[Remote]) -> io::Result<()> {
+    let all = &summary.overall;
+    let fact = |name: &str, text: &str| line(format_args!("{name:<12}{text}"));
+    line(styled(STRONG, &sections::title(snapshot)))?;
+    line(format_args!("\nIn the last {}:", span(all.seconds)))?;
+    let [hits, byte_hits] =
+        [all.hit_ratio, all.byte_hit_ratio].map(|ratio| styled(STRONG, &percent(ratio)));
+    fact(
+        "Hit ratio",
+        &format!(
+            "{hits} of {} requests, {byte_hits} of {}",
+            count(all.requests),
+            bytes(all.sent_bytes)
+        ),
+    )?;
+    fact(
+        "Saved",
+        &format!(
+            "{}; the origin sent {}",
+            styled(STRONG, &bytes(all.saved_bytes)),
+            bytes(all.fetched_bytes)
+        ),
+    )?;
+    fact("First byte", &sections::first_byte(all))?;
+    fact("Disk", &sections::disk(snapshot))?;
+
+    line("")?;
+    if summary.advice.is_empty() {
+        line(styled(GOOD, sections::no_advice(summary)))?;
+    }
+    for advice in &summary.advice {
+        line(styled(
+            if advice.fault { BAD } else { DOUBTFUL },
+            &advice.finding,
+        ))?;
+        let mut sentences = [advice.cause, advice.remedy]
+            .into_iter()
+            .filter(|it| !it.is_empty());
+        sentences.try_for_each(|sentence| line(format_args!("  {sentence}")))?;
+    }
+
+    let tables = [
+        (sections::misses(snapshot), ROWS),
+        (sections::sizes(summary), ROWS),
+        (sections::routes(summary), usize::MAX),
+        (sections::fills(snapshot), ROWS),
+        (sections::pools(snapshot), usize::MAX),
+    ];
+    for (table, rows) in tables.iter().filter(|(table, _)| table.rows() > 0) {
+        let lines = table.lines(WIDTH, *rows);
+        line(format_args!(
+            "\n{}\n{}",
+            styled(STRONG, &lines[0]),
+            lines[1..].join("\n")
+        ))?;
+    }
+
+    line("")?;
+    nodes
+        .iter()
+        .try_for_each(|node| fact("Dashboard", &link(node)))
+}
+
+/// A browser sends the fragment to no server, so the token stays out of logs.
+fn link(node: &Remote) -> String {
+    let fragment = node
+        .token()
+        .map(|token| format!("#token={}", utf8_percent_encode(token, RESERVED)));
+    format!("{}/{}", node.url(), fragment.unwrap_or_default())
+}

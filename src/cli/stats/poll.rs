@@ -1,0 +1,71 @@
+//! Asks every node for its snapshot at once.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use crate::admin::{Client, ClientError, Remote};
+use crate::metrics::Snapshot;
+
+const DEADLINE: Duration = Duration::from_secs(3);
+
+/// Each node's snapshot, or why there is none.
+pub struct Poll(pub Vec<Result<Snapshot, String>>);
+
+/// The summary is left unread: it is worked out again from the sum.
+#[derive(Deserialize)]
+struct Answer {
+    snapshot: Snapshot,
+}
+
+impl Poll {
+    pub async fn of(nodes: &[Remote]) -> Poll {
+        // A node named twice counts once.
+        let is_first = |&(index, node): &(usize, &Remote)| {
+            nodes[..index].iter().all(|it| it.url() != node.url())
+        };
+        Poll(
+            join_all(
+                nodes
+                    .iter()
+                    .enumerate()
+                    .filter(is_first)
+                    .map(|(_, node)| ask(node)),
+            )
+            .await,
+        )
+    }
+
+    pub fn sum(&self) -> Snapshot {
+        let mut sum = Snapshot::default();
+        self.0
+            .iter()
+            .flatten()
+            .for_each(|snapshot| sum.add(snapshot));
+        sum
+    }
+
+    pub fn failures(&self) -> Vec<String> {
+        self.0
+            .iter()
+            .filter_map(|node| node.as_ref().err().cloned())
+            .collect()
+    }
+}
+
+async fn ask(node: &Remote) -> Result<Snapshot, String> {
+    let cause = match timeout(
+        DEADLINE,
+        Client::Remote(node.clone()).get::<Answer>("/stats"),
+    )
+    .await
+    {
+        Ok(Ok(answer)) => return Ok(answer.snapshot),
+        Ok(Err(ClientError::Unreachable { cause, .. })) => cause.to_string(),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("no answer in {} s", DEADLINE.as_secs()),
+    };
+    Err(format!("{}: {cause}", node.url()))
+}

@@ -1,0 +1,215 @@
+//! Draws `top`. Everything has a place at 80x24; a larger terminal gives the tables more rows.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Color, Stylize};
+use ratatui::text::{Line, Text};
+use ratatui::widgets::{Paragraph, Sparkline, Wrap};
+
+use super::live::Live;
+use crate::cli::output::printable;
+use crate::cli::stats::{Table, sections};
+use crate::metrics::units::{bytes, count, percent, span};
+use crate::metrics::{Rates, Summary};
+
+/// A figure with its sparkline.
+struct Trend {
+    name: &'static str,
+    color: Color,
+    value: fn(&Rates) -> Option<f64>,
+    text: fn(Option<f64>) -> String,
+    /// A ratio's bars are drawn against 100%, a rate's against its highest.
+    is_ratio: bool,
+}
+
+const fn ratio(name: &'static str, color: Color, value: fn(&Rates) -> Option<f64>) -> Trend {
+    Trend {
+        name,
+        color,
+        value,
+        text: percent,
+        is_ratio: true,
+    }
+}
+
+const fn bandwidth(name: &'static str, color: Color, value: fn(&Rates) -> Option<f64>) -> Trend {
+    let text = |rate: Option<f64>| format!("{}/s", bytes(rate.unwrap_or(0.0) as u64));
+    Trend {
+        name,
+        color,
+        value,
+        text,
+        is_ratio: false,
+    }
+}
+
+const TRENDS: [Trend; 5] = [
+    ratio("Hit ratio", Color::Green, |it| it.hit_ratio),
+    ratio("Byte hits", Color::Cyan, |it| it.byte_hit_ratio),
+    Trend {
+        name: "Requests",
+        color: Color::Magenta,
+        value: |it| Some(it.per_second(it.requests)),
+        text: |rate| format!("{}/s", count(rate.unwrap_or(0.0).round() as u64)),
+        is_ratio: false,
+    },
+    bandwidth("Sent", Color::Blue, |it| Some(it.per_second(it.sent_bytes))),
+    bandwidth("Fetched", Color::Yellow, |it| {
+        Some(it.per_second(it.fetched_bytes))
+    }),
+];
+
+const FIGURES_WIDTH: u16 = 38;
+
+pub fn draw(frame: &mut Frame, live: &Live) {
+    let summary = Summary::of(&live.snapshot);
+    let notes = if frame.area().height >= 32 { 4 } else { 2 };
+    let heights = [1, 1 + TRENDS.len() as u16, 3, notes].map(Constraint::Length);
+    let rows = Layout::vertical(heights.into_iter().chain([Constraint::Fill(1)]));
+    let [title, trends, facts, notes, tables] = rows.areas(frame.area());
+
+    let bar = Line::from(sections::title(&live.snapshot))
+        .bold()
+        .reversed();
+    frame.render_widget(if live.is_gone { bar.red() } else { bar }, title);
+    frame.render_widget(Line::from("q quits").right_aligned(), title);
+    draw_trends(frame, trends, live, &summary.overall);
+    frame.render_widget(fact_lines(live, &summary), facts);
+    frame.render_widget(
+        Paragraph::new(note_lines(live, &summary)).wrap(Wrap { trim: true }),
+        notes,
+    );
+    let snapshot = &live.snapshot;
+    let all = [
+        sections::routes(&summary),
+        sections::misses(snapshot),
+        sections::fills(snapshot),
+        sections::pools(snapshot),
+    ];
+    frame.render_widget(table_lines(&all, tables), tables);
+}
+
+fn draw_trends(frame: &mut Frame, area: Rect, live: &Live, overall: &Rates) {
+    let columns = |name: &str, now: &str, recent: &str| format!("{name:<11}{now:>11}{recent:>14}");
+    let mut rows = area.rows();
+    let heading = columns("", "now", &format!("last {}", span(overall.seconds)));
+    frame.render_widget(Line::from(heading).dim(), rows.next().unwrap_or_default());
+    for (trend, row) in TRENDS.iter().zip(rows) {
+        let [figures, spark] =
+            Layout::horizontal([Constraint::Length(FIGURES_WIDTH), Constraint::Fill(1)]).areas(row);
+        let now = (trend.text)(live.steps.back().and_then(trend.value));
+        frame.render_widget(
+            columns(trend.name, &now, &(trend.text)((trend.value)(overall))),
+            figures,
+        );
+
+        let shown = live
+            .steps
+            .iter()
+            .skip(live.steps.len().saturating_sub(spark.width.into()));
+        let values: Vec<f64> = shown
+            .map(|step| (trend.value)(step).unwrap_or(0.0))
+            .collect();
+        let highest = values.iter().copied().fold(
+            if trend.is_ratio {
+                1.0
+            } else {
+                f64::MIN_POSITIVE
+            },
+            f64::max,
+        );
+        // Seven of a cell's eight heights, so that each line stands clear of the one above.
+        let bars = values
+            .iter()
+            .map(|value| (value / highest * 7.0).ceil() as u64);
+        frame.render_widget(
+            Sparkline::default().data(bars).max(8).fg(trend.color),
+            spark,
+        );
+    }
+}
+
+fn fact_lines(live: &Live, summary: &Summary) -> Text<'static> {
+    let sizes = summary.size_curve.iter().filter(|size| size.factor != 1.0);
+    let sizes: Vec<_> = sizes
+        .map(|it| format!("{} at {}", percent(Some(it.hit_ratio)), bytes(it.capacity)))
+        .collect();
+    let facts = [
+        ("First byte", sections::first_byte(&summary.overall)),
+        ("Disk", sections::disk(&live.snapshot)),
+        ("Would hit", sizes.join(", ")),
+    ];
+    facts
+        .into_iter()
+        .map(|(name, fact)| format!("{name:<12}{fact}"))
+        .collect()
+}
+
+/// Nodes that do not answer, then what to change.
+fn note_lines(live: &Live, summary: &Summary) -> Vec<Line<'static>> {
+    let failures = live.failures.iter();
+    let mut lines: Vec<_> = failures
+        .map(|why| {
+            Line::from(format!("Not answering: {}", printable(why)))
+                .red()
+                .bold()
+        })
+        .collect();
+    lines.extend(summary.advice.iter().map(|advice| {
+        Line::from(format!("{} {}", printable(&advice.finding), advice.remedy)).fg(
+            if advice.fault {
+                Color::Red
+            } else {
+                Color::Yellow
+            },
+        )
+    }));
+    if lines.is_empty() {
+        lines.push(Line::from(sections::no_advice(summary)).green());
+    }
+    lines
+}
+
+/// Deals out the rows one to a table in turn, so that a long table crowds out no other.
+fn table_lines(tables: &[Table], area: Rect) -> Text<'static> {
+    let gap = usize::from(area.height >= 20);
+    let spare = usize::from(area.height).saturating_sub(tables.len() * (1 + gap));
+    let turns = (0..spare)
+        .flat_map(|row| (0..tables.len()).filter(move |&index| row < tables[index].rows()));
+    let mut shares = vec![0; tables.len()];
+    turns.take(spare).for_each(|index| shares[index] += 1);
+
+    let mut text = Text::default();
+    for (table, share) in tables.iter().zip(shares) {
+        let mut lines = table
+            .lines(area.width.into(), share)
+            .into_iter()
+            .map(Line::from);
+        text.extend(std::iter::repeat_n(Line::default(), gap));
+        text.extend(lines.next().map(|heading| heading.bold().underlined()));
+        text.extend(lines);
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use ratatui::Terminal;
+    use ratatui::backend::TestBackend;
+
+    use super::*;
+
+    #[test]
+    fn any_size_of_terminal_can_be_drawn() {
+        for (width, height) in [(0, 0), (1, 1), (20, 5), (80, 24), (400, 120)] {
+            let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+            terminal
+                .draw(|frame| draw(frame, &Live::default()))
+                .unwrap();
+            assert_eq!(
+                terminal.backend().to_string().contains("POOL"),
+                height >= 24
+            );
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Prometheus's own tools on `/metrics`, the alert rules and the Grafana dashboard.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/monitoring");
+
+#[test]
+fn promtool_accepts_the_metrics() {
+    let origin = mixed_origin();
+    let larder = Larder::start(&origin);
+    larder.serve_mixed_traffic();
+    let mut promtool = Command::new("promtool");
+    Process::spawn_with_input(
+        promtool.args(["check", "metrics"]),
+        larder.admin("/metrics").body,
+    )
+    .wait()
+    .assert_success();
+}
+
+#[test]
+fn promtool_accepts_the_alert_rules_and_they_name_real_metrics() {
+    let path = format!("{MONITORING}/alerts.yml");
+    run(Command::new("promtool").args(["check", "rules", &path])).assert_success();
+    let origin = mixed_origin();
+    let metrics = Larder::start(&origin).admin("/metrics").text();
+    let rules = std::fs::read_to_string(path).unwrap();
+    let words = rules.split(|it: char| !it.is_alphanumeric() && it != '_');
+    for name in words.filter(|word| word.starts_with("larder_") || word.starts_with("process_")) {
+        assert!(
+            metrics.contains(&format!("# TYPE {name} ")),
+            "no metric {name}"
+        );
+    }
+}
+
+#[test]
+fn under_load_every_grafana_query_has_data_and_alerts_fire() {
+    let origin = Origin::start(|request| match request.path() {
+        "/broken" => Reply::hang_up(),
+        "/private" => Reply::ok("mine").cache_control("private"),
+        path => Reply::fresh(Pattern::new(path, 1, 100 * KIB)),
+    });
+    let flags = ["--max-size", "16MiB", "--aio", "threads", "--memory", "0"];
+    let larder = Setup::new().origin(&origin).flags(flags).start();
+    let config = format!(
+        "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}\nrule_files: [\"{MONITORING}/alerts.yml\"]\n\
+         scrape_configs: [{{ job_name: larder, static_configs: [{{ targets: [\"{}\"] }}] }}]\n",
+        larder.admin_address,
+    );
+    larder.write("prometheus.yml", config);
+    let port = Port::reserve();
+    let mut command = Command::new("prometheus");
+    command
+        .current_dir(larder.path(""))
+        .arg("--config.file=prometheus.yml")
+        .arg("--storage.tsdb.path=data");
+    let prometheus =
+        Process::spawn(command.arg(format!("--web.listen-address={}", port.address())));
+    wait_until("Prometheus to start", || {
+        prometheus
+            .stderr()
+            .contains("ready to receive web requests")
+    });
+
+    let mut queries = grafana_queries();
+    assert!(queries.len() > 30);
+    queries.extend(
+        ["LarderOriginFailing", "LarderServerErrors"]
+            .map(|name| format!("ALERTS{{alertname=\"{name}\"}}")),
+    );
+    let (mut client, mut next) = (larder.connect(), 0u32);
+    for query in queries {
+        wait_until(&format!("data for {query}"), || {
+            next += 1;
+            for target in [
+                &format!("/{next}"),
+                &format!("/{}", next.saturating_sub(20)),
+                "/private",
+                "/broken",
+            ] {
+                client.send(target);
+            }
+            let encoded: String = url::form_urlencoded::byte_serialize(query.as_bytes()).collect();
+            let answer =
+                Client::connect(port.address()).send(format!("/api/v1/query?query={encoded}"));
+            let answer = answer.assert_status(200).json();
+            answer["data"]["result"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|series| series["value"][1] != "NaN")
+        });
+    }
+}
+
+/// With Grafana's variables filled in as "All" does.
+fn grafana_queries() -> Vec<String> {
+    let text = std::fs::read_to_string(format!("{MONITORING}/grafana.json")).unwrap();
+    let values = [
+        ("$instance", ".+"),
+        ("$route", ".+"),
+        ("$__rate_interval", "1m"),
+        ("$__range", "1h"),
+    ];
+    let text = values
+        .into_iter()
+        .fold(text, |text, (name, value)| text.replace(name, value));
+    let dashboard: Value = serde_json::from_str(&text).unwrap();
+    let targets = dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|panel| panel["targets"].as_array().unwrap());
+    targets
+        .map(|target| target["expr"].as_str().unwrap().to_owned())
+        .collect()
+}
