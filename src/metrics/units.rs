@@ -23,6 +23,12 @@ pub fn percent(ratio: Option<f64>) -> String {
     ratio.map_or(NOTHING.to_owned(), |ratio| format!("{:.1}%", ratio * 100.0))
 }
 
+pub fn per_second(rate: Option<f64>, unit: fn(u64) -> String) -> String {
+    rate.map_or(NOTHING.to_owned(), |rate| {
+        format!("{}/s", unit(rate.round() as u64))
+    })
+}
+
 pub fn latency(seconds: Option<f64>) -> String {
     match seconds {
         None => NOTHING.to_owned(),

@@ -33,8 +33,8 @@ mod recipe;
 mod reply;
 mod setup;
 mod stalling_disk;
-mod traffic;
 mod tls;
+mod traffic;
 mod waiting;
 mod wire;
 
@@ -51,7 +51,7 @@ pub use reply::Reply;
 pub use rustix::process::Signal;
 pub use setup::Setup;
 pub use stalling_disk::{DiskCall, StallingDisk};
-pub use traffic::{ODD_PREFIX, mixed_origin};
 pub use tls::{Authority, Identity, handshake};
+pub use traffic::{ODD_PREFIX, mixed_origin};
 pub use waiting::{DEADLINE, Gate, eventually, in_parallel, wait_until};
 pub use wire::{Stream, Wire};

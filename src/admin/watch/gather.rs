@@ -1,15 +1,25 @@
 //! Collects a snapshot from the parts that keep their own figures.
 
+use std::time::Duration;
+
 use crate::metrics::{Figures, FillFigures, PoolFigures, Process, Snapshot, redact_query};
 use crate::pool::PoolSnapshot;
 use crate::proxy::Engine;
 
+/// The longest running are picked from this many.
+const FILLS_READ: usize = 4096;
 const FILLS_SHOWN: usize = 50;
+/// A fill whose origin has yet to answer is news only after this long.
+const SLOW: Duration = Duration::from_secs(1);
 
 pub fn snapshot(engine: &Engine) -> Snapshot {
     let now = engine.clock.now();
-    let (fills_running, fills) = engine.fills_in_progress(FILLS_SHOWN);
-    let fills = fills.into_iter().map(|fill| FillFigures {
+    let (fills_running, mut fills) = engine.fills_in_progress(FILLS_READ);
+    fills.retain(|fill| {
+        fill.received > 0 || fill.length.is_some() || now.since(fill.started) >= SLOW
+    });
+    fills.sort_by_key(|fill| fill.started);
+    let fills = fills.into_iter().take(FILLS_SHOWN).map(|fill| FillFigures {
         path: redact_query(path_of(&String::from_utf8_lossy(fill.key.name()))).into_owned(),
         received: fill.received,
         length: fill.length,
@@ -22,9 +32,6 @@ pub fn snapshot(engine: &Engine) -> Snapshot {
         process: Process::read(),
         ..engine.metrics.snapshot()
     };
-    snapshot
-        .fills
-        .sort_by_key(|fill| std::cmp::Reverse(fill.elapsed_millis));
     for pool in engine.pool_gauges() {
         snapshot
             .pools

@@ -107,7 +107,10 @@ pub fn fills(snapshot: &Snapshot) -> Table {
             span(fill.elapsed_millis as f64 / 1e3),
         ]
     });
-    let heading = format!("FILLS IN PROGRESS: {}", snapshot.fills_running);
+    let heading = format!(
+        "FILLS IN PROGRESS: {}",
+        snapshot.fills_running.max(snapshot.fills.len() as u64)
+    );
     Table::new([&heading, "RECEIVED", "OF", "FOR"], rows)
 }
 

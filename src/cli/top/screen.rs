@@ -9,7 +9,7 @@ use ratatui::widgets::{Paragraph, Sparkline, Wrap};
 use super::live::Live;
 use crate::cli::output::printable;
 use crate::cli::stats::{Table, sections};
-use crate::metrics::units::{bytes, count, percent, span};
+use crate::metrics::units::{bytes, count, per_second, percent, span};
 use crate::metrics::{Rates, Summary};
 
 /// A figure with its sparkline.
@@ -33,7 +33,7 @@ const fn ratio(name: &'static str, color: Color, value: fn(&Rates) -> Option<f64
 }
 
 const fn bandwidth(name: &'static str, color: Color, value: fn(&Rates) -> Option<f64>) -> Trend {
-    let text = |rate: Option<f64>| format!("{}/s", bytes(rate.unwrap_or(0.0) as u64));
+    let text = |rate: Option<f64>| per_second(rate, bytes);
     Trend {
         name,
         color,
@@ -49,13 +49,13 @@ const TRENDS: [Trend; 5] = [
     Trend {
         name: "Requests",
         color: Color::Magenta,
-        value: |it| Some(it.per_second(it.requests)),
-        text: |rate| format!("{}/s", count(rate.unwrap_or(0.0).round() as u64)),
+        value: |it| it.per_second(it.requests),
+        text: |rate| per_second(rate, count),
         is_ratio: false,
     },
-    bandwidth("Sent", Color::Blue, |it| Some(it.per_second(it.sent_bytes))),
+    bandwidth("Sent", Color::Blue, |it| it.per_second(it.sent_bytes)),
     bandwidth("Fetched", Color::Yellow, |it| {
-        Some(it.per_second(it.fetched_bytes))
+        it.per_second(it.fetched_bytes)
     }),
 ];
 
@@ -81,10 +81,10 @@ pub fn draw(frame: &mut Frame, live: &Live) {
     );
     let snapshot = &live.snapshot;
     let all = [
-        sections::routes(&summary),
-        sections::misses(snapshot),
-        sections::fills(snapshot),
-        sections::pools(snapshot),
+        (sections::misses(snapshot), 3),
+        (sections::routes(&summary), 1),
+        (sections::pools(snapshot), 1),
+        (sections::fills(snapshot), 1),
     ];
     frame.render_widget(table_lines(&all, tables), tables);
 }
@@ -170,17 +170,22 @@ fn note_lines(live: &Live, summary: &Summary) -> Vec<Line<'static>> {
     lines
 }
 
-/// Deals out the rows one to a table in turn, so that a long table crowds out no other.
-fn table_lines(tables: &[Table], area: Rect) -> Text<'static> {
+/// Deals out the rows in rounds, each table taking its number a round, so that a long table
+/// crowds out no other.
+fn table_lines(tables: &[(Table, usize)], area: Rect) -> Text<'static> {
     let gap = usize::from(area.height >= 20);
-    let spare = usize::from(area.height).saturating_sub(tables.len() * (1 + gap));
-    let turns = (0..spare)
-        .flat_map(|row| (0..tables.len()).filter(move |&index| row < tables[index].rows()));
+    let mut spare = usize::from(area.height).saturating_sub(tables.len() * (1 + gap));
     let mut shares = vec![0; tables.len()];
-    turns.take(spare).for_each(|index| shares[index] += 1);
+    for _ in 0..area.height {
+        for ((table, per_round), share) in tables.iter().zip(&mut shares) {
+            let taken = spare.min(*per_round).min(table.rows() - *share);
+            *share += taken;
+            spare -= taken;
+        }
+    }
 
     let mut text = Text::default();
-    for (table, share) in tables.iter().zip(shares) {
+    for ((table, _), share) in tables.iter().zip(shares) {
         let mut lines = table
             .lines(area.width.into(), share)
             .into_iter()
