@@ -76,13 +76,19 @@ impl Process {
 
     #[track_caller]
     pub fn spawn_with_input(command: &mut Command, input: impl Into<Vec<u8>>) -> Process {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = Process::spawn_reading(command, Stdio::piped());
+        let (mut stdin, input) = (process.child.stdin.take().unwrap(), input.into());
+        thread::spawn(move || stdin.write_all(&input));
+        process
+    }
+
+    #[track_caller]
+    pub fn spawn_reading(command: &mut Command, stdin: Stdio) -> Process {
+        command.stdin(stdin).stdout(Stdio::piped());
         let mut child = match command.stderr(Stdio::piped()).spawn() {
             Ok(child) => child,
             Err(error) => panic!("cannot run {:?}: {error}", command.get_program()),
         };
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.into());
-        thread::spawn(move || stdin.write_all(&input));
         Process {
             stdout: Collector::start(child.stdout.take().unwrap()),
             stderr: Collector::start(child.stderr.take().unwrap()),
