@@ -79,6 +79,13 @@ groups:
           summary: "{{ $labels.instance }} refused its new configuration, and would not start with it"
           description: "`larder check` shows the cause."
 
+      - alert: LarderFleetDisconnected
+        expr: larder_fleet_disconnected == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach NATS, so the fleet's purges do not reach it"
+
       - alert: LarderLogLinesDropped
         expr: increase(larder_log_lines_dropped_total[10m]) > 0
         labels: { severity: warning }

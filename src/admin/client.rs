@@ -21,6 +21,7 @@ use url::{Position, Url};
 
 use super::reply::{ErrorBody, whole, write_line};
 use super::{Admin, Body, Call, LineReader, Reply};
+use crate::warm::Balancer;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// The longest silence. A purge says nothing while it counts a large cache.
@@ -123,6 +124,8 @@ async fn exchange(
 pub enum Client {
     Remote(Remote),
     Local(Rc<Admin>),
+    /// For `warm` alone.
+    Via(Balancer),
 }
 
 impl Client {
@@ -165,14 +168,14 @@ impl Client {
     }
 
     async fn exchange(&self, request: Request<Body>) -> Result<Body, ClientError> {
+        let own = |request| Call {
+            request,
+            authorized: true,
+        };
         let reply = match self {
-            Client::Local(admin) => {
-                let call = Call {
-                    request,
-                    authorized: true,
-                };
-                admin.answer(call).await
-            }
+            Client::Local(admin) => admin.answer(own(request)).await,
+            Client::Via(balancer) => (super::warm::answer_via(balancer, own(request)).await)
+                .unwrap_or_else(super::Failure::into_reply),
             Client::Remote(remote) => remote.send(request).await.map_err(|cause| {
                 let url = remote.url();
                 ClientError::Unreachable { url, cause }

@@ -8,6 +8,7 @@ mod call;
 mod client;
 mod contact;
 pub mod explain;
+mod fleet;
 mod listener;
 pub mod purge;
 pub mod reply;

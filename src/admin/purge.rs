@@ -27,13 +27,18 @@ pub struct Purged {
     pub bytes: u64,
     pub soft: bool,
     pub dry_run: bool,
+    /// The fleet's stream has it too. The counts are this node's alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fleet: bool,
 }
 
 impl Admin {
     pub(super) async fn purge(&self, call: Call) -> Result<Reply, Failure> {
         let order: Order = call.json().await?;
         let targets = self.resolve(&order).await?;
-        Ok(reply::json(&self.apply(targets, &order).await?))
+        let mut purged = self.apply(targets, &order).await?;
+        purged.fleet = self.tell_fleet(order).await?;
+        Ok(reply::json(&purged))
     }
 
     /// One URL that cannot be resolved refuses the whole order.
@@ -70,7 +75,7 @@ impl Admin {
         Ok(targets)
     }
 
-    async fn names(
+    pub(super) async fn names(
         &self,
         urls: &[String],
         scopes_of: impl Fn(&str) -> Result<Vec<Scope>, BadUrl>,
@@ -110,6 +115,7 @@ impl Admin {
             bytes: counts.bytes,
             soft,
             dry_run,
+            fleet: false,
         })
     }
 }

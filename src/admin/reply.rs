@@ -58,7 +58,7 @@ pub(super) struct ErrorBody {
 #[derive(Debug)]
 pub struct Failure {
     status: StatusCode,
-    message: String,
+    pub(super) message: String,
     allow: Option<Method>,
 }
 

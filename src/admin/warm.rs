@@ -15,7 +15,7 @@ use super::{Admin, Call, Failure, LineReader, Lines, Reply, reply};
 use crate::config::{Config, Size};
 use crate::metrics::redact_query;
 use crate::warm::source::DOCUMENT_LIMIT;
-use crate::warm::{Cache, Event, MOST_CONCURRENCY, Options, Outcome, Problem, Run};
+use crate::warm::{Balancer, Cache, Event, MOST_CONCURRENCY, Options, Outcome, Problem, Run};
 
 /// Carries one header for the origin, as `Name: value`. A query would put secrets in logs.
 pub const ORIGIN_HEADER: HeaderName = HeaderName::from_static("larder-header");
@@ -218,15 +218,37 @@ impl Admin {
     }
 
     pub(super) async fn document(&self, call: Call) -> Result<Reply, Failure> {
-        let question: DocumentQuestion = call.json().await?;
-        let headers = parse_headers(&question.headers).map_err(Failure::bad_request)?;
-        match self
-            .proxy
-            .document(&question.url, headers, question.refresh, DOCUMENT_LIMIT)
+        document(call, async |question, headers| {
+            let DocumentQuestion { url, refresh, .. } = question;
+            self.proxy
+                .document(&url, headers, refresh, DOCUMENT_LIMIT)
+                .await
+        })
+        .await
+    }
+}
+
+/// The two endpoints that `warm` needs, answered through a balancer in the verb's own process.
+pub(super) async fn answer_via(balancer: &Balancer, call: Call) -> Result<Reply, Failure> {
+    if call.path() == "/warm" {
+        return start(balancer.clone(), call);
+    }
+    document(call, async |question, headers| {
+        balancer
+            .document(&question.url, headers, DOCUMENT_LIMIT)
             .await
-        {
-            Ok(body) => Ok(reply::content("application/octet-stream", body)),
-            Err(cause) => Err(Failure::new(StatusCode::BAD_GATEWAY, cause)),
-        }
+    })
+    .await
+}
+
+async fn document(
+    call: Call,
+    read: impl AsyncFnOnce(DocumentQuestion, HeaderMap) -> Result<Bytes, String>,
+) -> Result<Reply, Failure> {
+    let question: DocumentQuestion = call.json().await?;
+    let headers = parse_headers(&question.headers).map_err(Failure::bad_request)?;
+    match read(question, headers).await {
+        Ok(body) => Ok(reply::content("application/octet-stream", body)),
+        Err(cause) => Err(Failure::new(StatusCode::BAD_GATEWAY, cause)),
     }
 }

@@ -74,7 +74,12 @@ impl Purge {
         if self.json {
             output::json(&purged)?;
         } else {
-            output::line(sentence(&purged))?;
+            let others = if purged.fleet {
+                " here, and told the fleet"
+            } else {
+                ""
+            };
+            output::line(sentence(&purged) + others)?;
         }
         if purged.objects == 0 && has_star {
             output::remark("* is no wildcard here: give what comes before it to --prefix");

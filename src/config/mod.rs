@@ -5,6 +5,7 @@
 //! turns them into a [`Config`], and `router` finds the route and rule of a request.
 
 mod error;
+mod fleet;
 mod headers;
 mod host;
 mod keys;
@@ -28,10 +29,12 @@ mod units;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ipnet::IpNet;
 
 pub use error::ConfigError;
+pub use fleet::Nats;
 pub use headers::HeaderEdits;
 pub use host::HostPattern;
 pub use origin::{Credentials, Origin, OriginAddress};
@@ -74,6 +77,9 @@ pub struct Config {
     pub name: String,
     pub via: bool,
     pub limits: Limits,
+    pub nats: Option<Nats>,
+    /// Zero outside a fleet.
+    pub drain_delay: Duration,
     pub routes: Vec<Route>,
     router: Router,
     keys: Keys,

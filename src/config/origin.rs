@@ -61,6 +61,15 @@ pub enum OriginAddress {
 }
 
 impl OriginAddress {
+    /// The server of an `http` or `https` URL.
+    pub fn of(url: &url::Url) -> Option<Self> {
+        matches!(url.scheme(), "http" | "https").then_some(Self::Tcp {
+            https: url.scheme() == "https",
+            host: url.host_str()?.trim_matches(['[', ']']).to_owned(),
+            port: url.port_or_known_default()?,
+        })
+    }
+
     /// As in a `Host` header: a default port is left out.
     pub fn authority(&self) -> String {
         let Self::Tcp { https, host, port } = self else {

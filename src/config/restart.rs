@@ -5,12 +5,13 @@ use serde_json::{Map, Value};
 
 use super::{Config, Overrides};
 
-pub(super) const FIXED_KEYS: [&str; 14] = [
+pub(super) const FIXED_KEYS: [&str; 15] = [
     "access_log",
     "access_log_format",
     "admin",
     "aio",
     "cache_dir",
+    "fleet",
     "listen",
     "log_level",
     "max_objects",

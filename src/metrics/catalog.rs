@@ -146,6 +146,17 @@ pub(super) const CATALOG: &[(&str, &[Metric])] = &[
             "Tasks refused because the queue was full.",
             |it| Series::each(&it.pools, |pool| pool.overflows)),
     ]),
+    ("The fleet", &[
+        metric("larder_fleet_disconnected", Gauge, &[],
+            "1 while NATS is configured and unreachable, so that purges neither arrive nor leave.",
+            |it| Series::one(it.fleet.disconnected)),
+        metric("larder_fleet_local_purges_total", Counter, &[],
+            "Purges that reached only this node.",
+            |it| Series::one(it.fleet.local_purges)),
+        metric("larder_fleet_unsent_invalidations", Gauge, &[],
+            "Invalidations by unsafe methods that wait to be sent to NATS.",
+            |it| Series::one(it.fleet.unsent)),
+    ]),
     ("The daemon", &[
         metric("larder_build_info", Gauge, &["version"],
             "Always 1.",

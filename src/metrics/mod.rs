@@ -37,6 +37,6 @@ pub use prometheus::{CONTENT_TYPE, exposition};
 pub use recorder::{Recorder, RouteRecorder};
 pub use redact::{REDACTED, redact_query};
 pub use registry::Metrics;
-pub use snapshot::{AGE_BOUNDS, FillFigures, PoolFigures, Snapshot, StoreFigures};
+pub use snapshot::{AGE_BOUNDS, FillFigures, FleetFigures, PoolFigures, Snapshot, StoreFigures};
 pub use summary::{NotStored, Rates, SizeEstimate, Summary};
 pub use traffic::{RouteTraffic, Traffic};

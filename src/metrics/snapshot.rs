@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub last_reload_failed: bool,
     pub log_lines_dropped: Tally,
     pub process: Process,
+    #[serde(default)]
+    pub fleet: FleetFigures,
 }
 
 figures! {
@@ -49,6 +51,15 @@ figures! {
         pub checksum_failures: u64,
         pub disk_errors: u64,
         pub purges: u64,
+    }
+}
+
+figures! {
+    /// All zero for a node with no NATS servers set.
+    pub struct FleetFigures {
+        pub disconnected: u64,
+        pub unsent: u64,
+        pub local_purges: u64,
     }
 }
 
@@ -102,6 +113,7 @@ impl Snapshot {
         self.last_reload_failed |= other.last_reload_failed;
         self.log_lines_dropped.add(&other.log_lines_dropped);
         self.process.add(&other.process);
+        self.fleet.add(&other.fleet);
     }
 
     /// Leaves what may be shown without the token: misses are then grouped by route and reason.

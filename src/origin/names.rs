@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_millis(250);
 pub type Endpoints = Arc<[Arc<Endpoint>]>;
 
 pub fn literal(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
+    host.parse().ok()
 }
 
 pub fn is_named(address: &OriginAddress) -> bool {

@@ -78,12 +78,7 @@ impl Redirects {
     }
 
     pub fn upstream(&self, url: &Url) -> Arc<Upstream> {
-        let address = OriginAddress::Tcp {
-            https: url.scheme() == "https",
-            host: url.host_str().unwrap_or_default().to_owned(),
-            port: url.port_or_known_default().unwrap_or_default(),
-        };
-        Upstream::new(&[address], self.dialer.clone())
+        Upstream::new(OriginAddress::of(url).as_slice(), self.dialer.clone())
     }
 }
 

@@ -64,7 +64,7 @@ impl Address {
                         Source::Named(Arc::new(name))
                     }
                 },
-                certified: https.then(|| host.trim_matches(['[', ']']).to_owned()),
+                certified: https.then(|| host.clone()),
             },
         }
     }

@@ -148,7 +148,7 @@ impl Reason {
                 "Read the daemon's log, and check the disk.",
             ),
             Reason::Purged => (
-                "A purge covered the URL while it was being fetched.",
+                "A purge covered the URL while it was being fetched, or the node had yet to apply its fleet's purges.",
                 "None is needed: the next request stores it.",
             ),
             Reason::CutShort => (

@@ -1,7 +1,7 @@
 //! What all workers share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use super::fill::{FillProgress, Fills, Gaps};
 use super::hints::Hints;
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::fleet::Fleet;
 use crate::metrics::{AccessLog, Metrics};
 use crate::origin::{Origin, SetupError};
 use crate::pool::PoolGauges;
@@ -49,6 +50,8 @@ pub struct Engine {
     pub metrics: Arc<Metrics>,
     pub clock: Arc<dyn Clock>,
     pub access_log: Option<Arc<AccessLog>>,
+    /// Set by a daemon that has NATS servers, before it serves.
+    pub fleet: OnceLock<Fleet>,
     setup: Mutex<Arc<Setup>>,
     /// Counts reloads, so that a worker notices one without taking the lock.
     generation: AtomicU64,
@@ -73,6 +76,7 @@ impl Engine {
             store,
             clock,
             access_log,
+            fleet: OnceLock::new(),
             loop_token: HeaderValue::try_from(token).expect("the config's name is a token"),
             setup: Mutex::new(Arc::new(setup)),
             generation: AtomicU64::new(0),

@@ -6,6 +6,7 @@
 //! 4. `obtain`: use that, or join or start a `fill`.
 //! 5. `respond`: answer conditionals and ranges, and hand hyper a `body`.
 
+mod behind;
 mod body;
 mod deadline;
 mod engine;
@@ -43,8 +44,8 @@ pub use engine::{Engine, Setup};
 pub use failure::Failure;
 pub use fill::FillProgress;
 pub use inbound::Peer;
-pub use inspect::{BadUrl, Scope, Stored, address, explain};
-pub use warm::{Fetched, Kept, Wanted};
+pub use inspect::{AGENT, BadUrl, Scope, Stored, address, explain};
+pub use warm::{Fetched, Kept, Wanted, origins_error, unstored};
 pub use worker::Proxy;
 
 pub type Response = http::Response<ResponseBody>;
@@ -69,6 +70,10 @@ impl Proxy {
         if let Some(reason) = pass::reason(&visit, body.is_some()) {
             visit.start_clock();
             return Either::Right(pass::pass(visit, body, reason).boxed_local());
+        }
+        if (self.engine.fleet.get()).is_some_and(|fleet| fleet.is_behind(&visit.request.headers)) {
+            visit.start_clock();
+            return Either::Right(behind::serve(visit).boxed_local());
         }
         if let Some(response) = respond::from_memory(&visit) {
             return Either::Left(ready(response));

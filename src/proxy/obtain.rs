@@ -96,6 +96,11 @@ async fn consult(visit: &Visit) -> Result<(Found, Option<(Stale, Reuse)>), Failu
         found.object = None;
         return Ok((found, None));
     };
+    // Better a 504 now than a cut at the first gap.
+    let has_gaps = matches!(&content, Content::File(file, _) if !file.is_whole());
+    if has_gaps && visit.asked.only_if_cached && !visit.asked.range {
+        return Ok((found, None));
+    }
     let reuse = policy::reuse(
         &visit.asked,
         &object.head,

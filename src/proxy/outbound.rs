@@ -110,6 +110,9 @@ pub(super) async fn send(
     mut request: Request<Upload>,
 ) -> Result<Response<Download>, Failure> {
     visit.rule().request_headers.apply(request.headers_mut());
+    if let Some(fleet) = visit.engine().fleet.get() {
+        fleet.stamp(request.headers_mut());
+    }
     let started = Instant::now();
     let mut response = match visit.lane.client.send(request).await {
         Ok(response) => response,

@@ -167,6 +167,9 @@ impl Write<'_> {
         ]
         .concat();
         visit.store().invalidate(name.as_bytes());
+        if let Some(fleet) = visit.engine().fleet.get() {
+            fleet.invalidate(name.as_bytes());
+        }
     }
 }
 

@@ -163,13 +163,16 @@ impl Plan {
         note: Note,
         body: impl FnOnce(Tally) -> ResponseBody,
     ) -> Response {
-        let age = head.age(visit.now()).as_secs();
+        let mut age = head.age(visit.now()).as_secs();
         let from_store = matches!(note.outcome, Outcome::Hit | Outcome::Stale);
         let ttl = from_store.then(|| {
-            head.lifetime_for(&visit.asked, visit.settings())
-                .duration
-                .as_secs() as i64
-                - age as i64
+            let lifetime = head.lifetime_for(&visit.asked, visit.settings());
+            let lifetime = lifetime.duration.as_secs();
+            if note.outcome == Outcome::Stale {
+                // A soft purge ages a copy, or the next cache would store it as fresh.
+                age = age.max(lifetime);
+            }
+            lifetime as i64 - age as i64
         });
         let (status, mut headers) = self.head(visit, head);
         // On a first-hand answer `Age` would claim that it was not.

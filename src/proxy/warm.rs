@@ -157,7 +157,7 @@ impl Wanted {
                 ..
             } => (head, content, note),
             Reply::Relay(answer, note) => {
-                let error = self.origins_error(answer.status(), answer.headers());
+                let error = origins_error(answer.status(), answer.headers(), self.0.now().into());
                 if answer
                     .body()
                     .size_hint()
@@ -179,7 +179,10 @@ impl Wanted {
             (None, Content::File(file, length)) => self.complete(&head, file, *length).await,
             (None, Content::Whole(_)) => Ok(true),
         };
-        match (self.origins_error(head.status, &head.headers), kept) {
+        match (
+            origins_error(head.status, &head.headers, self.0.now().into()),
+            kept,
+        ) {
             (Some(error), _) => Some(error),
             (None, Err(reason)) => Some(unstored(reason)),
             (None, Ok(is_whole)) => is_whole.then(|| Fetched::Stored {
@@ -214,20 +217,17 @@ impl Wanted {
         }
         Ok(file.is_whole())
     }
+}
 
-    fn origins_error(&self, status: StatusCode, headers: &HeaderMap) -> Option<Fetched> {
-        match status.as_u16() {
-            429 | 503 => Some(Fetched::Busy(
-                status,
-                retry_after(headers, self.0.now().into()),
-            )),
-            400.. => Some(Fetched::Status(status)),
-            _ => None,
-        }
+pub fn origins_error(status: StatusCode, headers: &HeaderMap, now: SystemTime) -> Option<Fetched> {
+    match status.as_u16() {
+        429 | 503 => Some(Fetched::Busy(status, retry_after(headers, now))),
+        400.. => Some(Fetched::Status(status)),
+        _ => None,
     }
 }
 
-fn unstored(reason: Reason) -> Fetched {
+pub fn unstored(reason: Reason) -> Fetched {
     match reason {
         Reason::CutShort | Reason::OriginError => Fetched::Failed(reason.meaning().to_owned()),
         _ => Fetched::Refused(reason),

@@ -112,7 +112,10 @@ pub(super) async fn accept(
             Err(error) => {
                 if warned.is_none_or(|warned| warned.elapsed() >= BETWEEN_WARNINGS) {
                     warned = Some(Instant::now());
-                    tracing::warn!("cannot accept on {}: {error}", listener.address);
+                    tracing::warn!(
+                        "cannot accept on {}: {error}",
+                        socket.local_addr().unwrap_or(listener.address)
+                    );
                 }
                 tokio::time::sleep(BACK_OFF).await;
             }

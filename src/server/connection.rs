@@ -51,23 +51,26 @@ async fn talk(
 ) -> io::Result<()> {
     let Arrival {
         mut stream,
-        mut address,
+        address,
         listener,
         place,
         surplus,
     } = arrival;
-    if listener.proxy_protocol {
-        let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
-        address = named
-            .inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?
-            .unwrap_or(address);
-    }
-    let socket = Socket::new(stream, watched.socket.clone(), place);
-    let peer = Peer {
+    let mut peer = Peer {
         address: address.ip().to_canonical(),
         tls: listener.tls,
         zero_copy: !listener.tls,
     };
+    if listener.proxy_protocol {
+        let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
+        if let Some(source) =
+            named.inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?
+        {
+            peer.address = source.address.to_canonical();
+            peer.tls |= source.tls;
+        }
+    }
+    let socket = Socket::new(stream, watched.socket.clone(), place);
     let service = Service {
         host: host.clone(),
         watched: watched.clone(),

@@ -13,6 +13,7 @@ use super::daemon::StartError;
 use super::tls::Acceptor;
 use crate::admin::{self, Reloaded};
 use crate::config::{Config, Fixed, Overrides};
+use crate::fleet::Fleet;
 use crate::proxy::{Engine, Proxy, Setup};
 
 pub(super) struct Control {
@@ -103,7 +104,10 @@ pub(super) struct ForAdmin {
 
 impl admin::Control for ForAdmin {
     fn is_ready(&self) -> bool {
-        self.proxy.engine.store.is_loaded() && !self.control.stopping.load(Ordering::Relaxed)
+        let engine = &self.proxy.engine;
+        engine.store.is_loaded()
+            && engine.fleet.get().is_none_or(Fleet::has_caught_up)
+            && !self.control.stopping.load(Ordering::Relaxed)
     }
 
     fn configured_token(&self) -> Option<String> {

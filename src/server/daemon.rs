@@ -18,6 +18,7 @@ use super::worker::{Post, run_worker};
 use crate::admin::{self, Admin, Contact, Reloaded};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, ConfigError, Listener, Overrides};
+use crate::fleet::Fleet;
 use crate::metrics::AccessLog;
 use crate::origin::SetupError;
 use crate::proxy::{Engine, Proxy, Setup};
@@ -115,6 +116,10 @@ impl Daemon {
             admin_worker: Crew::default(),
             contact: None,
         };
+        let engine = daemon.engine();
+        if let Some(nats) = engine.setup().config.nats.clone() {
+            (engine.fleet).get_or_init(|| Fleet::new(nats, engine.store.position()));
+        }
         daemon.start_workers(&sockets)?;
         daemon.start_admin(admin_socket)?;
         Ok(daemon)
@@ -182,10 +187,11 @@ impl Daemon {
                 };
                 let admin = Admin::new(proxy, Some(Box::new(daemon)));
                 Ok(async move {
+                    let stop = async { drop(stop.wait_for(|stop| *stop).await) };
                     tokio::select! {
                         () = admin::serve(socket, admin.clone(), token) => {}
                         () = admin.keep_history() => {}
-                        _ = stop.wait_for(|stop| *stop) => {}
+                        () = admin.follow_fleet(stop) => {}
                     }
                 })
             },
@@ -196,6 +202,11 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         self.control.stopping.store(true, Ordering::Relaxed);
+        if !self.admin_worker.threads.is_empty() {
+            // The balancer needs time to see `/readyz` fail before connections are refused.
+            #[allow(clippy::disallowed_methods, reason = "no event loop drops the daemon")]
+            thread::sleep(self.engine().setup().config.drain_delay);
+        }
         self.workers.dismiss();
         self.admin_worker.dismiss();
         self.contact = None;

@@ -3,6 +3,7 @@
 //! The verb reads its sources (`source`) and streams the URLs to the admin API, in one request. Behind
 //! that, `run` takes each through a [`Cache`], held back by `pace` and `budget`, and keeps a `summary`.
 
+mod balancer;
 mod budget;
 mod cache;
 mod pace;
@@ -10,6 +11,7 @@ mod run;
 pub mod source;
 mod summary;
 
+pub use balancer::Balancer;
 pub use cache::Cache;
 pub use run::{MOST_CONCURRENCY, Options, Run};
 pub use summary::{Event, Outcome, Problem, Summary};

@@ -2,7 +2,10 @@
 //! A missing program fails its test.
 #![allow(clippy::disallowed_methods, reason = "tests may block")]
 
+mod bucket;
 mod caching;
+mod clients;
+mod fleet;
 mod huge_body;
 mod real_tree;
 #[path = "../support/mod.rs"]

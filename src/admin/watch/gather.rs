@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::fleet::Fleet;
 use crate::metrics::{Figures, FillFigures, PoolFigures, Process, Snapshot, redact_query};
 use crate::pool::PoolSnapshot;
 use crate::proxy::Engine;
@@ -30,6 +31,7 @@ pub fn snapshot(engine: &Engine) -> Snapshot {
         fills_running: fills_running as u64,
         fills: fills.collect(),
         process: Process::read(),
+        fleet: engine.fleet.get().map(Fleet::figures).unwrap_or_default(),
         ..engine.metrics.snapshot()
     };
     for pool in engine.pool_gauges() {

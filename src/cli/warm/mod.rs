@@ -10,11 +10,11 @@ use http::{HeaderValue, Request};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
-use super::target::{Fallible, Need, Target};
+use super::target::{Fallible, Need, Target, block_on};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, DocumentQuestion, ORIGIN_HEADER};
 use crate::admin::{Body, Client, Events};
 use crate::config::{Config, Overrides, Size};
-use crate::warm::{Event, MOST_CONCURRENCY};
+use crate::warm::{Balancer, Event, MOST_CONCURRENCY};
 use feed::{Feed, Message};
 use report::Report;
 
@@ -23,6 +23,7 @@ Examples:
   larder warm https://example.com/sitemap.xml
   larder warm access.log access.log.*.gz --top 10000
   larder warm urls.txt --origin https://origin.example.com --cache-dir seed
+  larder warm urls.txt --via http://balancer.example.com
   larder ls /images/ | larder warm - --refresh
 
 The exit status is 0 only if the cache now holds every URL.";
@@ -54,6 +55,9 @@ pub struct Warm {
     /// Report how much of the set is cached, and fetch none of it
     #[arg(long, conflicts_with_all = ["refresh", "origin", "max_size"])]
     check: bool,
+    /// Warm a fleet through its balancer at this address, so that each object lands on its own node
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url, conflicts_with = "admin")]
+    via: Option<String>,
     /// Name every URL that was not stored, not only the first few of each kind
     #[arg(long, short)]
     verbose: bool,
@@ -76,6 +80,12 @@ impl Warm {
         if self.sources.iter().any(|source| source == "-") {
             // In `larder ls | larder warm -`, the first has let go of the directory before it writes.
             io::stdin().lock().fill_buf()?;
+        }
+        if let Some(url) = &self.via {
+            let client = Client::Via(Balancer::new(url, self.refresh)?);
+            let report = block_on(self.converse(&client))?;
+            report.print(self.json)?;
+            return Ok(report.exit_code());
         }
         let overrides = Overrides {
             origin: self.origin.clone(),

@@ -15,6 +15,7 @@ pub(super) use route::{RouteKeys, RuleKeys};
 pub(super) use treatment::Treatment;
 pub(super) use values::{Level, Network};
 
+use super::fleet::FleetKeys;
 use super::origin::OriginUrl;
 use super::secret::SecretSource;
 use super::server::Address;
@@ -75,6 +76,8 @@ pub(super) struct Keys {
     pub certificate: Vec<Certificate>,
     /// What clients may ask of the daemon.
     pub limits: Limits,
+    /// Makes this node one of several behind a balancer.
+    pub fleet: Option<FleetKeys>,
     /// Named pools for disk work. Each worker has its own set, and `default` exists unless declared.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub thread_pool: BTreeMap<String, PoolKeys>,
@@ -111,6 +114,7 @@ impl Default for Keys {
             via: false,
             certificate: Vec::new(),
             limits: Limits::default(),
+            fleet: None,
             thread_pool: BTreeMap::new(),
             route: Vec::new(),
         }
@@ -153,6 +157,12 @@ impl Keys {
                 .iter_mut()
                 .flat_map(|files| [&mut files.chain, &mut files.key]),
         );
+        if let Some(fleet) = &mut self.fleet {
+            secrets.extend(&mut fleet.password);
+            paths.extend(&mut fleet.credentials_file);
+            paths.extend(&mut fleet.ca_file);
+            paths.extend(&mut fleet.client_certificate);
+        }
         for route in &mut self.route {
             origins.extend(&mut route.origin.0);
             paths.extend(&mut route.ca_file);

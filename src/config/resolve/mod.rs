@@ -5,11 +5,12 @@ mod routes;
 
 use std::cell::OnceCell;
 use std::num::NonZero;
+use std::time::Duration;
 
 use super::keys::Keys;
 use super::secret::SecretSource;
 use super::source::Source;
-use super::{AccessLog, Config, ConfigError, LogTarget, Secret};
+use super::{AccessLog, Config, ConfigError, LogTarget, Nats, Secret};
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 struct Resolver<'a> {
@@ -32,6 +33,7 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         .admin_token
         .as_ref()
         .and_then(|token| resolver.secret(token, "/admin_token"));
+    let nats = resolver.nats()?;
     let no_route = || {
         source.error(
             "",
@@ -85,6 +87,8 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         name: keys.name.clone(),
         via: keys.via,
         limits: keys.limits,
+        nats,
+        drain_delay: (keys.fleet.as_ref()).map_or(Duration::ZERO, |fleet| fleet.drain_delay.0),
         routes,
         router,
         unready,
@@ -142,6 +146,24 @@ impl Resolver<'_> {
             )?;
         }
         Ok(())
+    }
+
+    fn nats(&self) -> Result<Option<Nats>, ConfigError> {
+        let Some(fleet) = &self.keys.fleet else {
+            return Ok(None);
+        };
+        self.require(
+            is_word(&fleet.stream) && !fleet.stream.contains('.'),
+            "/fleet/stream",
+            "`stream` has only letters, digits, `-` and `_`",
+        )?;
+        self.require(
+            fleet.user.is_none() || fleet.password.is_some(),
+            "/fleet/user",
+            "`user` needs a `password`",
+        )?;
+        let password = fleet.password.as_ref();
+        Ok(fleet.resolved(password.and_then(|source| self.secret(source, "/fleet/password"))))
     }
 
     fn secret(&self, source: &SecretSource, at: &str) -> Option<Secret> {

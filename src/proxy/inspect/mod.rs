@@ -26,7 +26,7 @@ use super::{Failure, Peer, Proxy, route};
 use address::Address;
 use locate::Located;
 
-const AGENT: &str = concat!("larder/", env!("CARGO_PKG_VERSION"));
+pub const AGENT: &str = concat!("larder/", env!("CARGO_PKG_VERSION"));
 
 impl Proxy {
     /// The request that a verb's URL and headers stand for. `Host` gives a bare path its host, and

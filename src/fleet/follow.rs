@@ -1,0 +1,226 @@
+//! Applies the stream's notices to this node, in order and with none left out.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use async_nats::jetstream::Message;
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::link::{BATCH, Link};
+use super::{Fault, Fleet, Notice, Position};
+use crate::pool::Pool;
+use crate::store::{Purge, Store, Target};
+
+/// How long a starting node stays unready for want of NATS.
+const GRACE: Duration = Duration::from_secs(3);
+const LINK_TIMEOUT: Duration = Duration::from_secs(15);
+const RECONNECT: Duration = Duration::from_millis(500);
+/// How often a quiet link is checked, and a position that only invalidations moved is saved.
+const TICK: Duration = Duration::from_millis(500);
+
+/// The cache that follows.
+#[allow(async_fn_in_trait, reason = "it stays on one thread")]
+pub trait Node {
+    fn store(&self) -> &Arc<Store>;
+
+    fn pool(&self) -> &Pool;
+
+    /// What the notice's URLs, prefixes and tags cover here.
+    async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, Fault>;
+}
+
+impl Fleet {
+    /// Follows and feeds the stream until `stop`.
+    pub async fn run(&self, node: &impl Node, stop: impl Future<Output = ()>) {
+        let follower = Follower { fleet: self, node };
+        tokio::select! {
+            () = stop => {}
+            () = follower.follow() => {}
+            () = follower.start_alone_if_need_be() => {}
+            () = self.send_invalidations() => {}
+        }
+        self.send_last_invalidations().await;
+    }
+}
+
+struct Follower<'a, N> {
+    fleet: &'a Fleet,
+    node: &'a N,
+}
+
+impl<N: Node> Follower<'_, N> {
+    /// Any fault ends the link, and a new one starts from the position. So the stream is looked at
+    /// afresh after every outage, in which it may have moved on or been replaced.
+    async fn follow(&self) {
+        let mut last_cause = String::new();
+        loop {
+            let Err(fault) = self.follow_one_link().await;
+            let cause = format!("NATS is unreachable: {fault}");
+            let was = std::mem::replace(&mut *self.fleet.link.lock(), Err(cause.clone()));
+            if was.is_ok() || cause != last_cause {
+                tracing::warn!(
+                    "{cause}; until it is back, purges reach only the node they are given to"
+                );
+            }
+            last_cause = cause;
+            sleep(RECONNECT.mul_f32(0.5 + fastrand::f32())).await;
+        }
+    }
+
+    /// A node that cannot learn what it missed may still serve, if it trusts nothing that it holds.
+    async fn start_alone_if_need_be(&self) {
+        sleep(GRACE).await;
+        while !self.fleet.has_caught_up() {
+            let is_alone = self.fleet.link.lock().is_err();
+            if is_alone && self.purge(vec![Target::All], true, None).await.is_ok() {
+                tracing::warn!("starting without NATS: all that is stored will be revalidated");
+                self.caught_up();
+            }
+            sleep(TICK).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn follow_one_link(&self) -> Result<Infallible, Fault> {
+        self.node.store().loaded().await;
+        let link = timeout(LINK_TIMEOUT, Link::open(&self.fleet.nats)).await??;
+        self.join(link.end).await?;
+        let (messages, has_backlog) = link.read_after(self.fleet.applied()).await?;
+        *self.fleet.link.lock() = Ok(link.clone());
+        tracing::info!("following the fleet's purges");
+        if !has_backlog {
+            self.skip_to(link.end).await?;
+            self.caught_up();
+        }
+
+        let mut batches = messages.ready_chunks(BATCH);
+        let (mut is_first, mut saved_at) = (true, Instant::now());
+        while link.is_connected() {
+            if let Ok(batch) = timeout(TICK, batches.next()).await {
+                let batch = batch.ok_or("the consumer has ended")?;
+                let batch = batch.into_iter().collect::<Result<Vec<_>, _>>()?;
+                self.take_in(&batch, std::mem::take(&mut is_first), link.end)
+                    .await?;
+            }
+            let applied = self.fleet.applied();
+            if saved_at.elapsed() >= TICK && self.node.store().position() != applied.0 {
+                self.purge(Vec::new(), false, Some(applied)).await?;
+                saved_at = Instant::now();
+            }
+        }
+        Err("the connection was lost".into())
+    }
+
+    /// A gap before a link's first message is the stream's own. A later one may be a lost delivery,
+    /// so it ends the link, and the next link finds out.
+    async fn take_in(&self, batch: &[Message], is_first: bool, end: Position) -> Result<(), Fault> {
+        if is_first {
+            self.skip_to(end.at(batch[0].info()?.stream_sequence - 1))
+                .await?;
+        }
+        let (mut notices, mut position, mut is_last) = (Vec::new(), self.fleet.applied(), false);
+        for message in batch {
+            let info = message.info()?;
+            if info.stream_sequence != position.sequence() + 1 {
+                self.apply(&notices, position).await?;
+                return Err("a message was skipped".into());
+            }
+            notices.push(
+                serde_json::from_slice(&message.payload).unwrap_or_else(|error| {
+                    tracing::warn!("an unreadable purge makes all that is stored stale: {error}");
+                    Notice::everything_stale()
+                }),
+            );
+            (position, is_last) = (end.at(info.stream_sequence), info.pending == 0);
+        }
+        self.apply(&notices, position).await?;
+        if is_last || !end.is_past(position) {
+            self.caught_up();
+        }
+        Ok(())
+    }
+
+    /// Finds this node a position in the stream that ends at `end`.
+    async fn join(&self, end: Position) -> Result<(), Fault> {
+        let position = self.fleet.applied();
+        if position.is_in(end) && !position.is_past(end) {
+            Ok(())
+        } else if position != Position::default() {
+            tracing::warn!(
+                "the fleet's stream was replaced: all that is stored will be revalidated"
+            );
+            self.apply(&[Notice::everything_stale()], end.at(0)).await
+        } else if self.node.store().stats().objects == 0 {
+            // A new node has nothing that the stream's past could concern.
+            self.apply(&[], end).await
+        } else {
+            self.apply(&[], end.at(0)).await
+        }
+    }
+
+    /// Moves past messages that the stream no longer has, if there are any.
+    async fn skip_to(&self, position: Position) -> Result<(), Fault> {
+        if !position.is_past(self.fleet.applied()) {
+            return Ok(());
+        }
+        tracing::warn!(
+            "the fleet's stream has dropped purges that this node never saw: all that is stored will be revalidated"
+        );
+        self.apply(&[Notice::everything_stale()], position).await
+    }
+
+    async fn apply(&self, notices: &[Notice], position: Position) -> Result<(), Fault> {
+        self.fleet.announced.store(position.0, SeqCst);
+        let (mut soft, mut hard) = (Vec::new(), Vec::new());
+        for notice in notices {
+            for name in &notice.names {
+                self.node.store().invalidate(name.as_bytes());
+            }
+            let targets = self.node.targets(notice).await?;
+            if notice.soft { &mut soft } else { &mut hard }.extend(targets);
+        }
+        // The position goes in the last write, so that a crash repeats a purge and never skips one.
+        if !soft.is_empty() {
+            self.purge(soft, true, hard.is_empty().then_some(position))
+                .await?;
+        }
+        if !hard.is_empty() {
+            self.purge(hard, false, Some(position)).await?;
+        }
+        self.fleet.applied.store(position.0, SeqCst);
+        self.fleet.moved.notify_waiters();
+        Ok(())
+    }
+
+    async fn purge(
+        &self,
+        targets: Vec<Target>,
+        soft: bool,
+        position: Option<Position>,
+    ) -> Result<(), Fault> {
+        let store = self.node.store().clone();
+        let purge = Purge {
+            targets,
+            soft,
+            position: position.map(|position| position.0),
+        };
+        let written = self
+            .node
+            .pool()
+            .run(move || Ok(store.purge_uncounted(&purge)))?;
+        // The rules are in force all the same, and the store goes on trying to write them.
+        if let Err(error) = written.await? {
+            tracing::warn!("cannot journal the fleet's purges: {error}");
+        }
+        Ok(())
+    }
+
+    fn caught_up(&self) {
+        if !self.fleet.has_caught_up.swap(true, SeqCst) {
+            self.fleet.moved.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Purges for many nodes, carried by a NATS JetStream stream. Nodes never talk to each other.
+//!
+//! A node publishes a `notice` for each purge and, through its `outbox`, for each invalidation.
+//! Every node, that one too, `follow`s the stream and saves its `position` in its purge journal.
+
+mod follow;
+mod link;
+mod notice;
+mod outbox;
+mod position;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+pub use follow::Node;
+pub use notice::Notice;
+pub use position::Position;
+
+use crate::config::Nats;
+use crate::metrics::FleetFigures;
+use link::Link;
+use outbox::Outbox;
+
+/// On an origin request: the purges that the answer must not predate.
+const POSITION: HeaderName = HeaderName::from_static("larder-position");
+/// How long a request waits for a node that has just started.
+const STARTING_WAIT: Duration = Duration::from_secs(5);
+/// How long one waits for a notice that another tier already has.
+const LAG_WAIT: Duration = Duration::from_secs(1);
+/// How long a purge waits to come back from the stream.
+const ECHO_WAIT: Duration = Duration::from_secs(5);
+
+pub type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+/// One node's part in the fleet, shared by its workers.
+pub struct Fleet {
+    nats: Nats,
+    /// Or why there is none.
+    link: Mutex<Result<Link, String>>,
+    /// Moves before a notice is applied, so that no fetch outruns the purge that it follows.
+    announced: AtomicU64,
+    /// Moves after.
+    applied: AtomicU64,
+    /// Nothing that was purged while this node was down can still be served as fresh.
+    has_caught_up: AtomicBool,
+    moved: Notify,
+    outbox: Outbox,
+    local_purges: AtomicU64,
+}
+
+impl Fleet {
+    /// `saved` is the store's position.
+    pub fn new(nats: Nats, saved: u64) -> Fleet {
+        Fleet {
+            nats,
+            link: Mutex::new(Err("not connected yet".to_owned())),
+            announced: saved.into(),
+            applied: saved.into(),
+            has_caught_up: false.into(),
+            moved: Notify::new(),
+            outbox: Outbox::default(),
+            local_purges: 0.into(),
+        }
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.has_caught_up.load(SeqCst)
+    }
+
+    /// Might the store hold something that this request must not get?
+    pub fn is_behind(&self, request: &HeaderMap) -> bool {
+        !self.has_caught_up() || asked_for(request).is_some_and(|it| it.is_past(self.applied()))
+    }
+
+    /// Waits a little for [`is_behind`](Self::is_behind) to end. False if it has not.
+    pub async fn catch_up(&self, request: &HeaderMap) -> bool {
+        let patience = match self.has_caught_up() {
+            false => STARTING_WAIT,
+            true if self.link.lock().is_ok() => LAG_WAIT,
+            true => return false,
+        };
+        self.until(patience, || !self.is_behind(request)).await
+    }
+
+    /// Tells the next tier how far this one, or the one before it, has purged.
+    pub fn stamp(&self, request: &mut HeaderMap) {
+        let own = Position(self.announced.load(SeqCst));
+        if !asked_for(request).is_some_and(|asked| asked.is_past(own)) {
+            request.insert(POSITION, own.0.into());
+        }
+    }
+
+    /// Passes on an invalidation by an unsafe method. Never waits.
+    pub fn invalidate(&self, name: &[u8]) {
+        self.outbox.add(String::from_utf8_lossy(name).into_owned());
+    }
+
+    /// Resolves once the stream has stored the purge. The error says why it has not.
+    pub async fn purge(&self, notice: Notice) -> Result<(), String> {
+        let stored = self.publish(notice).await;
+        let position = stored.inspect_err(|_| _ = self.local_purges.fetch_add(1, SeqCst))?;
+        // The caller has purged already, but a tier behind us may have refilled us since.
+        let has_come_back = || !position.is_past(self.applied());
+        self.until(ECHO_WAIT, has_come_back).await;
+        Ok(())
+    }
+
+    async fn publish(&self, notice: Notice) -> Result<Position, String> {
+        let link = self.link.lock().clone()?;
+        let mut position = Position::default();
+        for part in notice.parts() {
+            let stored = link.publish(&part).await;
+            position = stored.map_err(|fault| format!("NATS did not store it: {fault}"))?;
+        }
+        Ok(position)
+    }
+
+    pub fn figures(&self) -> FleetFigures {
+        FleetFigures {
+            disconnected: self.link.lock().is_err().into(),
+            unsent: self.outbox.len() as u64,
+            local_purges: self.local_purges.load(SeqCst),
+        }
+    }
+
+    fn applied(&self) -> Position {
+        Position(self.applied.load(SeqCst))
+    }
+
+    async fn until(&self, patience: Duration, holds: impl Fn() -> bool) -> bool {
+        let watch = async {
+            loop {
+                let moved = self.moved.notified();
+                if holds() {
+                    return;
+                }
+                moved.await;
+            }
+        };
+        timeout(patience, watch).await.is_ok()
+    }
+}
+
+fn asked_for(request: &HeaderMap) -> Option<Position> {
+    let text = request.get(POSITION)?.to_str().ok()?;
+    text.parse().ok().map(Position)
+}

@@ -1,0 +1,78 @@
+//! What travels on the stream, as JSON.
+
+use serde::{Deserialize, Serialize};
+
+/// Leaves room for JSON's escapes under the 1 MiB that NATS allows by default.
+const PART_SIZE: usize = 128 << 10;
+
+/// URLs travel as they were given, and each node finds its own names for them: tiers differ in
+/// their keys. Unknown fields are ignored, so that versions can mix during an upgrade.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notice {
+    pub urls: Vec<String>,
+    pub prefixes: Vec<String>,
+    pub tags: Vec<String>,
+    pub all: bool,
+    pub soft: bool,
+    /// Keys' names, invalidated by unsafe methods. Each tier sees the request and sends its own.
+    pub names: Vec<String>,
+}
+
+impl Notice {
+    /// What stands in for notices that were lost.
+    pub fn everything_stale() -> Notice {
+        Notice {
+            all: true,
+            soft: true,
+            ..Notice::default()
+        }
+    }
+
+    fn lists(&mut self) -> [&mut Vec<String>; 4] {
+        [
+            &mut self.urls,
+            &mut self.prefixes,
+            &mut self.tags,
+            &mut self.names,
+        ]
+    }
+
+    /// The same, in messages that NATS takes.
+    pub fn parts(mut self) -> Vec<Notice> {
+        let lists = self.lists().map(std::mem::take);
+        let (mut parts, mut part, mut size) = (Vec::new(), self.clone(), 0);
+        for (index, list) in lists.into_iter().enumerate() {
+            for item in list {
+                if size > PART_SIZE {
+                    parts.push(std::mem::replace(&mut part, self.clone()));
+                    size = 0;
+                }
+                size += item.len() + 3;
+                part.lists()[index].push(item);
+            }
+        }
+        parts.push(part);
+        parts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_purge_is_split_and_nothing_is_lost() {
+        let notice = Notice {
+            urls: (0..200_000).map(|number| format!("/{number}")).collect(),
+            tags: vec!["tag".to_owned()],
+            soft: true,
+            ..Notice::default()
+        };
+        let parts = notice.clone().parts();
+        let fits = |part: &Notice| serde_json::to_vec(part).unwrap().len() < 1 << 20;
+        assert!(parts.iter().all(|part| part.soft && fits(part)));
+        assert!(parts.iter().flat_map(|part| &part.urls).eq(&notice.urls));
+        assert!(parts.iter().flat_map(|part| &part.tags).eq(&notice.tags));
+    }
+}
