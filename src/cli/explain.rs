@@ -16,6 +16,8 @@ Examples:
   larder explain /app.css
   larder explain https://example.com/account -H 'Cookie: a=b' --fetch";
 
+const NAME_WIDTH: usize = 12;
+
 #[derive(Args)]
 pub struct Explain {
     /// A public URL, a path or the origin's own URL
@@ -61,12 +63,12 @@ impl Explain {
 fn styled_field(name: &str, text: &str) -> io::Result<()> {
     output::line(format_args!(
         "{}{text}",
-        styled(STRONG, &format!("{name:<12}"))
+        styled(STRONG, &format!("{name:<NAME_WIDTH$}"))
     ))
 }
 
 fn field(name: &str, text: &str) -> io::Result<()> {
-    styled_field(name, &printable(text))
+    styled_field(name, &output::wrapped(output::PLAIN, NAME_WIDTH, text))
 }
 
 fn print(explanation: &Explanation) -> io::Result<()> {
@@ -132,7 +134,7 @@ fn print_copy(name: &str, copy: &Holding) -> io::Result<()> {
     match &object.variant {
         Some(variant) => {
             let mark = if copy.is_selected {
-                styled(GOOD, "  <- this request's")
+                styled(GOOD, " (selected)")
             } else {
                 String::new()
             };

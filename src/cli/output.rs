@@ -10,6 +10,7 @@ use serde::Serialize;
 
 pub use crate::metrics::units::{bytes, percent, span};
 
+pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -42,8 +43,34 @@ pub fn styled(style: Style, text: &str) -> String {
         io::stdout().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
     });
-    let style = if *COLOURED { style } else { Style::new() };
+    let style = if *COLOURED { style } else { PLAIN };
     format!("{style}{}{style:#}", printable(text))
+}
+
+/// Prose that starts at column `indent`, broken between words to fit a terminal.
+pub fn wrapped(style: Style, indent: usize, text: &str) -> String {
+    let columns = ratatui::crossterm::terminal::size()
+        .ok()
+        .filter(|_| io::stdout().is_terminal());
+    let width = columns.map_or(usize::MAX, |(columns, _)| {
+        usize::from(columns).saturating_sub(indent).max(30)
+    });
+    let lines: Vec<_> = break_lines(text, width)
+        .iter()
+        .map(|line| styled(style, line))
+        .collect();
+    lines.join(&format!("\n{:indent$}", ""))
+}
+
+fn break_lines(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < width => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 /// Exact, with its thousands set off.
@@ -99,6 +126,14 @@ mod tests {
         assert_eq!(
             printable("a\x1b[2J\u{9b}\r\n\u{202e}b"),
             r"a\u{1b}[2J\u{9b}\r\n\u{202e}b"
+        );
+    }
+
+    #[test]
+    fn lines_break_between_words_only() {
+        assert_eq!(
+            break_lines("to be or /not/to/be/at/all", 5),
+            ["to be", "or", "/not/to/be/at/all"]
         );
     }
 

@@ -23,22 +23,22 @@ pub type Fallible<T> = Result<T, Box<dyn Error>>;
 
 /// How long to wait for another verb to finish, or for a starting daemon to say where it listens.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
+pub const HEADING: &str = "Which cache";
 const TOKEN_LIMIT: u64 = 4096;
 
 #[derive(Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Which cache")]
 pub struct Target {
     /// The cache directory. If a daemon is running on it, the daemon is asked [default: cache]
-    #[arg(long, env = "LARDER_CACHE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(long, help_heading = HEADING, env = "LARDER_CACHE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub cache_dir: Option<PathBuf>,
     /// The config file that names the cache directory
-    #[arg(long, short, env = "LARDER_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(long, help_heading = HEADING, short, env = "LARDER_CONFIG", value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub config: Option<PathBuf>,
     /// The admin port of a daemon elsewhere, such as http://cache1:9180
-    #[arg(long, value_name = "URL", value_hint = ValueHint::Url)]
+    #[arg(long, help_heading = HEADING, value_name = "URL", value_hint = ValueHint::Url)]
     pub admin: Vec<String>,
     /// A file that holds that daemon's admin_token
-    #[arg(long, value_name = "FILE", requires = "admin", value_hint = ValueHint::FilePath)]
+    #[arg(long, help_heading = HEADING, value_name = "FILE", requires = "admin", value_hint = ValueHint::FilePath)]
     pub token_file: Option<PathBuf>,
 }
 

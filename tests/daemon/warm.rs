@@ -335,6 +335,9 @@ fn a_list_as_windows_saves_it_is_warmed_around_its_bad_line() {
     );
     assert!(!output.stderr.contains('\x1b'));
     assert_eq!(targets(&origin), ["/caf%C3%A9%20menu.pdf", "/b?x=1"]);
+
+    setup.write("empty.txt", "");
+    assert_eq!(warm(&setup, &["empty.txt"])["complete"], false);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use http::{HeaderValue, Request};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
-use super::target::{Fallible, Need, Target, block_on};
+use super::target::{Fallible, HEADING, Need, Target, block_on};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, DocumentQuestion, ORIGIN_HEADER};
 use crate::admin::{Body, Client, Events};
 use crate::config::{Config, Overrides, Size};
@@ -53,7 +53,7 @@ pub struct Warm {
     #[arg(long)]
     refresh: bool,
     /// Report how much of the set is cached, and fetch none of it
-    #[arg(long, conflicts_with_all = ["refresh", "origin", "max_size"])]
+    #[arg(long, conflicts_with = "refresh")]
     check: bool,
     /// Warm a fleet through its balancer at this address, so that each object lands on its own node
     #[arg(long, value_name = "URL", value_hint = ValueHint::Url, conflicts_with = "admin")]
@@ -67,10 +67,10 @@ pub struct Warm {
     #[command(flatten)]
     target: Target,
     /// The origin to fill the directory from, with no daemon [default: the directory's last]
-    #[arg(long, env = "LARDER_ORIGIN", hide_env_values = true, value_name = "URL", value_hint = ValueHint::Url)]
+    #[arg(long, help_heading = HEADING, env = "LARDER_ORIGIN", hide_env_values = true, value_name = "URL", value_hint = ValueHint::Url)]
     origin: Vec<String>,
     /// The directory's size, with no daemon [default: its last, or 10GiB]
-    #[arg(long, env = "LARDER_MAX_SIZE", value_name = "SIZE")]
+    #[arg(long, help_heading = HEADING, env = "LARDER_MAX_SIZE", value_name = "SIZE")]
     max_size: Option<String>,
 }
 

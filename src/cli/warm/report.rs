@@ -11,7 +11,9 @@ use clap::builder::styling::Style;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use crate::cli::output::{self, BAD, DOUBTFUL, FAINT, GOOD, bytes, count, counted, styled};
+use crate::cli::output::{
+    self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, bytes, count, counted, styled, wrapped,
+};
 use crate::warm::{Outcome, Problem, Summary};
 
 /// Without `--verbose`: lines shown for each kind of problem, and for the sources' faults.
@@ -117,7 +119,11 @@ impl Report {
     }
 
     fn is_complete(&self) -> bool {
-        self.summary.is_complete() && self.fault_count == 0 && self.interruption.is_none()
+        // No URL at all is most likely a failed export.
+        self.summary.urls > 0
+            && self.summary.is_complete()
+            && self.fault_count == 0
+            && self.interruption.is_none()
     }
 
     pub fn exit_code(&self) -> ExitCode {
@@ -144,7 +150,7 @@ impl Report {
         self.print_counts()?;
         self.warnings()
             .iter()
-            .try_for_each(|warning| output::line(styled(DOUBTFUL, warning)))
+            .try_for_each(|warning| output::line(wrapped(DOUBTFUL, 0, warning)))
     }
 
     fn print_json(&self) -> io::Result<()> {
@@ -201,10 +207,12 @@ impl Report {
     fn print_counts(&self) -> io::Result<()> {
         let summary = &self.summary;
         let width = count(summary.urls.max(self.fault_count)).len();
+        let indent = width + 17;
         let row = |style: Style, number: u64, name: &str, detail: &str| {
             if number == 0 {
                 return Ok(());
             }
+            let detail = wrapped(PLAIN, indent, detail);
             let number = styled(style, &format!("{:>width$}", count(number)));
             output::line(format!("  {number} {name:<14}{detail}").trim_end())
         };
@@ -231,13 +239,13 @@ impl Report {
             output::line(format_args!(
                 "{:1$}{2}",
                 "",
-                width + 17,
-                styled(FAINT, reason.remedy())
+                indent,
+                wrapped(FAINT, indent, reason.remedy())
             ))?;
         }
         row(BAD, summary.failed, "failed", "")?;
         for (cause, &number) in &summary.skipped {
-            row(DOUBTFUL, number, "skipped", &output::printable(cause))?;
+            row(DOUBTFUL, number, "skipped", cause)?;
         }
         row(
             BAD,

@@ -38,6 +38,14 @@ impl Format {
         if lines().take(50).any(|line| log::is_entry(line.as_bytes())) {
             return Ok(Format::Log);
         }
+        let is_array = text
+            .strip_prefix('[')
+            .is_some_and(|rest| rest.trim_start().starts_with(['{', '"']));
+        if is_array || text.starts_with('{') {
+            return Err(Stop::unreadable(
+                "JSON is read only as a log: one object a line, with method, path and status",
+            ));
+        }
         if head.contains(&0) {
             return Err(Stop::unreadable(
                 "this is not text, or is UTF-16 with no byte-order mark; save it as UTF-8",

@@ -90,7 +90,7 @@ fn json(line: &[u8]) -> Option<Entry<'_>> {
     let line: Line = serde_json::from_slice(line).ok()?;
     let quoted = || line.status.as_str()?.parse().ok();
     Some(Entry {
-        is_get: line.method == "GET",
+        is_get: line.method.trim().eq_ignore_ascii_case("GET"),
         status: line.status.as_u64().or_else(quoted)?.try_into().ok()?,
         host: line.host.map(|host| host.0),
         target: match line.path {

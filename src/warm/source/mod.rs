@@ -46,6 +46,14 @@ pub struct Place<'a> {
     pub line: Option<u64>,
 }
 
+impl Place<'_> {
+    const UNKNOWN: Place<'static> = Place::whole("");
+
+    const fn whole(source: &str) -> Place<'_> {
+        Place { source, line: None }
+    }
+}
+
 impl Display for Place<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.source)?;
@@ -122,7 +130,7 @@ pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn Sink) {
         match reader.source(source) {
             Err(Stop::Enough) => return,
             Err(Stop::Endless(cause) | Stop::Unreadable { cause, .. }) => {
-                reader.sink.fault(Place { source, line: None }, &cause);
+                reader.sink.fault(Place::whole(source), &cause);
             }
             Ok(()) => {}
         }
@@ -152,7 +160,16 @@ impl Reader<'_> {
         if is_file || !address::looks_like_address(source) {
             return self.file(source, File::open(path)?);
         }
-        let url = Address::parse(source).map_err(Stop::unreadable)?.spelled();
+        let url = match Address::parse(source) {
+            Ok(address) => address.spelled(),
+            // Not under its own name, which may hold a password.
+            Err(bad) => {
+                return self.take(
+                    Item::Bad(&bad.to_string()),
+                    Place::whole("the command line"),
+                );
+            }
+        };
         if format::may_be_document(&url) {
             let body = self.sink.fetch(&url).map_err(Stop::unreadable)?;
             let text = Text::open(&body[..])?;
@@ -164,7 +181,7 @@ impl Reader<'_> {
             true => "",
             false => "no such file, so taken as a URL",
         };
-        self.pass_on(&url, Place { source, line: None })
+        self.pass_on(&url, Place::whole(source))
     }
 
     fn file(&mut self, name: &str, bytes: impl Read) -> Result<(), Stop> {
@@ -264,13 +281,7 @@ impl Reader<'_> {
         self.documents.insert(url.to_owned());
         // Players ask for playlists. Only crawlers ask for sitemaps.
         if matches!(format, Format::Playlist) {
-            self.pass_on(
-                url,
-                Place {
-                    source: "",
-                    line: None,
-                },
-            )?;
+            self.pass_on(url, Place::UNKNOWN)?;
         }
         self.ancestors.push(url.to_owned());
         let outcome = self.parse(url, Some(url), format, text);
@@ -299,15 +310,7 @@ impl Reader<'_> {
         let ranking = std::mem::take(&mut self.popularity).rank();
         for url in ranking.urls() {
             let is_new = !self.seen.contains(&self.fingerprint(url));
-            if is_new
-                && !self.deliver(
-                    url,
-                    Place {
-                        source: "",
-                        line: None,
-                    },
-                )
-            {
+            if is_new && !self.deliver(url, Place::UNKNOWN) {
                 return;
             }
         }

@@ -14,7 +14,8 @@ const PLAYLIST_TAGS: [&str; 3] = [
 /// sharing.
 pub fn read(text: &str, base: Option<&str>, emit: Emit) -> Result<(), Stop> {
     let mut playlist_follows = false;
-    for (number, line) in (1..).zip(text.lines().map(address::trim)) {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    for (number, line) in (1..).zip(lines.map(address::trim)) {
         let (tag, attributes) = line.split_once(':').unwrap_or((line, ""));
         let (reference, is_playlist) = match tag {
             "#EXT-X-STREAM-INF" => {

@@ -170,6 +170,7 @@ fn a_file_that_cannot_be_read_says_why() {
         ),
         (b"#EXTM3U\n1.ts\n", "f0:2: a relative name"),
         (b"PK\x03\x04", "save it as CSV"),
+        (b"[\n {\"path\": \"/a\"}]", "one object a line"),
         (b"/\0a\0", "UTF-16"),
         (&zipped[..zipped.len() - 4], "f0: unexpected end"),
         (&vec![b'/'; 2 << 20], "f0:1: the line is over 1 MiB"),
@@ -278,6 +279,7 @@ fn other_xml_on_the_command_line_is_just_a_url() {
         from_site("/feed.xml", &[("/feed.xml", "<rss/>")]).urls,
         ["/feed.xml"]
     );
+    assert!(!from_site("http://me:hush@a.example/", &[]).faults[0].contains("hush"));
     assert_eq!(from_site("/no-such-file.bin", &[]).fetches, 0);
     assert!(from_site("no-such-file.txt", &[]).faults[0].contains("No such file"));
 }
