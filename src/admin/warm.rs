@@ -22,6 +22,7 @@ pub const ORIGIN_HEADER: HeaderName = HeaderName::from_static("larder-header");
 pub const DEFAULT_CONCURRENCY: usize = 16;
 /// A caller with no URL to send yet keeps the run alive with blank lines.
 const INPUT_PATIENCE: Duration = Duration::from_secs(60);
+const MOST_HEADERS: usize = 64;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Reads lines of `Name: value`. An error never repeats one, since it may hold a secret.
@@ -43,9 +44,10 @@ pub fn parse_headers(
         let (name, value) = name
             .zip(value)
             .ok_or(format!("header {number} is not of the form 'Name: value'"))?;
-        headers
-            .try_append(name, value)
-            .map_err(|_| "there are too many headers")?;
+        if number > MOST_HEADERS {
+            return Err(format!("there are over {MOST_HEADERS} headers"));
+        }
+        headers.append(name, value);
     }
     Ok(headers)
 }

@@ -199,7 +199,10 @@ impl Core {
                 facts.flags |= record::SOFT;
             }
             let body = segment.body_at(slot);
-            if body.as_ref().is_some_and(|body| body.was_whole.load(Relaxed)) {
+            if body
+                .as_ref()
+                .is_some_and(|body| body.was_whole.load(Relaxed))
+            {
                 facts.flags &= !record::SPARSE;
             }
             let lazy = self.lazy_head(hash, slot);

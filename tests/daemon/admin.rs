@@ -148,6 +148,14 @@ fn a_bad_request_says_why_and_purges_nothing() {
         ),
         (post("/warm?concurrency=0", ""), 400, "from 1 to 1024"),
         (post("/warm?rate=NaN", ""), 400, "requests a second"),
+        (
+            post(
+                "/explain",
+                &serde_json::json!({"url": "/a", "headers": vec!["a: b"; 65]}).to_string(),
+            ),
+            400,
+            "over 64 headers",
+        ),
         (Request::get("/purge"), 405, "takes POST"),
     ] {
         let error = larder

@@ -307,3 +307,34 @@ fn a_master_playlist_gives_its_renditions_and_their_segments_but_no_key() {
         ]
     );
 }
+
+#[test]
+fn scrambled_sources_give_only_urls_that_a_request_can_carry() {
+    let samples = [
+        "url;n\n\"/a\";1\n/é,b;2\n".to_owned(),
+        "<urlset><url><loc>http://a.example:80/&#233;&amp;<![CDATA[x]]></loc></url></urlset>"
+            .to_owned(),
+        "#EXTM3U\n#EXT-X-MAP:URI=\"/i\"\nhttp://[::1]/1.ts\n".to_owned(),
+        hit(r#"GET /\xC3\"a HTTP/1.1"#, 200).repeat(2),
+    ];
+    let mut chance = fastrand::Rng::with_seed(1);
+    for sample in samples.iter().cycle().take(600) {
+        let mut bytes = sample.clone().into_bytes();
+        for _ in 0..3 {
+            let (from, to) = (chance.usize(..bytes.len()), chance.usize(..bytes.len()));
+            match chance.u8(..3) {
+                0 => bytes.insert(to, bytes[from]),
+                1 => bytes[to] = chance.u8(..),
+                _ => drop(bytes.remove(to)),
+            }
+        }
+        for url in from_file(&bytes).urls {
+            let address = Address::parse(&url).unwrap();
+            assert_eq!(address.spelled(), url);
+            assert!(
+                address.target.parse::<http::uri::PathAndQuery>().is_ok(),
+                "{url}"
+            );
+        }
+    }
+}
