@@ -40,6 +40,8 @@ mod recover;
 mod segment;
 mod space;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod tickets;
 mod write;
 

@@ -1,6 +1,7 @@
 //! Taking a directory over, and giving it back.
 
 use std::io;
+use std::io::ErrorKind::{IsADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 
 use super::core::{Core, State};
-use super::disk::{self, Access, Disk};
+use super::disk::{Access, Disk};
 use super::format::VERSION;
 use super::format::journal::{Manifest, Reading, Rule};
 use super::format::names::{self, BODIES, FileName, JOURNALS, LOCK, SEGMENTS};
@@ -82,16 +83,13 @@ pub(super) fn read_journal(
                     version,
                 });
             }
-            Err(error)
-                if disk::is_shortage(&error) || error.kind() == io::ErrorKind::PermissionDenied =>
-            {
-                obstacle = Some(error)
-            }
-            Ok(Reading::Damaged) | Err(_) => {}
+            Ok(Reading::Damaged) => {}
+            Err(error) if matches!(error.kind(), NotFound | IsADirectory) => {}
+            Err(error) => obstacle = Some(error),
         }
     }
     match obstacle {
-        // The wrong user, say. That is no reason to start afresh.
+        // The wrong user or a passing fault, perhaps. Neither is a reason to start afresh.
         Some(cause) if sound.is_empty() => Err(OpenError::Io {
             directory: root.into(),
             cause,

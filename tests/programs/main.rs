@@ -16,3 +16,6 @@ mod browser;
 mod dashboard;
 mod prometheus;
 mod top;
+
+mod crashes;
+mod full_disk;

@@ -20,6 +20,7 @@
     reason = "each test binary uses its own share"
 )]
 
+pub mod cache;
 mod client;
 mod content;
 mod crowd;

@@ -3,6 +3,8 @@
 mod ghosts;
 mod slot;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 

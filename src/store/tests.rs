@@ -1,0 +1,229 @@
+//! The store on a real disk, with its threads: what the model test leaves out.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tempfile::tempdir;
+
+use super::format::{VERSION, journal};
+use super::*;
+use crate::clock::SystemClock;
+use crate::pool::{Aio, DEFAULT_POOL, Pool, Pools};
+
+fn try_open(directory: &Path, max_size: Option<u64>) -> Result<Arc<Store>, OpenError> {
+    let options = Options {
+        directory: directory.into(),
+        max_size,
+        ..Options::default()
+    };
+    Store::open(options, Arc::new(RealDisk), Arc::new(SystemClock))
+}
+
+async fn open(directory: &Path) -> Arc<Store> {
+    let store = try_open(directory, None).unwrap();
+    store.loaded().await;
+    store
+}
+
+fn with_pool(test: impl AsyncFnOnce(&Path, &Pool)) {
+    let directory = tempdir().unwrap();
+    tokio::runtime::LocalRuntime::new()
+        .unwrap()
+        .block_on(async {
+            let pools = Pools::start(0, &[], Aio::Auto).unwrap();
+            test(directory.path(), &pools.get(DEFAULT_POOL).unwrap()).await;
+            pools.shutdown().await;
+        });
+}
+
+async fn put(store: &Store, key: &Key, body: NewBody<'_>) {
+    let record = NewRecord {
+        key,
+        head: b"first",
+        tags: &[],
+        body,
+        kind: Kind::Object,
+        warmed: false,
+    };
+    store.put(&store.ticket(key), record).await.unwrap();
+}
+
+async fn get(store: &Store, name: &str, pool: &Pool) -> Option<Record> {
+    store
+        .get(&store.key(name.as_bytes(), &[]), pool, Touch::Yes)
+        .await
+        .unwrap()
+}
+
+#[test]
+fn a_directory_in_use_foreign_or_newer_is_refused_and_left_alone() {
+    let directory = tempdir().unwrap();
+    let path = |name| directory.path().join(name);
+    for name in ["README.md", ".gitignore", "admin.json", "notes.txt"] {
+        fs::write(path(name), "text").unwrap();
+    }
+    let refusal = || try_open(directory.path(), None).err().unwrap();
+    assert!(matches!(refusal(), OpenError::Foreign { name, .. } if name == "notes.txt"));
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 4);
+
+    fs::remove_file(path("notes.txt")).unwrap();
+    let store = try_open(directory.path(), None).unwrap();
+    assert!(matches!(refusal(), OpenError::Locked(_)));
+    drop(store);
+
+    let newer = journal::preamble(VERSION + 1);
+    fs::write(path("journal.b"), &newer).unwrap();
+    assert!(matches!(refusal(), OpenError::Format { version, .. } if version == VERSION + 1));
+    assert_eq!(fs::read(path("journal.b")).unwrap(), newer);
+}
+
+#[test]
+fn a_directory_remembers_its_size_settings_and_stream_position() {
+    let directory = tempdir().unwrap();
+    assert_eq!(Store::remembered_settings(directory.path()).unwrap(), None);
+    let store = try_open(directory.path(), Some(10 << 40)).unwrap();
+    store.remember("origin".into());
+    store
+        .purge_uncounted(&Purge {
+            position: Some(42),
+            ..Purge::default()
+        })
+        .unwrap();
+    assert_eq!(
+        Store::remembered_settings(directory.path())
+            .unwrap()
+            .unwrap(),
+        "origin"
+    );
+    drop(store);
+    let store = try_open(directory.path(), None).unwrap();
+    assert_eq!((store.stats().capacity, store.position()), (10 << 40, 42));
+}
+
+#[test]
+fn files_are_private_and_a_body_of_unknown_length_survives_a_restart() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        let file = store.create_body(None, pool).await.unwrap();
+        file.write_chunk(0, vec![vec![1; CHUNK as usize].into()], pool)
+            .await
+            .unwrap();
+        file.write_chunk(1, vec![Bytes::from("the "), Bytes::from("end")], pool)
+            .await
+            .unwrap();
+        assert_eq!(file.finish(CHUNK + 8, pool).await, Err(Refusal::DiskError));
+        file.finish(CHUNK + 7, pool).await.unwrap();
+        put(&store, &store.key(b"/a", &[]), NewBody::File(&file)).await;
+        drop((file, store));
+
+        let store = open(directory).await;
+        let record = get(&store, "/a", pool).await.unwrap();
+        let Body::File(body) = record.body else {
+            panic!("an inline body")
+        };
+        let file = store
+            .open_body(record.version.key(), body, pool)
+            .await
+            .unwrap()
+            .unwrap();
+        assert_eq!(
+            file.read(CHUNK - 1, 99, false, pool).await.unwrap().0,
+            b"\x01the end"[..]
+        );
+        for path in [
+            directory.join("journal.a"),
+            file.stored().claim.name.path(directory),
+        ] {
+            assert_eq!(
+                fs::metadata(path).unwrap().permissions().mode() & 0o777,
+                0o600
+            );
+        }
+    });
+}
+
+#[test]
+fn lazy_heads_show_at_once_and_are_written_only_on_closing() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        let key = store.key(b"/a", &[]);
+        put(&store, &key, NewBody::Inline(&[vec![1; 100_000].into()])).await;
+        for round in 0..50u8 {
+            let old = get(&store, "/a", pool).await.unwrap();
+            let ticket = store.ticket(&key);
+            store
+                .refresh(&ticket, &old.version, &old.body, &[round], &[], true)
+                .await
+                .unwrap();
+            assert!(!store.is_current(&old.version));
+            assert_eq!(get(&store, "/a", pool).await.unwrap().head, [round][..]);
+        }
+        store.close();
+        assert!(store.stats().written_bytes < 210_000);
+        assert_eq!(
+            get(&*open(directory).await, "/a", pool).await.unwrap().head,
+            [49][..]
+        );
+    });
+}
+
+#[test]
+fn a_copy_in_memory_outlives_purges_of_other_things() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        put(&store, &store.key(b"/a", &[]), NewBody::Inline(&[])).await;
+        let record = get(&store, "/a", pool).await.unwrap();
+        let purge = |prefix: &[u8]| Purge {
+            targets: vec![Target::Prefix(prefix.into())],
+            ..Purge::default()
+        };
+        store.purge(&purge(b"/b")).unwrap();
+        assert!(store.is_current(&record.version));
+        store.purge_uncounted(&purge(b"/")).unwrap();
+        assert!(!store.is_current(&record.version));
+    });
+}
+
+#[test]
+fn a_purge_too_large_for_the_journal_is_still_exact() {
+    with_pool(async |directory, pool| {
+        let store = try_open(directory, Some(1 << 20)).unwrap();
+        store.loaded().await;
+        for name in ["/kept", "/77"] {
+            put(
+                &store,
+                &store.key(name.as_bytes(), &[]),
+                NewBody::Inline(&[]),
+            )
+            .await;
+        }
+        let targets = (0..5000)
+            .map(|number| Target::Name(format!("/{number}").into()))
+            .collect();
+        assert_eq!(
+            store
+                .purge(&Purge {
+                    targets,
+                    ..Purge::default()
+                })
+                .unwrap()
+                .objects,
+            1
+        );
+        assert!(fs::metadata(directory.join("journal.a")).unwrap().len() <= 16 << 10);
+        drop(store);
+
+        let (store, mut names) = (open(directory).await, Vec::new());
+        let note = |listed: &Listed| {
+            names.push(listed.name.to_vec());
+            ControlFlow::Continue(())
+        };
+        store.list(|_| true, note).unwrap();
+        assert_eq!(names, [b"/kept"]);
+        assert!(get(&store, "/kept", pool).await.is_some());
+    });
+}

@@ -1,0 +1,116 @@
+//! A cache on a small file system that really fills up. Mounting it needs root.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::*;
+
+struct Mount(PathBuf);
+
+impl Mount {
+    fn new(path: PathBuf) -> Mount {
+        fs::create_dir(&path).unwrap();
+        run(Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"])
+            .arg(&path))
+        .assert_success();
+        Mount(path)
+    }
+
+    /// Takes every block that is left.
+    fn fill(&self) -> PathBuf {
+        let ballast = self.0.join("ballast");
+        let error = fs::write(&ballast, vec![1; 9 << 20]).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
+        ballast
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        run(Command::new("umount").arg("--lazy").arg(&self.0));
+    }
+}
+
+fn body(path: &str) -> Pattern {
+    Pattern::new(
+        path,
+        1,
+        if path.starts_with("/large") {
+            MIB + 100
+        } else {
+            50 * KIB
+        },
+    )
+}
+
+fn start() -> (Origin, Larder, Mount) {
+    let origin = Origin::start(|request| Reply::file(request, body(request.path())));
+    let setup = Setup::new()
+        .origin(&origin)
+        .flags(["--cache-dir", "disk/cache"]);
+    let mount = Mount::new(setup.path("disk"));
+    std::os::unix::fs::symlink("disk/cache", setup.cache_dir()).unwrap();
+    (origin, setup.start(), mount)
+}
+
+fn fetch_many(larder: &Larder, round: &str) {
+    in_parallel(3, |client| {
+        for number in 0..40 {
+            let path = format!(
+                "/{}-{round}-{client}-{number}",
+                if number % 10 == 5 { "large" } else { "small" }
+            );
+            larder
+                .get(&path)
+                .assert_status(200)
+                .assert_body(body(&path));
+        }
+    });
+}
+
+#[test]
+fn a_cache_whose_size_is_larger_than_its_disk_evicts_and_goes_on_storing() {
+    let (_origin, larder, _mount) = start();
+    fetch_many(&larder, "first");
+    larder
+        .get_hit("/small-last")
+        .assert_body(body("/small-last"));
+    assert!(larder.metric("larder_store_evictions_total", &[]) > 0.0);
+    assert_eq!(larder.metric("larder_store_disk_errors_total", &[]), 0.0);
+}
+
+#[test]
+fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resumes() {
+    let (_origin, mut larder, mount) = start();
+    for path in ["/small-kept", "/large-kept", "/small-purged"] {
+        larder.get_hit(path);
+    }
+    larder.restart();
+    let ballast = mount.fill();
+
+    fetch_many(&larder, "full");
+    larder
+        .get("/large-kept")
+        .assert_hit()
+        .assert_body(body("/large-kept"));
+    larder.purge(json!({"urls": ["/small-purged"]}));
+    larder.kill();
+    mount.fill();
+    larder.restart();
+    larder
+        .get("/small-kept")
+        .assert_hit()
+        .assert_body(body("/small-kept"));
+    larder.get("/small-purged").assert_miss();
+
+    fs::remove_file(ballast).unwrap();
+    larder
+        .get_hit("/large-later")
+        .assert_body(body("/large-later"));
+    larder.stop();
+    larder.run(["verify"]).assert_success();
+}
