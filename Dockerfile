@@ -11,9 +11,10 @@ RUN apt-get update \
     && install -d -o larder -g larder -m 0700 /var/cache/larder
 COPY --from=build /source/target/release/larder /usr/local/bin/larder
 USER 10001:10001
-# Variables override a config file: set one to nothing to let the file decide.
-ENV LARDER_LISTEN=0.0.0.0:8080 \
-    LARDER_CACHE_DIR=/var/cache/larder
+# This overrides a config file's `listen`. Set it to nothing to let the file decide.
+ENV LARDER_LISTEN=0.0.0.0:8080
+# The default cache directory is under it, for the daemon and for `docker exec`.
+WORKDIR /var/cache/larder
 VOLUME /var/cache/larder
 EXPOSE 8080
 ENTRYPOINT ["larder"]

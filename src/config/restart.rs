@@ -30,20 +30,21 @@ pub struct Fixed(Map<String, Value>);
 impl Config {
     /// Leaves out the keys that `overrides` set, since no edit of the file changes those.
     pub fn fixed(&self, overrides: &Overrides) -> Fixed {
-        // Only a path that is not UTF-8 has no JSON form.
-        let mut keys = serde_json::to_value(&self.keys).unwrap_or_default();
-        let from_file = FIXED_KEYS.into_iter().filter(|key| !overrides.sets(key));
         Fixed(
-            from_file
-                .map(|key| (key.to_owned(), keys[key].take()))
-                .collect(),
+            self.keys
+                .pick(FIXED_KEYS.into_iter().filter(|key| !overrides.sets(key))),
         )
     }
 
     /// The keys in which this differs from a running daemon, and that a reload cannot change.
     pub fn needs_restart(&self, running: &Fixed) -> Vec<&'static str> {
         let Fixed(own) = self.fixed(&Overrides::default());
-        let differs = |key: &&str| running.0.get(*key).is_some_and(|value| *value != own[*key]);
+        let differs = |key: &&str| {
+            running
+                .0
+                .get(*key)
+                .is_some_and(|value| Some(value) != own.get(*key))
+        };
         FIXED_KEYS.into_iter().filter(differs).collect()
     }
 }

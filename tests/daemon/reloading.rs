@@ -68,6 +68,28 @@ fn a_reload_with_a_bad_file_fails_with_the_cause_and_the_old_config_serves_on() 
 }
 
 #[test]
+fn no_depth_of_nesting_overflows_the_stack_of_a_reload() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let larder = Setup::new().config(version(&origin, 1)).start();
+    let nested =
+        |open: &str, close: &str, depth| format!("{}1{}", open.repeat(depth), close.repeat(depth));
+    let rule = |depth| format!("[[route.rule]]\npath = '/{}'", nested("{a*,", "}", depth));
+    for depth in [79, 120, 50_000] {
+        for last_lines in [
+            format!("host = {}", nested("[", "]", depth)),
+            format!("s3 = {}", nested("{ a = ", "}", depth)),
+            format!("{} = 1", nested("a.", "", depth)),
+            rule(depth),
+        ] {
+            larder.write("larder.toml", version(&origin, 2) + &last_lines);
+            larder.run(["reload"]).assert_failure("larder.toml:");
+        }
+    }
+    larder.write("larder.toml", version(&origin, 3) + &rule(16));
+    larder.run(["reload"]).assert_success();
+}
+
+#[test]
 fn a_reload_with_no_daemon_fails() {
     Setup::new().run(["reload"]).assert_failure("no daemon");
 }

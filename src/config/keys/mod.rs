@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub(super) use route::{RouteKeys, RuleKeys};
 pub(super) use treatment::Treatment;
@@ -207,27 +208,26 @@ impl Keys {
     /// The keys that decide what is stored and under which name. JSON, read back leniently, so that
     /// one version's directory opens in another.
     pub fn remembered(&self) -> String {
-        let Self {
-            route,
-            thread_pool,
-            nameservers,
-            name,
-            via,
-            min_free,
-            max_objects,
-            ..
-        } = self;
-        let kept = Remembered {
-            route,
-            thread_pool,
-            nameservers,
-            name,
-            via,
-            min_free,
-            max_objects,
-        };
+        let kept = [
+            "route",
+            "thread_pool",
+            "nameservers",
+            "name",
+            "via",
+            "min_free",
+            "max_objects",
+        ];
+        Value::Object(self.pick(kept)).to_string()
+    }
+
+    /// Some of the top-level keys. An empty list is left out.
+    pub fn pick<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Map<String, Value> {
         // Only a path that is not UTF-8 has no JSON form.
-        serde_json::to_string(&kept).unwrap_or_else(|_| "{}".to_owned())
+        let mut all = serde_json::to_value(self).unwrap_or_default();
+        names
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), all.get_mut(name)?.take())))
+            .collect()
     }
 
     pub fn recall(remembered: &str) -> Result<Self, ConfigError> {
@@ -237,15 +237,4 @@ impl Keys {
             ))
         })
     }
-}
-
-#[derive(Serialize)]
-struct Remembered<'a> {
-    route: &'a [RouteKeys],
-    thread_pool: &'a BTreeMap<String, PoolKeys>,
-    nameservers: &'a List<Address>,
-    name: &'a str,
-    via: &'a bool,
-    min_free: &'a Option<Size>,
-    max_objects: &'a Option<u64>,
 }

@@ -38,7 +38,7 @@ pub(in crate::config) struct Treatment {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text")]
     pub request_headers: BTreeMap<String, String>,
-    /// Headers to set on responses as they are sent; `""` removes one. They do not affect what is stored.
+    /// Headers to set on the origin's responses, errors too, as they are sent; `""` removes one. They do not affect what is stored.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text")]
     pub response_headers: BTreeMap<String, String>,
