@@ -148,7 +148,7 @@ fn compile(patterns: &[String], prefix: &[u8]) -> Result<GlobSet, String> {
         return Err("`path` is an empty list, which matches nothing".to_owned());
     }
     let globs = patterns.iter().map(|pattern| {
-        // Compiling recurses on braces, and a reload runs on a pool thread's small stack.
+        // Compiling recurses on braces.
         if pattern.len() > 4096 || pattern.matches('{').count() > 16 {
             return Err("a glob is at most 4KiB, with at most 16 `{`; `path` also takes a list".to_owned());
         }

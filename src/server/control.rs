@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
 use arc_swap::ArcSwapOption;
 use futures_util::FutureExt;
@@ -61,7 +62,7 @@ impl Control {
     /// Blocks. Everything is read and checked before anything changes.
     pub fn reload(&self) -> Result<Reloaded, String> {
         let _one_at_a_time = self.reloading.lock();
-        let reloaded = self.swap().map_err(|error| error.to_string());
+        let reloaded = self.swap_on_own_stack();
         self.engine.metrics.reloaded(reloaded.is_ok());
         match &reloaded {
             Ok(Reloaded { needs_restart }) if needs_restart.is_empty() => {
@@ -74,6 +75,20 @@ impl Control {
             Err(cause) => tracing::error!("not reloaded: {cause}"),
         }
         reloaded
+    }
+
+    /// Parsers recurse, and a deeply nested file would overflow a pool thread's small stack.
+    fn swap_on_own_stack(&self) -> Result<Reloaded, String> {
+        thread::scope(|scope| {
+            let swap = || self.swap().map_err(|error| error.to_string());
+            let thread = thread::Builder::new()
+                .name("reload".to_owned())
+                .stack_size(8 << 20);
+            let swapping = thread
+                .spawn_scoped(scope, swap)
+                .map_err(|error| error.to_string())?;
+            swapping.join().map_err(|_| "the reload panicked")?
+        })
     }
 
     fn swap(&self) -> Result<Reloaded, StartError> {

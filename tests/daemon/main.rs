@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access_log;
 mod admin;
 mod checking;
 mod client_http2;
@@ -15,6 +16,7 @@ mod fleet;
 mod explain;
 mod freshness;
 mod harness;
+mod metrics;
 mod origin_addresses;
 mod origin_connections;
 mod origin_credentials;
@@ -35,12 +37,10 @@ mod startup;
 mod store_damage;
 mod store_fixture;
 mod store_space;
+mod stats;
 mod thread_pool;
 mod vary;
 mod verbs;
 mod warm;
 mod warm_sources;
 mod whole_bodies;
-mod access_log;
-mod metrics;
-mod stats;
