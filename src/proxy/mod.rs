@@ -44,7 +44,7 @@ pub use engine::{Engine, Setup};
 pub use failure::Failure;
 pub use fill::FillProgress;
 pub use inbound::Peer;
-pub use inspect::{AGENT, BadUrl, Scope, Stored, address, explain};
+pub use inspect::{BadUrl, Scope, Stored, address, explain, introduce};
 pub use warm::{Fetched, Kept, Wanted, origins_error, unstored};
 pub use worker::Proxy;
 

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_LENGTH, HOST, USER_AGENT};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Limited};
 use url::{Position, Url};
@@ -14,7 +14,7 @@ use crate::config::{self, OriginAddress};
 use crate::origin::{Client, Download, Origin, Upload};
 use crate::policy::{Asked, Head, Reason};
 use crate::proxy::address::Address;
-use crate::proxy::{AGENT, Fetched, Kept, origins_error, unstored};
+use crate::proxy::{Fetched, Kept, introduce, origins_error, unstored};
 
 /// Asks the balancer for the URL's own node, however busy that is.
 const WARMING: &str = "larder-warm";
@@ -128,12 +128,7 @@ impl Cache for Balancer {
             );
         }
         headers.entry(HOST).or_insert(self.host.clone());
-        headers
-            .entry(USER_AGENT)
-            .or_insert(HeaderValue::from_static(AGENT));
-        headers
-            .entry(ACCEPT)
-            .or_insert(HeaderValue::from_static("*/*"));
+        introduce(&mut headers);
         headers.insert(WARMING, 1.into());
         let target = address.target.parse().map_err(|_| "the URL is not valid")?;
         Ok(Ask { target, headers })

@@ -231,3 +231,26 @@ fn listings_that_nobody_reads_stall_neither_hits_nor_purges() {
         larder.admin_with_token("/objects?prefix=/none").status == 200
     });
 }
+
+#[test]
+fn a_verb_sends_its_token_through_a_tls_proxy_only_if_it_trusts_the_certificate() {
+    let (authority, setup) = (Authority::new(), Setup::new());
+    let answer = r#"{"objects":1,"bytes":4,"soft":false,"dry_run":false}"#;
+    let proxy = authority
+        .issue(&["127.0.0.1"])
+        .origin(move |_| Reply::ok(answer));
+    setup.write("token", "hush");
+    let url = format!("https://{}/cache1/", proxy.address());
+    let purge = |trusted: &Authority| {
+        let mut command = setup.command(["purge", "/a", "--admin", &url, "--token-file", "token"]);
+        run(command.env("SSL_CERT_FILE", setup.write("roots.pem", trusted.pem())))
+    };
+    purge(&Authority::new()).assert_failure("certificate");
+    assert_eq!(proxy.total(), 0);
+    purge(&authority).assert_success();
+    let request = proxy.last_request();
+    assert_eq!(
+        (request.path(), request.header("authorization")),
+        ("/cache1/purge", Some("Bearer hush"))
+    );
+}

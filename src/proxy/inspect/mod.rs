@@ -26,7 +26,15 @@ use super::{Failure, Peer, Proxy, route};
 use address::Address;
 use locate::Located;
 
-pub const AGENT: &str = concat!("larder/", env!("CARGO_PKG_VERSION"));
+/// Adds what any client would say of itself, where the user has not.
+pub fn introduce(headers: &mut HeaderMap) {
+    let agent = concat!("larder/", env!("CARGO_PKG_VERSION"));
+    for (name, value) in [(USER_AGENT, agent), (ACCEPT, "*/*")] {
+        headers
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
+    }
+}
 
 impl Proxy {
     /// The request that a verb's URL and headers stand for. `Host` gives a bare path its host, and
@@ -51,12 +59,7 @@ impl Proxy {
         if let Some(scheme) = headers.remove(FORWARDED_PROTO) {
             located.https = scheme.as_bytes().eq_ignore_ascii_case(b"https");
         }
-        headers
-            .entry(USER_AGENT)
-            .or_insert(HeaderValue::from_static(AGENT));
-        headers
-            .entry(ACCEPT)
-            .or_insert(HeaderValue::from_static("*/*"));
+        introduce(&mut headers);
         self.visit(&located, headers)
     }
 
