@@ -4,7 +4,7 @@ from html import escape
 
 from .results import Result, is_speed_against_peers
 
-WIDTH, LABELS, BARS, TOP, LINE = 900, 330, 420, 64, 22
+WIDTH, LABELS, BARS, TOP, LINE = 920, 345, 380, 64, 22
 
 
 def chart(results: list[Result]) -> str:
@@ -33,7 +33,6 @@ def chart(results: list[Result]) -> str:
     for index, (result, ratio) in enumerate(bars):
         top, row = TOP + LINE * index, result.row
         colour = "#2f6fb3" if result.meets_target() else "#d9822b"
-        end = LABELS + unit * max(ratio, row.target, 1)
         parts += [
             f'<text x="{LABELS - 8}" y="{top + 13}" text-anchor="end">{escape(row.title)}</text>',
             (
@@ -41,7 +40,7 @@ def chart(results: list[Result]) -> str:
                 f' fill="{colour}"/>'
             ),
             f'<rect x="{LABELS + unit * row.target - 1:.1f}" y="{top}" width="2" height="18"/>',
-            f'<text x="{end + 6:.1f}" y="{top + 13}">{ratio:.2f}x {result.best_rival()}</text>',
+            f'<text x="{LABELS + BARS + 12}" y="{top + 13}">{ratio:.2f}x {result.best_rival()}</text>',
         ]
     level = (
         f'<path d="M{LABELS + unit:.1f} {TOP - 6}V{bottom}" stroke="#1f2328" stroke-dasharray="3"/>'
