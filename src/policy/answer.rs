@@ -89,7 +89,7 @@ fn lists_tag(list: &[u8], head: &Head, matches: fn(EntityTag, EntityTag) -> bool
 }
 
 /// Whether the client's `If-Range`, if it sent one, names this very version.
-pub fn if_range_holds(request: &HeaderMap, head: &Head) -> bool {
+fn if_range_holds(request: &HeaderMap, head: &Head) -> bool {
     let Some(condition) = combined(request, IF_RANGE) else {
         return true;
     };

@@ -44,18 +44,9 @@ impl Head {
         }
     }
 
-    /// When it arrived from the origin, or was last revalidated.
-    pub fn received(&self) -> Timestamp {
-        self.facts.received
-    }
-
     pub fn age(&self, now: Timestamp) -> Duration {
-        Duration::from_millis(self.age_millis(now))
-    }
-
-    pub(super) fn age_millis(&self, now: Timestamp) -> u64 {
         let resident = now.0.saturating_sub(self.facts.received.0);
-        self.facts.initial_age_millis.saturating_add(resident)
+        Duration::from_millis(self.facts.initial_age_millis.saturating_add(resident))
     }
 
     pub(super) fn has(&self, flag: Flag) -> bool {

@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
-use strum::IntoStaticStr;
 
 use super::facts::Flag;
 use super::{Asked, Head, Settings};
@@ -16,9 +14,7 @@ pub struct Lifetime {
     pub source: Source,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, Serialize, Deserialize)]
-#[strum(serialize_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     CdnCacheControl,
     SharedMaxAge,
@@ -33,10 +29,6 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn as_str(self) -> &'static str {
-        self.into()
-    }
-
     /// Completes "The lifetime comes from ...".
     pub fn meaning(self) -> &'static str {
         match self {

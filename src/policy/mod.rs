@@ -27,7 +27,7 @@ mod syntax;
 mod tests;
 mod vary;
 
-pub use answer::{Answer, answer, if_range_holds, not_modified_headers};
+pub use answer::{Answer, answer, not_modified_headers};
 pub use asked::Asked;
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;

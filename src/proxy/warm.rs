@@ -200,12 +200,7 @@ impl Wanted {
         length: u64,
     ) -> Result<bool, Reason> {
         for chunk in (0..length.div_ceil(CHUNK)).filter(|&chunk| !file.has_chunk(chunk)) {
-            let validator = head.strong_validator().ok_or(Reason::CutShort)?.clone();
-            let edition = Edition {
-                coding: head.headers.get(http::header::CONTENT_ENCODING).cloned(),
-                validator,
-                length: Some(length),
-            };
+            let edition = Edition::of(head, Some(length)).ok_or(Reason::CutShort)?;
             if let Some(tap) = fetch_gap(&self.0, &edition, Some(file), chunk * CHUNK, None) {
                 // A gap is fetched only as far ahead as its readers have asked.
                 tap.glimpse(length, 0);

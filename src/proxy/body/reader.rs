@@ -67,11 +67,7 @@ impl Reader {
             end,
             horizon: end,
             length,
-            edition: head.strong_validator().map(|validator| Edition {
-                validator: validator.clone(),
-                length,
-                coding: head.headers.get(http::header::CONTENT_ENCODING).cloned(),
-            }),
+            edition: Edition::of(head, length),
             may_store: has_gaps
                 && policy::storability(&visit.asked, head, visit.settings()).is_ok(),
             file,

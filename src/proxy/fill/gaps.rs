@@ -25,9 +25,19 @@ use crate::store::{BodyFile, CHUNK};
 /// One version of an object. Bytes are joined only under one strong validator, length and coding.
 #[derive(Clone)]
 pub(in crate::proxy) struct Edition {
-    pub validator: HeaderValue,
-    pub length: Option<u64>,
-    pub coding: Option<HeaderValue>,
+    validator: HeaderValue,
+    length: Option<u64>,
+    coding: Option<HeaderValue>,
+}
+
+impl Edition {
+    pub fn of(head: &Head, length: Option<u64>) -> Option<Edition> {
+        Some(Edition {
+            validator: head.strong_validator()?.clone(),
+            length,
+            coding: head.headers.get(header::CONTENT_ENCODING).cloned(),
+        })
+    }
 }
 
 /// The transfers that are writing to each body file, by its id.
