@@ -19,3 +19,4 @@ mod top;
 
 mod crashes;
 mod full_disk;
+mod soak;

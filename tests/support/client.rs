@@ -139,7 +139,7 @@ impl Client {
         assert_eq!(self.wire.await_close().escape_ascii().to_string(), "");
     }
 
-    fn try_write(&mut self, request: Request) -> io::Result<()> {
+    pub fn try_write(&mut self, request: Request) -> io::Result<()> {
         let mut headers = request.headers;
         if headers.get("host").is_none() && request.version != "HTTP/1.0" {
             headers.0.insert(0, ("Host".to_owned(), self.host.clone()));

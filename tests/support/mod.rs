@@ -48,7 +48,7 @@ pub use origin::Origin;
 pub use port::Port;
 pub use process::{Output, Process, larder_command, run};
 pub use recipe::recipe;
-pub use reply::Reply;
+pub use reply::{Reply, single_range};
 pub use rustix::process::Signal;
 pub use setup::Setup;
 pub use stalling_disk::{DiskCall, StallingDisk};

@@ -10,9 +10,11 @@ use rustix::process::{Pid, kill_process};
 
 use super::{Signal, eventually, wait_until};
 
-/// The real binary, with none of the caller's settings.
+/// The real binary, or the one that `LARDER_TEST_BINARY` names, with none of the caller's settings.
 pub fn larder_command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_larder"));
+    let binary = std::env::var_os("LARDER_TEST_BINARY");
+    let binary = binary.unwrap_or(env!("CARGO_BIN_EXE_larder").into());
+    let mut command = Command::new(std::path::absolute(binary).unwrap());
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"LARDER_") {
             command.env_remove(name);

@@ -273,7 +273,7 @@ impl Reply {
 }
 
 /// Empty if it cannot be satisfied.
-fn single_range(header: &str, length: u64) -> Option<Range<u64>> {
+pub fn single_range(header: &str, length: u64) -> Option<Range<u64>> {
     Some(match header.strip_prefix("bytes=")?.split_once('-')? {
         ("", suffix) => length.saturating_sub(suffix.parse().ok()?)..length,
         (first, "") => first.parse().ok()?..length,

@@ -1,0 +1,73 @@
+//! The disk, memory and descriptors that the daemon holds through one life.
+
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use super::CAPACITY;
+use crate::support::*;
+
+/// A shorter life is still filling its RAM tier and its buffers.
+const SETTLED: Duration = Duration::from_secs(60);
+const MOST_MEMORY: u64 = 256 * MIB;
+const MOST_DESCRIPTORS: u64 = 512;
+
+#[derive(Default)]
+pub struct Vitals {
+    most_disk: u64,
+    memory: Vec<u64>,
+    descriptors: Vec<u64>,
+}
+
+impl Vitals {
+    pub fn sample(&mut self, larder: &Larder) {
+        let disk = larder.disk_usage();
+        assert!(disk <= CAPACITY, "{disk} bytes on disk, over {CAPACITY}");
+        self.most_disk = self.most_disk.max(disk);
+        let memory = larder.process.memory("RssAnon");
+        assert!(memory <= MOST_MEMORY, "{memory} bytes of memory");
+        self.memory.push(memory);
+        let descriptors = open_files(larder).count() as u64;
+        assert!(descriptors <= MOST_DESCRIPTORS, "{descriptors} descriptors");
+        self.descriptors.push(descriptors);
+    }
+
+    pub fn judge(self, age: Duration) {
+        let (memory, descriptors) = (trend(&self.memory), trend(&self.descriptors));
+        println!(
+            "a life of {} s: disk at most {} of {} KiB, memory {} then {} MiB, descriptors {} then {}",
+            age.as_secs(),
+            self.most_disk / KIB,
+            CAPACITY / KIB,
+            memory.0 / MIB,
+            memory.1 / MIB,
+            descriptors.0,
+            descriptors.1,
+        );
+        if age >= SETTLED {
+            let is_flat = |(early, late), noise| late <= early + early / 4 + noise;
+            assert!(is_flat(memory, 16 * MIB), "memory grows");
+            assert!(is_flat(descriptors, 16), "descriptors grow");
+        }
+    }
+}
+
+fn open_files(larder: &Larder) -> impl Iterator<Item = Metadata> {
+    let links = fs::read_dir(format!("/proc/{}/fd", larder.process.id())).unwrap();
+    links.flatten().flat_map(|link| fs::metadata(link.path()))
+}
+
+pub fn holds_unlinked_files(larder: &Larder) -> bool {
+    open_files(larder).any(|file| file.is_file() && file.nlink() == 0)
+}
+
+/// The medians of the second quarter and of the last.
+fn trend(samples: &[u64]) -> (u64, u64) {
+    let median = |quarter: usize| {
+        let mut part =
+            samples[samples.len() * quarter / 4..samples.len() * (quarter + 1) / 4].to_vec();
+        part.sort_unstable();
+        part.get(part.len() / 2).copied().unwrap_or(0)
+    };
+    (median(1), median(3))
+}
