@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::FACTORS;
+use super::sample::Sample;
 
 const PROBATION_SHARE: u64 = 10;
 const MAX_HITS: u8 = 3;
@@ -18,15 +19,24 @@ enum State {
 
 pub struct Object {
     size: u64,
+    /// The room taken by all the objects that this one stands for.
+    charge: u64,
     states: [State; FACTORS.len()],
 }
 
 impl Object {
-    pub fn new(size: u64) -> Object {
+    pub fn new(size: u64, sample: Sample) -> Object {
         Object {
             size,
+            charge: size * sample.weight(size),
             states: [State::Absent; FACTORS.len()],
         }
+    }
+
+    /// Whether it is still in the sample.
+    pub fn resample(&mut self, hash: u64, sample: Sample) -> bool {
+        self.charge = self.size * sample.weight(self.size);
+        sample.includes(hash, self.size)
     }
 
     /// Counts a request, and tells in which miniatures it was a hit.
@@ -48,9 +58,9 @@ struct Queue {
 }
 
 impl Queue {
-    fn push(&mut self, hash: u64, size: u64) {
+    fn push(&mut self, hash: u64, charge: u64) {
         self.hashes.push_back(hash);
-        self.bytes += size;
+        self.bytes += charge;
     }
 }
 
@@ -58,9 +68,7 @@ impl Queue {
 pub struct Miniature {
     /// Which of an object's states is this cache's.
     index: usize,
-    /// Of the full-sized cache that this one stands for.
     capacity: u64,
-    halvings: u32,
     probation: Queue,
     main: Queue,
     ghosts: VecDeque<u64>,
@@ -75,13 +83,16 @@ impl Miniature {
         }
     }
 
-    pub fn insert(&mut self, hash: u64, size: u64, objects: &mut Objects) {
-        let object = objects.entry(hash).or_insert_with(|| Object::new(size));
+    /// For an object that is in `objects` and was a miss here.
+    pub fn admit(&mut self, hash: u64, objects: &mut Objects) {
+        let Some(object) = objects.get_mut(&hash) else {
+            return;
+        };
         let (size, state) = (object.size, &mut object.states[self.index]);
         let was_ghost = *state == State::Ghost;
         let would_flush_probation =
-            size > self.capacity / PROBATION_SHARE / 2 && self.bytes() + size > self.room();
-        if size > self.room() || would_flush_probation && !was_ghost {
+            size > self.capacity / PROBATION_SHARE / 2 && self.bytes() + size > self.capacity;
+        if size > self.capacity || would_flush_probation && !was_ghost {
             *state = State::Ghost;
             self.ghosts.push_back(hash);
         } else {
@@ -91,24 +102,19 @@ impl Miniature {
             } else {
                 &mut self.probation
             };
-            queue.push(hash, size);
+            queue.push(hash, object.charge);
         }
         self.trim(objects);
     }
 
     /// Follows a halving of the sample: forgets the keys that have left `objects`.
-    pub fn shrink(&mut self, halvings: u32, objects: &mut Objects) {
-        self.halvings = halvings;
+    pub fn recount(&mut self, objects: &mut Objects) {
         self.ghosts.retain(|hash| objects.contains_key(hash));
         for queue in [&mut self.probation, &mut self.main] {
             queue.hashes.retain(|hash| objects.contains_key(hash));
-            queue.bytes = queue.hashes.iter().map(|hash| objects[hash].size).sum();
+            queue.bytes = queue.hashes.iter().map(|hash| objects[hash].charge).sum();
         }
         self.trim(objects);
-    }
-
-    fn room(&self) -> u64 {
-        self.capacity >> self.halvings
     }
 
     fn bytes(&self) -> u64 {
@@ -116,7 +122,7 @@ impl Miniature {
     }
 
     fn trim(&mut self, objects: &mut Objects) {
-        while self.bytes() > self.room() && self.evict(objects).is_some() {}
+        while self.bytes() > self.capacity && self.evict(objects).is_some() {}
         let stored = self.probation.hashes.len() + self.main.hashes.len();
         while self.ghosts.len() > stored
             && let Some(hash) = self.ghosts.pop_front()
@@ -131,7 +137,7 @@ impl Miniature {
     }
 
     fn evict(&mut self, objects: &mut Objects) -> Option<()> {
-        let on_probation = self.probation.bytes > self.room() / PROBATION_SHARE;
+        let on_probation = self.probation.bytes > self.capacity / PROBATION_SHARE;
         let queue = if on_probation {
             &mut self.probation
         } else {
@@ -139,11 +145,11 @@ impl Miniature {
         };
         let hash = queue.hashes.pop_front()?;
         let object = objects.get_mut(&hash)?;
-        queue.bytes -= object.size;
+        queue.bytes -= object.charge;
         match &mut object.states[self.index] {
             State::Stored { hits } if *hits > 0 => {
                 *hits = if on_probation { 0 } else { *hits - 1 };
-                self.main.push(hash, object.size);
+                self.main.push(hash, object.charge);
             }
             state if on_probation => {
                 *state = State::Ghost;

@@ -1,10 +1,11 @@
 //! What another size would give: miniature caches, run on a hashed sample of the keys.
 //!
-//! A cache of 1/n the size that sees 1/n of the keys misses about 1/n as often (Waldspurger and
-//! others, "Cache Modeling and Optimization using Miniature Simulations"). The sample starts as
-//! every key and is halved whenever it outgrows its memory.
+//! A cache that sees 1/n of the keys, and charges each n times its size, misses about 1/n as often
+//! (after Waldspurger and others, "Cache Modeling and Optimization using Miniature Simulations").
+//! The sample starts as every key and is halved whenever it outgrows its memory.
 
 mod miniature;
+mod sample;
 mod sampler;
 mod simulation;
 

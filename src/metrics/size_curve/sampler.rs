@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use super::simulation::Simulation;
+use super::sample::Sample;
+use super::simulation::{Simulation, stored_size};
 use crate::metrics::traffic::SimulatedMisses;
 
 const BATCH: usize = 128;
@@ -23,7 +24,8 @@ impl SizeCurve {
     pub fn sampler(&self) -> Sampler {
         Sampler {
             simulation: self.0.clone(),
-            mask: AtomicU64::new(0),
+            sample: self.0.lock().sample,
+            halvings: AtomicU32::new(0),
             slots: (0..SLOTS).map(|_| Default::default()).collect(),
             written: AtomicUsize::new(0),
             taken: AtomicUsize::new(0),
@@ -40,8 +42,9 @@ impl SizeCurve {
 /// A ring that one worker writes, and whoever holds the simulation reads.
 pub struct Sampler {
     simulation: Arc<Mutex<Simulation>>,
+    sample: Sample,
     /// A copy of the simulation's, so that a hit reads nothing that other workers write.
-    mask: AtomicU64,
+    halvings: AtomicU32,
     slots: Box<[[AtomicU64; 3]]>,
     written: AtomicUsize,
     taken: AtomicUsize,
@@ -50,7 +53,12 @@ pub struct Sampler {
 impl Sampler {
     #[inline]
     pub fn offer(&self, hash: u64, size: u64, sent: u64) {
-        if hash & self.mask.load(Relaxed) != 0 {
+        let size = stored_size(size);
+        if !self
+            .sample
+            .with_halvings(self.halvings.load(Relaxed))
+            .includes(hash, size)
+        {
             return;
         }
         let written = self.written.load(Relaxed);
@@ -79,6 +87,6 @@ impl Sampler {
             next = next.wrapping_add(1);
         }
         self.taken.store(written, Release);
-        self.mask.store(simulation.mask(), Relaxed);
+        self.halvings.store(simulation.sample.halvings, Relaxed);
     }
 }

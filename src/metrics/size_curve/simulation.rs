@@ -2,6 +2,7 @@
 
 use super::FACTORS;
 use super::miniature::{Miniature, Object, Objects};
+use super::sample::Sample;
 use crate::metrics::traffic::SimulatedMisses;
 
 /// About 2 MiB with the queues, and enough to keep sampling error near a point.
@@ -11,9 +12,13 @@ const RECORD_OVERHEAD: u64 = 256;
 /// A length is the origin's claim; this keeps sums of them from overflowing.
 const MAX_SIZE: u64 = 1 << 46;
 
+#[inline]
+pub fn stored_size(body_length: u64) -> u64 {
+    body_length.min(MAX_SIZE) + RECORD_OVERHEAD
+}
+
 pub struct Simulation {
-    /// One key in two to this power is in the sample.
-    halvings: u32,
+    pub sample: Sample,
     objects: Objects,
     caches: [Miniature; FACTORS.len()],
     misses: [SimulatedMisses; FACTORS.len()],
@@ -22,7 +27,7 @@ pub struct Simulation {
 impl Simulation {
     pub fn new(capacity: u64) -> Simulation {
         Simulation {
-            halvings: 0,
+            sample: Sample::everything(capacity),
             objects: Objects::default(),
             caches: std::array::from_fn(|index| {
                 Miniature::new(index, (capacity as f64 * FACTORS[index]) as u64)
@@ -31,36 +36,29 @@ impl Simulation {
         }
     }
 
-    /// A key is in the sample if these bits of its hash are zero.
-    pub fn mask(&self) -> u64 {
-        !(u64::MAX << self.halvings)
-    }
-
     /// Scaled up to all keys.
     pub fn misses(&self) -> Vec<SimulatedMisses> {
         self.misses.to_vec()
     }
 
     pub fn request(&mut self, hash: u64, size: u64, sent: u64) {
-        if hash & self.mask() != 0 {
+        let sample = self.sample;
+        if !sample.includes(hash, size) {
             return;
         }
-        let size = size.min(MAX_SIZE) + RECORD_OVERHEAD;
         let hits = self
             .objects
-            .entry(hash)
-            .or_insert_with(|| Object::new(size))
-            .touch();
-        if hits == [true; FACTORS.len()] {
-            return;
-        }
+            .get_mut(&hash)
+            .map(Object::touch)
+            .unwrap_or_default();
         for index in (0..FACTORS.len()).filter(|&index| !hits[index]) {
-            let misses = &mut self.misses[index];
-            misses.requests += 1 << self.halvings;
-            misses.bytes = misses
-                .bytes
-                .saturating_add(sent.saturating_mul(1 << self.halvings));
-            self.caches[index].insert(hash, size, &mut self.objects);
+            let (misses, weight) = (&mut self.misses[index], sample.weight(size));
+            misses.requests += weight;
+            misses.bytes = misses.bytes.saturating_add(sent.saturating_mul(weight));
+            self.objects
+                .entry(hash)
+                .or_insert_with(|| Object::new(size, sample));
+            self.caches[index].admit(hash, &mut self.objects);
         }
         if self.objects.len() > MAX_KEYS {
             self.halve_sample();
@@ -68,11 +66,11 @@ impl Simulation {
     }
 
     fn halve_sample(&mut self) {
-        self.halvings = (self.halvings + 1).min(u64::BITS - 1);
-        let mask = self.mask();
-        self.objects.retain(|hash, _| hash & mask == 0);
+        self.sample = self.sample.with_halvings(self.sample.halvings + 1);
+        self.objects
+            .retain(|&hash, object| object.resample(hash, self.sample));
         for cache in &mut self.caches {
-            cache.shrink(self.halvings, &mut self.objects);
+            cache.recount(&mut self.objects);
         }
     }
 }
@@ -89,7 +87,7 @@ mod tests {
     fn a_working_set_misses_only_in_the_caches_that_it_does_not_fit() {
         let mut simulation = Simulation::new(1000 * 4096);
         for key in (0..10).flat_map(|_| 0..1500) {
-            simulation.request(hash(key), 4096 - RECORD_OVERHEAD, 1);
+            simulation.request(hash(key), 4096, 1);
         }
         let misses: Vec<u64> = simulation.misses().iter().map(|it| it.requests).collect();
         assert!(misses[0] >= misses[1] && misses[1] > 5000, "{misses:?}");
@@ -104,5 +102,19 @@ mod tests {
             assert!(simulation.objects.len() <= MAX_KEYS);
         }
         assert!(simulation.misses()[1].requests.abs_diff(120_000) < 2400);
+    }
+
+    #[test]
+    fn a_few_huge_objects_among_many_small_ones_do_not_sway_the_estimate() {
+        let mut simulation = Simulation::new(1 << 30);
+        let film = 80 << 20;
+        for key in 100..120_000 {
+            simulation.request(hash(key), 1000, 0);
+            if key % 100 == 0 {
+                simulation.request(hash(key / 100 % 5), film, film);
+            }
+        }
+        assert!(simulation.sample.halvings >= 3);
+        assert_eq!(simulation.misses()[1].bytes, 5 * film);
     }
 }
