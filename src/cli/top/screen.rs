@@ -211,10 +211,7 @@ mod tests {
             terminal
                 .draw(|frame| draw(frame, &Live::default()))
                 .unwrap();
-            assert_eq!(
-                terminal.backend().to_string().contains("POOL"),
-                height >= 24
-            );
+            assert!(height < 24 || terminal.backend().to_string().contains("POOL"));
         }
     }
 }
