@@ -45,6 +45,7 @@ pub use rule::Rule;
 pub use schema::{json_schema, reference};
 pub use secret::Secret;
 pub use server::{AccessLog, Certificate, Limits, Listener, LogFormat, LogTarget};
+pub use source::read_text;
 pub use units::{Period, Size};
 
 use crate::pool::{Aio, PoolSpec};

@@ -32,7 +32,7 @@ pub(super) struct Source {
 }
 
 /// UTF-8, or UTF-16 with a byte order mark.
-pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {

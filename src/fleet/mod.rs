@@ -100,6 +100,14 @@ impl Fleet {
         self.outbox.add(String::from_utf8_lossy(name).into_owned());
     }
 
+    /// If the request came from another tier, waits for our invalidations to reach the stream.
+    /// That tier's own then comes after them, so its refill finds all our nodes up to date.
+    pub async fn publish_ahead_of(&self, request: &HeaderMap) {
+        if asked_for(request).is_some_and(|asked| asked.is_in(self.applied())) {
+            let _ = timeout(LAG_WAIT, self.flush()).await;
+        }
+    }
+
     /// Resolves once the stream has stored the purge. The error says why it has not.
     pub async fn purge(&self, notice: Notice) -> Result<(), String> {
         let stored = self.publish(notice).await;

@@ -21,6 +21,8 @@ const PARTING_WAIT: Duration = Duration::from_secs(2);
 pub struct Outbox {
     waiting: Mutex<Waiting>,
     added: Notify,
+    /// Held while names are out of `waiting` and not yet stored.
+    sending: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -88,7 +90,9 @@ impl Fleet {
         }
     }
 
-    async fn flush(&self) -> bool {
+    /// True if all that was added before the call is in the stream.
+    pub(super) async fn flush(&self) -> bool {
+        let _sending = self.outbox.sending.lock().await;
         if self.link.lock().is_err() {
             return self.outbox.len() == 0;
         }

@@ -74,7 +74,7 @@ impl Credentials {
     pub fn screen(&self, path: &str, response: &mut Response<Download>) -> Result<(), OriginError> {
         let is_s3 = matches!(self, Credentials::S3(_));
         match response.status() {
-            StatusCode::OK if is_listing(is_s3, path, response.headers()) => {
+            status if status.is_success() && is_listing(is_s3, path, response.headers()) => {
                 return Err(OriginError::Listing);
             }
             // S3 explains a bad signature by quoting the access key and the session token.

@@ -13,6 +13,10 @@ use rustls_platform_verifier::Verifier;
 use tokio_rustls::TlsConnector;
 
 use super::SetupError;
+use crate::config::read_text;
+
+/// Many times the bundle of every public authority.
+const LARGEST_PEM: u64 = 16 << 20;
 
 /// Read once: hundreds of routes may share it.
 static SYSTEM: LazyLock<Result<Arc<Verifier>, Error>> =
@@ -50,13 +54,8 @@ fn connector(verifier: Arc<dyn ServerCertVerifier>) -> Result<TlsConnector, Setu
 }
 
 /// A PEM file's text, also if an editor saved it with a byte order mark or as UTF-16.
-#[allow(
-    clippy::disallowed_methods,
-    reason = "runs at start and reload, off the event loops"
-)]
 pub fn read_pem(path: &Path) -> Result<String, SetupError> {
-    let bytes = std::fs::read(path).map_err(|error| bad_file(path, error))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    read_text(path, LARGEST_PEM).map_err(|error| bad_file(path, error))
 }
 
 /// The certificates of a PEM file: at least one.

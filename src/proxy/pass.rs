@@ -43,6 +43,9 @@ pub(super) async fn pass(visit: Rc<Visit>, body: Option<Incoming>, reason: Reaso
     let answer = send(&visit, body).await;
     if let Some((write, answer)) = write.zip(answer.as_ref().ok()) {
         write.answered(answer.status(), answer.headers());
+        if let Some(fleet) = visit.engine().fleet.get() {
+            Box::pin(fleet.publish_ahead_of(&visit.request.headers)).await;
+        }
     }
     match answer {
         Ok(answer) if answer.status() == StatusCode::SWITCHING_PROTOCOLS => {

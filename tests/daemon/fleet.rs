@@ -130,6 +130,16 @@ fn a_nats_url_with_a_password_is_refused() {
 }
 
 #[test]
+fn a_missing_file_for_nats_stops_the_start() {
+    let origin = Origin::always(Reply::fresh("page"));
+    let config = "[fleet]\nnats = 'nats://127.0.0.1:0'\ncredentials_file = 'node.creds'";
+    let refusal = Setup::new().origin(&origin).config(config).refusal();
+    refusal
+        .assert_failure("larder.toml:3")
+        .assert_failure("node.creds");
+}
+
+#[test]
 fn warming_via_an_address_reports_what_its_cache_did() {
     let film = Pattern::new("film", 1, 20 * MIB);
     let origin = Origin::start(move |request| match request.path() {

@@ -162,6 +162,19 @@ impl Resolver<'_> {
             "/fleet/user",
             "`user` needs a `password`",
         )?;
+        for (key, path) in [
+            ("credentials_file", &fleet.credentials_file),
+            ("ca_file", &fleet.ca_file),
+            ("client_certificate", &fleet.client_certificate),
+        ] {
+            // They are used only once NATS answers, too late for a start or a check to fail.
+            if let Some(path) = path
+                && let Err(error) = super::read_text(path, 16 << 20)
+            {
+                let cause = format!("cannot read {}: {error}", path.display());
+                (self.unready).get_or_init(|| self.source.error(&format!("/fleet/{key}"), cause));
+            }
+        }
         let password = fleet.password.as_ref();
         Ok(fleet.resolved(password.and_then(|source| self.secret(source, "/fleet/password"))))
     }

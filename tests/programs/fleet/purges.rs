@@ -222,6 +222,24 @@ fn a_purge_is_not_undone_by_a_refill_from_a_tier_that_has_yet_to_apply_it() {
 }
 
 #[test]
+fn a_write_through_two_tiers_is_in_the_stream_for_the_shield_before_the_edge_hears_of_it() {
+    let (site, nats, line) = (Site::start(), Nats::start(), Gate::new());
+    line.open();
+    let shield = node(&site.origin.url(), &nats.key_through(&line));
+    let edge = node(&shield.url(""), &nats.key());
+    edge.get_hit("/a");
+    site.publish();
+    // With its acknowledgements held up, the shield waits out its second.
+    line.close();
+    let started = std::time::Instant::now();
+    edge.send(Request::new("PUT", "/a").with_body("new"))
+        .assert_status(200);
+    assert!(started.elapsed().as_secs() >= 1);
+    line.open();
+    edge.get("/a").assert_body("version 2");
+}
+
+#[test]
 fn nats_may_ask_for_tls_a_certificate_and_a_password() {
     let (site, authority, setup) = (Site::start(), Authority::new(), Setup::new());
     let identity = authority.issue(&["127.0.0.1"]);
