@@ -9,6 +9,7 @@
 )]
 
 use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
@@ -34,7 +35,7 @@ struct Contents {
 pub struct Contact {
     path: PathBuf,
     token: String,
-    _locked: File,
+    _locked: Option<File>,
 }
 
 impl Contact {
@@ -57,17 +58,28 @@ impl Contact {
         write_line(&mut text, &contents);
 
         let (draft, path) = (directory.join(DRAFT_NAME), directory.join(NAME));
-        // A leftover would keep its old mode. If it cannot be removed, `create_new` says so.
-        let _ = fs::remove_file(&draft);
-        let mut options = OpenOptions::new();
-        let mut file = options
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&draft)?;
-        file.lock()?;
-        file.write_all(&text)?;
-        fs::rename(&draft, &path)?;
+        // A leftover would keep its old mode, and may hold the disk's last block. If the draft
+        // cannot be removed, `create_new` says so.
+        let _ = (fs::remove_file(&draft), fs::remove_file(&path));
+        let write = || {
+            let mut options = OpenOptions::new();
+            options.write(true).create_new(true).mode(0o600);
+            let mut file = options.open(&draft)?;
+            file.lock()?;
+            file.write_all(&text)?;
+            fs::rename(&draft, &path).map(|()| file)
+        };
+        let file = match write() {
+            // A full disk must not keep the daemon from serving.
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
+                let path = path.display();
+                tracing::warn!(
+                    "{path}: {error}: commands cannot find this daemon until it restarts"
+                );
+                None
+            }
+            file => Some(file?),
+        };
         Ok(Contact {
             path,
             token: contents.token,

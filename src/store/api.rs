@@ -171,7 +171,13 @@ impl Store {
 
     /// Whether a body is worth starting on. Ask once a response: a refusal is remembered.
     pub fn admits(&self, key: &Key, length: Option<u64>, warmed: bool) -> Result<(), Refusal> {
-        self.core.admits(key, length, warmed)
+        let length = length.unwrap_or(0);
+        self.core.admits(key, length, length, warmed)
+    }
+
+    /// The same for a body of unknown length, before each chunk, with its length so far.
+    pub fn admits_more(&self, key: &Key, length: u64, warmed: bool) -> Result<(), Refusal> {
+        self.core.admits(key, length, CHUNK, warmed)
     }
 
     /// Stores a record, unless a later ticket already has. `get` sees it at once. Waits, for at

@@ -80,6 +80,8 @@ pub struct Space {
     starved: AtomicBool,
     /// The bytes that fills are waiting for.
     wanted: AtomicU64,
+    /// The bytes of chunks that are reserved, and may or may not have reached the file system.
+    writing: AtomicU64,
     pub trash: Mutex<Vec<Trash>>,
     /// Tells waiting fills to try again.
     pub progress: Notify,
@@ -99,6 +101,7 @@ impl Space {
             directories: AtomicU64::new(0),
             starved: AtomicBool::new(false),
             wanted: AtomicU64::new(0),
+            writing: AtomicU64::new(0),
             trash: Mutex::default(),
             progress: Notify::new(),
             keeper: OnceLock::new(),
@@ -143,9 +146,15 @@ impl Space {
         let used = self.used();
         let on_disk = used.saturating_sub(unwritten);
         let available = on_disk.saturating_add(free).saturating_sub(self.min_free);
-        let starved = available < (used - used / 16).max(16 * self.block);
+        let least = 16 * self.block;
+        let starved = available < least.max(used - used / 16);
         self.starved.store(starved, Relaxed);
-        let limit = if starved { u64::MAX } else { available };
+        let certain = available.saturating_sub(self.writing.load(Relaxed));
+        let limit = if starved {
+            u64::MAX
+        } else {
+            certain.max(least)
+        };
         self.limit.store(limit.min(self.stated_limit()), Relaxed);
     }
 
@@ -169,7 +178,11 @@ impl Space {
         let add = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= ceiling);
         self.used.fetch_update(Relaxed, Relaxed, add).ok()?;
         let space = Arc::clone(self);
-        Some(Reservation { space, bytes })
+        Some(Reservation {
+            space,
+            bytes,
+            writing: 0,
+        })
     }
 
     /// For what start-up finds on disk, whether or not it fits.
@@ -177,7 +190,11 @@ impl Space {
         let used = self.used.fetch_add(bytes, Relaxed) + bytes;
         self.inherited.store(used, Relaxed);
         let space = Arc::clone(self);
-        Reservation { space, bytes }
+        Reservation {
+            space,
+            bytes,
+            writing: 0,
+        }
     }
 
     pub fn release(&self, bytes: u64) {
@@ -203,10 +220,24 @@ impl Space {
 pub struct Reservation {
     pub space: Arc<Space>,
     pub bytes: u64,
+    writing: u64,
+}
+
+impl Reservation {
+    /// For a chunk, whose reservation lives until it is written. Free space that is measured
+    /// meanwhile is not counted on.
+    pub fn while_writing(mut self) -> Reservation {
+        self.writing = self.bytes;
+        self.space.writing.fetch_add(self.writing, Relaxed);
+        self
+    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        if self.writing > 0 {
+            self.space.writing.fetch_sub(self.writing, Relaxed);
+        }
         if self.bytes > 0 {
             self.space.release(self.bytes);
         }

@@ -227,3 +227,38 @@ fn a_purge_too_large_for_the_journal_is_still_exact() {
         assert!(get(&store, "/kept", pool).await.is_some());
     });
 }
+
+#[test]
+fn records_that_one_start_could_not_read_stay_gone_once_a_purge_has_missed_them() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        for name in ["/first", "/second"] {
+            put(
+                &store,
+                &store.key(name.as_bytes(), &[]),
+                NewBody::Inline(&[]),
+            )
+            .await;
+        }
+        drop(store);
+        let mut segments = fs::read_dir(directory.join("segments")).unwrap();
+        let segment = segments.next().unwrap().unwrap().path();
+        let whole = fs::read(&segment).unwrap();
+        fs::write(&segment, &whole[..100]).unwrap();
+
+        let store = open(directory).await;
+        let targets = vec![Target::Name(b"/second".into())];
+        store
+            .purge(&Purge {
+                targets,
+                ..Purge::default()
+            })
+            .unwrap();
+        drop(store);
+        fs::write(&segment, whole).unwrap();
+
+        let store = open(directory).await;
+        assert!(get(&store, "/first", pool).await.is_some());
+        assert!(get(&store, "/second", pool).await.is_none());
+    });
+}

@@ -157,21 +157,22 @@ impl Core {
             })
     }
 
+    /// `to_come` is the part of `length` that has no room yet.
     pub(super) fn admits(
         &self,
         key: &Key,
-        length: Option<u64>,
+        length: u64,
+        to_come: u64,
         warmed: bool,
     ) -> Result<(), Refusal> {
         self.check_health()?;
-        let (length, geometry) = (length.unwrap_or(0), self.space.geometry());
+        let geometry = self.space.geometry();
         if length > geometry.largest_object() {
             return Err(Refusal::TooLarge);
         }
-        // One request is too little reason to push out half of probation. Eviction keeps a full
-        // cache up to one segment's charge under its high water.
+        // One request is too little reason to push out half of probation.
         let is_large = length > geometry.probation() / 2;
-        let is_full = || self.space.used() + length > geometry.high_water();
+        let is_full = || self.space.used() + to_come > geometry.high_water();
         if is_large && !warmed && is_full() && self.index.find(key.hash()).is_none() {
             let mut log = self.log.lock();
             if !log.ghosts.contains(key.hash()) {

@@ -187,6 +187,18 @@ fn a_full_cache_admits_a_large_object_on_its_second_request() {
 }
 
 #[test]
+fn one_long_body_of_unknown_length_does_not_empty_a_full_cache() {
+    let origin = file_server();
+    let larder = sized(&origin, "16MiB").start();
+    fetch(&larder, 100 * KIB, 0..170);
+    let stream = Pattern::new("stream", 1, 11 * MIB);
+    origin.switch_to(move |_| Reply::fresh(stream).chunked());
+    larder.get("/stream").assert_body(stream);
+    assert!(larder.metric("larder_store_objects", &[]) > 130.0);
+    larder.get_hit("/stream").assert_body(stream);
+}
+
+#[test]
 fn only_a_stated_size_shrinks_a_cache() {
     let origin = file_server();
     let mut larder = sized(&origin, "16MiB").start();

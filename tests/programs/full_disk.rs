@@ -107,6 +107,12 @@ fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resume
         .assert_body(body("/small-kept"));
     larder.get("/small-purged").assert_miss();
 
+    larder.stop();
+    mount.fill();
+    larder.restart();
+    larder.await_log("commands cannot find this daemon");
+    larder.get("/large-kept").assert_hit();
+
     fs::remove_file(ballast).unwrap();
     larder
         .get_hit("/large-later")

@@ -95,6 +95,10 @@ impl Keeper {
             && self.written < end
             && end <= received
         {
+            if let Some(draft) = self.draft.as_ref().filter(|_| !self.length_was_known) {
+                let admitted = visit.store().admits_more(&draft.key, end, visit.warming);
+                admitted.map_err(reason_for)?;
+            }
             let pieces = feed.pieces(self.written..end);
             stored(file.write_chunk(self.written / CHUNK, pieces, visit.pool())).await?;
             self.written = end;

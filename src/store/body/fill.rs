@@ -134,7 +134,8 @@ impl BodyFile {
         if !self.is_live() {
             return Err(Refusal::Purged.into());
         }
-        core.reserve(length + self.length().map_or(SLOT, |_| 0))
+        let room = core.reserve(length + self.length().map_or(SLOT, |_| 0))?;
+        Ok(room.while_writing())
     }
 
     pub(in crate::store) fn store_chunk(
@@ -153,8 +154,6 @@ impl BodyFile {
             }
             all[place] = Chunk::Writing;
         }
-        // Even a failed write may have taken blocks.
-        core.grow_body(&self.stored, room);
         let parts: Vec<&[u8]> = parts.iter().map(|part| &part[..]).collect();
         let length: usize = parts.iter().map(|part| part.len()).sum();
         let checksums = slots::checksums(&parts, self.chunk as usize / PIECES);
@@ -165,6 +164,8 @@ impl BodyFile {
                 file.write_at(whole + index * SLOT, &[slot.as_bytes()])
             })
         });
+        // Even a failed write may have taken blocks.
+        core.grow_body(&self.stored, room);
 
         let mut chunks = self.chunks.lock();
         if let Err(error) = result {
