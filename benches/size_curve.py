@@ -16,7 +16,6 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from http.client import HTTPConnection
-from itertools import takewhile
 from pathlib import Path
 from socket import create_connection
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -74,7 +73,9 @@ def send_all(port: int, trace: list[tuple[str, int]]) -> Ratios:
     ):
         for name, size in trace:
             client.sendall(f"GET /{name}/{size} HTTP/1.1\r\nHost: trace\r\n\r\n".encode())
-            head = b"".join(takewhile(bytes.strip, answers))
+            head = b""
+            while line := answers.readline().strip():
+                head += line
             if not head.startswith(b"HTTP/1.1 200") or len(answers.read(size)) != size:
                 sys.exit(f"/{name}/{size} came back wrong")
             if b"; hit" in head or b"; collapsed" in head:

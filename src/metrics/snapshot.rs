@@ -13,6 +13,7 @@ use super::{Figures, Histogram, Miss, Process, Tally, Traffic};
 pub const AGE_BOUNDS: [u64; 6] = [60, 600, 3600, 21_600, 86_400, 604_800];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Snapshot {
     pub version: String,
     pub nodes: u64,
