@@ -43,16 +43,17 @@ impl FromStr for HostPattern {
         let below = text.strip_prefix("*.");
         let name = below.unwrap_or(text);
         let name = name.strip_suffix('.').unwrap_or(name);
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        let is_label = |label: &str| !label.is_empty() && label.chars().all(is_plain);
         let host = match name.parse::<IpAddr>() {
             Ok(IpAddr::V6(address)) => Some(url::Host::Ipv6(address)),
             _ => url::Host::parse(name).ok(),
         };
         match (host, below) {
-            (Some(url::Host::Domain(name)), Some(_)) if name.chars().all(is_plain) => {
+            (Some(url::Host::Domain(name)), Some(_)) if name.split('.').all(is_label) => {
                 Ok(Self::Below(format!(".{name}")))
             }
-            (Some(url::Host::Domain(name)), None) if name.chars().all(is_plain) => {
+            (Some(url::Host::Domain(name)), None) if name.split('.').all(is_label) => {
                 Ok(Self::Exact(name))
             }
             (Some(address @ (url::Host::Ipv4(_) | url::Host::Ipv6(_))), None) => {

@@ -149,7 +149,8 @@ impl Source {
         };
         let (line, text) = self.line_at(span.start);
         let column = |offset: usize| text.floor_char_boundary(offset - self.line_starts[line - 1]);
-        let excerpt = (!may_hold_secret(text)).then(|| Excerpt {
+        let acts_on_a_terminal = text.contains(|mark: char| mark.is_control() && mark != '\t');
+        let excerpt = (!may_hold_secret(text) && !acts_on_a_terminal).then(|| Excerpt {
             line,
             text: text.to_owned(),
             span: column(span.start)..column(span.end),

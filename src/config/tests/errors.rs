@@ -60,6 +60,21 @@ fn a_key_in_the_wrong_table_is_told_where_it_belongs() {
 }
 
 #[test]
+fn no_control_character_of_a_file_reaches_the_terminal() {
+    for mark in ('\0'..='\u{9f}').filter(|mark| mark.is_control() && *mark != '\n') {
+        let snippet = error(&format!("memory = 'a{mark}2J'")).snippet();
+        assert!(!snippet.contains(mark), "{snippet:?}");
+    }
+}
+
+#[test]
+fn a_host_with_an_empty_label_is_refused() {
+    for host in ["..", "a..", ".a", "a..b", "*..a", "a。"] {
+        assert_route_error(&format!("host = '{host}'"), "is not a host name");
+    }
+}
+
+#[test]
 fn bad_values_are_named() {
     for (text, cause) in [
         (

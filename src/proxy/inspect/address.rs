@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use http::uri::Authority;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::{Host, Position, Url};
 
@@ -106,6 +107,8 @@ impl<'a> Site<'a> {
             return Ok(Site { https, authority });
         }
         let host = Host::parse(host).map_err(|_| invalid())?;
+        // A URL's host may hold marks, such as braces, that a request's may not.
+        Authority::try_from(host.to_string()).map_err(|_| invalid())?;
         let authority = match port.filter(|&port| port != default_port) {
             Some(port) => format!("{host}:{port}").into(),
             None => host.to_string().into(),
@@ -196,6 +199,14 @@ mod tests {
         }
         let with_password = Address::parse("http://me:secret@example.com/");
         assert_eq!(with_password, Err(BadAddress::Credentials));
+    }
+
+    #[test]
+    fn a_host_that_no_request_could_name_is_refused() {
+        for mark in ['{', '}', '"', '`', '｛'] {
+            let typed = format!("http://a{mark}b.example/");
+            assert!(matches!(Address::parse(&typed), Err(BadAddress::Host(_))));
+        }
     }
 
     #[test]
