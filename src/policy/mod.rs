@@ -29,6 +29,8 @@ mod vary;
 
 pub use answer::{Answer, answer, not_modified_headers};
 pub use asked::Asked;
+#[cfg(fuzzing)]
+pub use date::parse_date;
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;
 pub use invalidation::invalidated_paths;

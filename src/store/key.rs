@@ -37,7 +37,7 @@ impl Key {
 
 /// A directory's secret, without which nobody can aim names at one place in the index.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Salt(pub [u8; 16]);
+pub struct Salt(pub [u8; 16]);
 
 impl Salt {
     pub fn key(&self, name: &[u8], variant: &[u8]) -> Key {

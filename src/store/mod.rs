@@ -59,6 +59,13 @@ pub use stats::Stats;
 pub use tickets::Ticket;
 pub use write::{Kind, NewBody, NewRecord, Refusal};
 
+/// The formats' parsers, for `fuzz/`.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::format::*;
+    pub use super::key::Salt;
+}
+
 /// The largest body that is kept inside its record.
 pub const INLINE_LIMIT: usize = 256 << 10;
 
