@@ -1,6 +1,7 @@
 //! One fuzzer for every parser, so that there is one thing to build. `PARSER` names the target.
 
 #![no_main]
+#![allow(clippy::disallowed_methods, reason = "there is no event loop here")]
 
 mod addresses;
 mod config;

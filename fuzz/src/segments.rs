@@ -70,7 +70,10 @@ fn written(parcels: &[Parcel]) -> (Vec<u8>, Catalog) {
     (segment, catalog)
 }
 
-fn listing(catalog: &Catalog) -> Vec<(&[u8], Option<[&[u8]; 3]>)> {
+/// An entry's bytes, and its labels.
+type Listed<'a> = (&'a [u8], Option<[&'a [u8]; 3]>);
+
+fn listing(catalog: &Catalog) -> Vec<Listed<'_>> {
     let entries = catalog.entries().iter();
     Vec::from_iter(
         entries.map(|entry| (entry.as_bytes(), catalog.labels(entry).map(|l| l.parts()))),
