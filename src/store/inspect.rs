@@ -201,6 +201,8 @@ impl Core {
         };
         self.verify_journal(&mut report);
         for segment in self.walk_segments() {
+            // An open descriptor would hide that its file has been deleted or replaced.
+            self.files.segments.remove(&segment.id);
             let catalog = self.catalog(&segment, Parts::WithLabels).or_else(|error| {
                 report.note(segment.claim.name.path(&self.root), None, &error);
                 self.catalog_or_salvage(&segment, Parts::WithLabels)

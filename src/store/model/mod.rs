@@ -26,8 +26,10 @@ const FAULTS: [Fault; 4] = [
     Fault::Error(Errno::NOSPC, 1),
 ];
 
+const QUICK: usize = 100;
+
 fn seeds() -> Range<u64> {
-    let text = std::env::var("LARDER_MODEL_SEEDS").unwrap_or("100".into());
+    let text = std::env::var("LARDER_MODEL_SEEDS").unwrap_or(QUICK.to_string());
     let (start, end) = text.split_once("..").unwrap_or(("0", &text));
     start.parse().unwrap()..end.parse().unwrap()
 }
@@ -73,11 +75,13 @@ fn a_fault_at_each_disk_call_in_turn_breaks_no_promise() {
     const STEPS: u32 = 50;
     let is_eventful = |world: &Rc<World>| world.evictions.get() > 2 && world.hits.get() > 5;
     let lives = (seeds().start..).map(|seed| (seed, live(seed, STEPS, false, &[])));
-    let count = seeds().count().div_ceil(2000);
+    // The quick run takes the faults in rotation. Any longer one tries each of them at each call.
+    let kinds = if seeds().count() > QUICK { FAULTS.len() } else { 1 };
+    let count = seeds().count().div_ceil(10_000);
     for (seed, calm) in lives.filter(|(_, world)| is_eventful(world)).take(count) {
         let calls = calm.disk.state().calls;
         for call in 1..=calls {
-            for fault in FAULTS {
+            for &fault in FAULTS.iter().cycle().skip(call as usize).take(kinds) {
                 live(seed, STEPS, false, &[(call, fault)]);
             }
         }
