@@ -76,7 +76,11 @@ fn a_fault_at_each_disk_call_in_turn_breaks_no_promise() {
     let is_eventful = |world: &Rc<World>| world.evictions.get() > 2 && world.hits.get() > 5;
     let lives = (seeds().start..).map(|seed| (seed, live(seed, STEPS, false, &[])));
     // The quick run takes the faults in rotation. Any longer one tries each of them at each call.
-    let kinds = if seeds().count() > QUICK { FAULTS.len() } else { 1 };
+    let kinds = if seeds().count() > QUICK {
+        FAULTS.len()
+    } else {
+        1
+    };
     let count = seeds().count().div_ceil(10_000);
     for (seed, calm) in lives.filter(|(_, world)| is_eventful(world)).take(count) {
         let calls = calm.disk.state().calls;
