@@ -123,7 +123,7 @@ pub async fn run(counts: &[u64], pool: &Pool) -> Outcome {
             "index bytes an object, with ghosts",
             index_bytes(&cache),
         );
-        let name = cache.key(count - 1).name().to_vec();
+        let name = cache.key(0).name().to_vec();
         let tenth = name[..name.len() - 16].to_vec();
         row(
             count,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 
 use super::core::Core;
-use super::format::catalog::Parts;
+use super::format::catalog::{Catalog, Parts};
 use super::format::names::Queue;
 use super::format::record::{self, Draft, HEADER, Header};
 use super::index::{MAX_HITS, Slot};
@@ -26,6 +26,14 @@ enum Cause {
 
 /// Each copy may wait for the disk, and new records must not wait for many of those.
 const COPIES_A_FLUSH: usize = 64;
+
+/// Copying this much takes a few milliseconds, which is not worth a hot record's miss.
+const QUICK_COPY: u64 = 4 << 20;
+
+/// Short records come first, because they save the most misses for their room.
+fn rank(slot: Slot) -> (u64, u32) {
+    (slot.length(), slot.offset())
+}
 
 impl Core {
     pub(super) fn entries_high_water(&self) -> u64 {
@@ -125,7 +133,8 @@ impl Core {
     fn evict(&self, segment: &Segment, cause: Cause) -> io::Result<()> {
         let catalog = self.catalog_or_salvage(segment, Parts::Entries)?;
         let now = self.seconds();
-        let (mut copies, mut copied_bytes) = (0, 0);
+        let mut copies = 0;
+        let cutoff = self.copy_cutoff(segment, &catalog);
         for entry in catalog.entries() {
             let hash = entry.hash.get();
             let Some(slot) = self.index.find_at(hash, segment.slot_of(entry)) else {
@@ -133,8 +142,7 @@ impl Core {
             };
             let is_pinned = entry.facts.body_file().is_some()
                 && segment.body_at(slot).is_some_and(|body| body.is_pinned());
-            // While fills wait, each eviction must free something.
-            let may_copy = self.space.wanted() == 0 || copied_bytes < catalog.end() / 2;
+            let may_copy = cutoff.is_none_or(|cutoff| rank(slot) < cutoff);
             let copy = match (cause, segment.queue) {
                 (Cause::Waste, queue) => Some((queue, 0)),
                 _ if !(is_pinned || slot.hits() > 0 && may_copy) => None,
@@ -147,7 +155,6 @@ impl Core {
                     self.flush();
                 }
                 if self.copy_forward(segment, hash, slot, queue, toll) {
-                    copied_bytes += slot.length();
                     continue;
                 }
             }
@@ -168,6 +175,24 @@ impl Core {
         }
         self.remove_segment(segment);
         Ok(())
+    }
+
+    /// While fills wait, an eviction must be quick and free something. So at most half of a large
+    /// segment is copied, in order of `rank`. Returns the rank of the first record left out.
+    fn copy_cutoff(&self, segment: &Segment, catalog: &Catalog) -> Option<(u64, u32)> {
+        if self.space.wanted() == 0 {
+            return None;
+        }
+        let entries = catalog.entries().iter();
+        let live = entries
+            .filter_map(|entry| self.index.find_at(entry.hash.get(), segment.slot_of(entry)));
+        let mut ranks: Vec<_> = live.filter(|slot| slot.hits() > 0).map(rank).collect();
+        ranks.sort_unstable();
+        let mut total = 0;
+        ranks.into_iter().find(|(length, _)| {
+            total += length;
+            total > (catalog.end() / 2).max(QUICK_COPY)
+        })
     }
 
     /// Appends a record again, with its sequence number and any lazy head, and `toll` fewer hits.
