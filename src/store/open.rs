@@ -100,6 +100,16 @@ pub(super) fn read_journal(
     }
 }
 
+/// Recognises what is left of a cache that has lost its lock and both journals.
+fn holds_only_cache_files(disk: &dyn Disk, directory: &Path) -> bool {
+    let is_ours = |name: &String| {
+        FileName::parse(name).is_some()
+            || name.len() == 2 && holds_only_cache_files(disk, &directory.join(name))
+    };
+    disk.list(directory)
+        .is_ok_and(|names| names.iter().all(is_ours))
+}
+
 /// For a new directory, or one that has lost both copies of its journal. Nothing then shows which
 /// of its records were purged, so the watermark disowns them all.
 fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Manifest {
@@ -148,8 +158,9 @@ impl Core {
         disk.create_directory(&root).map_err(failed)?;
         let names = disk.list(&root).map_err(failed)?;
         let was_cache = names.iter().any(|name| names::marks_a_cache(name));
-        let is_ours = |name: &str| {
-            was_cache && (names::marks_a_cache(name) || name == SEGMENTS || name == BODIES)
+        let is_ours = |name: &str| match name {
+            SEGMENTS | BODIES => was_cache || holds_only_cache_files(&*disk, &root.join(name)),
+            _ => names::marks_a_cache(name),
         };
         if let Some(name) = names
             .iter()

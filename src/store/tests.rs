@@ -70,7 +70,11 @@ fn a_directory_in_use_foreign_or_newer_is_refused_and_left_alone() {
     assert!(matches!(refusal(), OpenError::Foreign { name, .. } if name == "notes.txt"));
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 4);
 
-    fs::remove_file(path("notes.txt")).unwrap();
+    fs::create_dir(path("segments")).unwrap();
+    fs::rename(path("notes.txt"), path("segments/notes.txt")).unwrap();
+    assert!(matches!(refusal(), OpenError::Foreign { name, .. } if name == "segments"));
+
+    fs::remove_file(path("segments/notes.txt")).unwrap();
     let store = try_open(directory.path(), None).unwrap();
     assert!(matches!(refusal(), OpenError::Locked(_)));
     drop(store);

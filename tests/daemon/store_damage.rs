@@ -183,7 +183,6 @@ fn with_both_journals_lost_the_daemon_starts_empty_rather_than_undo_a_purge() {
             fs::remove_file(path).unwrap();
         }
     }
-    larder.write("cache/larder.lock", "");
     larder.restart();
     larder.await_log("lost its journal");
     larder.get("/purged").assert_miss();

@@ -275,7 +275,7 @@ impl World {
 
     /// Ends the run that there is without a word, starts another, and returns what that has.
     fn start(&self) -> Vec<Object> {
-        loop {
+        for _ in 0..1000 {
             self.fills.take();
             self.held.take();
             if let Some(core) = self.core.take() {
@@ -298,6 +298,7 @@ impl World {
                 }
             }
         }
+        panic!("the store never opens again");
     }
 
     fn open(&self) -> Option<()> {
