@@ -65,17 +65,12 @@ impl Download {
         let Some((mut connection, stack)) = self.source.take_if(is_done) else {
             return;
         };
-        // An origin that refused an upload may not have read it, and would take it for a request.
-        if connection.has_upload() && !self.is_accepted {
-            return;
+        if !connection.has_upload() {
+            return stack.put_back(connection);
         }
-        if connection.is_finished() {
-            stack.put_back(connection);
-        } else {
-            tokio::task::spawn_local(async move {
-                connection.finish_upload().await;
-                stack.put_back(connection);
-            });
+        // The origin may not have read the upload, so the connection serves nobody else.
+        if self.is_accepted && !connection.is_finished() {
+            tokio::task::spawn_local(async move { connection.finish_upload().await });
         }
     }
 

@@ -255,7 +255,7 @@ fn clients_that_come_and_go_share_one_origin_connection() {
             .send(Request::get(&path).with("Connection", "close"))
             .assert_body("pooled");
         larder
-            .send(Request::new("POST", &path).http_1_0().with_body("x"))
+            .send(Request::new("DELETE", &path).http_1_0())
             .assert_body("pooled");
     }
     assert_eq!((origin.total(), origin.connections()), (20, 1));

@@ -220,7 +220,7 @@ fn the_body_of_a_get_is_never_read_as_a_request() {
 
 #[test]
 fn an_origin_that_reads_a_body_as_a_request_cannot_answer_the_next_client_with_it() {
-    for method in ["GET", "OPTIONS", "POST"] {
+    for method in ["GET", "OPTIONS", "POST", "PUT"] {
         let gate = Gate::new();
         let held = gate.clone();
         let origin = Origin::start(move |request| {
