@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 
@@ -15,7 +16,7 @@ use super::respond::{self, HeadOf, Reply};
 use super::visit::Visit;
 use super::{Response, pass};
 use crate::metrics::Outcome;
-use crate::policy::{self, Reason, Reuse, Why};
+use crate::policy::{self, Head, Reason, Reuse, Why};
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
 const ROUNDS: usize = 5;
@@ -227,6 +228,7 @@ impl Miss<'_> {
         // Only the last write is outstanding, so this request waits for nothing.
         let all_here = matches!(fill.verdict.get(), Some(Verdict::Shared(arrival)) if arrival.content.has_arrived());
         let (asked, settings) = (&self.visit.asked, self.visit.settings());
+        let is_late = fill.verdict.initialized();
         let verdict = fill.verdict.wait().await;
         let now = self.visit.now();
         match verdict {
@@ -242,7 +244,10 @@ impl Miss<'_> {
                 transfer.kept.wait().await;
                 None
             }
-            Verdict::Shared(arrival) if policy::may_share(asked, &arrival.head, settings, now) => {
+            Verdict::Shared(arrival)
+                if policy::may_share(asked, &arrival.head, settings, now)
+                    && !(is_late && self.reloads_past(&arrival.head)) =>
+            {
                 Some(self.collapsed(arrival, all_here))
             }
             Verdict::Shared(_) => {
@@ -262,6 +267,14 @@ impl Miss<'_> {
             }
             Verdict::Abandoned => None,
         }
+    }
+
+    /// A reload shares a fetch that has only just been answered, and no older one.
+    fn reloads_past(&self, head: &Head) -> bool {
+        let (visit, now) = (self.visit, self.visit.now());
+        (visit.asked.no_cache || visit.asked.max_age.is_some())
+            && head.age(now) > Duration::from_secs(1)
+            && policy::reuse(&visit.asked, head, visit.settings(), false, now) != Reuse::Fresh
     }
 
     fn collapsed(&self, arrival: &Arc<Arrival>, all_here: bool) -> Reply {

@@ -10,6 +10,8 @@ use crate::sys::activated_sockets;
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65535;
+/// Bounds the kernel memory that a slow reader holds, and makes its progress show sooner.
+const UNSENT_LIMIT: u32 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}{}", hint(cause))]
@@ -50,6 +52,7 @@ fn open(address: SocketAddr, only_v6: bool) -> Result<TcpListener, BindError> {
         };
         listener.set_nonblocking(true)?;
         SockRef::from(&listener).set_tcp_nodelay(true)?;
+        SockRef::from(&listener).set_tcp_notsent_lowat(UNSENT_LIMIT)?;
         Ok(listener)
     };
     prepare().map_err(|cause| BindError { address, cause })

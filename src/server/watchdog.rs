@@ -121,6 +121,7 @@ impl Watched {
         let (limit, is_slow) = match stage {
             Stage::Head(_) if has_read => (limits.header_timeout, true),
             Stage::Head(_) if draining => (PARTING_GRACE * 5, false),
+            Stage::Idle(_) if draining && self.multiplexed.get() => (PARTING_GRACE * 10, false),
             Stage::Idle(_) | Stage::Close if draining => (PARTING_GRACE, false),
             Stage::Head(_) => (limits.header_timeout, false),
             Stage::Idle(_) => (limits.idle_timeout, false),
@@ -145,6 +146,8 @@ impl Watched {
     fn stage(&self) -> Stage {
         let socket = &self.socket;
         let requests = self.requests.get();
+        // Coarse, so that answers to HTTP/2 pings are not progress.
+        let sent = socket.written.load(Relaxed) / (16 << 10);
         if socket.lingering.load(Relaxed) {
             Stage::Close
         } else if socket.write_blocked.load(Relaxed) {
@@ -152,12 +155,13 @@ impl Watched {
         } else if self.waiting_on_us.get() > 0 {
             Stage::Us
         } else if self.in_flight.get() > 0 {
-            // An HTTP/2 client that opens no window. Answers to its pings are not progress.
-            Stage::Reader(self.frames.get() + socket.written.load(Relaxed) / (16 << 10))
+            // An HTTP/2 client that opens no window.
+            Stage::Reader(self.frames.get() + sent)
         } else if requests == 0 || (socket.has_read.load(Relaxed) && !self.multiplexed.get()) {
             Stage::Head(requests)
         } else {
-            Stage::Idle(requests)
+            // The end of an HTTP/2 response may still be waiting for its window.
+            Stage::Idle(requests + sent)
         }
     }
 

@@ -169,10 +169,21 @@ impl Reader {
                 (Glimpse::Coming, Some(tap)) if self.waits_on(tap, self.offset) => {
                     tap.arrival(self.offset).await
                 }
-                (Glimpse::Failed(failure), _) => return Err(failure),
+                (Glimpse::Failed(failure), _) => {
+                    // Left in the store, a part that cannot be completed would cut every retry too.
+                    if let (Failure::Changed | Failure::BadAnswer(_), Some(file)) =
+                        (&failure, &self.file)
+                    {
+                        file.discard();
+                    }
+                    return Err(failure);
+                }
                 _ if fetches == FRUITLESS_FETCHES => return Err(Failure::Unavailable),
                 _ => {
                     fetches += 1;
+                    // An origin that caps its ranges below a chunk never gets this far from the
+                    // chunk's start, so the last try is for the very offset.
+                    self.may_store &= fetches < FRUITLESS_FETCHES;
                     self.tap = self.fetch(self.offset)?;
                 }
             }

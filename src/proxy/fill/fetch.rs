@@ -120,7 +120,12 @@ impl Errand {
                 self.seat.release(Verdict::Unshared(status));
                 return (Led::UseStale(status), None);
             }
-            let Some(heard) = self.hear(answer, range.is_some(), requested) else {
+            // The client's conditions come before its range, and the origin has not seen them.
+            let is_premature = status == StatusCode::RANGE_NOT_SATISFIABLE
+                && (self.visit.asked.conditional
+                    || self.visit.request.headers.contains_key(header::IF_RANGE));
+            let heard = self.hear(answer, range.is_some(), requested);
+            let Some(heard) = heard.filter(|_| !is_premature) else {
                 self.unshared(status, Reason::Status);
                 return (Led::AskAsItCame(Reason::Status), None);
             };

@@ -1,6 +1,7 @@
 //! Moves a body from the origin into its transfer, at the right pace.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use http_body::Body;
 use http_body_util::BodyExt;
@@ -9,8 +10,9 @@ use super::gaps::Listing;
 use super::keeper::Keeper;
 use super::transfer::Feed;
 use super::{READ_AHEAD, chunk_end};
-use crate::origin::Download;
+use crate::origin::{Download, OriginError};
 use crate::policy::Reason;
+use crate::proxy::deadline::within;
 use crate::proxy::failure::Failure;
 use crate::proxy::visit::Visit;
 
@@ -18,6 +20,8 @@ use crate::proxy::visit::Visit;
 const UNSTORED_LEAD: u64 = 256 << 10;
 /// If storing fails, readers may lag this far behind the fastest and still be served from memory.
 const SHARED_WINDOW: u64 = 8 << 20;
+/// Origins close a connection that has not been read for some time, and none for less than this.
+const LONG_PAUSE: Duration = Duration::from_secs(1);
 
 pub(in crate::proxy) struct Pump {
     pub(super) visit: Rc<Visit>,
@@ -50,11 +54,20 @@ impl Pump {
             0
         };
         let mut ended = self.download.is_end_stream();
+        let mut has_paused = false;
         while !ended {
-            if !self.is_wanted(window).await {
-                return Ok(());
+            let wanted = within(LONG_PAUSE, self.is_wanted(window)).await;
+            has_paused |= wanted.is_none();
+            match wanted {
+                Some(true) => {}
+                Some(false) => return Ok(()),
+                None => continue,
             }
-            ended = self.receive().await?;
+            ended = match self.receive().await {
+                // The origin tired of waiting for us. Left unfinished, readers fetch the rest.
+                Err(Failure::Origin(OriginError::CutShort)) if has_paused => return Ok(()),
+                received => received?,
+            };
             if !ended {
                 self.keep(false).await;
             }
@@ -77,6 +90,7 @@ impl Pump {
                     .feed
                     .demanded(|demand| demand.saturating_add(UNSTORED_LEAD))
                     .await;
+                let window = if self.feed.0.readers() > 1 { window } else { 0 };
                 demand
                     .inspect(|demand| self.feed.forget_before(demand.saturating_sub(window)))
                     .is_some()

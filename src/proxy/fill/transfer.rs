@@ -154,6 +154,10 @@ impl Transfer {
         self.state.lock().received
     }
 
+    pub fn readers(&self) -> usize {
+        self.state.lock().readers
+    }
+
     pub fn start(&self) -> u64 {
         self.state.lock().start
     }
