@@ -9,6 +9,8 @@ from ..workload import Load, Request, shuffled
 from .base import Method, Sample, require_hits, require_misses
 
 RANGES = 4096
+# A run that read more than this from the disk was not served from memory.
+STRAY_READS = 2 << 20
 
 
 class Hits(Method):
@@ -43,10 +45,17 @@ class Hits(Method):
         drive(server, Load(), self.plan[:10_000], 1, once=True)
 
     def run(self, server: Server, index: int) -> Sample:
-        load = self.row.load
-        return require_hits(
-            self.measure(server, lambda: drive(server, load, self.plan, self.seconds))
-        )
+        sample = self.attempt(server)
+        if sample["disk_bytes"] > STRAY_READS and server.uses_page_cache:
+            # Some kernels reclaim pages that have been idle while the others had their turn.
+            self.send_all(server, self.objects[0].requests())
+            sample = self.attempt(server)
+        return require_hits(sample)
+
+    def attempt(self, server: Server) -> Sample:
+        load, before = self.row.load, server.processes.bytes_from_disk()
+        sample = self.measure(server, lambda: drive(server, load, self.plan, self.seconds))
+        return sample | {"disk_bytes": server.processes.bytes_from_disk() - before}
 
 
 class Passes(Method):

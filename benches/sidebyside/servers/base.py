@@ -23,6 +23,7 @@ class Surroundings:
 class Server(ABC):
     # Whether it keeps bodies in its own memory, which only a restart empties.
     has_ram_cache = False
+    uses_page_cache = True
     version_flag = "-V"
 
     def __init__(self, program: str, setup: Setup, directory: Path, around: Surroundings) -> None:

@@ -13,6 +13,7 @@ DIRECTORY_SYNC_SECONDS = 5
 
 class TrafficServer(Server):
     has_ram_cache = True
+    uses_page_cache = False
 
     def configure(self) -> list[str]:
         around, is_root = self.around, os.getuid() == 0
@@ -21,6 +22,8 @@ class TrafficServer(Server):
             ports += f" {self.tls_port}:ssl:ip-in=127.0.0.1"
         records: dict[str, object] = {
             "admin.user_id": USER if is_root else "#-1",
+            # At the default of 5 MiB it declines to store most of a burst of large objects.
+            "cache.agg_write_backlog": 128 << 20,
             "cache.dir.sync_frequency": DIRECTORY_SYNC_SECONDS,
             "cache.ram_cache.size": 256 << 20,
             "crash_log_helper": "NULL",
