@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use http::HeaderValue;
 use parking_lot::Mutex;
 
 use super::fill::{FillProgress, Fills, Gaps};
@@ -59,8 +58,8 @@ pub struct Engine {
     pub(super) fills: Fills,
     pub(super) gaps: Gaps,
     pub(super) hints: Hints,
-    /// Our entry in `CDN-Loop`. It names this process, so that larder may front larder.
-    pub(super) loop_token: HeaderValue,
+    /// Tells this process from other larders in a chain.
+    pub(super) id: u64,
 }
 
 impl Engine {
@@ -70,14 +69,13 @@ impl Engine {
         clock: Arc<dyn Clock>,
         access_log: Option<Arc<AccessLog>>,
     ) -> Arc<Engine> {
-        let token = format!("{}; id={:016x}", setup.config.name, fastrand::u64(..));
         Arc::new(Engine {
             metrics: Metrics::new(store.stats().capacity),
             store,
             clock,
             access_log,
             fleet: OnceLock::new(),
-            loop_token: HeaderValue::try_from(token).expect("the config's name is a token"),
+            id: fastrand::u64(..),
             setup: Mutex::new(Arc::new(setup)),
             generation: AtomicU64::new(0),
             pool_gauges: Mutex::default(),

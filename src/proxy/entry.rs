@@ -12,9 +12,13 @@ use bytes::Bytes;
 use super::visit::Visit;
 use crate::policy::{Head, Vary};
 use crate::store::{Body, Record, Version};
+use crate::sys;
 
 const OBJECT: u8 = 0;
 const MARKER: u8 = 1;
+/// About what a `HeaderMap` and a record take for their fields.
+const FIELD_SIZE: usize = 104;
+const USUAL_HEAD: usize = 192;
 const GENERATION_SIZE: usize = 8;
 
 #[derive(Clone)]
@@ -74,6 +78,23 @@ pub(super) fn decode_object(head: &Bytes) -> Option<Head> {
 pub(super) fn describe_variant(variant: &[u8]) -> Option<String> {
     let lines = String::from_utf8_lossy(variant.get(GENERATION_SIZE..)?);
     Some(lines.trim_end().replace('\n', "; "))
+}
+
+impl Object {
+    /// A set of objects outgrows the processor's cache, so sending one starts with several misses.
+    pub fn prefetch(&self) {
+        let fields = &self.head.headers;
+        if let Some(first) = fields.values().next() {
+            sys::prefetch(first, fields.len() * FIELD_SIZE);
+        }
+        if let Body::Inline(bytes) = &self.body {
+            // In a record the head's values come just before the body.
+            sys::prefetch(
+                bytes.as_ptr().wrapping_sub(USUAL_HEAD),
+                USUAL_HEAD + bytes.len().min(1024),
+            );
+        }
+    }
 }
 
 impl Marker {

@@ -24,6 +24,7 @@ mod outbound;
 mod pass;
 mod respond;
 mod route;
+mod scratch;
 mod tally;
 mod tunnel;
 mod upload;

@@ -1,12 +1,9 @@
 //! What became of a request, and how `Cache-Status` says it (RFC 9211).
 
-use std::cell::{OnceCell, RefCell};
-use std::net::IpAddr;
-
-use bytes::Bytes;
+use bytes::BytesMut;
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::engine::Engine;
+use super::visit::Visit;
 use crate::metrics::Outcome;
 use crate::policy::Reason;
 
@@ -66,74 +63,40 @@ impl Note {
     pub fn because(self, reason: Option<Reason>) -> Note {
         Note { reason, ..self }
     }
-}
-
-/// Header values that one worker sends again and again. Its own copies keep their reference
-/// counts on its own core.
-pub(super) struct Labels {
-    name: Box<str>,
-    loop_token: OnceCell<HeaderValue>,
-    last_address: RefCell<Option<(IpAddr, HeaderValue)>>,
-}
-
-impl Labels {
-    pub fn new(name: &str) -> Labels {
-        Labels {
-            name: name.into(),
-            loop_token: OnceCell::new(),
-            last_address: RefCell::new(None),
-        }
-    }
-
-    pub fn loop_token(&self, engine: &Engine) -> HeaderValue {
-        self.loop_token
-            .get_or_init(|| value(engine.loop_token.as_bytes().to_vec()))
-            .clone()
-    }
-
-    pub fn address(&self, address: IpAddr) -> HeaderValue {
-        let mut last = self.last_address.borrow_mut();
-        last.take_if(|(known, _)| *known != address);
-        last.get_or_insert_with(|| (address, value(address.to_string().into_bytes())))
-            .1
-            .clone()
-    }
 
     /// `ttl` is the seconds of freshness left, for an answer from the store.
-    pub fn cache_status(&self, note: &Note, ttl: Option<i64>) -> HeaderValue {
-        let mut text = Vec::with_capacity(self.name.len() + 80);
-        let mut say = |parts: &[&str]| {
-            parts
-                .iter()
-                .for_each(|part| text.extend_from_slice(part.as_bytes()))
-        };
-        say(&[&self.name]);
-        match note.forward {
-            Some(forward) => say(&["; fwd=", forward.into()]),
-            None if matches!(note.outcome, Outcome::Hit | Outcome::Stale) => say(&["; hit"]),
+    pub fn cache_status(&self, visit: &Visit, ttl: Option<i64>) -> HeaderValue {
+        visit
+            .proxy
+            .scratch
+            .value(|text| self.write(&visit.config().name, ttl, text))
+    }
+
+    fn write(&self, name: &str, ttl: Option<i64>, text: &mut BytesMut) {
+        let mut say = |words: &str| text.extend_from_slice(words.as_bytes());
+        say(name);
+        match self.forward {
+            Some(forward) => ["; fwd=", forward.into()].into_iter().for_each(&mut say),
+            None if matches!(self.outcome, Outcome::Hit | Outcome::Stale) => say("; hit"),
             None => {}
         }
-        if let Some(status) = note.origin_status {
-            say(&["; fwd-status=", status.as_str()]);
+        if let Some(status) = self.origin_status {
+            say("; fwd-status=");
+            say(status.as_str());
         }
         if let Some(ttl) = ttl {
-            say(&["; ttl=", itoa::Buffer::new().format(ttl)]);
+            say("; ttl=");
+            say(itoa::Buffer::new().format(ttl));
         }
-        match (note.reason, note.outcome) {
-            (Some(reason), _) => say(&["; detail=", reason.as_str()]),
-            (None, Outcome::Collapsed) => say(&["; collapsed"]),
+        match (self.reason, self.outcome) {
+            (Some(reason), _) => ["; detail=", reason.as_str()].into_iter().for_each(say),
+            (None, Outcome::Collapsed) => say("; collapsed"),
             (None, Outcome::Miss | Outcome::Revalidated | Outcome::Partial)
-                if note.forward.is_some() =>
+                if self.forward.is_some() =>
             {
-                say(&["; stored"]);
+                say("; stored")
             }
             (None, _) => {}
         }
-        value(text)
     }
-}
-
-fn value(text: Vec<u8>) -> HeaderValue {
-    HeaderValue::from_maybe_shared(Bytes::from(text))
-        .expect("tokens and numbers are valid in a header")
 }

@@ -1,6 +1,8 @@
 //! Requests to the origin, and the first look at its answers.
 
+use std::future::poll_fn;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -25,6 +27,7 @@ pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>
     };
 
     let headers = request.headers_mut();
+    *headers = visit.proxy.scratch.headers();
     // Room for ours and for a range or validators, so that the map is built once.
     headers.reserve(visit.request.headers.len() + 6);
     let host = visit
@@ -47,8 +50,8 @@ pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>
             HeaderValue::from_static(if public.https { "https" } else { "http" }),
         );
     }
-    headers.insert(FORWARDED_FOR, visit.proxy.labels.address(visit.client));
-    headers.append(CDN_LOOP, visit.proxy.labels.loop_token(visit.engine()));
+    headers.insert(FORWARDED_FOR, visit.proxy.scratch.address(visit.client));
+    headers.append(CDN_LOOP, visit.proxy.loop_token.clone());
     if visit.config().via {
         headers.append(header::VIA, via(visit));
     }
@@ -64,12 +67,8 @@ pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>
 
 /// Whether the origin connection could not be trusted with another client's request afterwards.
 fn spoils_connection(visit: &Visit, upload: &Upload) -> bool {
-    // An origin that expects no body reads it as a request, and the next client gets the answer.
-    let expects_body = matches!(
-        visit.request.method,
-        Method::POST | Method::PUT | Method::PATCH
-    );
-    (matches!(upload, Upload::Stream(_)) && !expects_body)
+    // An origin that leaves a body unread takes it for a request, and the next client gets the answer.
+    matches!(upload, Upload::Stream(_))
         || (visit.asked.credentials && policy::logs_in_connection(&visit.request.headers))
 }
 
@@ -113,6 +112,7 @@ pub(super) async fn send(
     if let Some(fleet) = visit.engine().fleet.get() {
         fleet.stamp(request.headers_mut());
     }
+    give_way().await;
     let started = Instant::now();
     let mut response = match visit.lane.client.send(request).await {
         Ok(response) => response,
@@ -137,4 +137,18 @@ fn unframe(headers: &mut HeaderMap) {
         headers.remove(header::CONTENT_LENGTH);
     }
     policy::strip_hop_by_hop(headers);
+}
+
+/// Lets the other ready requests get this far, so that their writes to the origin go out in a run.
+/// tokio's `yield_now` would also poll for new events each time.
+async fn give_way() {
+    let mut has_waited = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

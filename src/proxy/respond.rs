@@ -52,12 +52,20 @@ impl Deref for HeadOf {
 
 impl HeadOf {
     /// Copies them only if someone else holds the head too.
-    fn into_headers(self) -> HeaderMap {
+    fn into_headers(self, visit: &Visit) -> HeaderMap {
+        let copy = |head: &Head| {
+            let mut copy = visit.proxy.scratch.headers();
+            for (name, value) in &head.headers {
+                copy.append(name, value.clone());
+            }
+            copy
+        };
         match self {
-            HeadOf::Stored(object) => Rc::try_unwrap(object)
-                .map_or_else(|held| held.head.headers.clone(), |own| own.head.headers),
+            HeadOf::Stored(object) => {
+                Rc::try_unwrap(object).map_or_else(|held| copy(&held.head), |own| own.head.headers)
+            }
             HeadOf::Arrival(arrival) => Arc::try_unwrap(arrival)
-                .map_or_else(|held| held.head.headers.clone(), |own| own.head.headers),
+                .map_or_else(|held| copy(&held.head), |own| own.head.headers),
         }
     }
 }
@@ -68,6 +76,7 @@ pub(super) fn from_memory(visit: &Rc<Visit>) -> Option<Response> {
     let Body::Inline(bytes) = &object.body else {
         return None;
     };
+    object.prefetch();
     let reuse = policy::reuse(
         &visit.asked,
         &object.head,
@@ -177,7 +186,7 @@ impl Plan {
         let (status, mut headers) = self.head(visit, head);
         // On a first-hand answer `Age` would claim that it was not.
         if from_store || age > 0 {
-            headers.insert(header::AGE, age.into());
+            headers.insert(header::AGE, visit.proxy.scratch.number(age));
         }
         let body = body(Tally::new(
             visit,
@@ -191,7 +200,7 @@ impl Plan {
     fn head(&self, visit: &Visit, head: HeadOf) -> (StatusCode, HeaderMap) {
         match &self.answer {
             Answer::Whole => {
-                let (status, mut headers) = (head.status, head.into_headers());
+                let (status, mut headers) = (head.status, head.into_headers(visit));
                 if let Some(length) = self
                     .length
                     .filter(|_| visit.is_head() && status != StatusCode::NO_CONTENT)
@@ -201,7 +210,7 @@ impl Plan {
                 (status, headers)
             }
             Answer::Range(range) => {
-                let mut headers = head.into_headers();
+                let mut headers = head.into_headers(visit);
                 drop_part_headers(&mut headers);
                 headers.insert(header::CONTENT_RANGE, self.content_range(Some(range)));
                 (StatusCode::PARTIAL_CONTENT, headers)
@@ -288,7 +297,7 @@ pub(super) fn fail(visit: &Rc<Visit>, failure: &Failure, note: Note) -> Response
     drop(Tally::new(visit, note, response.status(), None));
     response
         .headers_mut()
-        .insert(CACHE_STATUS, visit.proxy.labels.cache_status(&note, None));
+        .insert(CACHE_STATUS, note.cache_status(visit, None));
     response
 }
 
@@ -308,7 +317,7 @@ pub(super) fn finish(
     {
         headers.insert(header::LOCATION, location);
     }
-    headers.append(CACHE_STATUS, visit.proxy.labels.cache_status(note, ttl));
+    headers.append(CACHE_STATUS, note.cache_status(visit, ttl));
     if visit.config().via {
         headers.append(header::VIA, outbound::via(visit));
     }

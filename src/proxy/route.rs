@@ -46,7 +46,7 @@ pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Resul
     }
 
     let client = sender.address;
-    let hop = inbound::clean(&mut request, &proxy.engine.loop_token)?;
+    let hop = inbound::clean(&mut request, &proxy.loop_token)?;
     drop_credentials(&mut request.headers, route, rule);
     Ok(Visit {
         proxy: proxy.clone(),

@@ -114,3 +114,11 @@ impl Visit {
         }
     }
 }
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        self.proxy
+            .scratch
+            .recycle(std::mem::take(&mut self.request.headers));
+    }
+}

@@ -5,11 +5,12 @@ use std::future::Future;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use http::HeaderValue;
 use tokio::sync::watch;
 
 use super::engine::{Engine, Setup};
 use super::entry::Entry;
-use super::note::Labels;
+use super::scratch::Scratch;
 use crate::config::Route;
 use crate::metrics::{LogWriter, Recorder, RouteRecorder};
 use crate::origin::Client;
@@ -23,7 +24,9 @@ pub struct Proxy {
     pub recorder: Recorder,
     pub(super) log: Option<LogWriter>,
     pub(super) ram: RefCell<RamTier<Entry>>,
-    pub(super) labels: Labels,
+    pub(super) scratch: Scratch,
+    /// Our entry in `CDN-Loop`. It names this process, so that larder may front larder.
+    pub(super) loop_token: HeaderValue,
     lanes: RefCell<Lanes>,
     /// Each background task holds a receiver, so that shutdown can wait for them.
     tasks: watch::Sender<()>,
@@ -68,7 +71,12 @@ impl Proxy {
             lanes: RefCell::new(Lanes::new(&engine, &pools, &recorder, &[])),
             log: engine.access_log.as_ref().map(|log| log.writer()),
             ram: RefCell::new(RamTier::new(memory)),
-            labels: Labels::new(&setup.config.name),
+            scratch: Scratch::default(),
+            loop_token: HeaderValue::try_from(format!(
+                "{}; id={:016x}",
+                setup.config.name, engine.id
+            ))
+            .expect("the config's name is a token"),
             tasks: watch::Sender::new(()),
             engine,
             pools,

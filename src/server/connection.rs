@@ -5,6 +5,7 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use hyper::server::conn::{http1, http2};
@@ -36,7 +37,10 @@ pub(super) async fn serve(host: Rc<Host>, arrival: Arrival<tokio::net::TcpStream
     let mut talk = pin!(talk(&host, &watched, arrival));
     let ended = poll_fn(|context| match watched.order() {
         Order::Close => Poll::Ready(Ok(())),
-        _ => talk.as_mut().poll(context),
+        _ => {
+            watched.socket.gives_way.store(false, Relaxed);
+            talk.as_mut().poll(context)
+        }
     });
     if let Err(error) = ended.await {
         tracing::debug!("client connection: {error}");

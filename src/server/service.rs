@@ -18,6 +18,9 @@ use super::connection::Host;
 use super::watchdog::{InFlight, Watched};
 use crate::proxy::{Failure, Peer, Responding, ResponseBody};
 
+/// Up to here, a response costs more in the way to the socket than in its bytes.
+const SMALL_BODY: u64 = 64 << 10;
+
 pub(super) struct Service {
     pub host: Rc<Host>,
     pub watched: Rc<Watched>,
@@ -75,8 +78,11 @@ impl Future for Answering {
             return Poll::Pending;
         };
         let socket = &in_flight.watched.socket;
-        let unframed =
-            self.version == Version::HTTP_10 && response.body().size_hint().exact().is_none();
+        let length = response.body().size_hint().exact();
+        if self.version != Version::HTTP_2 && length.is_some_and(|length| length <= SMALL_BODY) {
+            socket.gives_way.store(true, Relaxed);
+        }
+        let unframed = self.version == Version::HTTP_10 && length.is_none();
         if unframed {
             socket.unframed.store(true, Relaxed);
         }

@@ -34,6 +34,10 @@ pub(super) struct SocketState {
     /// After a 101: one direction may end while the other is still read.
     pub tunnel: AtomicBool,
     pub lingering: AtomicBool,
+    /// The next write waits until the other ready connections have had their turn. Writes then go
+    /// out in a run, which keeps our code and the kernel's from displacing each other in the
+    /// processor's caches, and wakes a peer once.
+    pub gives_way: AtomicBool,
 }
 
 pub(super) struct Socket {
@@ -92,6 +96,10 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if self.state.gives_way.load(Relaxed) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if self.state.unframed.load(Relaxed) {
             self.reset_on_close(true)?;
         }

@@ -41,6 +41,11 @@ impl Acceptor {
         provider
             .cipher_suites
             .sort_by_key(|suite| !is_aes_128(suite.suite()));
+        // rustls would prefer it to the share that the client sent, for another round trip and
+        // twice the work. Every client also has P-256.
+        provider
+            .kx_groups
+            .retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         let keys = certificates.iter().map(|each| read_pair(each, &provider));
         let keys = Certificates(keys.collect::<Result<_, _>>()?);
         let mut config = ServerConfig::builder_with_provider(provider.into())

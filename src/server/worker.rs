@@ -22,6 +22,9 @@ use crate::proxy::{Engine, Proxy};
 /// How long a stopping worker waits for fills that no client needs, and then for its pools.
 const LOOSE_ENDS: Duration = Duration::from_secs(2);
 
+/// Enough for a batch of ready connections to read, and then to write, before new ones join.
+const TASKS_BETWEEN_POLLS: u32 = 256;
+
 /// Makes the calling thread a worker until `job` ends. `memory` is the size of its RAM tier.
 pub fn run_worker<T>(
     engine: Arc<Engine>,
@@ -31,6 +34,7 @@ pub fn run_worker<T>(
 ) -> io::Result<T> {
     let runtime = Builder::new_current_thread()
         .enable_all()
+        .event_interval(TASKS_BETWEEN_POLLS)
         .build_local(LocalOptions::default())?;
     runtime.block_on(async {
         let setup = engine.setup();
@@ -79,7 +83,7 @@ impl Post {
                 () = async { loop { host.sweep_soon().await } } => {}
             }
             accepting.iter().for_each(|task| task.abort());
-            host.drain(&self.doors[self.index]).await;
+            host.drain(&self.doors).await;
         })
     }
 }
@@ -91,7 +95,8 @@ impl Host {
         self.watchdog.sweep(&limits, &self.proxy.recorder);
     }
 
-    async fn drain(&self, door: &Door) {
+    /// Waits for all workers' connections: theirs may be reading from this one's fills.
+    async fn drain(&self, doors: &[Arc<Door>]) {
         self.watchdog.draining.set(true);
         let (started, limit) = (
             Instant::now(),
@@ -100,7 +105,7 @@ impl Host {
         // At least one pause, in which another worker may still hand over a connection.
         loop {
             self.sweep_soon().await;
-            match door.connections() {
+            match doors.iter().map(|door| door.connections()).sum::<usize>() {
                 0 => return,
                 left if started.elapsed() >= limit => {
                     return tracing::warn!(

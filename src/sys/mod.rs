@@ -5,6 +5,7 @@
 
 mod activation;
 mod eventfd;
+mod prefetch;
 mod read;
 mod send;
 mod thread;
@@ -15,6 +16,7 @@ mod tests;
 
 pub use activation::activated_sockets;
 pub use eventfd::{EventReceiver, EventSender, event_channel};
+pub use prefetch::prefetch;
 pub use read::{read_exact_at, read_resident};
 pub use send::send_vectored;
 pub use thread::{block_signals, schedule_as_batch};
