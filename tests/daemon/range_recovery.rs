@@ -86,3 +86,18 @@ fn a_reload_does_not_join_a_fill_that_was_answered_long_ago() {
     first.expect_rest(old);
     larder.get("/page").assert_body("new");
 }
+
+#[test]
+fn a_range_goes_on_after_the_origin_tires_of_a_paused_reader() {
+    let long = Pattern::new("long", 1, 64 * MIB);
+    let origin = Origin::start(move |request| Reply::file(request, long));
+    let larder = Larder::start(&origin);
+    let mut client = larder.connect();
+    client.begin(Request::get("/long").with("Range", "bytes=0-"));
+    origin.await_standstill();
+    // The rule is about how long the pause was, so there is no barrier for it.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    origin.close_connections();
+    client.expect_rest(long);
+    assert_eq!(origin.total(), 2);
+}

@@ -156,6 +156,23 @@ fn sigterm_finishes_what_is_under_way_and_takes_nothing_new() {
 }
 
 #[test]
+fn sigterm_keeps_a_fill_going_for_a_reader_on_another_worker() {
+    let (body, gate) = (Pattern::new("a", 1, 100 * KIB), Gate::new());
+    let origin = Origin::always(Reply::fresh(body).pause_at(KIB, &gate));
+    let mut larder = Larder::start(&origin);
+    let (mut first, mut second) = (larder.connect(), larder.connect());
+    first.begin("/");
+    second.begin("/");
+    drop(first);
+    larder.process.signal(Signal::TERM);
+    // Longer than a worker with no connections waits for its fills.
+    std::thread::sleep(Duration::from_millis(2500));
+    gate.open();
+    second.expect_rest(body);
+    larder.process.wait().assert_success();
+}
+
+#[test]
 fn a_response_that_outlasts_the_shutdown_is_cut_visibly_and_not_stored() {
     let body = Pattern::new("a", 1, 100 * KIB);
     for (timeout, signals) in [("100ms", 1), ("1h", 2)] {
