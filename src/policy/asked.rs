@@ -2,8 +2,7 @@
 
 use http::HeaderMap;
 
-use super::directives::Directives;
-use super::syntax::members;
+use super::directives::{Directives, says_no_cache};
 use super::{Settings, is_credential};
 
 /// The default is an anonymous request with no directives.
@@ -79,8 +78,4 @@ impl Asked {
     pub fn is_identified(&self, settings: &Settings) -> bool {
         (self.credentials || self.cookie) && !settings.same_for_everyone
     }
-}
-
-pub(super) fn says_no_cache(pragma: &[u8]) -> bool {
-    members(pragma).any(|member| member.eq_ignore_ascii_case(b"no-cache"))
 }

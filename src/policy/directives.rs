@@ -1,12 +1,11 @@
-//! `Cache-Control` and `CDN-Cache-Control` (RFC 9111 5.2, RFC 9213).
+//! `Cache-Control`, `Pragma` and `CDN-Cache-Control` (RFC 9111 5.2, 5.4, RFC 9213).
 //!
 //! What cannot be read grants nothing: it forces revalidation, and any ban in it still holds.
 
-use http::header::CACHE_CONTROL;
-use http::{HeaderMap, HeaderName};
+use http::HeaderName;
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
-use super::syntax::{combined, is_token, members, seconds, split_once};
+use super::syntax::{is_token, members, seconds, split_once};
 
 pub const CDN_CACHE_CONTROL: HeaderName = HeaderName::from_static("cdn-cache-control");
 
@@ -35,27 +34,23 @@ pub struct Directives {
 }
 
 impl Directives {
-    pub fn of_response(headers: &HeaderMap, has_targeted: bool) -> Directives {
-        let mut general = Directives::default();
-        for line in headers.get_all(CACHE_CONTROL) {
-            general.read(line.as_bytes());
+    /// What holds for a response that has this `CDN-Cache-Control` beside its `Cache-Control`.
+    pub fn with_targeted(mut self, field: &[u8]) -> Directives {
+        if field.is_empty() {
+            return self;
         }
-        let field = has_targeted.then(|| combined(headers, CDN_CACHE_CONTROL));
-        let Some(field) = field.flatten().filter(|field| !field.is_empty()) else {
-            return general;
-        };
-        if let Some(mut targeted) = Directives::structured(&field) {
+        if let Some(mut targeted) = Directives::structured(field) {
             // Only a lifetime meant for us shows that `private` was meant for others.
             if targeted.lifetime().is_none() {
-                targeted.add_bans(general);
+                targeted.add_bans(self);
             }
             return targeted;
         }
         let mut malformed = Directives::default();
-        malformed.read(&field);
-        general.no_cache |= malformed.lifetime().is_some();
-        general.add_bans(malformed);
-        general
+        malformed.read(field);
+        self.no_cache |= malformed.lifetime().is_some();
+        self.add_bans(malformed);
+        self
     }
 
     pub fn lifetime(&self) -> Option<u32> {
@@ -167,6 +162,10 @@ impl Directives {
         self.withheld.extend_from_slice(&names);
         !names.is_empty()
     }
+}
+
+pub fn says_no_cache(pragma: &[u8]) -> bool {
+    members(pragma).any(|member| member.eq_ignore_ascii_case(b"no-cache"))
 }
 
 /// Whether a stored response means the same without this field. `private=true` names no field.

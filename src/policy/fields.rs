@@ -3,7 +3,7 @@
 use http::header::{AUTHORIZATION, CONNECTION};
 use http::{HeaderMap, HeaderName};
 
-use super::syntax::{field_members, strip_prefix_in_any_case};
+use super::syntax::{members, strip_prefix_in_any_case};
 
 /// Whether the name marks a credential. A wrong yes costs a miss and a wrong no leaks, so a mark
 /// counts anywhere in the name, and the exceptions are exact.
@@ -50,19 +50,22 @@ pub fn logs_in_connection(request: &HeaderMap) -> bool {
 
 /// Removes the fields that are not forwarded or stored (RFC 9110 7.6.1, RFC 9111 3.1).
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
-    let next = |headers: &HeaderMap| headers.keys().find(|name| is_hop_by_hop(name)).cloned();
-    while let Some(name) = next(headers) {
+    // Most messages have one such field or none, which takes no allocation.
+    let (mut first, mut others) = (None, Vec::new());
+    for (name, value) in headers.iter().filter(|(name, _)| is_hop_by_hop(name)) {
+        others.extend(first.replace(name.clone()));
         if name == CONNECTION {
-            let listed: Vec<HeaderName> = field_members(headers, CONNECTION)
-                .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"))
-                .filter_map(|option| HeaderName::from_bytes(option).ok())
-                .collect();
-            for name in listed {
-                headers.remove(name);
-            }
+            let fields = members(value.as_bytes()).filter(|option| !is_about_persistence(option));
+            others.extend(fields.flat_map(HeaderName::from_bytes));
         }
+    }
+    for name in first.into_iter().chain(others) {
         headers.remove(name);
     }
+}
+
+fn is_about_persistence(option: &[u8]) -> bool {
+    option.eq_ignore_ascii_case(b"keep-alive") || option.eq_ignore_ascii_case(b"close")
 }
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {

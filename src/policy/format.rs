@@ -8,15 +8,22 @@
 //!     length u32, the value
 //! ```
 //!
-//! The parsed facts are stored, so that a hit parses nothing. A change in their meaning takes a
-//! new version, under which older heads are misses.
+//! The parsed facts are stored, so that a hit parses nothing. Every later release must read these
+//! bytes, and has three ways to add to them:
+//!
+//! - a new flag or common name, if its absence is right for older heads;
+//! - new items after the last field;
+//! - a new version, if a fact changes its meaning. An older head's facts can be read again from its
+//!   fields, all but the two times and the flags for its fetcher and a strong `Last-Modified`.
+//!
+//! A head with any addition that this release does not know is a miss, so going back is safe.
 
 use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
 use super::Head;
-use super::directives::Directives;
-use super::facts::{Facts, Flag};
+use super::facts::{Facts, Flag, KNOWN_FLAGS};
+use super::survey::Survey;
 use crate::clock::Timestamp;
 
 const VERSION: u8 = 1;
@@ -63,7 +70,7 @@ impl Head {
     pub fn encode(&self, out: &mut Vec<u8>) {
         let mut facts = self.facts;
         let withheld = if facts.has(Flag::Withholds) {
-            Directives::of_response(&self.headers, true).withheld
+            Survey::of(&self.headers).directives.withheld
         } else {
             Vec::new()
         };
@@ -77,17 +84,15 @@ impl Head {
         out.put_u32_le(facts.stated_seconds.unwrap_or(ABSENT));
         out.put_u32_le(facts.stale_while_revalidate.unwrap_or(ABSENT));
         out.put_u32_le(facts.stale_if_error.unwrap_or(ABSENT));
-        let dropped = |name| self.headers.get_all(name).iter().count();
-        let dropped: usize = (self.headers.keys())
-            .filter(|name| withheld.contains(name))
-            .map(dropped)
-            .sum();
-        out.put_u16_le((self.headers.len() - dropped) as u16);
+        let (count_at, mut count) = (out.len(), 0u16);
+        out.put_u16_le(0);
         for (name, value) in &self.headers {
             if !withheld.contains(name) {
                 encode_field(name, value, out);
+                count += 1;
             }
         }
+        out[count_at..][..2].copy_from_slice(&count.to_le_bytes());
     }
 
     /// The header values share `bytes`.
@@ -97,7 +102,7 @@ impl Head {
         }
         let status = StatusCode::from_u16(bytes.try_get_u16_le().ok()?).ok()?;
         let facts = Facts {
-            flags: bytes.try_get_u32_le().ok()?,
+            flags: (bytes.try_get_u32_le().ok()).filter(|flags| flags & !KNOWN_FLAGS == 0)?,
             received: Timestamp(bytes.try_get_u64_le().ok()?),
             initial_age_millis: bytes.try_get_u64_le().ok()?,
             guess_millis: decode_count(&mut bytes)?,

@@ -7,6 +7,7 @@ use http::header::{AGE, CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::facts::{Facts, Flag};
+use super::survey::Survey;
 use super::syntax::EntityTag;
 use super::{Asked, Vary};
 use crate::clock::Timestamp;
@@ -29,10 +30,14 @@ impl Head {
         requested: Timestamp,
         received: Timestamp,
     ) -> Head {
-        let facts = Facts::read(status, &headers, asked, requested, received);
-        headers.remove(AGE);
+        let survey = Survey::of(&headers);
+        let facts = Facts::read(status, &headers, &survey, asked, requested, received);
+        let (has_age, has_date) = (survey.age.is_some(), survey.date.is_present());
+        if has_age {
+            headers.remove(AGE);
+        }
         headers.remove(CONTENT_LENGTH);
-        if !headers.contains_key(DATE)
+        if !has_date
             && let Ok(date) = HeaderValue::try_from(httpdate::fmt_http_date(received.into()))
         {
             headers.insert(DATE, date);

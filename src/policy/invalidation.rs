@@ -1,6 +1,7 @@
 //! What a request that changes the origin makes out of date (RFC 9111 4.4).
 
 use http::header::{CONTENT_LOCATION, LOCATION};
+use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, StatusCode};
 use url::{Position, Url};
 
@@ -20,7 +21,9 @@ pub fn invalidated_paths(
     }
     let mut paths = vec![path_and_query.to_owned()];
     for name in [LOCATION, CONTENT_LOCATION] {
-        if let Some(Ok(reference)) = response.get(name).map(|value| value.to_str())
+        if let Some(Ok(reference)) = response
+            .get(name)
+            .map(|value| str::from_utf8(value.as_bytes()))
             && let Some(path) = own_path(reference, path_and_query, own_authorities)
             && !paths.contains(&path)
         {
@@ -37,6 +40,9 @@ fn own_path(reference: &str, target: &str, own_authorities: &[&str]) -> Option<S
         Url::parse(&format!("{}://{authority}", url.scheme()))
             .is_ok_and(|own| own.origin() == url.origin())
     };
-    (url.host_str() == Some(OWN_HOST) || own_authorities.iter().any(is_own))
-        .then(|| url[Position::BeforePath..Position::AfterQuery].to_owned())
+    let is_ours = url.origin() == base.origin() || own_authorities.iter().any(is_own);
+    let path = &url[Position::BeforePath..Position::AfterQuery];
+    // Nothing is stored under a target that no request can carry.
+    (is_ours && path.starts_with('/') && PathAndQuery::try_from(path).is_ok())
+        .then(|| path.to_owned())
 }

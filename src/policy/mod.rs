@@ -22,6 +22,7 @@ mod reuse;
 mod revalidation;
 mod settings;
 mod storability;
+mod survey;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -29,7 +30,6 @@ mod vary;
 
 pub use answer::{Answer, answer, not_modified_headers};
 pub use asked::Asked;
-#[cfg(fuzzing)]
 pub use date::parse_date;
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;

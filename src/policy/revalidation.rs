@@ -12,6 +12,9 @@ use super::syntax::field_members;
 use super::{Asked, Head};
 use crate::clock::Timestamp;
 
+/// Each 304 may add fields to a head. One that has gathered more than this is fetched afresh.
+const MOST_FIELD_LINES: usize = 1000;
+
 #[derive(Clone, Debug)]
 pub struct Update {
     /// Right for the client that asked. It may have gained `Set-Cookie` or `private`, so
@@ -24,10 +27,12 @@ impl Head {
     /// Replaces the client's validators with ours. False if we have none to trust.
     ///
     /// A `Last-Modified` from the very second of the fetch is not trusted: a second edit within it
-    /// would be answered with 304 for ever.
+    /// would be answered with 304 for ever. Nor is that of one user's page: the origin would find
+    /// the next user's own page no newer, and its 304 would hand that user this one.
     pub fn add_conditionals(&self, request: &mut HeaderMap) -> bool {
         let tag = self.field_if(Flag::EntityTag, ETAG);
-        let modified = self.field_if(Flag::StrongLastModified, LAST_MODIFIED);
+        let modified = (self.field_if(Flag::StrongLastModified, LAST_MODIFIED))
+            .filter(|_| !self.may_be_one_users());
         for (name, validator) in [(IF_NONE_MATCH, tag), (IF_MODIFIED_SINCE, modified)] {
             match validator {
                 Some(validator) => request.insert(name, validator.clone()),
@@ -56,6 +61,9 @@ impl Head {
         let mut headers = self.headers.clone();
         headers.remove(DATE);
         headers.extend(not_modified);
+        if headers.len() > MOST_FIELD_LINES {
+            return None;
+        }
         let fetchers = Asked {
             credentials: asked.credentials || self.has(Flag::FetchedWithCredentials),
             cookie: asked.cookie || self.has(Flag::FetchedWithCookie),
@@ -74,6 +82,13 @@ impl Head {
         })
     }
 
+    /// RFC 9111 3.5 lets `must-revalidate` stand for `public`, but origins send it on personal pages.
+    fn may_be_one_users(&self) -> bool {
+        self.has(Flag::FetchedWithCredentials)
+            && self.has(Flag::MustRevalidate)
+            && !(self.has(Flag::Public) || self.has(Flag::SharedMaxAge))
+    }
+
     /// RFC 9111 4.3.4, with tags compared weakly, as the origin compared them.
     fn is_named_by(&self, not_modified: &HeaderMap) -> bool {
         fn opaque(headers: &HeaderMap) -> Option<&[u8]> {
@@ -89,9 +104,9 @@ impl Head {
     }
 
     fn covers_vary_of(&self, not_modified: &HeaderMap) -> bool {
-        field_members(not_modified, VARY).all(|new| {
-            field_members(&self.headers, VARY).any(|stored| stored.eq_ignore_ascii_case(new))
-        })
+        let stored = self.vary();
+        field_members(not_modified, VARY)
+            .all(|name| stored.as_ref().is_some_and(|vary| vary.includes(name)))
     }
 }
 

@@ -1,10 +1,9 @@
 //! Which request fields select a response, and the key of the variant that they select (RFC 9111 4.1).
 
-use http::header::{ACCEPT_ENCODING, COOKIE, VARY};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, COOKIE, VARY};
 use http::{HeaderMap, HeaderName};
 use sha2::{Digest, Sha256};
 
-use super::facts::is_coded;
 use super::is_credential;
 use super::negotiation::normal_value;
 use super::syntax::{field_members, is_token, members};
@@ -18,9 +17,20 @@ pub struct Vary(Vec<HeaderName>);
 
 impl Vary {
     pub(super) fn of(response: &HeaderMap) -> Option<Vary> {
-        let implied = is_coded(response).then_some(ACCEPT_ENCODING);
+        let is_coded = field_members(response, CONTENT_ENCODING)
+            .any(|coding| !coding.eq_ignore_ascii_case(b"identity"));
+        let implied = is_coded.then_some(ACCEPT_ENCODING);
         let named = field_members(response, VARY).flat_map(HeaderName::from_bytes);
         Vary::from_fields(named.chain(implied).collect())
+    }
+
+    /// In any letter case.
+    pub(super) fn includes(&self, name: &[u8]) -> bool {
+        let lowered = || name.iter().map(u8::to_ascii_lowercase);
+        (self
+            .0
+            .binary_search_by(|field| field.as_str().bytes().cmp(lowered())))
+        .is_ok()
     }
 
     /// The origin gets `X-Forwarded-For` from us, so what a client sends in it selects nothing.

@@ -1,5 +1,3 @@
-use http::Method;
-
 use super::*;
 
 fn file() -> Head {

@@ -1,6 +1,7 @@
 //! Headers are written as lines joined by ` | `, and times as seconds after the response arrived.
 
 mod answers;
+mod format;
 mod freshness;
 mod privacy;
 mod properties;
@@ -11,7 +12,7 @@ mod variants;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use strum::IntoEnumIterator;
 
 use super::*;
@@ -161,21 +162,18 @@ fn a_change_invalidates_its_target_and_its_own_origins_locations() {
     assert!(paths("OPTIONS", 200, both).is_empty());
 }
 
-/// Heads outlive the program that wrote them, so these bytes must go on meaning this.
 #[test]
-fn a_head_of_the_first_format_version_still_decodes() {
-    let stored = [
-        &b"\x01\xc8\x00\x42\x00\x04\x00"[..],
-        &ARRIVAL.0.to_le_bytes(),
-        &7000u64.to_le_bytes(),
-        b"\xff\xff\xff\xff\x3c\x00\x00\x00\x05\x00\x00\x00\xff\xff\xff\xff\x04\x00",
-        b"\x00\x1d\x00\x00\x00Tue, 14 Nov 2023 22:13:20 GMT",
-        b"\x02\x2c\x00\x00\x00public, max-age=60, stale-while-revalidate=5",
-        b"\x03\x03\x00\x00\x00\"a\"",
-        b"\xff\x03\x00x-a\x01\x00\x00\x00b",
-    ];
-    let response = "Cache-Control: public, max-age=60, stale-while-revalidate=5 | ETag: \"a\" | \
-                    X-A: b | Age: 7";
-    let decoded = Head::decode(stored.concat().into());
-    assert_eq!(decoded, Some(fetched("Cookie: a=b", 200, response)));
+fn a_location_invalidates_only_what_a_request_could_name() {
+    let named = |location: &str| {
+        let response = headers(&format!("Location: {location}"));
+        invalidated_paths(&Method::POST, StatusCode::CREATED, &response, "/", &["own"]).split_off(1)
+    };
+    assert_eq!(named("/café"), ["/caf%C3%A9"]);
+    for location in [
+        "other://own.invalid",
+        "blob:http://own/a",
+        &"<".repeat(30_000),
+    ] {
+        assert!(named(location).is_empty(), "{location}");
+    }
 }

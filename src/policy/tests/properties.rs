@@ -1,11 +1,9 @@
-use http::Method;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::policy::date::parse_date;
 
 const DIRECTIVES: &[&str] = &[
     "public",

@@ -120,3 +120,36 @@ fn a_modification_time_from_the_second_of_the_fetch_never_becomes_a_validator() 
         assert_eq!(head.strong_validator(), None);
     }
 }
+
+#[test]
+fn one_users_page_is_not_confirmed_for_another_by_its_date() {
+    let sends_date = |fetcher, directives| {
+        let response = format!(
+            "Cache-Control: {directives} | Last-Modified: {}",
+            date(-100)
+        );
+        fetched(fetcher, 200, &response).add_conditionals(&mut HeaderMap::new())
+    };
+    assert!(!sends_date("Authorization: a", "no-cache, must-revalidate"));
+    assert!(sends_date("Authorization: a", "public, must-revalidate"));
+    assert!(sends_date("", "no-cache, must-revalidate"));
+}
+
+#[test]
+fn a_head_that_each_304_adds_to_is_in_the_end_fetched_afresh() {
+    let grow = |(round, head): &(usize, Head)| {
+        let fields: String = (0..50)
+            .map(|line| format!("X-{round}-{line}: a | "))
+            .collect();
+        Some((round + 1, update(head, "", &fields)?.head))
+    };
+    let rounds = std::iter::successors(Some((0, head(STORED))), grow);
+    assert_eq!(rounds.take(30).count(), 20);
+}
+
+#[test]
+fn a_304_may_name_the_vary_that_a_coding_implied() {
+    let stored = head("ETag: \"a\" | Content-Encoding: gzip");
+    assert!(update(&stored, "", "Vary: Accept-Encoding").is_some());
+    assert!(update(&stored, "", "Vary: Accept-Encoding, *").is_none());
+}
