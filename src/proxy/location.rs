@@ -1,33 +1,48 @@
 //! Keeps clients that follow a redirect on our side of the origin.
 
+use std::borrow::Cow;
+
 use http::HeaderValue;
+use percent_encoding::{AsciiSet, percent_encode};
 
 use crate::config::{OriginAddress, Route};
 
 /// A `Location` that names the origin, as a path on whichever name the client used.
 /// `None` leaves it as it is.
-pub(super) fn for_client(route: &Route, location: &HeaderValue) -> Option<HeaderValue> {
-    let location = location.to_str().ok()?;
-    let path = match location.split_once("//") {
-        Some((scheme, rest)) if !scheme.contains(['/', '?', '#']) => {
-            let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-            names_origin(route, scheme, authority).then_some(path)?
-        }
-        _ => location.starts_with('/').then_some(location)?,
-    };
-    let rooted = if path.starts_with('/') {
-        path.to_owned()
-    } else {
-        format!("/{path}")
-    };
-    let path = route.client_path(&rooted)?;
-    // A browser would take what follows two slashes for a host.
-    let guard = if path.starts_with("//") || path.starts_with("/\\") {
-        "/."
-    } else {
-        ""
-    };
-    HeaderValue::try_from(format!("{guard}{path}")).ok()
+pub fn for_client(route: &Route, location: &HeaderValue) -> Option<HeaderValue> {
+    let location = as_browsers_read(location);
+    let (reference, fragment) = location.split_at(location.find('#').unwrap_or(location.len()));
+    let path = route
+        .client_path(&origin_path(route, reference)?)?
+        .into_owned();
+    if path == reference {
+        return None;
+    }
+    let guard = if starts_with_host(&path) { "/." } else { "" };
+    HeaderValue::try_from(format!("{guard}{path}{fragment}")).ok()
+}
+
+/// They escape bytes outside ASCII, and skip tabs.
+fn as_browsers_read(location: &HeaderValue) -> String {
+    Cow::from(percent_encode(location.as_bytes(), &AsciiSet::EMPTY)).replace('\t', "")
+}
+
+/// Browsers take a backslash for a slash.
+fn starts_with_host(reference: &str) -> bool {
+    matches!(reference.as_bytes(), [b'/', b'/' | b'\\', ..])
+}
+
+/// The path and query, if the reference is to the origin and does not depend on the request's path.
+fn origin_path<'a>(route: &Route, reference: &'a str) -> Option<Cow<'a, str>> {
+    if reference.starts_with('/') && !starts_with_host(reference) {
+        return Some(reference.into());
+    }
+    let (scheme, rest) = reference.split_once("//")?;
+    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    names_origin(route, scheme, authority).then(|| match path.starts_with('/') {
+        true => path.into(),
+        false => format!("/{path}").into(),
+    })
 }
 
 /// The scheme counts: a redirect from http to https, made relative, would loop.
@@ -56,9 +71,9 @@ mod tests {
 
     fn sent(config: &str, location: &str) -> String {
         let config = Config::from_toml(config, "larder.toml").unwrap();
-        let location = HeaderValue::from_str(location).unwrap();
+        let location = HeaderValue::from_bytes(location.as_bytes()).unwrap();
         let sent = for_client(&config.routes[0], &location).unwrap_or(location);
-        sent.to_str().unwrap().to_owned()
+        String::from_utf8(sent.as_bytes().to_vec()).unwrap()
     }
 
     #[test]
@@ -78,6 +93,31 @@ mod tests {
         ] {
             assert_eq!(sent("origin = 'http://origin.test'", location), expected);
         }
+    }
+
+    #[test]
+    fn no_spelling_of_a_path_becomes_another_host() {
+        for (path, expected) in [
+            ("/\\other.test", "/./\\other.test"),
+            ("/\t/other.test", "/.//other.test"),
+            ("/\t\t\\other.test", "/./\\other.test"),
+        ] {
+            let location = format!("http://origin.test{path}");
+            assert_eq!(sent("origin = 'http://origin.test'", &location), expected);
+        }
+    }
+
+    #[test]
+    fn bytes_outside_ascii_do_not_send_the_client_to_the_origin() {
+        let config = "origin = 'http://origin.test'";
+        assert_eq!(sent(config, "http://origin.test/café/"), "/caf%C3%A9/");
+        assert_eq!(sent(config, "/café/"), "/café/");
+    }
+
+    #[test]
+    fn a_fragment_may_follow_the_bare_prefix() {
+        let config = "[[route]]\npath = '/files'\norigin = 'http://origin.test/bucket'";
+        assert_eq!(sent(config, "http://origin.test/bucket#top"), "/files#top");
     }
 
     #[test]
