@@ -66,6 +66,8 @@ async fn talk(
         zero_copy: !listener.tls,
     };
     if listener.proxy_protocol {
+        proxy_protocol::check_peer(peer.address, &host.proxy.setup().config.trusted_proxies)
+            .inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?;
         let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
         if let Some(source) =
             named.inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?

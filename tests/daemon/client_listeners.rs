@@ -82,6 +82,31 @@ fn a_missing_or_bad_proxy_header_closes_the_connection() {
 }
 
 #[test]
+fn a_proxy_header_is_taken_only_from_trusted_proxies() {
+    let origin = mirror();
+    let start = |trusted| {
+        let config =
+            format!("listen = '127.0.0.1:0 proxy_protocol'\ntrusted_proxies = '{trusted}'");
+        let larder = listening(&origin, &config);
+        let mut client = larder.connect();
+        let header = "PROXY TCP4 192.0.2.1 127.0.0.1 1 2\r\n";
+        (client
+            .wire
+            .write(format!("{header}GET / HTTP/1.1\r\nHost: a\r\n\r\n")))
+        .unwrap();
+        (larder, client)
+    };
+    // What counts is who connects, not whom the header names.
+    let (larder, mut client) = start("192.0.2.0/24");
+    assert!(client.wire.await_close().is_empty());
+    larder.await_log("is not in trusted_proxies");
+    assert_eq!(origin.total(), 0);
+
+    let (_larder, mut client) = start("127.0.0.0/8");
+    client.response().assert_body("192.0.2.1");
+}
+
+#[test]
 fn a_proxy_header_comes_before_tls() {
     let (origin, authority, setup) = (mirror(), Authority::new(), Setup::new());
     let table = authority.issue(&["site.example"]).install(&setup, "site");

@@ -129,6 +129,12 @@ impl Resolver<'_> {
                 &at,
                 "a `tls` listener needs a [[certificate]] with `chain` and `key`",
             )?;
+            let knows_balancers = address.ip().is_loopback() || !keys.trusted_proxies.is_empty();
+            self.require(
+                !listener.proxy_protocol || knows_balancers,
+                &at,
+                "a `proxy_protocol` listener needs its balancers' addresses in `trusted_proxies`, or any client could claim to be another",
+            )?;
         }
         let is_token =
             is_word(&keys.name) && keys.name.starts_with(|c: char| c.is_ascii_alphabetic());

@@ -95,6 +95,7 @@ fn bad_values_are_named() {
         ("listen = '8080'", "not an IP address and port"),
         ("listen = ':80 http3'", "may follow the address"),
         ("listen = ':443 tls'", "needs a [[certificate]]"),
+        ("listen = ':80 proxy_protocol'", "in `trusted_proxies`"),
         ("listen = [':80', '0.0.0.0:80']", "given twice"),
         ("listen = []", "at least one"),
         (

@@ -24,6 +24,7 @@ impl Fleet {
         let config = include_str!("../../../config/fleet/node.toml")
             .replace("origin = \"https://files.example.com\"", keys)
             .replace("0.0.0.0:8080", "127.0.0.1:0")
+            .replace("10.0.1.0/24", "127.0.0.0/8")
             .replace("0.0.0.0:9180", "127.0.0.1:0")
             .replace("10.0.0.9:4222", &nats.address().to_string());
         let start = |_| {
@@ -209,7 +210,7 @@ fn a_node_turns_unready_before_it_drains_so_that_no_request_fails() {
 #[test]
 fn the_origin_learns_the_real_client_and_scheme_and_nothing_a_client_claims() {
     let origin = Origin::always(Reply::ok("page"));
-    let keys = "trusted_proxies = '127.0.0.0/8'\nroute = [{ preserve_host = true }]";
+    let keys = "route = [{ preserve_host = true }]";
     let fleet = Fleet::start(&origin, keys);
     let request = Request::get("/")
         .with("X-Forwarded-For", "192.0.2.1")
