@@ -32,29 +32,15 @@ pub trait Node {
     async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, Fault>;
 }
 
-impl Fleet {
-    /// Follows and feeds the stream until `stop`.
-    pub async fn run(&self, node: &impl Node, stop: impl Future<Output = ()>) {
-        let follower = Follower { fleet: self, node };
-        tokio::select! {
-            () = stop => {}
-            () = follower.follow() => {}
-            () = follower.start_alone_if_need_be() => {}
-            () = self.send_invalidations() => {}
-        }
-        self.send_last_invalidations().await;
-    }
-}
-
-struct Follower<'a, N> {
-    fleet: &'a Fleet,
-    node: &'a N,
+pub(super) struct Follower<'a, N> {
+    pub fleet: &'a Fleet,
+    pub node: &'a N,
 }
 
 impl<N: Node> Follower<'_, N> {
     /// Any fault ends the link, and a new one starts from the position. So the stream is looked at
     /// afresh after every outage, in which it may have moved on or been replaced.
-    async fn follow(&self) {
+    pub async fn follow(&self) {
         let mut last_cause = String::new();
         loop {
             let Err(fault) = self.follow_one_link().await;
@@ -71,7 +57,7 @@ impl<N: Node> Follower<'_, N> {
     }
 
     /// A node that cannot learn what it missed may still serve, if it trusts nothing that it holds.
-    async fn start_alone_if_need_be(&self) {
+    pub async fn start_alone_if_need_be(&self) {
         sleep(GRACE).await;
         while !self.fleet.has_caught_up() {
             let is_alone = self.fleet.link.lock().is_err();
@@ -118,8 +104,8 @@ impl<N: Node> Follower<'_, N> {
     /// so it ends the link, and the next link finds out.
     async fn take_in(&self, batch: &[Message], is_first: bool, end: Position) -> Result<(), Fault> {
         if is_first {
-            self.skip_to(end.at(batch[0].info()?.stream_sequence - 1))
-                .await?;
+            let first = batch[0].info()?.stream_sequence;
+            self.skip_to(end.at(first.saturating_sub(1))).await?;
         }
         let (mut notices, mut position, mut is_last) = (Vec::new(), self.fleet.applied(), false);
         for message in batch {
@@ -128,12 +114,7 @@ impl<N: Node> Follower<'_, N> {
                 self.apply(&notices, position).await?;
                 return Err("a message was skipped".into());
             }
-            notices.push(
-                serde_json::from_slice(&message.payload).unwrap_or_else(|error| {
-                    tracing::warn!("an unreadable purge makes all that is stored stale: {error}");
-                    Notice::everything_stale()
-                }),
-            );
+            notices.push(Notice::decode(&message.payload));
             (position, is_last) = (end.at(info.stream_sequence), info.pending == 0);
         }
         self.apply(&notices, position).await?;

@@ -56,7 +56,7 @@ impl Link {
 
     /// Resolves once the stream has stored it.
     pub async fn publish(&self, notice: &Notice) -> Result<Position, Fault> {
-        let payload = serde_json::to_vec(notice)?.into();
+        let payload = notice.encode().into();
         let publish = async {
             let sent = self.context.publish(subject(&self.stream), payload).await?;
             sent.await

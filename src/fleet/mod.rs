@@ -23,6 +23,7 @@ pub use position::Position;
 
 use crate::config::Nats;
 use crate::metrics::FleetFigures;
+use follow::Follower;
 use link::Link;
 use outbox::Outbox;
 
@@ -66,6 +67,20 @@ impl Fleet {
             outbox: Outbox::default(),
             local_purges: 0.into(),
         }
+    }
+
+    /// Follows and feeds the stream until `stop`.
+    pub async fn run(&self, node: &impl Node, stop: impl Future<Output = ()>) {
+        let follower = Follower { fleet: self, node };
+        self.outbox.restore(node.store());
+        tokio::select! {
+            () = stop => {}
+            () = follower.follow() => {}
+            () = follower.start_alone_if_need_be() => {}
+            () = self.send_invalidations() => {}
+            () = self.outbox.keep_saving(node.store()) => {}
+        }
+        self.send_or_save_invalidations(node.store()).await;
     }
 
     pub fn has_caught_up(&self) -> bool {

@@ -29,6 +29,17 @@ impl Notice {
         }
     }
 
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("strings and flags are always JSON")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Notice {
+        serde_json::from_slice(bytes).unwrap_or_else(|error| {
+            tracing::warn!("an unreadable purge makes all that is stored stale: {error}");
+            Notice::everything_stale()
+        })
+    }
+
     fn lists(&mut self) -> [&mut Vec<String>; 4] {
         [
             &mut self.urls,
@@ -44,7 +55,7 @@ impl Notice {
         let (mut parts, mut part, mut size) = (Vec::new(), self.clone(), 0);
         for (index, list) in lists.into_iter().enumerate() {
             for item in list {
-                if size > PART_SIZE {
+                if size > 0 && size + item.len() > PART_SIZE {
                     parts.push(std::mem::replace(&mut part, self.clone()));
                     size = 0;
                 }
@@ -62,6 +73,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_part_fits_even_if_every_byte_needs_an_escape() {
+        let notice = Notice {
+            tags: vec!["\u{1}".repeat(PART_SIZE - 10); 2],
+            ..Notice::default()
+        };
+        assert!((notice.parts().iter()).all(|part| part.encode().len() < 1 << 20));
+    }
+
+    #[test]
     fn a_long_purge_is_split_and_nothing_is_lost() {
         let notice = Notice {
             urls: (0..200_000).map(|number| format!("/{number}")).collect(),
@@ -70,7 +90,7 @@ mod tests {
             ..Notice::default()
         };
         let parts = notice.clone().parts();
-        let fits = |part: &Notice| serde_json::to_vec(part).unwrap().len() < 1 << 20;
+        let fits = |part: &Notice| part.encode().len() < 1 << 20;
         assert!(parts.iter().all(|part| part.soft && fits(part)));
         assert!(parts.iter().flat_map(|part| &part.urls).eq(&notice.urls));
         assert!(parts.iter().flat_map(|part| &part.tags).eq(&notice.tags));

@@ -1,6 +1,7 @@
-//! Invalidations on their way to the stream. A request never waits for NATS.
+//! Invalidations on their way to the stream. A request never waits for NATS, so those that NATS has
+//! yet to take are saved in the cache directory, for the node's next run to send.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::{Fleet, Notice};
+use crate::store::Store;
 
 /// Memory for names while NATS is away. Past it, one notice makes everything stale instead.
 const MOST_BYTES: usize = 16 << 20;
@@ -15,57 +17,119 @@ const BYTES_PER_NAME: usize = 48;
 /// Gathers a busy node's invalidations into few messages, since every node reads each.
 const GATHER: Duration = Duration::from_millis(10);
 const RETRY: Duration = Duration::from_millis(500);
+/// With the store's own delay, this puts an invalidation on disk within a second.
+const SAVE_INTERVAL: Duration = Duration::from_millis(250);
 const PARTING_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Outbox {
-    waiting: Mutex<Waiting>,
+    unsent: Mutex<Unsent>,
     added: Notify,
-    /// Held while names are out of `waiting` and not yet stored.
+    /// Held while a notice is on its way, so that no name is sent twice.
     sending: tokio::sync::Mutex<()>,
-}
-
-#[derive(Default)]
-struct Waiting {
-    names: HashSet<String>,
-    bytes: usize,
-    has_overflowed: bool,
 }
 
 impl Outbox {
     pub fn add(&self, name: String) {
-        let (mut waiting, size) = (self.waiting.lock(), name.len() + BYTES_PER_NAME);
-        if waiting.bytes + size > MOST_BYTES {
-            waiting.has_overflowed = true;
-        } else if waiting.names.insert(name) {
-            waiting.bytes += size;
-        }
+        self.unsent.lock().add(name);
         self.added.notify_one();
     }
 
     pub fn len(&self) -> usize {
-        self.waiting.lock().names.len()
+        let unsent = self.unsent.lock();
+        unsent.names.len() + usize::from(unsent.overflow.is_some())
     }
 
-    fn take(&self) -> Option<Taken<'_>> {
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        let notice = Notice {
-            names: waiting.names.into_iter().collect(),
-            all: waiting.has_overflowed,
-            soft: waiting.has_overflowed,
-            ..Notice::default()
-        };
-        (notice != Notice::default()).then(|| Taken(self, notice))
+    /// Takes over what the last run left.
+    pub fn restore(&self, store: &Store) {
+        self.unsent.lock().restore(&store.unsent());
+        self.added.notify_one();
+    }
+
+    pub async fn keep_saving(&self, store: &Store) {
+        let mut saved = None;
+        loop {
+            let changes = self.unsent.lock().changes;
+            if saved.replace(changes) != Some(changes) {
+                self.save(store);
+            }
+            sleep(SAVE_INTERVAL).await;
+        }
+    }
+
+    fn save(&self, store: &Store) {
+        let bytes = self.unsent.lock().to_save(store.room_for_unsent());
+        store.keep_unsent(bytes.into());
     }
 }
 
-/// Goes back when dropped, unless it has been emptied.
-struct Taken<'a>(&'a Outbox, Notice);
+/// A name stays here until the stream has stored a notice that was made after it was last added.
+#[derive(Default)]
+struct Unsent {
+    /// Each with the change that last added it.
+    names: HashMap<String, u64>,
+    /// The last change whose name did not fit.
+    overflow: Option<u64>,
+    bytes: usize,
+    changes: u64,
+}
 
-impl Drop for Taken<'_> {
-    fn drop(&mut self) {
-        self.0.waiting.lock().has_overflowed |= self.1.all;
-        self.1.names.drain(..).for_each(|name| self.0.add(name));
+fn cost(name: &str) -> usize {
+    name.len() + BYTES_PER_NAME
+}
+
+impl Unsent {
+    fn add(&mut self, name: String) {
+        self.changes += 1;
+        if let Some(change) = self.names.get_mut(&name) {
+            *change = self.changes;
+        } else if self.bytes + cost(&name) <= MOST_BYTES {
+            self.bytes += cost(&name);
+            self.names.insert(name, self.changes);
+        } else {
+            self.overflow = Some(self.changes);
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.overflow.is_none()
+    }
+
+    /// With the last change that it covers.
+    fn notice(&self) -> (Notice, u64) {
+        let notice = Notice {
+            names: self.names.keys().cloned().collect(),
+            ..(self.overflow).map_or_else(Notice::default, |_| Notice::everything_stale())
+        };
+        (notice, self.changes)
+    }
+
+    fn forget_through(&mut self, sent: u64) {
+        self.names.retain(|_, change| *change > sent);
+        self.names.shrink_to_fit();
+        self.overflow.take_if(|change| *change <= sent);
+        self.bytes = self.names.keys().map(|name| cost(name)).sum();
+        self.changes += 1;
+    }
+
+    fn to_save(&self, room: usize) -> Vec<u8> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let whole = (self.bytes <= room).then(|| self.notice().0.encode());
+        (whole.filter(|bytes| bytes.len() <= room))
+            .unwrap_or_else(|| Notice::everything_stale().encode())
+    }
+
+    fn restore(&mut self, saved: &[u8]) {
+        if saved.is_empty() {
+            return;
+        }
+        let notice = Notice::decode(saved);
+        notice.names.into_iter().for_each(|name| self.add(name));
+        if notice.all {
+            self.overflow = Some(self.changes);
+        }
     }
 }
 
@@ -81,27 +145,29 @@ impl Fleet {
     }
 
     /// A last try, for a node that is stopping.
-    pub(super) async fn send_last_invalidations(&self) {
+    pub(super) async fn send_or_save_invalidations(&self, store: &Store) {
         if timeout(PARTING_WAIT, self.flush()).await != Ok(true) {
-            let count = self.outbox.len();
             tracing::warn!(
-                "{count} invalidations never reached the fleet; purge it with --all --soft"
+                "{} invalidations have yet to reach the fleet; start this node again to send them, or purge the fleet with --all --soft",
+                self.outbox.len()
             );
         }
+        self.outbox.save(store);
     }
 
     /// True if all that was added before the call is in the stream.
     pub(super) async fn flush(&self) -> bool {
         let _sending = self.outbox.sending.lock().await;
-        if self.link.lock().is_err() {
-            return self.outbox.len() == 0;
-        }
-        let Some(mut taken) = self.outbox.take() else {
+        if self.outbox.unsent.lock().is_empty() {
             return true;
-        };
-        let is_stored = self.publish(taken.1.clone()).await.is_ok();
+        }
+        if self.link.lock().is_err() {
+            return false;
+        }
+        let (notice, last_change) = self.outbox.unsent.lock().notice();
+        let is_stored = self.publish(notice).await.is_ok();
         if is_stored {
-            taken.1 = Notice::default();
+            self.outbox.unsent.lock().forget_through(last_change);
         }
         is_stored
     }
@@ -111,14 +177,43 @@ impl Fleet {
 mod tests {
     use super::*;
 
+    fn holding(names: impl IntoIterator<Item = impl ToString>) -> Unsent {
+        let mut unsent = Unsent::default();
+        for name in names {
+            unsent.add(name.to_string());
+        }
+        unsent
+    }
+
     #[test]
     fn what_does_not_fit_makes_everything_stale_until_it_is_sent() {
-        let outbox = Outbox::default();
-        (0..3).for_each(|_| outbox.add("same".repeat(1 << 20)));
-        assert!(!outbox.take().unwrap().1.all);
-        (0..5).for_each(|number| outbox.add(number.to_string().repeat(4 << 20)));
-        drop(outbox.take());
-        let taken = outbox.take().unwrap();
-        assert!(taken.1.all && taken.1.soft && taken.1.names.len() == 3);
+        assert!(!holding(vec!["same".repeat(1 << 20); 5]).notice().0.all);
+        let mut unsent = holding((0..5).map(|number| number.to_string().repeat(4 << 20)));
+        let (notice, last_change) = unsent.notice();
+        assert!(notice.all && notice.soft && notice.names.len() == 3);
+        unsent.forget_through(last_change);
+        assert!(unsent.is_empty() && unsent.bytes == 0);
+    }
+
+    #[test]
+    fn a_name_that_comes_again_while_it_is_being_sent_is_sent_again() {
+        let mut unsent = holding(["/a", "/b"]);
+        let (_, last_change) = unsent.notice();
+        unsent.add("/a".to_owned());
+        unsent.forget_through(last_change);
+        assert_eq!(unsent.notice().0.names, ["/a"]);
+    }
+
+    #[test]
+    fn the_next_run_gets_the_names_or_if_they_had_no_room_makes_everything_stale() {
+        let after_restart = |unsent: &Unsent, room| {
+            let mut next = Unsent::default();
+            next.restore(&unsent.to_save(room));
+            next.notice().0
+        };
+        let unsent = holding(["/a".repeat(200)]);
+        assert_eq!(after_restart(&unsent, 1000), unsent.notice().0);
+        assert_eq!(after_restart(&unsent, 256), Notice::everything_stale());
+        assert_eq!(after_restart(&Unsent::default(), 256), Notice::default());
     }
 }

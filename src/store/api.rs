@@ -266,6 +266,23 @@ impl Store {
         self.core.journal.book.lock().position
     }
 
+    /// The last that `keep_unsent` was given, in this run or an earlier one.
+    pub fn unsent(&self) -> Bytes {
+        self.core.journal.book.lock().unsent.clone()
+    }
+
+    /// Saves what has yet to go to a stream of purges, with the journal's next write.
+    pub fn keep_unsent(&self, unsent: Bytes) {
+        let mut book = self.core.journal.book.lock();
+        book.changes += u64::from(book.unsent != unsent);
+        book.unsent = unsent;
+    }
+
+    /// The most to give `keep_unsent`: half the journal's room for rules, and quick to write.
+    pub fn room_for_unsent(&self) -> usize {
+        (self.core.space.capacity / 1024).min(1 << 20) as usize
+    }
+
     /// Visits the objects whose names are `wanted`, in no useful order. One that eviction moves
     /// meanwhile may be missed. Blocks.
     pub fn list(

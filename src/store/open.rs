@@ -136,6 +136,7 @@ fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Mani
         salt,
         settings: String::new(),
         proofs: Default::default(),
+        unsent: Default::default(),
     }
 }
 

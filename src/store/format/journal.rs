@@ -9,11 +9,12 @@
 //! proofs     u32 count; each a segment's id u64 and a length u32
 //! rules      u32 count; each a sequence u64, soft u8, kind u8, and its target:
 //!              0 all: nothing   1 name: its hash u64   2 prefix, 3 tag: u32 length, bytes
+//! unsent     u32 length, bytes; empty if the journal ends before it
 //! ```
 
 use std::collections::BTreeMap;
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 
 use super::{VERSION, checksum};
 use crate::store::key::Salt;
@@ -54,6 +55,8 @@ pub struct Manifest {
     pub settings: String,
     /// For each segment, how many bytes of its dead list were synced when rules last retired.
     pub proofs: BTreeMap<u64, u32>,
+    /// What has yet to go to that stream. Opaque here.
+    pub unsent: Bytes,
 }
 
 pub enum Reading {
@@ -114,6 +117,7 @@ pub fn encode(manifest: &Manifest, rules: &[Rule]) -> Vec<u8> {
             }
         }
     }
+    put_bytes(&mut body, &manifest.unsent);
     let mut out = preamble(VERSION);
     out.put_u32_le(body.len() as u32);
     out.put_u32_le(checksum([&body[..]]));
@@ -136,7 +140,7 @@ fn decode_body(mut input: &[u8]) -> Option<Reading> {
     let expected = input.try_get_u32_le().ok()?;
     let body = input.get(..length as usize);
     let input = &mut body.filter(|body| checksum([*body]) == expected)?;
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         generation: input.try_get_u64_le().ok()?,
         ceiling: input.try_get_u64_le().ok()?,
         max_size: input.try_get_u64_le().ok()?,
@@ -148,9 +152,14 @@ fn decode_body(mut input: &[u8]) -> Option<Reading> {
         proofs: (0..input.try_get_u32_le().ok()?)
             .map(|_| Some((input.try_get_u64_le().ok()?, input.try_get_u32_le().ok()?)))
             .collect::<Option<_>>()?,
+        unsent: Bytes::new(),
     };
     let rules = (0..input.try_get_u32_le().ok()?).map(|_| decode_rule(input));
-    Some(Reading::Sound(manifest, rules.collect::<Option<_>>()?))
+    let rules = rules.collect::<Option<_>>()?;
+    if !input.is_empty() {
+        manifest.unsent = Bytes::copy_from_slice(take_bytes(input)?);
+    }
+    Some(Reading::Sound(manifest, rules))
 }
 
 fn decode_rule(input: &mut &[u8]) -> Option<Rule> {

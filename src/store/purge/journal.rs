@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::store::core::Core;
@@ -31,6 +32,7 @@ pub struct Book {
     /// Settled, and in force only against older fills.
     pub lingering: Vec<Rule>,
     pub position: u64,
+    pub unsent: Bytes,
     /// Counts the changes that the journal must record.
     pub changes: u64,
 }
@@ -61,6 +63,7 @@ impl Journal {
         Journal {
             book: Mutex::new(Book {
                 position: manifest.position,
+                unsent: manifest.unsent.clone(),
                 changes: 1,
                 ..Book::default()
             }),
@@ -106,6 +109,7 @@ impl Core {
         );
         let manifest = &mut copies.manifest;
         manifest.position = book.position;
+        manifest.unsent = book.unsent.clone();
         drop(book);
         manifest.generation += 1;
         manifest.ceiling = next + LEASE;

@@ -181,6 +181,36 @@ fn without_nats_nodes_serve_and_a_purge_says_that_it_stayed_local() {
 }
 
 #[test]
+fn an_invalidation_that_waits_for_nats_outlives_a_restart_and_a_kill() {
+    let (site, mut nats) = (Site::start(), Nats::start());
+    let [mut one, other] = [(); 2].map(|()| node(&site.origin.url(), &nats.key()));
+    for target in ["/stopped", "/killed", "/rest"] {
+        other.get_hit(target);
+    }
+    nats.stop();
+    wait_until("the metric", || !is_connected(&one));
+    site.publish();
+    let is_saved = |node: &Larder, target: &str| {
+        ["journal.a", "journal.b"].iter().all(|copy| {
+            let journal = std::fs::read(node.cache_dir().join(copy)).unwrap();
+            String::from_utf8_lossy(&journal).contains(target)
+        })
+    };
+
+    one.send(Request::new("DELETE", "/stopped"));
+    one.restart();
+    one.send(Request::new("DELETE", "/killed"));
+    wait_until("the journal", || is_saved(&one, "/killed"));
+    one.kill();
+    one.restart();
+    nats.resume();
+    await_version(&other, "/stopped", 2);
+    await_version(&other, "/killed", 2);
+    other.get("/rest").assert_hit().assert_body("version 1");
+    wait_until("it to be forgotten", || !is_saved(&one, "/killed"));
+}
+
+#[test]
 fn a_node_that_starts_without_nats_turns_ready_but_trusts_nothing_it_holds() {
     let (site, mut nats) = (Site::start(), Nats::start());
     let (mut node, up) = one_node_down(&site, &nats);
