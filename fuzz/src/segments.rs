@@ -1,5 +1,4 @@
-//! Records and footers. Each is written soundly, damaged, and then read twice: as it is, when the
-//! damage must be noticed, and with its checksums made good, so that the parser itself is tried.
+//! Sound segments, on a disk in memory.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -7,35 +6,17 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use larder::pool::CacheFile;
-use larder::store::fuzzing::catalog::{Catalog, ENTRY, Parts, TRAILER};
+use larder::store::fuzzing::Salt;
+use larder::store::fuzzing::catalog::Catalog;
 use larder::store::fuzzing::record::*;
-use larder::store::fuzzing::{Salt, checksum};
 use larder::store::{DiskFile, Stamp};
-use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use zerocopy::{FromZeros, IntoBytes};
 
-const SALT: Salt = Salt([7; 16]);
-const ID: u64 = 42;
-
-/// Places, counted round the file, and the bits to flip there.
-pub type Damage = Vec<(u16, u8)>;
-
-pub fn damaged(bytes: &[u8], damage: &Damage) -> Vec<u8> {
-    let mut bytes = bytes.to_vec();
-    for (place, bits) in damage {
-        if let Some(place) = usize::from(*place).checked_rem(bytes.len()) {
-            bytes[place] ^= bits;
-        }
-    }
-    bytes
-}
-
-pub fn shaped<'a, T: Arbitrary<'a>>(input: &'a [u8]) -> Option<T> {
-    T::arbitrary_take_rest(Unstructured::new(input)).ok()
-}
+pub const SALT: Salt = Salt([7; 16]);
+pub const ID: u64 = 42;
 
 /// A name, a variant, a head and a body; tags; and whether the body is in a file.
-type Parcel<'a> = ([&'a [u8]; 4], Vec<&'a [u8]>, bool);
+pub type Parcel<'a> = ([&'a [u8]; 4], Vec<&'a [u8]>, bool);
 
 fn append(parcel: &Parcel, segment: &mut Vec<u8>, catalog: &mut Catalog) {
     let ([name, variant, head, body], tags, is_in_file) = parcel;
@@ -62,7 +43,7 @@ fn append(parcel: &Parcel, segment: &mut Vec<u8>, catalog: &mut Catalog) {
     draft.write(segment);
 }
 
-fn written(parcels: &[Parcel]) -> (Vec<u8>, Catalog) {
+pub fn written(parcels: &[Parcel]) -> (Vec<u8>, Catalog) {
     let (mut segment, mut catalog) = Default::default();
     for parcel in parcels {
         append(parcel, &mut segment, &mut catalog);
@@ -71,103 +52,23 @@ fn written(parcels: &[Parcel]) -> (Vec<u8>, Catalog) {
 }
 
 /// An entry's bytes, and its labels.
-type Listed<'a> = (&'a [u8], Option<[&'a [u8]; 3]>);
+pub type Listed<'a> = (&'a [u8], Option<[&'a [u8]; 3]>);
 
-fn listing(catalog: &Catalog) -> Vec<Listed<'_>> {
+pub fn listing(catalog: &Catalog) -> Vec<Listed<'_>> {
     let entries = catalog.entries().iter();
     Vec::from_iter(
         entries.map(|entry| (entry.as_bytes(), catalog.labels(entry).map(|l| l.parts()))),
     )
 }
 
-fn put_checksum(bytes: &mut [u8], place: usize, checksum: u32) {
+pub fn put_checksum(bytes: &mut [u8], place: usize, checksum: u32) {
     bytes[place..place + 4].copy_from_slice(&checksum.to_le_bytes());
 }
 
-pub fn records(input: &[u8]) {
-    let Some((damage, parcels)) = shaped::<(Damage, Vec<Parcel>)>(input) else {
-        return;
-    };
-    let scan = |bytes: &[u8]| Catalog::scan(&Memory::of(bytes), bytes.len() as u64, &SALT);
-    let (segment, catalog) = written(&parcels);
-    let mut bytes = damaged(&segment, &damage);
-    let sound = bytes
-        .iter()
-        .zip(&segment)
-        .take_while(|(a, b)| a == b)
-        .count() as u64;
-    let ends = catalog.entries().iter();
-    let ends = ends.map(|entry| u64::from(entry.offset.get()) + entry.facts.record_length());
-    let survivors = ends.take_while(|end| *end <= sound).count();
-    assert_eq!(listing(&scan(&bytes)), listing(&catalog)[..survivors]);
-
-    let mut rest = &mut bytes[..];
-    while let Some(&Header { facts, .. }) = Header::peek(rest)
-        && facts.record_length() <= rest.len() as u64
-    {
-        let (record, after) = rest.split_at_mut(facts.record_length() as usize);
-        put_checksum(record, 4, checksum([&record[facts.head().end..]]));
-        put_checksum(record, 0, checksum([&record[4..facts.head().end]]));
-        assert!(Header::check(record).is_some());
-        rest = after;
-    }
-    if let Some(header) = Header::peek(rest)
-        && let Some(front) = rest.get(4..header.facts.head().end)
-    {
-        put_checksum(rest, 0, checksum([front]));
-    }
-    let unread = rest.len();
-    let found = scan(&bytes);
-    assert_eq!(found.end() as usize, bytes.len() - unread);
-    for entry in found.entries() {
-        let tags = found.labels(entry).expect("a found record's labels").tags;
-        assert!(decode_tags(tags).map(|tag| 4 + tag.len()).sum::<usize>() <= tags.len());
-    }
-}
-
-pub fn footers(input: &[u8]) {
-    let Some((damage, parcels)) = shaped::<(Damage, Vec<Parcel>)>(input) else {
-        return;
-    };
-    let read = |bytes: &[u8], id| Catalog::read(&Memory::of(bytes), &SALT, id, Parts::WithLabels);
-    let (catalog, file) = (written(&parcels).1, Memory::of(&[]));
-    catalog.write(&file, 0, &SALT, ID).unwrap();
-    let footer = file.0.into_inner().unwrap();
-    assert_eq!(footer.len() as u64, catalog.footer_length());
-    assert!(read(&footer, ID + 1).is_err(), "another segment's footer");
-    let mut bytes = damaged(&footer, &damage);
-    match read(&bytes, ID) {
-        Ok(found) => assert!(bytes == footer && listing(&found) == listing(&catalog)),
-        Err(_) => assert_ne!(bytes, footer),
-    }
-
-    let (mut parts, trailer) = bytes
-        .split_last_chunk_mut::<TRAILER>()
-        .map(|(a, b)| (&*a, b))
-        .unwrap();
-    let [labels, entries] = <[u32; 2]>::read_from_prefix(trailer)
-        .unwrap()
-        .0
-        .map(u32::from_le);
-    let mut fits = true;
-    for (length, place) in [(entries, 12), (labels, 8)] {
-        let start = parts.len().checked_sub(length as usize);
-        fits &= start.is_some();
-        let part;
-        (parts, part) = parts.split_at(start.unwrap_or(0));
-        put_checksum(trailer, place, checksum([part]));
-    }
-    let seal = checksum([&SALT.0[..], &ID.to_le_bytes(), &trailer[..16]]);
-    put_checksum(trailer, 16, seal);
-    let found = read(&bytes, ID);
-    assert_eq!(found.is_ok(), fits);
-    assert!(found.map_or(0, |found| listing(&found).len()) <= entries as usize / ENTRY);
-}
-
-struct Memory(Mutex<Vec<u8>>);
+pub struct Memory(pub Mutex<Vec<u8>>);
 
 impl Memory {
-    fn of(bytes: &[u8]) -> Memory {
+    pub fn of(bytes: &[u8]) -> Memory {
         Memory(Mutex::new(bytes.to_vec()))
     }
 }

@@ -27,7 +27,7 @@ pub struct Peer {
 }
 
 /// Who asks, and under which name.
-pub(super) struct Sender<'a> {
+pub struct Sender<'a> {
     pub address: IpAddr,
     /// Empty only for HTTP/1.0 without `Host`.
     pub host: &'a str,
@@ -105,7 +105,7 @@ fn from_last<'a>(
 }
 
 /// Removes all that must not reach the origin, and returns what was meant for this hop.
-pub(super) fn clean(request: &mut Parts, loop_token: &HeaderValue) -> Result<Hop, Failure> {
+pub fn clean(request: &mut Parts, loop_token: &HeaderValue) -> Result<Hop, Failure> {
     let reads = request.method == Method::GET || request.method == Method::HEAD;
     let mut hop = Hop::default();
     let mut unwanted = Vec::new();

@@ -49,6 +49,13 @@ pub use inspect::{BadUrl, Scope, Stored, address, explain, introduce};
 pub use warm::{Fetched, Kept, Wanted, origins_error, unstored};
 pub use worker::Proxy;
 
+/// Parsers of this module, for `fuzz/`.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use super::inbound::{Sender, clean};
+    pub use super::location::for_client as location_for_client;
+}
+
 pub type Response = http::Response<ResponseBody>;
 
 /// A hot hit is ready at once, and so pays for no future.

@@ -49,7 +49,7 @@ pub(super) struct Public {
 
 /// What the client asked of this hop, in headers that are not forwarded as they came.
 #[derive(Default)]
-pub(super) struct Hop {
+pub struct Hop {
     pub upgrade: Option<(HeaderValue, Cell<Option<hyper::upgrade::OnUpgrade>>)>,
     pub accepts_trailers: bool,
 }

@@ -60,7 +60,7 @@ pub use tickets::Ticket;
 pub use write::{Kind, NewBody, NewRecord, Refusal};
 
 /// The formats' parsers, for `fuzz/`.
-#[cfg(fuzzing)]
+#[doc(hidden)]
 pub mod fuzzing {
     pub use super::format::*;
     pub use super::key::Salt;

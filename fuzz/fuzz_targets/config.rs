@@ -1,11 +1,12 @@
-//! The config file, and the values in it.
+//! The config file.
 
-use std::fmt::{Debug, Display};
-use std::str::FromStr;
+#![no_main]
 
-use larder::config::{Config, HostPattern, Overrides, Period, Size};
+use larder::config::{Config, Overrides};
 
-pub fn file(input: &[u8]) {
+libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
+
+fn check(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     // A secret's `file` is read at once, and the fuzzer must not choose what is opened.
     if text.contains("file") {
@@ -29,22 +30,5 @@ pub fn file(input: &[u8]) {
         assert_eq!(route.identity, recalled.identity);
         assert_eq!(route.origin, recalled.origin);
         assert!(route.origin_path(&route.path).starts_with('/'));
-    }
-}
-
-pub fn values(input: &[u8]) {
-    let text = String::from_utf8_lossy(input);
-    assert_reads_back::<Size>(&text);
-    assert_reads_back::<Period>(&text);
-    assert_reads_back::<HostPattern>(&text);
-    if let Ok(pattern) = text.parse::<HostPattern>() {
-        let host = pattern.to_string().replace('*', "a");
-        assert!(pattern.matches(&format!("{}:8080", host.to_uppercase())));
-    }
-}
-
-fn assert_reads_back<T: FromStr<Err = String> + Display + Debug + PartialEq>(text: &str) {
-    if let Ok(value) = text.parse::<T>() {
-        assert_eq!(value.to_string().parse(), Ok(value));
     }
 }

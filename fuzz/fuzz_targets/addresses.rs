@@ -1,12 +1,14 @@
 //! URLs as people type them, and paths as clients send them.
 
+#![no_main]
+
 use std::sync::LazyLock;
 
-use http::Uri;
 use larder::config::Config;
 use larder::metrics::redact_query;
 use larder::policy::{Query, apply_query};
 use larder::proxy::address::{self, Address};
+use larder_fuzz::assert_can_be_requested;
 use url::Url;
 
 static CONFINED: LazyLock<Config> = LazyLock::new(|| {
@@ -14,17 +16,9 @@ static CONFINED: LazyLock<Config> = LazyLock::new(|| {
     Config::from_toml(text, "larder.toml").unwrap()
 });
 
-/// A URL that larder has spelled is a valid request target, and is not spelled differently again.
-pub fn assert_can_be_requested(url: &str) {
-    let address = Address::parse(url).unwrap_or_else(|error| panic!("{url:?}: {error}"));
-    assert_eq!(address.spelled(), url);
-    let target = address.target.parse::<Uri>();
-    let target = target.unwrap_or_else(|error| panic!("{url:?}: {error}"));
-    assert_eq!(target.path_and_query().unwrap().as_str(), address.target);
-    assert!(url.parse::<Uri>().is_ok(), "the host of {url:?}");
-}
+libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 
-pub fn urls(input: &[u8]) {
+fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else {
         return;
     };

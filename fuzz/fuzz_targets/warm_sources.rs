@@ -1,14 +1,32 @@
 //! Lists, tables, logs, sitemaps and playlists, each reached through a sitemap index.
 
+#![no_main]
+
 use std::collections::HashSet;
 
 use bytes::Bytes;
 use larder::warm::source::{self, Place, Sink};
-
-use crate::addresses::assert_can_be_requested;
+use larder_fuzz::assert_can_be_requested;
 
 const INDEX: &str = "http://site.example/sitemap.xml";
 const INPUT: &str = "http://site.example/a/input";
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
+
+fn check(input: &[u8]) {
+    let found = urls(input.to_vec());
+    assert_eq!(HashSet::<&String>::from_iter(&found).len(), found.len());
+    found.iter().for_each(|url| assert_can_be_requested(url));
+    if let Ok(text) = str::from_utf8(input)
+        && !text.contains(['\r', '\u{feff}'])
+        && !found.is_empty()
+    {
+        let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let wide = Vec::from_iter(from_windows.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(urls(from_windows), found);
+        assert_eq!(urls(wide), found);
+    }
+}
 
 struct Site {
     input: Bytes,
@@ -48,19 +66,4 @@ fn urls(input: impl Into<Bytes>) -> Vec<String> {
     };
     source::read(&[INDEX.to_owned()], None, &mut site);
     site.urls
-}
-
-pub fn sources(input: &[u8]) {
-    let found = urls(input.to_vec());
-    assert_eq!(HashSet::<&String>::from_iter(&found).len(), found.len());
-    found.iter().for_each(|url| assert_can_be_requested(url));
-    if let Ok(text) = str::from_utf8(input)
-        && !text.contains(['\r', '\u{feff}'])
-        && !found.is_empty()
-    {
-        let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let wide = Vec::from_iter(from_windows.encode_utf16().flat_map(u16::to_le_bytes));
-        assert_eq!(urls(from_windows), found);
-        assert_eq!(urls(wide), found);
-    }
 }
