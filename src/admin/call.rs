@@ -1,19 +1,18 @@
 //! One request to the admin API, and the bounded ways to read it.
 
-use std::io;
+use std::borrow::Cow;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
 use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{Body, Failure};
+use crate::proxy::address::excerpt;
 
 /// Room for a purge of some 100,000 URLs.
 const JSON_LIMIT: usize = 16 << 20;
-const LINE_LIMIT: usize = 1 << 20;
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 
 pub struct Call {
@@ -37,22 +36,53 @@ impl Call {
         }
     }
 
-    /// For an endpoint that changes state or shows URLs.
-    pub fn guarded(self, method: Method) -> Result<Call, Failure> {
-        if self.authorized {
-            self.open(method)
-        } else {
-            Err(Failure::new(
+    /// For an endpoint that changes state or shows URLs. Any parameter but the `known` ones is
+    /// refused: passed over, `/purge?dry_run=true` would be a real purge.
+    pub fn guarded(self, method: Method, known: &[&str]) -> Result<Call, Failure> {
+        if !self.authorized {
+            return Err(Failure::new(
                 StatusCode::UNAUTHORIZED,
                 "this needs the admin token: send Authorization: Bearer TOKEN",
-            ))
+            ));
         }
+        if let Some((name, _)) = self.query().find(|(name, _)| !known.contains(&&**name)) {
+            let taken = match known {
+                [] => "none".to_owned(),
+                names => names.join(", "),
+            };
+            return Err(Failure::bad_request(format!(
+                "{:?} is no parameter of {}, which takes {taken}",
+                excerpt(&name),
+                self.path()
+            )));
+        }
+        self.open(method)
     }
 
-    /// The query's decoded names and values.
-    pub fn parameters(&self) -> impl Iterator<Item = (String, String)> {
-        let query = self.request.uri().query().unwrap_or_default();
-        url::form_urlencoded::parse(query.as_bytes()).into_owned()
+    fn query(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+        url::form_urlencoded::parse(self.request.uri().query().unwrap_or_default().as_bytes())
+    }
+
+    pub fn parameter<T>(
+        &self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, Failure> {
+        let mut values = self.query().filter(|(given, _)| given == name);
+        match (values.next(), values.next()) {
+            (Some(_), Some(_)) => Err(format!("{name} is given twice")),
+            (first, _) => first.map(|(_, value)| parse(&value)).transpose(),
+        }
+        .map_err(Failure::bad_request)
+    }
+
+    pub fn flag(&self, name: &str, default: bool) -> Result<bool, Failure> {
+        let parse = |value: &str| {
+            value
+                .parse()
+                .map_err(|_| format!("{name} is true or false"))
+        };
+        Ok(self.parameter(name, parse)?.unwrap_or(default))
     }
 
     /// An empty body reads as `{}`.
@@ -74,52 +104,5 @@ impl Call {
         };
         serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes })
             .map_err(|error| Failure::bad_request(format!("the JSON body: {error}")))
-    }
-}
-
-/// Splits a body of any length into lines.
-pub struct LineReader {
-    body: Option<Body>,
-    buffer: BytesMut,
-    /// How much of the buffer is known to hold no line end.
-    searched: usize,
-    patience: Duration,
-}
-
-impl LineReader {
-    /// Fails if the body is silent for `patience`.
-    pub fn new(body: Body, patience: Duration) -> LineReader {
-        LineReader {
-            body: Some(body),
-            buffer: BytesMut::new(),
-            searched: 0,
-            patience,
-        }
-    }
-
-    /// The next line, with its line end. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
-        loop {
-            let unsearched = &self.buffer[self.searched..];
-            if let Some(end) = unsearched.iter().position(|&byte| byte == b'\n') {
-                let length = std::mem::take(&mut self.searched) + end + 1;
-                return Ok(Some(self.buffer.split_to(length).freeze()));
-            }
-            let Some(body) = &mut self.body else {
-                self.searched = 0;
-                return Ok(Some(self.buffer.split().freeze()).filter(|rest| !rest.is_empty()));
-            };
-            self.searched = self.buffer.len();
-            if self.searched > LINE_LIMIT {
-                return Err(io::Error::other("a line is over 1 MiB"));
-            }
-            match timeout(self.patience, body.frame()).await?.transpose()? {
-                Some(frame) => {
-                    let data = frame.into_data().unwrap_or_default();
-                    self.buffer.extend_from_slice(&data);
-                }
-                None => self.body = None,
-            }
-        }
     }
 }

@@ -2,11 +2,11 @@
 //!
 //! The daemon keeps the file locked. A file left by a crash, or copied with its directory, has no lock,
 //! so a verb never takes it for a daemon and never sends its token to whoever has the port now.
+//!
+//! A full disk must not keep the daemon from serving, nor verbs from finding it. So a stopping daemon
+//! leaves the file's block in a spare for the next start, and one that finds no room keeps trying.
 
-#![allow(
-    clippy::disallowed_methods,
-    reason = "runs only at start and stop, and in verbs"
-)]
+#![allow(clippy::disallowed_methods, reason = "runs on no event loop")]
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
@@ -14,6 +14,9 @@ use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
@@ -22,7 +25,8 @@ use super::Remote;
 use super::reply::write_line;
 
 const NAME: &str = "admin.json";
-const DRAFT_NAME: &str = "admin.json.new";
+const SPARE_NAME: &str = "admin.json.spare";
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -31,11 +35,67 @@ struct Contents {
     pid: u32,
 }
 
-/// The published file. Dropping it removes the file, which may block.
+/// The locked file. Dropping it makes the file the spare.
+struct Published {
+    directory: PathBuf,
+    _locked: File,
+}
+
+impl Published {
+    fn write(directory: &Path, text: &[u8]) -> io::Result<Published> {
+        let (spare, path) = (directory.join(SPARE_NAME), directory.join(NAME));
+        // Written over, a leftover would keep its old mode. If the spare cannot be removed,
+        // `create_new` says so.
+        let _ = (fs::remove_file(&spare), fs::remove_file(&path));
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(0o600);
+        let mut file = options.open(&spare)?;
+        file.lock()?;
+        file.write_all(text)?;
+        fs::rename(&spare, &path)?;
+        Ok(Published {
+            directory: directory.to_owned(),
+            _locked: file,
+        })
+    }
+}
+
+impl Drop for Published {
+    fn drop(&mut self) {
+        // A file that stays behind is unlocked, and so harmless.
+        let _ = fs::rename(self.directory.join(NAME), self.directory.join(SPARE_NAME));
+    }
+}
+
+/// A thread that publishes the file once there is room, and hands it over when it is joined.
+struct Retry {
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<Option<Published>>,
+}
+
+impl Retry {
+    fn start(directory: PathBuf, text: Vec<u8>) -> io::Result<Retry> {
+        let (stop, stopped) = mpsc::channel();
+        let retry = move || {
+            while stopped.recv_timeout(RETRY_INTERVAL) == Err(Timeout) {
+                if let Ok(published) = Published::write(&directory, &text) {
+                    return Some(published);
+                }
+            }
+            None
+        };
+        let thread = thread::Builder::new()
+            .name("contact".to_owned())
+            .spawn(retry)?;
+        Ok(Retry { stop, thread })
+    }
+}
+
+/// Dropping it withdraws the file, which may block.
 pub struct Contact {
-    path: PathBuf,
     token: String,
-    _locked: Option<File>,
+    _published: Option<Published>,
+    retry: Option<Retry>,
 }
 
 impl Contact {
@@ -57,33 +117,20 @@ impl Contact {
         let mut text = Vec::new();
         write_line(&mut text, &contents);
 
-        let (draft, path) = (directory.join(DRAFT_NAME), directory.join(NAME));
-        // A leftover would keep its old mode, and may hold the disk's last block. If the draft
-        // cannot be removed, `create_new` says so.
-        let _ = (fs::remove_file(&draft), fs::remove_file(&path));
-        let write = || {
-            let mut options = OpenOptions::new();
-            options.write(true).create_new(true).mode(0o600);
-            let mut file = options.open(&draft)?;
-            file.lock()?;
-            file.write_all(&text)?;
-            fs::rename(&draft, &path).map(|()| file)
-        };
-        let file = match write() {
-            // A full disk must not keep the daemon from serving.
+        let (published, retry) = match Published::write(directory, &text) {
             Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
-                let path = path.display();
                 tracing::warn!(
-                    "{path}: {error}: commands cannot find this daemon until it restarts"
+                    "{}: {error}: commands cannot find this daemon until there is room",
+                    directory.join(NAME).display()
                 );
-                None
+                (None, Some(Retry::start(directory.to_owned(), text)?))
             }
-            file => Some(file?),
+            published => (Some(published?), None),
         };
         Ok(Contact {
-            path,
             token: contents.token,
-            _locked: file,
+            _published: published,
+            retry,
         })
     }
 
@@ -114,8 +161,10 @@ impl Contact {
 
 impl Drop for Contact {
     fn drop(&mut self) {
-        // A file that stays behind is unlocked, and so harmless.
-        let _ = fs::remove_file(&self.path);
+        if let Some(Retry { stop, thread }) = self.retry.take() {
+            drop(stop);
+            drop(thread.join());
+        }
     }
 }
 

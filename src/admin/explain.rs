@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::purge::bad_url;
-use super::warm::parse_headers;
-use super::{Admin, Call, Failure, Reply, reply};
+use super::{Admin, Call, Failure, Reply, headers, reply};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,14 +17,14 @@ pub struct Question {
 impl Admin {
     pub(super) async fn explain(&self, call: Call) -> Result<Reply, Failure> {
         let question: Question = call.json().await?;
-        let headers = parse_headers(&question.headers).map_err(Failure::bad_request)?;
+        let headers = headers::parse(&question.headers).map_err(Failure::bad_request)?;
         self.loaded().await?;
         let explanation = self
             .proxy
             .explain(&question.url, headers, question.fetch)
             .await;
         Ok(reply::json(
-            &explanation.map_err(|bad| bad_url(&question.url, bad))?,
+            &explanation.map_err(|bad| Failure::of_url(&question.url, bad))?,
         ))
     }
 }

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::purge::{Order, bad_url};
+use super::targets::MOST_KEYS;
 use super::{Admin, Failure};
 use crate::fleet::{Fault, Node, Notice};
 use crate::pool::Pool;
-use crate::proxy::{BadUrl, Scope};
 use crate::store::{Store, Target};
 
 impl Admin {
@@ -21,22 +20,11 @@ impl Admin {
     }
 
     /// Passes on a purge that this node has carried out. False if there is no fleet to tell.
-    pub(super) async fn tell_fleet(&self, order: Order) -> Result<bool, Failure> {
+    pub(super) async fn tell_fleet(&self, notice: Notice) -> Result<bool, Failure> {
         let engine = &self.proxy.engine;
         let was_in_fleet = engine.store.position() != 0 || engine.setup().config.nats.is_some();
         let told = match engine.fleet.get() {
-            _ if order.dry_run => return Ok(false),
-            Some(fleet) => {
-                let notice = Notice {
-                    urls: order.urls,
-                    prefixes: order.prefixes,
-                    tags: order.tags,
-                    all: order.all,
-                    soft: order.soft,
-                    names: Vec::new(),
-                };
-                fleet.purge(notice).await
-            }
+            Some(fleet) => fleet.purge(notice).await,
             None if self.daemon.is_none() && was_in_fleet => {
                 Err("only a running node can tell its fleet".to_owned())
             }
@@ -46,21 +34,6 @@ impl Admin {
             let message = format!("the purge reached only this node, so repeat it: {cause}");
             Failure::new(StatusCode::BAD_GATEWAY, message)
         })
-    }
-
-    /// A URL that no route here serves has nothing stored here.
-    async fn known_names(
-        &self,
-        urls: &[String],
-        scopes_of: impl Fn(&str) -> Result<Vec<Scope>, BadUrl>,
-    ) -> Result<Vec<Vec<u8>>, Fault> {
-        let lenient = |url: &str| {
-            Ok(scopes_of(url).unwrap_or_else(|bad| {
-                tracing::debug!("the fleet's purge of {}", bad_url(url, bad).message);
-                Vec::new()
-            }))
-        };
-        (self.names(urls, lenient).await).map_err(|failure| failure.message.into())
     }
 }
 
@@ -74,18 +47,19 @@ impl Node for Admin {
     }
 
     async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, Fault> {
-        let proxy = &self.proxy;
-        let names = self.known_names(&notice.urls, |url| proxy.names_of(url));
-        let starts = self.known_names(&notice.prefixes, |prefix| proxy.names_under(prefix));
-        Ok((notice.all.then_some(Target::All).into_iter())
-            .chain(
-                notice
-                    .tags
-                    .iter()
-                    .map(|tag| Target::Tag(tag.clone().into())),
-            )
-            .chain(names.await?.into_iter().map(Target::Name))
-            .chain(starts.await?.into_iter().map(Target::Prefix))
-            .collect())
+        // A URL that no route here serves has nothing stored here.
+        let pass_over = |failure: Failure| {
+            tracing::debug!("the fleet's purge of {}", failure.message);
+            Ok(Vec::new())
+        };
+        let targets = self.targets_of(notice, pass_over).await;
+        Ok(targets
+            .map_err(|failure| failure.message)?
+            .unwrap_or_else(|| {
+                tracing::warn!(
+                    "the fleet's purge covers over {MOST_KEYS} keys here: purging everything"
+                );
+                vec![Target::All]
+            }))
     }
 }

@@ -1,18 +1,25 @@
 //! The admin API, and the client that the verbs reach it with.
 //!
 //! A daemon serves [`Admin`] on its admin port. A verb that opens a stopped directory calls the same
-//! [`Admin::answer`] in its own process.
+//! `Admin::answer` in its own process.
 
 mod access;
 mod call;
 mod client;
 mod contact;
+pub mod document;
 pub mod explain;
+mod failure;
 mod fleet;
+mod headers;
+mod lines;
 mod listener;
 pub mod purge;
-pub mod reply;
+mod remote;
+mod reply;
 pub mod scan;
+pub mod settings;
+mod targets;
 pub mod warm;
 mod watch;
 
@@ -28,13 +35,17 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub use call::{Call, LineReader};
-pub use client::{Client, ClientError, Events, Remote};
+pub use client::{Client, ClientError, Events};
 pub use contact::Contact;
 pub use listener::serve;
-pub use reply::{Body, Failure, Lines, Reply};
-pub use watch::{History, Stats};
+pub use remote::Remote;
+pub use reply::Body;
+pub use watch::Stats;
 
+use self::call::Call;
+use self::failure::Failure;
+use self::reply::Reply;
+use self::watch::History;
 use crate::config::Fixed;
 use crate::proxy::Proxy;
 
@@ -61,9 +72,9 @@ pub struct Reloaded {
 }
 
 pub struct Admin {
-    pub proxy: Rc<Proxy>,
+    proxy: Rc<Proxy>,
     /// None when a verb has opened a stopped directory.
-    pub daemon: Option<Box<dyn Control>>,
+    daemon: Option<Box<dyn Control>>,
     history: RefCell<History>,
     scans: Arc<Semaphore>,
 }
@@ -79,26 +90,33 @@ impl Admin {
         })
     }
 
-    pub async fn answer(self: &Rc<Self>, call: Call) -> Reply {
+    async fn answer(&self, call: Call) -> Reply {
         self.route(call).await.unwrap_or_else(Failure::into_reply)
     }
 
-    async fn route(self: &Rc<Self>, call: Call) -> Result<Reply, Failure> {
+    async fn route(&self, call: Call) -> Result<Reply, Failure> {
         match call.path() {
             "/healthz" => call.open(Method::GET).map(|_| reply::text("ok\n")),
             "/readyz" => call.open(Method::GET).and_then(|_| self.readiness()),
+            "/purge" => self.purge(call.guarded(Method::POST, &[])?).await,
+            "/objects" => self.objects(&call.guarded(Method::GET, &["prefix", "heads"])?),
+            "/verify" => self.verify(&call.guarded(Method::POST, &["repair"])?),
+            "/explain" => self.explain(call.guarded(Method::POST, &[])?).await,
+            "/warm" => {
+                let call = call.guarded(Method::POST, warm::PARAMETERS)?;
+                self.loaded().await?;
+                warm::answer(self.proxy.clone(), call)
+            }
+            "/document" => document::answer(&self.proxy, call.guarded(Method::POST, &[])?).await,
+            "/settings" => call.guarded(Method::GET, &[]).map(|_| self.settings()),
             "/fixed-settings" => {
-                call.guarded(Method::GET)?;
+                call.guarded(Method::GET, &[])?;
                 Ok(reply::json(&self.daemon()?.fixed_settings()))
             }
-            "/reload" => self.reload(call.guarded(Method::POST)?).await,
-            "/purge" => self.purge(call.guarded(Method::POST)?).await,
-            "/objects" => self.objects(&call.guarded(Method::GET)?),
-            "/verify" => self.verify(&call.guarded(Method::POST)?),
-            "/explain" => self.explain(call.guarded(Method::POST)?).await,
-            "/warm" => self.warm(call.guarded(Method::POST)?).await,
-            "/document" => self.document(call.guarded(Method::POST)?).await,
-            "/settings" => call.guarded(Method::GET).map(|_| self.settings()),
+            "/reload" => {
+                call.guarded(Method::POST, &[])?;
+                self.reload().await
+            }
             _ => self.watch(call),
         }
     }
@@ -110,12 +128,7 @@ impl Admin {
 
     /// Until the index is loaded, what is stored would look missing.
     async fn loaded(&self) -> Result<(), Failure> {
-        let loading = |_| {
-            Failure::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the index is still loading",
-            )
-        };
+        let loading = |_| Failure::unavailable("the index is still loading");
         timeout(LOADING_DEADLINE, self.proxy.engine.store.loaded())
             .await
             .map_err(loading)
@@ -125,11 +138,10 @@ impl Admin {
         &self,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {
-        let busy = |overflow| Failure::new(StatusCode::SERVICE_UNAVAILABLE, overflow);
         self.proxy
             .pool()
             .run(work)
-            .map_err(busy)?
+            .map_err(Failure::unavailable)?
             .await
             .map_err(Failure::internal)
     }
@@ -138,11 +150,11 @@ impl Admin {
         if self.daemon()?.is_ready() {
             Ok(reply::text("ready\n"))
         } else {
-            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "not ready"))
+            Err(Failure::unavailable("not ready"))
         }
     }
 
-    async fn reload(&self, _: Call) -> Result<Reply, Failure> {
+    async fn reload(&self) -> Result<Reply, Failure> {
         match self.daemon()?.reload().await {
             Ok(reloaded) => Ok(reply::json(&reloaded)),
             Err(cause) => Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause)),

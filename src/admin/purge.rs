@@ -2,12 +2,13 @@
 
 use std::io;
 
+use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
+use super::targets::MOST_KEYS;
 use super::{Admin, Call, Failure, Reply, reply};
-use crate::metrics::redact_query;
+use crate::fleet::Notice;
 use crate::proxy::address::excerpt;
-use crate::proxy::{BadUrl, Scope};
 use crate::store::{Purge, Target};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -32,68 +33,57 @@ pub struct Purged {
     pub fleet: bool,
 }
 
+impl Order {
+    fn into_notice(self) -> Result<Notice, String> {
+        let lists = [&self.urls, &self.prefixes, &self.tags];
+        if !self.all && lists.iter().all(|list| list.is_empty()) {
+            return Err("name what to purge: urls, prefixes, tags or all".to_owned());
+        }
+        let is_not_one = |tag: &&String| tag.is_empty() || tag.contains([' ', '\t', ',']);
+        if let Some(tag) = self.tags.iter().find(is_not_one) {
+            let tag = excerpt(tag);
+            return Err(format!(
+                "{tag:?} is not one tag: spaces and commas part tags"
+            ));
+        }
+        Ok(Notice {
+            urls: self.urls,
+            prefixes: self.prefixes,
+            tags: self.tags,
+            all: self.all,
+            soft: self.soft,
+            ..Notice::default()
+        })
+    }
+}
+
+fn too_many() -> Failure {
+    let message = format!(
+        "the purge covers over {MOST_KEYS} keys, counting each route and host of a URL; \
+         split it, or purge by prefix or tag"
+    );
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
 impl Admin {
+    /// One URL that cannot be resolved refuses the whole order.
     pub(super) async fn purge(&self, call: Call) -> Result<Reply, Failure> {
         let order: Order = call.json().await?;
-        let targets = self.resolve(&order).await?;
-        let mut purged = self.apply(targets, &order).await?;
-        purged.fleet = self.tell_fleet(order).await?;
+        let dry_run = order.dry_run;
+        let notice = order.into_notice().map_err(Failure::bad_request)?;
+        let targets = self.targets_of(&notice, Err).await?.ok_or_else(too_many)?;
+        let mut purged = self.apply(targets, notice.soft, dry_run).await?;
+        purged.fleet = !dry_run && self.tell_fleet(notice).await?;
         Ok(reply::json(&purged))
     }
 
-    /// One URL that cannot be resolved refuses the whole order.
-    async fn resolve(&self, order: &Order) -> Result<Vec<Target>, Failure> {
-        let mut targets = Vec::from_iter(order.all.then_some(Target::All));
-        for tag in &order.tags {
-            if tag.is_empty() || tag.contains([' ', '\t', ',']) {
-                let message = format!(
-                    "{:?} is not one tag: spaces and commas part tags",
-                    excerpt(tag)
-                );
-                return Err(Failure::bad_request(message));
-            }
-            targets.push(Target::Tag(tag.clone().into()));
-        }
-        let names = self
-            .names(&order.urls, |url| self.proxy.names_of(url))
-            .await?;
-        targets.extend(names.into_iter().map(Target::Name));
-        let starts = self
-            .names(&order.prefixes, |prefix| self.proxy.names_under(prefix))
-            .await?;
-        targets.extend(starts.into_iter().map(Target::Prefix));
-
-        let is_empty = !order.all
-            && order.urls.is_empty()
-            && order.prefixes.is_empty()
-            && order.tags.is_empty();
-        if is_empty {
-            return Err(Failure::bad_request(
-                "name what to purge: urls, prefixes, tags or all",
-            ));
-        }
-        Ok(targets)
-    }
-
-    pub(super) async fn names(
+    async fn apply(
         &self,
-        urls: &[String],
-        scopes_of: impl Fn(&str) -> Result<Vec<Scope>, BadUrl>,
-    ) -> Result<Vec<Vec<u8>>, Failure> {
-        if urls.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut scopes = Vec::new();
-        for url in urls {
-            scopes.extend(scopes_of(url).map_err(|bad| bad_url(url, bad))?);
-            tokio::task::coop::consume_budget().await;
-        }
-        let engine = self.proxy.engine.clone();
-        self.on_pool(move || engine.spell_out(scopes)).await
-    }
-
-    async fn apply(&self, targets: Vec<Target>, order: &Order) -> Result<Purged, Failure> {
-        let (store, &Order { soft, dry_run, .. }) = (self.proxy.engine.store.clone(), order);
+        targets: Vec<Target>,
+        soft: bool,
+        dry_run: bool,
+    ) -> Result<Purged, Failure> {
+        let store = self.proxy.engine.store.clone();
         let work = move || {
             if dry_run {
                 return store.count_matches(&targets);
@@ -117,13 +107,5 @@ impl Admin {
             dry_run,
             fleet: false,
         })
-    }
-}
-
-/// Says which URL, unless the error does so itself or must not.
-pub(super) fn bad_url(url: &str, bad: BadUrl) -> Failure {
-    match bad {
-        BadUrl::Address(_) => Failure::bad_request(bad),
-        _ => Failure::bad_request(format!("{}: {bad}", excerpt(&redact_query(url)))),
     }
 }

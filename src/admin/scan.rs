@@ -8,11 +8,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::purge::bad_url;
-use super::{Admin, Call, Failure, Lines, Reply, reply};
+use super::lines::{self, LineWriter};
+use super::{Admin, Call, Failure, Reply};
 use crate::proxy::Engine;
 use crate::store::Verification;
 
@@ -61,24 +60,13 @@ fn carry_on(is_heard: bool) -> ControlFlow<()> {
 
 impl Admin {
     pub(super) fn objects(&self, call: &Call) -> Result<Reply, Failure> {
-        let (mut scopes, mut with_heads) = (None, true);
-        for (name, value) in call.parameters() {
-            match &name[..] {
-                "prefix" => {
-                    scopes = Some(
-                        self.proxy
-                            .names_under(&value)
-                            .map_err(|bad| bad_url(&value, bad))?,
-                    )
-                }
-                "heads" => with_heads = parse_flag(&name, &value).map_err(Failure::bad_request)?,
-                _ => {
-                    return Err(Failure::bad_request(format!(
-                        "{name:?} is neither prefix nor heads"
-                    )));
-                }
-            }
-        }
+        let under = |prefix: String| {
+            let scopes = self.proxy.names_under(&prefix);
+            scopes.map_err(|bad| Failure::of_url(&prefix, bad))
+        };
+        let prefix = call.parameter("prefix", |prefix| Ok(prefix.to_owned()))?;
+        let scopes = prefix.map(under).transpose()?;
+        let with_heads = call.flag("heads", true)?;
         self.scan(move |engine, output| {
             engine.list(scopes.as_deref(), with_heads, |object| {
                 output.push(&object);
@@ -88,37 +76,22 @@ impl Admin {
     }
 
     pub(super) fn verify(&self, call: &Call) -> Result<Reply, Failure> {
-        let mut repair = false;
-        for (name, value) in call.parameters() {
-            match &name[..] {
-                "repair" => repair = parse_flag(&name, &value).map_err(Failure::bad_request)?,
-                _ => return Err(Failure::bad_request(format!("{name:?} is not repair"))),
-            }
-        }
+        let repair = call.flag("repair", false)?;
         self.scan(move |engine, output| {
             let mut last_told = Instant::now();
-            let found = engine.store.verify(
-                repair,
-                |&Verification {
-                     objects,
-                     bytes,
-                     damaged,
-                     ..
-                 }| {
-                    if last_told.elapsed() < PROGRESS_INTERVAL {
-                        return ControlFlow::Continue(());
-                    }
-                    last_told = Instant::now();
-                    let total = engine.store.stats().objects;
-                    output.push(&Verifying::Progress {
-                        objects,
-                        bytes,
-                        damaged,
-                        total,
-                    });
-                    carry_on(output.blocking_flush())
-                },
-            )?;
+            let found = engine.store.verify(repair, |so_far| {
+                if last_told.elapsed() < PROGRESS_INTERVAL {
+                    return ControlFlow::Continue(());
+                }
+                last_told = Instant::now();
+                output.push(&Verifying::Progress {
+                    objects: so_far.objects,
+                    bytes: so_far.bytes,
+                    damaged: so_far.damaged,
+                    total: engine.store.stats().objects,
+                });
+                carry_on(output.blocking_flush())
+            })?;
             output.push(&Verifying::Done(verified(engine, found, repair)));
             Ok(())
         })
@@ -126,16 +99,15 @@ impl Admin {
 
     fn scan(
         &self,
-        walk: impl FnOnce(&Engine, &mut Lines) -> io::Result<()> + Send + 'static,
+        walk: impl FnOnce(&Engine, &mut LineWriter) -> io::Result<()> + Send + 'static,
     ) -> Result<Reply, Failure> {
         let busy = |_| {
-            Failure::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("{MOST_SCANS} listings or checks are already running"),
-            )
+            Failure::unavailable(format!(
+                "{MOST_SCANS} listings or checks are already running"
+            ))
         };
         let place = Arc::clone(&self.scans).try_acquire_owned().map_err(busy)?;
-        let (engine, (mut output, reply)) = (self.proxy.engine.clone(), reply::lines());
+        let (engine, (mut output, reply)) = (self.proxy.engine.clone(), lines::answer());
         let scan = move || {
             let outcome = walk(&engine, &mut output);
             output.blocking_finish(outcome);
@@ -147,12 +119,6 @@ impl Admin {
             .map_err(Failure::internal)?;
         Ok(reply)
     }
-}
-
-pub(super) fn parse_flag(name: &str, value: &str) -> Result<bool, String> {
-    value
-        .parse()
-        .map_err(|_| format!("{name} is true or false"))
 }
 
 fn verified(engine: &Engine, found: Verification, repair: bool) -> Verified {

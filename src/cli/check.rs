@@ -36,6 +36,9 @@ impl Check {
                 for line in format!("larder: {}", error.snippet()).lines() {
                     writeln!(io::stderr(), "{}", output::printable(line))?;
                 }
+                if self.overrides.config.is_none() && self.overrides.origin.is_empty() {
+                    output::remark("to check a file, name it: larder check FILE");
+                }
                 return Ok(ExitCode::FAILURE);
             }
         };

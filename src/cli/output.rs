@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 pub use crate::metrics::units::{bytes, percent, span};
@@ -75,10 +75,7 @@ fn break_lines(text: &str, width: usize) -> Vec<String> {
 
 /// Exact, with its thousands set off.
 pub fn count(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", count(number / 1000), number % 1000),
-    }
+    HumanCount(number).to_string()
 }
 
 /// "1 object", "2 objects".
@@ -110,7 +107,8 @@ pub fn remark(text: impl Display) {
 
 /// Drawn on standard error if that is a terminal, and cleared when it is dropped.
 pub fn progress_bar() -> ProgressBar {
-    let template = "{spinner} {wide_bar:.cyan/dim} {human_pos}/{human_len}  {msg}  {eta:>3} left";
+    let template =
+        "{spinner} {wide_bar:.cyan/dim} {human_pos}/{human_len}{prefix}  {msg}  {eta:>3} left";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::no_length().with_style(style.progress_chars("━╸─"));
     bar.with_finish(ProgressFinish::AndClear)

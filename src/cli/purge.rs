@@ -1,15 +1,15 @@
 //! `larder purge`.
 
-use std::io::{self, Read};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Args, ValueHint};
 
 use super::Exit;
 use super::output::{self, bytes, counted};
-use super::target::{Fallible, Need, Target};
+use super::target::{Need, Target};
 use crate::admin::purge::{Order, Purged};
-use crate::proxy::address::{self, Address};
+use crate::warm::source::read_list;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -18,7 +18,7 @@ Examples:
   larder purge --tag product-42 --soft";
 
 /// Leaves room for the JSON around them in the API's limit.
-const INPUT_LIMIT: u64 = 12 << 20;
+const INPUT_LIMIT: usize = 12 << 20;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
@@ -53,7 +53,12 @@ impl Purge {
     pub fn run(mut self) -> Exit {
         if self.urls.iter().any(|url| url == "-") {
             self.urls.retain(|url| url != "-");
-            self.urls.extend(piped_urls()?);
+            // One bad line stops the purge: half of one would look like the whole.
+            self.urls.extend(read_list(
+                "standard input",
+                io::stdin().lock(),
+                INPUT_LIMIT,
+            )?);
         }
         let has_star = self
             .urls
@@ -86,31 +91,6 @@ impl Purge {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// One bad line stops the purge: half of one would look like the whole.
-fn piped_urls() -> Fallible<Vec<String>> {
-    let mut text = String::new();
-    let mut input = encoding_rs_io::DecodeReaderBytes::new(io::stdin().lock()).take(INPUT_LIMIT);
-    input
-        .read_to_string(&mut text)
-        .map_err(|error| format!("standard input: {error}"))?;
-    if input.limit() == 0 {
-        return Err(format!(
-            "standard input is over {} MiB; purge by --prefix or --tag, or in parts",
-            INPUT_LIMIT >> 20
-        )
-        .into());
-    }
-    let lines = (1..).zip(text.lines().map(address::trim));
-    let checked = |(number, line): (u64, &str)| match Address::parse(line) {
-        Ok(_) => Ok(line.to_owned()),
-        Err(bad) => Err(format!("standard input:{number}: {bad}").into()),
-    };
-    lines
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-        .map(checked)
-        .collect()
 }
 
 fn sentence(purged: &Purged) -> String {

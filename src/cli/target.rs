@@ -1,10 +1,5 @@
 //! How a verb reaches its cache: through the daemon that holds it, or else by opening the directory.
 
-#![allow(
-    clippy::disallowed_methods,
-    reason = "runs before the verb's event loop starts"
-)]
-
 use std::error::Error;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -78,7 +73,7 @@ impl Target {
             Some(remote) => Ok(vec![remote]),
             None => Err(format!(
                 "no daemon is running on {}; name its directory with --cache-dir or --config, or its port with --admin",
-                directory.display()
+                absolute(&directory).display()
             )
             .into()),
         }
@@ -145,8 +140,14 @@ fn directory(overrides: &Overrides) -> Fallible<PathBuf> {
     }
 }
 
+/// For a message, where it shows that the verb was run from the wrong place.
+fn absolute(directory: &Path) -> PathBuf {
+    std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned())
+}
+
 fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallible<Config> {
-    let shown = directory.display();
+    let shown = absolute(directory);
+    let shown = shown.display();
     let remembered =
         Store::remembered_settings(directory).map_err(|error| format!("{shown}: {error}"))?;
     match directory
@@ -167,7 +168,11 @@ fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallib
         }
         _ => {}
     }
-    let config = Config::for_directory(overrides, remembered.as_deref())?;
+    let mut config = Config::for_directory(overrides, remembered.as_deref())?;
+    if need != Need::Room {
+        // The daemon's flags may have overridden the file, and a look must evict nothing.
+        (config.max_size, config.max_objects) = (None, None);
+    }
     if need != Need::Contents {
         config.require_origins()?;
     }

@@ -4,18 +4,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use http_body::Body;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 
 use super::body::Content;
 use super::fill::{Edition, fetch_gap};
 use super::inspect::BadUrl;
 use super::respond::Reply;
 use super::visit::Visit;
-use super::{Failure, Proxy, lookup, obtain, pass};
+use super::{Failure, Proxy, Response, lookup, obtain, pass};
 use crate::metrics::Outcome;
 use crate::policy::{self, Head, Reason, Reuse, Vary};
 use crate::store::{BodyFile, CHUNK};
@@ -55,44 +54,20 @@ impl Proxy {
         Ok(Wanted(Rc::new(visit)))
     }
 
-    /// The body of a sitemap or playlist. Reading it stores nothing.
+    /// Answers for a sitemap or playlist, and stores nothing.
     pub async fn document(
         self: &Rc<Self>,
         url: &str,
         headers: HeaderMap,
         refresh: bool,
-        limit: usize,
-    ) -> Result<Bytes, String> {
-        let mut visit = self
-            .visit_for(url, headers)
-            .map_err(|bad| bad.to_string())?;
+    ) -> Result<Response, BadUrl> {
+        let mut visit = self.visit_for(url, headers)?;
         (visit.asked.no_store, visit.asked.no_cache) = (true, refresh);
         let visit = Rc::new(visit);
-        let response = match pass::reason(&visit, false) {
+        Ok(match pass::reason(&visit, false) {
             Some(reason) => pass::pass(visit, None, reason).await,
             None => obtain::serve(visit).await,
-        };
-        let too_large = || format!("it is over the limit of {} MiB", limit >> 20);
-        if response.status() != StatusCode::OK {
-            let location = response
-                .headers()
-                .get(http::header::LOCATION)
-                .and_then(|to| to.to_str().ok());
-            let onward = location.map(|to| format!(", to {}", crate::metrics::redact_query(to)));
-            return Err(format!(
-                "the answer is {}{}",
-                response.status(),
-                onward.unwrap_or_default()
-            ));
-        }
-        if response.body().size_hint().lower() > limit as u64 {
-            return Err(too_large());
-        }
-        match Limited::new(response.into_body(), limit).collect().await {
-            Ok(body) => Ok(body.to_bytes()),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(error) => Err(error.to_string()),
-        }
+        })
     }
 }
 
@@ -108,20 +83,18 @@ impl Wanted {
     }
 
     /// What the store has for it. Contacts no origin.
-    pub async fn kept(&self) -> Option<Kept> {
+    pub async fn kept(&self) -> Result<Option<Kept>, Failure> {
         let visit = &self.0;
-        let object = lookup::look_up(visit).await.ok()?.object?;
-        let content = lookup::open(visit, object.version.key(), &object.body)
-            .await
-            .ok()??;
-        let is_whole = !matches!(&content, Content::File(file, _) if !file.is_whole());
-        is_whole.then(|| {
-            self.describe(
-                &object.head,
-                content.length().unwrap_or(0),
-                object.soft_purged,
-            )
-        })
+        let Some(object) = lookup::look_up(visit).await?.object else {
+            return Ok(None);
+        };
+        let content = lookup::open(visit, object.version.key(), &object.body).await?;
+        let is_whole =
+            |content: &Content| !matches!(content, Content::File(file, _) if !file.is_whole());
+        let length = content
+            .filter(is_whole)
+            .map(|content| content.length().unwrap_or(0));
+        Ok(length.map(|length| self.describe(&object.head, length, object.soft_purged)))
     }
 
     fn describe(&self, head: &Head, length: u64, soft_purged: bool) -> Kept {

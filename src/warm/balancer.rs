@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
+use sfv::{List, ListEntry, Parser};
 use url::{Position, Url};
 
 use super::Cache;
@@ -52,27 +53,6 @@ impl Balancer {
         })
     }
 
-    /// The body of a sitemap or playlist.
-    pub async fn document(
-        &self,
-        url: &str,
-        headers: HeaderMap,
-        limit: usize,
-    ) -> Result<Bytes, String> {
-        let directives = if self.refresh {
-            "no-store, no-cache"
-        } else {
-            "no-store"
-        };
-        let ask = self.request(url, headers)?;
-        let response = self.send(&ask, Method::GET, Some(directives)).await?;
-        if response.status() != StatusCode::OK {
-            return Err(format!("the answer is {}", response.status()));
-        }
-        let body = Limited::new(response.into_body(), limit).collect().await;
-        Ok(body.map_err(|error| error.to_string())?.to_bytes())
-    }
-
     async fn send(
         &self,
         ask: &Ask,
@@ -95,11 +75,12 @@ impl Balancer {
         if let Some(error) = origins_error(head.status, &head.headers, SystemTime::now()) {
             return Ok(error);
         }
-        let status = Status::read(&head.headers);
-        let status =
-            status.ok_or("the answer has no Cache-Status: is larder behind this address?")?;
+        let status = Status::read(&head.headers)?;
         if let Some(reason) = status.refusal {
             return Ok(unstored(reason));
+        }
+        if !status.is_held {
+            return Err("its Cache-Status says neither hit nor stored".to_owned());
         }
         // A node fetches no further ahead than its reader needs.
         let mut length = 0;
@@ -116,6 +97,7 @@ impl Balancer {
 
 impl Cache for Balancer {
     type Request = Ask;
+    type Body = Download;
 
     fn request(&self, url: &str, mut headers: HeaderMap) -> Result<Ask, String> {
         let address = Address::parse(url).map_err(|bad| bad.to_string())?;
@@ -142,20 +124,35 @@ impl Cache for Balancer {
         None
     }
 
-    async fn kept(&self, ask: &Ask) -> Option<Kept> {
-        let response = self.send(ask, Method::HEAD, Some("only-if-cached")).await;
-        let (head, _) = response.ok()?.into_parts();
-        let ttl = Status::read(&head.headers)?.ttl?;
+    async fn kept(&self, ask: &Ask) -> Result<Option<Kept>, String> {
+        let response = self.send(ask, Method::HEAD, Some("only-if-cached"));
+        let (head, _) = response.await?.into_parts();
+        let ttl = Status::read(&head.headers)?.ttl;
         let length = head.headers.get(CONTENT_LENGTH);
         let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
-        Some(Kept {
+        Ok(ttl.map(|ttl| Kept {
             is_fresh: ttl > 0,
             ..describe(head.status, head.headers, length.unwrap_or(0))
-        })
+        }))
     }
 
     async fn fetch(&self, ask: &Ask) -> Fetched {
         self.try_fetch(ask).await.unwrap_or_else(Fetched::Failed)
+    }
+
+    async fn document(
+        &self,
+        url: &str,
+        headers: HeaderMap,
+        refresh: bool,
+    ) -> Result<Response<Download>, String> {
+        let directives = if refresh {
+            "no-store, no-cache"
+        } else {
+            "no-store"
+        };
+        let ask = self.request(url, headers)?;
+        self.send(&ask, Method::GET, Some(directives)).await
     }
 
     fn capacity(&self) -> Option<u64> {
@@ -178,8 +175,8 @@ fn describe(status: StatusCode, headers: HeaderMap, length: u64) -> Kept {
 }
 
 /// What the nearest cache said: the last member of `Cache-Status`.
-#[derive(Default)]
 struct Status {
+    is_held: bool,
     /// Only on a hit.
     ttl: Option<i64>,
     was_revalidated: bool,
@@ -187,17 +184,21 @@ struct Status {
 }
 
 impl Status {
-    fn read(headers: &HeaderMap) -> Option<Status> {
-        let line = headers.get_all("cache-status").iter().next_back()?;
-        let mut status = Status::default();
-        for parameter in line.to_str().ok()?.rsplit(',').next()?.split(';') {
-            match parameter.trim().split_once('=') {
-                Some(("ttl", seconds)) => status.ttl = seconds.parse().ok(),
-                Some(("fwd-status", code)) => status.was_revalidated = code == "304",
-                Some(("detail", word)) => status.refusal = word.parse().ok(),
-                _ => {}
-            }
-        }
-        Some(status)
+    fn read(headers: &HeaderMap) -> Result<Status, &'static str> {
+        let line = headers.get_all("cache-status").iter().next_back();
+        let members = line.and_then(|line| Parser::new(line.as_bytes()).parse::<List>().ok());
+        let Some(ListEntry::Item(nearest)) = members.and_then(|mut members| members.pop()) else {
+            return Err("the answer has no Cache-Status: is larder behind this address?");
+        };
+        let says = |word: &str| nearest.params.get(word);
+        let number = |word| says(word)?.as_integer().map(i64::from);
+        Ok(Status {
+            is_held: ["hit", "stored", "collapsed"]
+                .into_iter()
+                .any(|word| says(word).and_then(|flag| flag.as_boolean()) == Some(true)),
+            ttl: number("ttl"),
+            was_revalidated: number("fwd-status") == Some(304),
+            refusal: says("detail").and_then(|word| word.as_token()?.as_str().parse().ok()),
+        })
     }
 }

@@ -1,15 +1,19 @@
 //! What a warming run fills.
 
+use std::error::Error;
 use std::rc::Rc;
 
-use http::HeaderMap;
+use bytes::Bytes;
+use http::{HeaderMap, Response};
+use http_body::Body;
 
 use crate::policy::Reason;
-use crate::proxy::{Fetched, Kept, Proxy, Wanted};
+use crate::proxy::{Fetched, Kept, Proxy, ResponseBody, Wanted};
 
 #[allow(async_fn_in_trait, reason = "a run stays on one thread")]
 pub trait Cache {
     type Request;
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>;
 
     /// An error says why this cache cannot hold `url`.
     fn request(&self, url: &str, headers: HeaderMap) -> Result<Self::Request, String>;
@@ -20,10 +24,18 @@ pub trait Cache {
     /// A refusal that is known without asking the origin.
     fn refusal(&self, request: &Self::Request) -> Option<Reason>;
 
-    /// Contacts no origin.
-    async fn kept(&self, request: &Self::Request) -> Option<Kept>;
+    /// Contacts no origin. An error says why the cache could not tell.
+    async fn kept(&self, request: &Self::Request) -> Result<Option<Kept>, String>;
 
     async fn fetch(&self, request: &Self::Request) -> Fetched;
+
+    /// The answer for a sitemap or playlist. Reading it stores nothing.
+    async fn document(
+        &self,
+        url: &str,
+        headers: HeaderMap,
+        refresh: bool,
+    ) -> Result<Response<Self::Body>, String>;
 
     /// In bytes, if it is known.
     fn capacity(&self) -> Option<u64>;
@@ -34,6 +46,7 @@ pub trait Cache {
 
 impl Cache for Rc<Proxy> {
     type Request = Wanted;
+    type Body = ResponseBody;
 
     fn request(&self, url: &str, headers: HeaderMap) -> Result<Wanted, String> {
         self.want(url, headers).map_err(|bad| bad.to_string())
@@ -47,12 +60,22 @@ impl Cache for Rc<Proxy> {
         request.refusal()
     }
 
-    async fn kept(&self, request: &Wanted) -> Option<Kept> {
-        request.kept().await
+    async fn kept(&self, request: &Wanted) -> Result<Option<Kept>, String> {
+        request.kept().await.map_err(|failure| failure.to_string())
     }
 
     async fn fetch(&self, request: &Wanted) -> Fetched {
         request.fetch().await
+    }
+
+    async fn document(
+        &self,
+        url: &str,
+        headers: HeaderMap,
+        refresh: bool,
+    ) -> Result<Response<ResponseBody>, String> {
+        let answer = Proxy::document(self, url, headers, refresh).await;
+        answer.map_err(|bad| bad.to_string())
     }
 
     fn capacity(&self) -> Option<u64> {

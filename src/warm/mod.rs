@@ -6,6 +6,7 @@
 mod balancer;
 mod budget;
 mod cache;
+mod document;
 mod pace;
 mod run;
 pub mod source;
@@ -13,5 +14,6 @@ mod summary;
 
 pub use balancer::Balancer;
 pub use cache::Cache;
+pub use document::read_document;
 pub use run::{MOST_CONCURRENCY, Options, Run};
 pub use summary::{Event, Outcome, Problem, Summary};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// A URL whose `Retry-After` is longer fails instead.
-pub const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const LEAST_CAUTION: Duration = Duration::from_millis(10);
 const MOST_CAUTION: Duration = Duration::from_secs(1);
 
@@ -60,8 +61,17 @@ impl Pace {
         });
     }
 
+    /// Whether a URL that found the origin busy gets another turn. If so, a pause comes first.
+    pub fn allows_retry(&self, attempt: u32, retry_after: Option<Duration>) -> bool {
+        let is_worth_it = attempt + 1 < ATTEMPTS && retry_after <= Some(LONGEST_PAUSE);
+        if is_worth_it {
+            self.back_off(attempt, retry_after, Instant::now());
+        }
+        is_worth_it
+    }
+
     /// Holds back every request, for `retry_after` or for a time that doubles with a URL's `attempt`s.
-    pub fn back_off(&self, attempt: u32, retry_after: Option<Duration>, now: Instant) {
+    fn back_off(&self, attempt: u32, retry_after: Option<Duration>, now: Instant) {
         // The requests that were in flight together bring the same news.
         if now >= self.paused_until.get() {
             self.caution

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use super::budget::Budget;
-use super::pace::{LONGEST_PAUSE, Pace};
+use super::pace::Pace;
 use super::{Cache, Outcome, Summary};
 use crate::policy::{BROWSER_ENCODINGS, Vary};
 use crate::proxy::{Fetched, Kept};
@@ -17,7 +17,6 @@ use crate::proxy::{Fetched, Kept};
 pub const MOST_CONCURRENCY: usize = 1024;
 /// What browsers ask for over HTTPS, over plain HTTP, and for media. Tools ask for the last too.
 const ENCODINGS: [&str; 3] = [BROWSER_ENCODINGS, "gzip", "identity"];
-const ATTEMPTS: u32 = 5;
 /// After this many URLs in a row that an origin could not answer, its others are not tried.
 const HOPELESS_STREAK: u32 = 50;
 /// How many URLs are looked up again at the end, to learn whether the run pushed out its own work.
@@ -88,7 +87,7 @@ impl<C: Cache> Run<C> {
                 .iter()
                 .filter_map(|url| self.request(url, ENCODINGS[0]).ok())
             {
-                gone += u64::from(self.cache.kept(&request).await.is_none());
+                gone += u64::from(matches!(self.cache.kept(&request).await, Ok(None)));
             }
             summary.evicted = gone * (summary.stored + summary.fresh) / sample.len().max(1) as u64;
         }
@@ -142,21 +141,22 @@ impl<C: Cache> Run<C> {
             return Err(Outcome::Refused { reason });
         }
         let kept = if self.options.refresh {
-            None
+            Ok(None)
         } else {
             self.cache.kept(&request).await
         };
         match kept {
             // A dead link is no less dead for being cached.
-            Some(kept) if kept.is_fresh && kept.status.as_u16() >= 400 => {
+            Ok(Some(kept)) if kept.is_fresh && kept.status.as_u16() >= 400 => {
                 Err(answered(kept.status))
             }
-            Some(kept) if kept.is_fresh => {
+            Ok(Some(kept)) if kept.is_fresh => {
                 self.summary.borrow_mut().fresh_bytes += kept.length;
                 Ok((Outcome::Fresh, kept))
             }
-            Some(_) if self.options.check => Err(Outcome::Stale),
-            None if self.options.check => Err(Outcome::Missing),
+            Ok(Some(_)) if self.options.check => Err(Outcome::Stale),
+            Ok(None) if self.options.check => Err(Outcome::Missing),
+            Err(cause) if self.options.check => Err(Outcome::Failed { cause }),
             _ => {
                 let kept = self.fetch(&request).await?;
                 self.summary.borrow_mut().stored_bytes += kept.length;
@@ -206,11 +206,8 @@ impl<C: Cache> Run<C> {
         loop {
             self.pace.turn().await;
             match self.cache.fetch(request).await {
-                Fetched::Busy(_, retry_after)
-                    if attempt + 1 < ATTEMPTS && retry_after <= Some(LONGEST_PAUSE) =>
-                {
-                    self.pace.back_off(attempt, retry_after, Instant::now());
-                    attempt += 1;
+                Fetched::Busy(_, retry_after) if self.pace.allows_retry(attempt, retry_after) => {
+                    attempt += 1
                 }
                 fetched => return fetched,
             }

@@ -135,6 +135,16 @@ fn a_bad_request_says_why_and_purges_nothing() {
             400,
             "unknown field `dryrun`",
         ),
+        (
+            post("/purge?dry_run=true", r#"{"all":true}"#),
+            400,
+            "no parameter of /purge",
+        ),
+        (
+            Request::get("/objects?prefix=/a&prefix=/b"),
+            400,
+            "given twice",
+        ),
         (post("/purge", r#"{"prefixes":[""]}"#), 400, "is not a URL"),
         (
             post("/purge", r#"{"urls":["/a"],"tags":["a b"]}"#),
@@ -166,6 +176,35 @@ fn a_bad_request_says_why_and_purges_nothing() {
         assert!(error.contains(cause), "{error}");
     }
     larder.get("/a").assert_hit();
+}
+
+#[test]
+fn a_purge_of_too_many_keys_is_refused_whole() {
+    let origin = Origin::always(Reply::fresh("kept"));
+    let larder = Setup::new()
+        .route(&origin.url(), "preserve_host = true")
+        .start();
+    let urls: Vec<_> = (0..500)
+        .map(|host| format!("http://{host}.example/0"))
+        .collect();
+    larder.write("urls.txt", urls.join("\n"));
+    larder.run(["warm", "urls.txt"]).assert_success();
+    let paths: Vec<_> = (0..2100).map(|number| format!("/{number}")).collect();
+    let order = serde_json::json!({ "urls": paths }).to_string();
+    larder
+        .admin_with_token(post("/purge", &order))
+        .assert_status(413);
+    larder
+        .send(Request::get("/0").with("Host", "0.example"))
+        .assert_hit();
+}
+
+#[test]
+fn a_line_of_over_a_mebibyte_ends_a_warming_run() {
+    let origin = Origin::always(Reply::fresh("kept"));
+    let larder = Larder::start(&origin);
+    let events = json_lines(&larder.admin_with_token(post("/warm", &"/".repeat((1 << 20) + 1))));
+    assert_eq!(events.last().unwrap()["error"], "a line is over 1 MiB");
 }
 
 #[test]

@@ -22,14 +22,8 @@ fn stats_gives_the_ratios_the_costliest_miss_and_its_remedy() {
     );
     assert_eq!(line("/account/*/ "), "/account/*/ set_cookie 2 40.0 KiB");
     assert!(text.contains("strip_cookies"), "{text}");
-    assert_eq!(
-        line("Dashboard"),
-        format!(
-            "Dashboard http://{}/#token={}",
-            larder.admin_address,
-            larder.token()
-        )
-    );
+    assert!(line("Dashboard").starts_with(&format!("Dashboard http://{}/ ", larder.admin_address)));
+    assert!(!text.contains(&larder.token()), "a pipe may end in a log");
     assert!(
         text.contains("31m") && !text.contains(['\u{9b}', '\u{202e}']) && !text.contains("hush"),
         "{text:?}"

@@ -326,6 +326,61 @@ fn no_verb_changes_a_stopped_caches_size_for_want_of_max_size() {
 }
 
 #[test]
+fn a_verb_that_stores_nothing_does_not_shrink_a_cache_to_the_files_size() {
+    let (origin, setup) = (site(), Setup::new());
+    let url = origin.url();
+    setup
+        .run(["warm", "/2000000", "--origin", &url, "--max-size", "1GiB"])
+        .assert_success();
+    setup.write(
+        "larder.toml",
+        format!("origin = \"{url}\"\nmax_size = \"1MiB\""),
+    );
+    for verb in [
+        &["ls"][..],
+        &["verify"],
+        &["explain", "/7", "--fetch"],
+        &["purge", "/8"],
+    ] {
+        setup
+            .run([verb, &["-c", "larder.toml"]].concat())
+            .assert_success();
+        let summary = report(&setup, &["warm", "--check", "/2000000"]);
+        assert_eq!(summary["capacity"], GIB, "{verb:?}");
+    }
+}
+
+#[test]
+fn a_purge_takes_the_copies_of_clients_that_spell_out_the_usual_port() {
+    let origin = site();
+    let larder = Setup::new()
+        .route(&origin.url(), "preserve_host = true")
+        .start();
+    for host in [
+        "a.example",
+        "a.example:80",
+        "a.example:443",
+        "a.example:8080",
+    ] {
+        larder.get_hit(Request::get("/7").with("Host", host));
+    }
+    assert_eq!(
+        report(&larder, &["purge", "https://a.example/7"])["objects"],
+        3
+    );
+    assert_eq!(lines(&larder, &["ls"]), ["http://a.example:8080/7"]);
+}
+
+#[test]
+fn the_table_hides_a_querys_secret_and_the_list_for_pipes_keeps_it() {
+    let origin = site();
+    let larder = Larder::start(&origin);
+    larder.get_hit("/7?token=hush");
+    assert!(lines(&larder, &["ls", "-l"])[1].ends_with("/7?token=REDACTED"));
+    assert_eq!(lines(&larder, &["ls"]), ["/7?token=hush"]);
+}
+
+#[test]
 fn a_mistyped_directory_is_refused_and_not_created() {
     let setup = Setup::new();
     for verb in [
@@ -334,7 +389,7 @@ fn a_mistyped_directory_is_refused_and_not_created() {
         &["purge", "--all"],
         &["explain", "/"],
     ] {
-        setup.run(verb).assert_failure("there is no cache in cache");
+        setup.run(verb).assert_failure("there is no cache in /");
     }
     setup.run(["warm", "/a"]).assert_failure("no origin");
     assert!(!setup.cache_dir().exists());

@@ -388,3 +388,24 @@ fn flags_that_a_running_daemon_would_ignore_are_refused() {
         .assert_success();
     assert_eq!((origin.total(), other.total()), (1, 0));
 }
+
+#[test]
+fn ctrl_c_ends_the_wait_for_a_daemon_that_does_not_answer() {
+    let (silent, setup) = (
+        Origin::always(Reply::hang()).leaving_bodies_unread(),
+        Setup::new(),
+    );
+    let mut process = Process::spawn(&mut setup.command(["warm", "/a", "--admin", &silent.url()]));
+    silent.await_total(1);
+    process.signal(Signal::INT);
+    assert!(!process.wait().status.success());
+}
+
+#[test]
+fn a_balancer_that_cannot_tell_is_not_taken_to_have_said_missing_or_stored() {
+    let balancer = Origin::always(Reply::fresh("page").with("Cache-Status", "other; fwd=bypass"));
+    let (setup, url) = (Setup::new(), balancer.url());
+    assert_eq!(warm(&setup, &["/a", "--via", &url])["failed"], 1);
+    balancer.stop();
+    assert_eq!(warm(&setup, &["/a", "--via", &url, "--check"])["failed"], 1);
+}

@@ -1,6 +1,7 @@
 //! `larder warm` on lists, sitemaps, playlists and logs. Each format's own tests are beside its code.
 
 use std::io::Write;
+use std::time::Duration;
 
 use crate::support::*;
 use crate::warm::{body_of, site, warm};
@@ -104,6 +105,68 @@ fn an_oversized_sitemap_is_refused_by_its_head() {
         !output.status.success() && output.stderr.contains("over the limit of 100 MiB"),
         "{output:#?}"
     );
+}
+
+#[test]
+fn a_gzipped_text_sitemap_is_held_to_the_same_limit() {
+    let zip = |text: &str| {
+        let mut zipped = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        zipped.write_all(text.as_bytes()).unwrap();
+        zipped.finish().unwrap()
+    };
+    let padding = zip(&format!("#{}\n", " ".repeat((1 << 20) - 2)));
+    let origin = Origin::always(Reply::ok([zip("/a\n"), padding.repeat(100)].concat()));
+    Setup::new()
+        .run(["warm", "/sitemap.txt.gz", "--origin", &origin.url()])
+        .assert_failure("over the limit of 100 MiB");
+    assert_eq!(origin.count("/a"), 0);
+}
+
+#[test]
+fn a_sitemap_is_asked_for_again_when_the_origin_is_busy() {
+    let origin = Origin::in_turn([
+        Reply::status(429),
+        Reply::ok("<urlset><url><loc>/a</loc></url></urlset>"),
+        Reply::fresh("page"),
+    ]);
+    let summary = warm(&Setup::new(), &["/sitemap.xml", "--origin", &origin.url()]);
+    assert_eq!(summary["stored"], 1);
+}
+
+#[test]
+fn a_list_in_a_pipe_is_warmed_as_its_lines_arrive() {
+    let (origin, setup) = (site(), Setup::new());
+    let (input, mut list) = std::io::pipe().unwrap();
+    let mut command = setup.command(["warm", "-", "--origin", &origin.url()]);
+    let mut process = Process::spawn_reading(&mut command, input.into());
+    for number in 1..=2 {
+        writeln!(list, "/page/{number}").unwrap();
+        origin.await_total(number);
+    }
+    drop(list);
+    process.wait().assert_success();
+}
+
+#[test]
+fn endless_input_is_read_only_so_far_ahead() {
+    let (origin, setup) = (Origin::always(Reply::hang()), Setup::new());
+    let (input, mut list) = std::io::pipe().unwrap();
+    let mut command = setup.command(["warm", "-", "--origin", &origin.url()]);
+    let process = Process::spawn_reading(&mut command, input.into());
+    let (wrote, writes) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let padding = "x".repeat(8 << 10);
+        for number in 0.. {
+            if writeln!(list, "/{number}/{padding}").is_err() || wrote.send(number).is_err() {
+                return;
+            }
+        }
+    });
+    origin.await_total(16);
+    while let Ok(lines) = writes.recv_timeout(Duration::from_millis(500)) {
+        assert!(lines < 3000, "24 MiB were read");
+    }
+    drop(process);
 }
 
 #[test]

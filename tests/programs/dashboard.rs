@@ -31,14 +31,12 @@ fn the_dashboard_shows_the_cache_at_work_and_says_when_it_is_gone() {
     );
     assert!(!browser.text("body").contains("/account"));
 
-    // With the link that `stats` prints: URLs, as text.
-    let stats = larder.run(["stats"]).stdout;
-    browser.open(
-        stats
-            .split_whitespace()
-            .find(|word| word.contains("#token="))
-            .unwrap(),
-    );
+    // With the link that `stats` prints in a terminal: URLs, as text.
+    browser.open(&format!(
+        "http://{}/#token={}",
+        larder.admin_address,
+        larder.token()
+    ));
     browser.await_text("#misses", "/account/*/");
     browser.await_text("#misses", ODD_PREFIX);
     assert_eq!(browser.evaluate("location.hash"), "");

@@ -110,10 +110,19 @@ fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resume
     larder.stop();
     mount.fill();
     larder.restart();
+    larder.run(["stats"]).assert_success();
+
+    larder.stop();
+    fs::remove_file(larder.cache_dir().join("admin.json.spare")).unwrap();
+    mount.fill();
+    larder.restart();
     larder.await_log("commands cannot find this daemon");
     larder.get("/large-kept").assert_hit();
 
     fs::remove_file(ballast).unwrap();
+    wait_until("commands to find the daemon", || {
+        larder.run(["stats"]).status.success()
+    });
     larder
         .get_hit("/large-later")
         .assert_body(body("/large-later"));

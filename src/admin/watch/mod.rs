@@ -44,12 +44,9 @@ impl Admin {
                 reply::json(&Stats::from(snapshot))
             }
             "/history" => {
-                let after = call.parameters().find(|(name, _)| name == "after");
-                let after = after.map_or(Ok(0), |(_, time)| time.parse());
-                let after = after.map_err(|_| {
-                    Failure::bad_request("`after` is milliseconds since the Unix epoch")
-                })?;
-                reply::json(&self.history.borrow().after(after))
+                let bad = |_| "`after` is milliseconds since the Unix epoch".to_owned();
+                let after = call.parameter("after", |time| time.parse().map_err(bad))?;
+                reply::json(&self.history.borrow().after(after.unwrap_or(0)))
             }
             path => assets::find(path)
                 .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "no such endpoint"))?,

@@ -4,7 +4,7 @@ mod poll;
 pub(super) mod sections;
 mod table;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Args;
@@ -112,15 +112,31 @@ fn report(admin::Stats { summary, snapshot }: &admin::Stats, nodes: &[Remote]) -
     }
 
     line("")?;
-    nodes
-        .iter()
-        .try_for_each(|node| fact("Dashboard", &link(node)))
+    // Whatever else takes the output, such as a job's log, may keep it.
+    let is_private = io::stdout().is_terminal();
+    for node in nodes {
+        fact("Dashboard", &link(node, is_private))?;
+    }
+    Ok(())
 }
 
 /// A browser sends the fragment to no server, so the token stays out of logs.
-fn link(node: &Remote) -> String {
-    let fragment = node
-        .token()
-        .map(|token| format!("#token={}", utf8_percent_encode(token, RESERVED)));
-    format!("{}/{}", node.url(), fragment.unwrap_or_default())
+fn link(node: &Remote, is_private: bool) -> String {
+    let rest = match node.token() {
+        Some(token) if is_private => format!("#token={}", utf8_percent_encode(token, RESERVED)),
+        Some(_) => " (in a terminal, the link has the token)".to_owned(),
+        None => String::new(),
+    };
+    format!("{}/{rest}", node.url())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_the_token_in_the_links_fragment() {
+        let node = Remote::new("cache1:9180", Some("a+b".to_owned())).unwrap();
+        assert_eq!(link(&node, true), "http://cache1:9180/#token=a%2Bb");
+    }
 }

@@ -1,15 +1,16 @@
 //! The thread that reads the sources, and the request body that it fills.
 
-use std::fmt::Write;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -18,43 +19,54 @@ use crate::cli::output::printable;
 use crate::metrics::redact_query;
 use crate::warm::source::{self, Place, Sink};
 
-/// How many URLs are read ahead. Within this, the progress bar knows its end.
-const READ_AHEAD: usize = 1 << 20;
-const BATCH: usize = 512;
+/// Some 250,000 URLs. Within this, the progress bar knows its end.
+const READ_AHEAD: usize = 16 << 20;
+const PIECE: usize = 32 << 10;
 /// Well within the API's patience.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// Takes a document's body, or why there is none.
+pub type Answer = oneshot::Sender<Result<Bytes, String>>;
 
 pub enum Message {
     Fault(String),
     Note(String),
-    Fetch(String, oneshot::Sender<Result<Bytes, String>>),
+    Fetch(String, Answer),
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub urls: AtomicU64,
+    /// The sources have been read to their end.
+    pub is_all: AtomicBool,
 }
 
 pub struct Feed {
     messages: mpsc::Receiver<Message>,
-    count: Arc<AtomicU64>,
+    pub found: Arc<Found>,
 }
 
 impl Feed {
     /// The thread is never joined: it may be waiting for standard input when the verb is interrupted.
     pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(Feed, Body)> {
-        let (lines, line_receiver) = mpsc::channel(READ_AHEAD);
+        let (lines, far_end) = duplex(READ_AHEAD);
         let (sender, messages) = mpsc::channel(256);
-        let count = Arc::new(AtomicU64::new(0));
+        let found = Arc::<Found>::default();
         let mut sink = Channels {
             lines,
+            runtime: Handle::current(),
             messages: sender,
-            count: count.clone(),
+            found: found.clone(),
             source: Default::default(),
         };
-        let thread = std::thread::Builder::new().name("sources".to_owned());
-        thread.spawn(move || source::read(&sources, top, &mut sink))?;
-        Ok((Feed { messages, count }, body(line_receiver)))
-    }
-
-    /// The number of URLs found so far.
-    pub fn counter(&self) -> Arc<AtomicU64> {
-        self.count.clone()
+        let read = move || {
+            source::read(&sources, top, &mut sink);
+            sink.found.is_all.store(true, Ordering::Release);
+        };
+        std::thread::Builder::new()
+            .name("sources".to_owned())
+            .spawn(read)?;
+        Ok((Feed { messages, found }, body(far_end)))
     }
 
     pub async fn next(&mut self) -> Option<Message> {
@@ -62,23 +74,23 @@ impl Feed {
     }
 }
 
-fn body(lines: mpsc::Receiver<String>) -> Body {
-    let frames = stream::unfold(lines, async |mut lines| {
-        let mut batch = Vec::new();
-        let text = match timeout(KEEP_ALIVE, lines.recv_many(&mut batch, BATCH)).await {
-            Ok(0) => return None,
-            Ok(_) => batch.concat(),
-            Err(_) => "\n".to_owned(),
-        };
-        Some((Ok(Frame::data(text.into())), lines))
+fn body(lines: DuplexStream) -> Body {
+    let frames = stream::try_unfold(lines, async |mut lines| {
+        let mut piece = Vec::with_capacity(PIECE);
+        match timeout(KEEP_ALIVE, lines.read_buf(&mut piece)).await {
+            Ok(read) => _ = read?,
+            Err(_) => piece.push(b'\n'),
+        }
+        Ok((!piece.is_empty()).then(|| (Frame::data(piece.into()), lines)))
     });
     StreamBody::new(frames).boxed_unsync()
 }
 
 struct Channels {
-    lines: mpsc::Sender<String>,
+    lines: DuplexStream,
+    runtime: Handle,
     messages: mpsc::Sender<Message>,
-    count: Arc<AtomicU64>,
+    found: Arc<Found>,
     /// The last source's name, and that name made fit to show.
     source: (String, String),
 }
@@ -103,14 +115,14 @@ impl Channels {
 
 impl Sink for Channels {
     fn url(&mut self, url: &str, place: Place) -> bool {
-        self.count.fetch_add(1, Ordering::Relaxed);
-        let mut line = String::with_capacity(url.len() + place.source.len() + 12);
-        writeln!(line, "{url}\t{}", self.shown(place)).is_ok()
-            && self.lines.blocking_send(line).is_ok()
+        self.found.urls.fetch_add(1, Ordering::Relaxed);
+        let line = format!("{url}\t{}\n", self.shown(place));
+        let sent = self.runtime.block_on(self.lines.write_all(line.as_bytes()));
+        sent.is_ok()
     }
 
     fn fault(&mut self, place: Place, message: &str) {
-        let text = format!("{}: {}", self.shown(place), redact_query(message));
+        let text = format!("{}: {message}", self.shown(place));
         self.tell(Message::Fault(text));
     }
 

@@ -2,6 +2,7 @@
 
 mod feed;
 mod report;
+mod verdict;
 
 use std::io::{self, BufRead};
 
@@ -11,11 +12,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
 use super::target::{Fallible, HEADING, Need, Target, block_on};
-use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, DocumentQuestion, ORIGIN_HEADER};
-use crate::admin::{Body, Client, Events};
+use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, ORIGIN_HEADER};
+use crate::admin::{Body, Client, Events, document, settings};
 use crate::config::{Config, Overrides, Size};
 use crate::warm::{Balancer, Event, MOST_CONCURRENCY};
-use feed::{Feed, Message};
+use feed::{Answer, Feed, Message};
 use report::Report;
 
 pub const EXAMPLES: &str = "\
@@ -76,17 +77,21 @@ pub struct Warm {
 
 impl Warm {
     pub fn run(self) -> Exit {
-        api::check_for_warming(&api::parse_headers(&self.headers)?)?;
+        api::parse_headers(&self.headers)?;
         if self.sources.iter().any(|source| source == "-") {
             // In `larder ls | larder warm -`, the first has let go of the directory before it writes.
             io::stdin().lock().fill_buf()?;
         }
-        if let Some(url) = &self.via {
-            let client = Client::Via(Balancer::new(url, self.refresh)?);
-            let report = block_on(self.converse(&client))?;
-            report.print(self.json)?;
-            return Ok(report.exit_code());
-        }
+        let report = match &self.via {
+            Some(url) => block_on(self.converse(&Client::Via(Balancer::new(url, self.refresh)?)))?,
+            None => self.warm_target()?,
+        };
+        // Only now is a directory that was opened here closed, and ready to be copied.
+        report.print(self.json)?;
+        Ok(report.exit_code())
+    }
+
+    fn warm_target(&self) -> Fallible<Report> {
         let overrides = Overrides {
             origin: self.origin.clone(),
             max_size: self.max_size.clone(),
@@ -97,17 +102,13 @@ impl Warm {
         } else {
             Need::Room
         };
-        let report = self
-            .target
+        self.target
             .run_with(overrides.clone(), need, async |client| {
                 if matches!(client, Client::Remote(_)) {
                     self.agree_with_daemon(&client, &overrides).await?;
                 }
                 self.converse(&client).await
-            })?;
-        // Only now is a directory that was opened here closed, and ready to be copied.
-        report.print(self.json)?;
-        Ok(report.exit_code())
+            })
     }
 
     /// `--origin` and `--max-size` cannot change a daemon, and must not be passed over in silence.
@@ -122,8 +123,8 @@ impl Warm {
             },
             None,
         )?;
-        let running: api::Settings = client.get("/settings").await?;
-        if let Some(origin) = api::origins(&stated)
+        let running: settings::Settings = client.get("/settings").await?;
+        if let Some(origin) = settings::origins(&stated)
             .iter()
             .find(|origin| !running.origins.contains(origin))
         {
@@ -143,13 +144,12 @@ impl Warm {
     }
 
     async fn converse(&self, client: &Client) -> Fallible<Report> {
-        let (mut interrupt, mut terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
         let (mut feed, urls) = Feed::start(self.sources.clone(), self.top)?;
         let mut events = self.begin(client, urls).await?;
-        let mut report = Report::new(self.check, self.verbose, feed.counter());
+        // Caught any sooner, they would go unheeded while the daemon keeps us waiting.
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut report = Report::new(self, feed.found.clone());
         loop {
             tokio::select! {
                 biased;
@@ -158,23 +158,30 @@ impl Warm {
                 Some(message) = feed.next() => match message {
                     Message::Fault(fault) => report.fault(fault),
                     Message::Note(note) => report.say(&note),
-                    Message::Fetch(url, answer) => {
-                        let (client, headers, refresh) = (client.clone(), self.headers.clone(), self.refresh);
-                        tokio::task::spawn_local(async move {
-                            let question = DocumentQuestion { url, headers, refresh };
-                            let body = client.post_for_bytes("/document", &question).await;
-                            drop(answer.send(body.map_err(|error| error.to_string())));
-                        });
-                    }
+                    Message::Fetch(url, answer) => self.fetch_document(client, url, answer),
                 },
-                event = events.next() => match event? {
-                    Some(Event::Problem(problem)) => report.problem(problem),
-                    Some(Event::Progress(summary) | Event::Done(summary)) => report.update(summary),
-                    None => break,
+                event = events.next() => match event?.ok_or("the run ended without a result")? {
+                    Event::Problem(problem) => report.problem(problem),
+                    Event::Progress(summary) => report.update(summary),
+                    Event::Done(summary) => break report.update(summary),
                 },
             }
         }
         Ok(report)
+    }
+
+    /// In a task of its own, so that the warming goes on meanwhile.
+    fn fetch_document(&self, client: &Client, url: String, answer: Answer) {
+        let client = client.clone();
+        let question = document::Question {
+            url,
+            headers: self.headers.clone(),
+            refresh: self.refresh,
+        };
+        tokio::task::spawn_local(async move {
+            let body = client.post_for_bytes("/document", &question).await;
+            drop(answer.send(body.map_err(|error| error.to_string())));
+        });
     }
 
     /// Hands the URLs to whatever warms them.

@@ -6,8 +6,10 @@ use http::uri::Authority;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::{Host, Position, Url};
 
+use crate::metrics::redact_query;
+
 /// Above any request line that the daemon would take.
-pub const ADDRESS_LIMIT: usize = 64 << 10;
+const ADDRESS_LIMIT: usize = 64 << 10;
 
 /// Only what cannot stand in a request is escaped. Keys are raw paths, so anything more would turn a
 /// listed path into another object's.
@@ -156,11 +158,12 @@ pub fn trim(text: &str) -> &str {
     text.trim_matches(|mark: char| mark.is_whitespace() || matches!(mark, '\u{feff}' | '\u{200b}'))
 }
 
-/// Enough of a user's text to know it by.
+/// Enough of a user's text to know it by, less the secrets in its query.
 pub fn excerpt(text: &str) -> String {
+    let text = redact_query(text);
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
+        None => text.into_owned(),
     }
 }
 

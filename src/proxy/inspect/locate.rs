@@ -5,6 +5,7 @@
 
 use super::address::{Address, BadAddress, Site};
 use crate::config::{Config, HostPattern, OriginAddress, Route};
+use crate::policy::Settings;
 use crate::proxy::Failure;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +23,7 @@ pub enum BadUrl {
 }
 
 /// A request as a client would send it.
-pub(in crate::proxy) struct Located<'a> {
+pub(super) struct Located<'a> {
     pub route: &'a Route,
     /// If no host was stated, one that leads to the route.
     pub host: String,
@@ -33,7 +34,7 @@ pub(in crate::proxy) struct Located<'a> {
 
 impl Located<'_> {
     /// Whether its key depends on a host that is not known.
-    pub fn lacks_host(&self) -> bool {
+    fn lacks_host(&self) -> bool {
         self.route.preserve_host && !self.is_stated
     }
 }
@@ -131,10 +132,7 @@ pub(super) fn every<'a>(
 }
 
 /// The one request that `address` means.
-pub(in crate::proxy) fn one<'a>(
-    config: &'a Config,
-    address: &Address,
-) -> Result<Located<'a>, BadUrl> {
+pub(super) fn one<'a>(config: &'a Config, address: &Address) -> Result<Located<'a>, BadUrl> {
     let mut found = every(config, address.site.as_ref(), &address.target)?;
     let shares_keys = |a: &Located, b: &Located| {
         a.route.identity == b.route.identity
@@ -193,10 +191,7 @@ pub(super) fn url_of<'a>(config: &'a Config, name: &str) -> Option<(String, Loca
     })
 }
 
-pub(super) fn settings_for<'a>(
-    config: &'a Config,
-    located: &Located,
-) -> Option<&'a crate::policy::Settings> {
+pub(super) fn settings_for<'a>(config: &'a Config, located: &Located) -> Option<&'a Settings> {
     config
         .find(&located.host, path_of(&located.target))
         .map(|(_, rule)| &rule.policy)

@@ -12,6 +12,16 @@ use super::locate::{self, BadUrl};
 use crate::config::{Config, Route};
 use crate::proxy::{Engine, Failure, Proxy};
 
+/// A public host's copies are one page to whoever purges it, under either scheme and whether or not
+/// a client spelled out the usual port. Behind a TLS proxy, that is 443 over plain HTTP.
+const SAME_SITE: [(&str, &str); 5] = [
+    ("http", ""),
+    ("https", ""),
+    ("http", ":80"),
+    ("https", ":443"),
+    ("http", ":443"),
+];
+
 /// A name or the start of names.
 pub enum Scope {
     Known(String),
@@ -35,14 +45,19 @@ impl Scope {
         }
     }
 
-    /// A public host's copies under both schemes are one page to whoever purges it.
     fn of(route: &Route, host: Option<&str>, path: &str) -> Vec<Scope> {
         let identity = route.identity.clone();
         match host {
             _ if !route.preserve_host => vec![Scope::Known(identity + path)],
-            Some(host) => ["http", "https"]
-                .map(|scheme| Scope::Known(format!("{identity} {scheme}://{host}{path}")))
-                .into(),
+            Some(host) => {
+                let has_port = host.contains(':') && !host.ends_with(']');
+                let name = |(scheme, port)| format!("{identity} {scheme}://{host}{port}{path}");
+                SAME_SITE
+                    .into_iter()
+                    .filter(|(_, port)| !has_port || port.is_empty())
+                    .map(|site| Scope::Known(name(site)))
+                    .collect()
+            }
             None => vec![Scope::AnySite {
                 identity,
                 path: path.to_owned(),
@@ -93,8 +108,9 @@ impl Proxy {
 }
 
 impl Engine {
-    /// The scopes as names or their starts, with each site that is in use filled in. May block.
-    pub fn spell_out(&self, scopes: Vec<Scope>) -> io::Result<Vec<Vec<u8>>> {
+    /// The scopes as names or their starts, with each site that is in use filled in. None if
+    /// that makes over `most`. May block.
+    pub fn spell_out(&self, scopes: Vec<Scope>, most: usize) -> io::Result<Option<Vec<Vec<u8>>>> {
         let (mut names, mut sites) = (Vec::new(), HashMap::new());
         for scope in scopes {
             match scope {
@@ -111,8 +127,11 @@ impl Engine {
                     names.push((identity + &path).into());
                 }
             }
+            if names.len() > most {
+                return Ok(None);
+            }
         }
-        Ok(names)
+        Ok(Some(names))
     }
 
     fn sites_of(&self, identity: &str) -> io::Result<BTreeSet<String>> {
@@ -126,24 +145,19 @@ impl Engine {
             {
                 sites.insert(site.to_owned());
             }
-            ControlFlow::Continue(())
         };
         // Fills first, so that one which ends meanwhile is met in the store.
         for fill in self.fills.progress(usize::MAX) {
-            let _ = note(fill.key.name());
+            note(fill.key.name());
         }
         self.store.list(
             |name| name.starts_with(identity.as_bytes()),
-            |listed| note(listed.name),
+            |listed| {
+                note(listed.name);
+                ControlFlow::Continue(())
+            },
         )?;
         Ok(sites)
-    }
-
-    /// How to show a stored name in a report.
-    pub fn url_of(&self, name: &[u8]) -> String {
-        let name = String::from_utf8_lossy(name);
-        let url = locate::url_of(&self.setup().config, &name).map(|(url, _)| url);
-        crate::metrics::redact_query(url.as_deref().unwrap_or(&name)).into_owned()
     }
 }
 

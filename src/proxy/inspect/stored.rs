@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{Scope, locate};
 use crate::clock::Timestamp;
 use crate::config::Config;
+use crate::metrics::redact_query;
 use crate::policy::{Head, Settings};
 use crate::proxy::body::Content;
 use crate::proxy::lookup::{self, Found};
 use crate::proxy::visit::Visit;
 use crate::proxy::{Engine, Failure, entry};
-use crate::store::{BodyFile, CHUNK, Listed};
+use crate::store::{BodyFile, CHUNK, Key, Listed, Store};
 
 const VARIANTS_SHOWN: usize = 20;
 const RANGES_SHOWN: usize = 20;
@@ -111,44 +112,54 @@ impl Engine {
             stored.map_or(ControlFlow::Continue(()), &mut visit)
         })
     }
+
+    /// How to show a stored name in a report.
+    pub fn url_of(&self, name: &[u8]) -> String {
+        let name = String::from_utf8_lossy(name);
+        let url = locate::url_of(&self.setup().config, &name).map(|(url, _)| url);
+        redact_query(url.as_deref().unwrap_or(&name)).into_owned()
+    }
 }
 
 /// A URL's objects, the request's own first, and the number left out.
 pub(super) async fn holdings(visit: &Visit, found: &Found) -> Result<(Vec<Holding>, u64), Failure> {
-    let (mut keys, mut left_out) = (vec![found.key.clone()], 0);
-    if let Some(marker) = &found.marker {
-        let (store, own, generation) =
-            (visit.store().clone(), found.key.clone(), marker.generation);
-        let others = visit.pool().run(move || {
-            let mut others = Vec::new();
-            store.list(
-                |name| name == own.name(),
-                |listed| {
-                    if listed.variant.starts_with(&generation) && listed.variant != own.variant() {
-                        if others.len() < VARIANTS_SHOWN {
-                            others.push(store.key(listed.name, listed.variant));
-                        } else {
-                            left_out += 1;
-                        }
-                    }
-                    ControlFlow::Continue(())
-                },
-            )?;
-            others.sort_by(|a, b| a.variant().cmp(b.variant()));
-            Ok((others, left_out))
-        });
-        let others = others
-            .map_err(|_| Failure::Overflow)?
-            .await
-            .map_err(|_| Failure::Overflow)?;
-        keys.extend(others.0);
-        left_out = others.1;
-    }
-    let mut holdings = Vec::new();
-    for (index, key) in keys.iter().enumerate() {
-        holdings.extend(holding(visit, key.variant(), index == 0).await?);
+    let (others, left_out) = match &found.marker {
+        Some(marker) => {
+            let (store, own, generation) =
+                (visit.store().clone(), found.key.clone(), marker.generation);
+            let walk = visit
+                .pool()
+                .run(move || other_variants(&store, &own, &generation));
+            let walked = walk.map_err(|_| Failure::Overflow)?.await;
+            walked.map_err(|_| Failure::Overflow)?
+        }
+        None => Default::default(),
+    };
+    let mut holdings = Vec::from_iter(holding(visit, found.key.variant(), true).await?);
+    for variant in &others {
+        holdings.extend(holding(visit, variant, false).await?);
     }
     Ok((holdings, left_out))
+}
+
+/// The first few, and the number of the rest. Blocks.
+fn other_variants(store: &Store, own: &Key, generation: &[u8]) -> io::Result<(Vec<Vec<u8>>, u64)> {
+    let (mut others, mut left_out) = (Vec::new(), 0);
+    store.list(
+        |name| name == own.name(),
+        |listed| {
+            if listed.variant.starts_with(generation) && listed.variant != own.variant() {
+                if others.len() < VARIANTS_SHOWN {
+                    others.push(listed.variant.to_vec());
+                } else {
+                    left_out += 1;
+                }
+            }
+            ControlFlow::Continue(())
+        },
+    )?;
+    others.sort();
+    Ok((others, left_out))
 }
 
 async fn holding(
@@ -162,7 +173,7 @@ async fn holding(
     let Some(content) = lookup::open(visit, &key, &found.body).await? else {
         return Ok(None);
     };
-    let url = crate::metrics::redact_query(&visit.request.uri.to_string()).into_owned();
+    let url = redact_query(&visit.request.uri.to_string()).into_owned();
     let mut object = Stored::new(
         url,
         variant,

@@ -4,8 +4,11 @@ use super::text::{NOT_UTF8, Text};
 use super::{Emit, Item, Stop, table};
 use crate::proxy::address;
 
+/// Past this many, lines of prose are no titles but a list of something else.
+const MOST_TITLES: u32 = 10;
+
 pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
-    let mut at_top = true;
+    let mut titles_left = MOST_TITLES;
     text.lines(|number, line| {
         if line.trim_ascii().starts_with(b"#") {
             return Ok(());
@@ -15,10 +18,11 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
         };
         let line = unquoted(address::trim(line));
         if address::looks_like_address(line) {
-            at_top = false;
+            titles_left = 0;
         } else if line.is_empty() || line.starts_with('#') || table::heading_rank(line).is_some() {
             return Ok(());
-        } else if at_top && is_prose(line) {
+        } else if titles_left > 0 && is_prose(line) {
+            titles_left -= 1;
             let note = format!("{:?} is taken as a title", address::excerpt(line));
             return emit(number, Item::Note(&note));
         }

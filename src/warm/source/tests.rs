@@ -1,10 +1,12 @@
 use std::collections::HashMap;
-use std::io::Write;
+use std::io::{Read, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+use super::text::Text;
 use super::*;
+use crate::proxy::address::Address;
 
 #[derive(Default)]
 struct Found {
@@ -261,6 +263,45 @@ fn indexes_that_never_end_are_given_up_at_once() {
         found.faults
     );
     assert_eq!((found.faults.len(), found.fetches), (1, 5));
+}
+
+#[test]
+fn an_index_whose_children_keep_failing_is_given_up() {
+    let children: Vec<_> = (0..200).map(|number| format!("/{number}.xml")).collect();
+    let children: Vec<_> = children.iter().map(String::as_str).collect();
+    let found = from_site("/sitemap.xml", &[("/sitemap.xml", &index(&children))]);
+    assert_eq!(found.fetches, 51);
+    assert!(found.faults[50].contains("the rest are not tried"));
+}
+
+#[test]
+fn a_fault_hides_the_secret_in_its_url_and_keeps_its_cause() {
+    let children = index(&["/a.xml?token=hush", "b.xml?token=hush"]);
+    let faults = from_site("/sitemap.xml", &[("/sitemap.xml", &children)]).faults;
+    assert_eq!(
+        faults[0],
+        "sitemap.xml:2: /a.xml?token=REDACTED: the origin answered 404"
+    );
+    assert!(faults[1].contains("is not a URL") && !faults[1].contains("hush"));
+}
+
+#[test]
+fn a_long_run_of_words_is_not_passed_over_as_titles() {
+    let found = from_file("about\n".repeat(15) + "/a\n");
+    assert_eq!((found.notes.len(), found.faults.len()), (10, 5));
+}
+
+#[test]
+fn a_strict_list_keeps_its_spelling_and_ends_at_its_first_bad_line() {
+    let strictly = |bytes: &[u8]| read_list("list", bytes, 1 << 20);
+    for text in ["URL\r\"/café\"\r/b", "url;views\n/café;1\n/b;2\n"] {
+        assert_eq!(strictly(text.as_bytes()).unwrap(), ["/café", "/b"]);
+    }
+    for bytes in [&b"\nabout\n/a"[..], b"/a\nb.png", b"/a\n/caf\xe9"] {
+        assert!(strictly(bytes).unwrap_err().starts_with("list:2: "));
+    }
+    let endless = read_list("list", io::repeat(b'\n'), 1 << 20);
+    assert!(endless.unwrap_err().contains("over the limit of 1 MiB"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::Stop;
+use crate::proxy::address::looks_like_address;
 
 /// Twice what the sitemap protocol allows.
 pub const DOCUMENT_LIMIT: usize = 100 << 20;
@@ -15,10 +16,21 @@ const HEAD_SIZE: usize = 64 << 10;
 
 type Peeked<R> = Chain<Cursor<Vec<u8>>, R>;
 
-fn peek<R: Read>(mut bytes: R, count: usize) -> io::Result<Peeked<R>> {
-    let mut start = Vec::new();
-    bytes.by_ref().take(count as u64).read_to_end(&mut start)?;
+fn peek<R: Read>(mut bytes: R, most: usize, is_enough: fn(&[u8]) -> bool) -> io::Result<Peeked<R>> {
+    let (mut start, mut length) = (vec![0; most], 0);
+    while length < most && !is_enough(&start[..length]) {
+        match bytes.read(&mut start[length..])? {
+            0 => break,
+            count => length += count,
+        }
+    }
+    start.truncate(length);
     Ok(Cursor::new(start).chain(bytes))
+}
+
+fn has_line_of_a_list(head: &[u8]) -> bool {
+    head.split_inclusive(|&byte| byte == b'\n')
+        .any(|line| line.ends_with(b"\n") && str::from_utf8(line).is_ok_and(looks_like_address))
 }
 
 fn peeked<R>(bytes: &Peeked<R>) -> &[u8] {
@@ -29,32 +41,50 @@ pub struct Text<'a>(Peeked<Box<dyn Read + 'a>>);
 
 impl<'a> Text<'a> {
     pub fn open(bytes: impl Read + 'a) -> io::Result<Text<'a>> {
-        let bytes = peek(bytes, 2)?;
+        Text::decode(bytes, |_| false)
+    }
+
+    /// A pipe may bring a list slowly, so its first URL ends the wait for a full head.
+    pub fn open_pipe(bytes: impl Read + 'a) -> io::Result<Text<'a>> {
+        Text::decode(bytes, has_line_of_a_list)
+    }
+
+    fn decode(bytes: impl Read + 'a, is_enough: fn(&[u8]) -> bool) -> io::Result<Text<'a>> {
+        let bytes = peek(bytes, 2, |_| false)?;
         let bytes: Box<dyn Read> = match peeked(&bytes) {
             [0x1f, 0x8b] => Box::new(MultiGzDecoder::new(bytes)),
             _ => Box::new(bytes),
         };
         let mut decoder = DecodeReaderBytesBuilder::new();
         let decoded = decoder.utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Text(peek(Box::new(decoded) as Box<dyn Read>, HEAD_SIZE)?))
+        peek(Box::new(decoded) as Box<dyn Read>, HEAD_SIZE, is_enough).map(Text)
     }
 
     pub fn head(&self) -> &[u8] {
         peeked(&self.0)
     }
 
-    /// For a document, which is refused before any of its URLs is passed on if it is too large.
-    pub fn whole(self) -> Result<String, Stop> {
+    fn bytes(self, limit: usize) -> Result<Vec<u8>, Stop> {
         let mut bytes = Vec::new();
-        self.0
-            .take(DOCUMENT_LIMIT as u64 + 1)
-            .read_to_end(&mut bytes)?;
-        if bytes.len() > DOCUMENT_LIMIT {
-            let limit = DOCUMENT_LIMIT >> 20;
+        self.0.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > limit {
+            let limit = limit >> 20;
             return Err(Stop::unreadable(format!(
                 "it is over the limit of {limit} MiB; split it"
             )));
         }
+        Ok(bytes)
+    }
+
+    /// The same text, refused before any of its URLs is passed on if it is too large.
+    pub fn at_most(self, limit: usize) -> Result<Text<'static>, Stop> {
+        let bytes: Box<dyn Read> = Box::new(Cursor::new(self.bytes(limit)?));
+        Ok(Text(peek(bytes, HEAD_SIZE, |_| false)?))
+    }
+
+    /// For a document, which is refused likewise.
+    pub fn whole(self) -> Result<String, Stop> {
+        let bytes = self.bytes(DOCUMENT_LIMIT)?;
         String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             Stop::unreadable(format!("line {}: {NOT_UTF8}", 1 + count_lines(valid)))

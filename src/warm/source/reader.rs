@@ -1,0 +1,276 @@
+//! Takes the sources in turn, follows their documents, and delivers each URL once.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io::{self, Cursor};
+use std::path::Path;
+
+use foldhash::quality::RandomState;
+
+use super::format::{self, Format};
+use super::popularity::Popularity;
+use super::text::{DOCUMENT_LIMIT, Text};
+use super::{Emit, Item, Place, Sink, Stop, list, log, playlist, sitemap, table};
+use crate::metrics::redact_query;
+use crate::proxy::address::{self, Address};
+
+/// An index of indexes of sitemaps is three deep.
+const DEPTH_LIMIT: usize = 5;
+/// Twice what one sitemap index may list.
+const DOCUMENTS_LIMIT: usize = 100_000;
+/// Each failure may take minutes, so after this many in a row the other documents are not tried.
+const HOPELESS_STREAK: u32 = 50;
+
+/// URLs, each as two independent hashes, which take less room.
+#[derive(Default)]
+struct UrlSet {
+    fingerprints: HashSet<[u64; 2], foldhash::fast::RandomState>,
+    hashers: [RandomState; 2],
+}
+
+impl UrlSet {
+    fn fingerprint(&self, url: &str) -> [u64; 2] {
+        self.hashers.each_ref().map(|hasher| hasher.hash_one(url))
+    }
+
+    fn contains(&self, url: &str) -> bool {
+        self.fingerprints.contains(&self.fingerprint(url))
+    }
+
+    /// False if it was there.
+    fn insert(&mut self, url: &str) -> bool {
+        self.fingerprints.insert(self.fingerprint(url))
+    }
+}
+
+/// Reads the sources in order, up to `top` URLs. The logs among them are counted together, so their
+/// URLs come last, the most requested first.
+pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn Sink) {
+    let mut reader = Reader {
+        sink,
+        wanted: top.unwrap_or(u64::MAX),
+        seen: UrlSet::default(),
+        popularity: Popularity::default(),
+        documents: UrlSet::default(),
+        failed_fetches: 0,
+        ancestors: Vec::new(),
+        spelled: String::new(),
+    };
+    for source in sources {
+        match reader.source(source) {
+            Err(Stop::Enough) => return,
+            Err(Stop::Endless(cause) | Stop::Unreadable { cause, .. }) => {
+                reader.sink.fault(Place::whole(source), &cause);
+            }
+            Ok(()) => {}
+        }
+    }
+    reader.most_requested();
+}
+
+struct Reader<'a> {
+    sink: &'a mut dyn Sink,
+    wanted: u64,
+    seen: UrlSet,
+    popularity: Popularity,
+    documents: UrlSet,
+    /// In a row.
+    failed_fetches: u32,
+    ancestors: Vec<String>,
+    /// Reused, since a log has a URL on each of its millions of lines.
+    spelled: String,
+}
+
+impl Reader<'_> {
+    fn source(&mut self, source: &str) -> Result<(), Stop> {
+        if source == "-" {
+            return self.file("standard input", Text::open_pipe(io::stdin().lock())?);
+        }
+        let path = Path::new(source);
+        let is_file = path.exists() && !path.is_dir();
+        if is_file || !address::looks_like_address(source) {
+            return self.file(source, open(path)?);
+        }
+        let url = match Address::parse(source) {
+            Ok(address) => address.spelled(),
+            // Not under its own name, which may hold a password.
+            Err(bad) => {
+                return self.take(
+                    Item::Bad(&bad.to_string()),
+                    Place::whole("the command line"),
+                );
+            }
+        };
+        if format::may_be_document(&url) {
+            let body = self.sink.fetch(&url).map_err(Stop::unreadable)?;
+            let text = Text::open(Cursor::new(body))?;
+            if let Some(format) = Format::of_named_url(&url, text.head()) {
+                return self.document(&url, format, text);
+            }
+        }
+        let source = match address::has_scheme(source) {
+            true => "",
+            false => "no such file, so taken as a URL",
+        };
+        self.pass_on(&url, Place::whole(source))
+    }
+
+    fn file(&mut self, name: &str, text: Text) -> Result<(), Stop> {
+        let format = Format::detect(text.head())?;
+        self.parse(name, None, format, text)
+    }
+
+    fn parse(
+        &mut self,
+        source: &str,
+        base: Option<&str>,
+        format: Format,
+        text: Text,
+    ) -> Result<(), Stop> {
+        let emit: Emit = &mut |line, item| {
+            let line = Some(line).filter(|&line| line > 0);
+            self.take(item, Place { source, line })
+        };
+        let outcome = match format {
+            Format::List => list::read(text, emit),
+            Format::Table(layout) => table::read(text, &layout, emit),
+            Format::Log => log::read(text, emit),
+            Format::Sitemap => sitemap::read(&text.whole()?, emit),
+            Format::Playlist => playlist::read(&text.whole()?, base, emit),
+        };
+        if let Err(Stop::Unreadable { line, cause }) = &outcome {
+            let line = *line;
+            self.sink.fault(Place { source, line }, cause);
+            return Ok(());
+        }
+        outcome
+    }
+
+    fn take(&mut self, item: Item, place: Place) -> Result<(), Stop> {
+        let text = match item {
+            Item::Url(text) | Item::Document(text) | Item::Request(text) => text,
+            Item::Note(message) => {
+                self.sink.note(place, message);
+                return Ok(());
+            }
+            Item::Bad(cause) => {
+                self.sink.fault(place, cause);
+                return Ok(());
+            }
+        };
+        let address = match Address::parse(text) {
+            Ok(address) => address,
+            Err(bad) => return self.take(Item::Bad(&bad.to_string()), place),
+        };
+        let mut url = std::mem::take(&mut self.spelled);
+        url.clear();
+        address.append_to(&mut url);
+        let outcome = match item {
+            Item::Request(_) => self.popularity.count(&url),
+            Item::Document(_) => self.follow(&url, place),
+            _ => self.pass_on(&url, place),
+        };
+        self.spelled = url;
+        outcome
+    }
+
+    /// Reads a document that another one names.
+    fn follow(&mut self, url: &str, place: Place) -> Result<(), Stop> {
+        let shown = redact_query(url);
+        if self.ancestors.iter().any(|ancestor| ancestor == url) {
+            let message = format!("{shown} leads back to itself, so this loop is not followed");
+            return self.take(Item::Bad(&message), place);
+        }
+        if self.documents.contains(url) {
+            return Ok(());
+        }
+        if self.ancestors.len() == DEPTH_LIMIT {
+            return Err(Stop::Endless(format!(
+                "its documents nest over {DEPTH_LIMIT} deep, at {shown}"
+            )));
+        }
+        if self.documents.fingerprints.len() >= DOCUMENTS_LIMIT {
+            return Err(Stop::Endless(format!(
+                "it names over {DOCUMENTS_LIMIT} documents"
+            )));
+        }
+        if self.failed_fetches == HOPELESS_STREAK {
+            self.failed_fetches = 0;
+            return Err(Stop::Endless(format!(
+                "{HOPELESS_STREAK} of its documents in a row could not be fetched, so the rest are not tried"
+            )));
+        }
+        let body = self.sink.fetch(url).map_err(Stop::unreadable);
+        self.failed_fetches = if body.is_ok() {
+            0
+        } else {
+            self.failed_fetches + 1
+        };
+        let outcome = body.and_then(|body| {
+            let text = Text::open(Cursor::new(body))?;
+            self.document(url, Format::detect(text.head())?, text)
+        });
+        match outcome {
+            Err(Stop::Unreadable { cause, .. }) => {
+                self.documents.insert(url);
+                self.take(Item::Bad(&format!("{shown}: {cause}")), place)
+            }
+            other => other,
+        }
+    }
+
+    fn document(&mut self, url: &str, format: Format, text: Text) -> Result<(), Stop> {
+        self.documents.insert(url);
+        let text = match format {
+            Format::Sitemap => text,
+            Format::Playlist => {
+                // Players ask for playlists. Only crawlers ask for sitemaps.
+                self.pass_on(url, Place::UNKNOWN)?;
+                text
+            }
+            // Read by the line, a small gzipped answer could go on for hours.
+            _ => text.at_most(DOCUMENT_LIMIT)?,
+        };
+        self.ancestors.push(url.to_owned());
+        let outcome = self.parse(url, Some(url), format, text);
+        self.ancestors.pop();
+        outcome
+    }
+
+    fn pass_on(&mut self, url: &str, place: Place) -> Result<(), Stop> {
+        if self.seen.insert(url) && !self.deliver(url, place) {
+            return Err(Stop::Enough);
+        }
+        Ok(())
+    }
+
+    /// False if that was the last one wanted.
+    fn deliver(&mut self, url: &str, place: Place) -> bool {
+        self.wanted = self.wanted.saturating_sub(1);
+        self.sink.url(url, place) && self.wanted > 0
+    }
+
+    fn most_requested(mut self) {
+        let ranking = std::mem::take(&mut self.popularity).rank();
+        for url in ranking.urls() {
+            if !self.seen.contains(url) && !self.deliver(url, Place::UNKNOWN) {
+                return;
+            }
+        }
+    }
+}
+
+fn open(path: &Path) -> Result<Text<'static>, Stop> {
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Stop::unreadable(format!(
+            "{error}; if it is a URL, start it with / or https://"
+        )),
+        _ => error.into(),
+    })?;
+    Ok(if file.metadata()?.is_file() {
+        Text::open(file)?
+    } else {
+        Text::open_pipe(file)?
+    })
+}

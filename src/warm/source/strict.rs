@@ -1,0 +1,43 @@
+//! A list that must be sound from end to end, as for a purge.
+
+use std::io::Read;
+
+use super::format::Format;
+use super::text::Text;
+use super::{Emit, Item, Place, Stop, list, table};
+use crate::proxy::address::Address;
+
+/// The URLs of a list or CSV export, as they are written. An error names the first bad line.
+pub fn read_list(source: &str, bytes: impl Read, limit: usize) -> Result<Vec<String>, String> {
+    let mut urls = Vec::new();
+    let outcome = read(bytes, limit, &mut |line, item| {
+        let url = match item {
+            Item::Url(url) => Address::parse(url)
+                .map(|_| url)
+                .map_err(|bad| bad.to_string()),
+            Item::Bad(cause) => Err(cause.to_owned()),
+            _ => Err("this is not a URL: start it with /, http:// or https://".to_owned()),
+        };
+        let line = Some(line);
+        urls.push(
+            url.map_err(|cause| Stop::Unreadable { line, cause })?
+                .to_owned(),
+        );
+        Ok(())
+    });
+    match outcome {
+        Err(Stop::Unreadable { line, cause }) => {
+            Err(format!("{}: {cause}", Place { source, line }))
+        }
+        _ => Ok(urls),
+    }
+}
+
+fn read(bytes: impl Read, limit: usize, emit: Emit) -> Result<(), Stop> {
+    let text = Text::open(bytes)?.at_most(limit)?;
+    match Format::detect(text.head())? {
+        Format::List => list::read(text, emit),
+        Format::Table(layout) => table::read(text, &layout, emit),
+        _ => Err(Stop::unreadable("this is no list of URLs")),
+    }
+}
