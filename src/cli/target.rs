@@ -1,7 +1,7 @@
 //! How a verb reaches its cache: through the daemon that holds it, or else by opening the directory.
 
 use std::error::Error;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use tokio::runtime::{Builder, LocalOptions};
 
 use crate::admin::{Admin, Client, Contact, Remote};
-use crate::config::{Config, Overrides};
+use crate::config::{Config, Overrides, read_text};
 use crate::server::{Seams, StartError, open_engine, run_worker};
 use crate::store::{LOCK_FILE, OpenError, Store};
 
@@ -180,14 +180,8 @@ fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallib
 }
 
 fn read_token(path: &Path) -> Fallible<String> {
-    let mut text = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| {
-            encoding_rs_io::DecodeReaderBytes::new(file)
-                .take(TOKEN_LIMIT)
-                .read_to_string(&mut text)
-        })
-        .map_err(|error| format!("{}: {error}", path.display()))?;
+    let text =
+        read_text(path, TOKEN_LIMIT).map_err(|error| format!("{}: {error}", path.display()))?;
     let token = text.trim();
     if token.is_empty() || token.contains(char::is_control) {
         return Err(format!(

@@ -12,6 +12,8 @@ use crate::metrics::REDACTED;
 struct Entry<'a> {
     is_get: bool,
     status: u16,
+    /// Where the log records it.
+    is_https: bool,
     host: Option<Cow<'a, str>>,
     target: Cow<'a, [u8]>,
 }
@@ -22,8 +24,7 @@ pub fn is_entry(line: &[u8]) -> bool {
 
 pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
     let (mut url, mut redacted) = (Vec::new(), 0_u64);
-    let secret = format!("={REDACTED}");
-    let secret = memchr::memmem::Finder::new(&secret);
+    let secret = memchr::memmem::Finder::new(REDACTED);
     text.lines(|number, line| {
         let line = line.trim_ascii();
         let Some(entry) = parse(line) else {
@@ -46,7 +47,11 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
         if let Some(host) = entry.host.filter(|host| !matches!(&**host, "" | "-"))
             && entry.target.starts_with(b"/")
         {
-            url.extend_from_slice(b"http://");
+            url.extend_from_slice(if entry.is_https {
+                b"https://"
+            } else {
+                b"http://"
+            });
             url.extend_from_slice(host.as_bytes());
         }
         url.extend_from_slice(&entry.target);
@@ -56,8 +61,7 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
         )
     })?;
     if redacted > 0 {
-        let note =
-            format!("left out {redacted} requests whose query was logged without its secret");
+        let note = format!("left out {redacted} requests that were logged without their secrets");
         emit(0, Item::Note(&note))?;
     }
     Ok(())
@@ -79,6 +83,8 @@ fn json(line: &[u8]) -> Option<Entry<'_>> {
         method: Cow<'a, str>,
         #[serde(borrow)]
         host: Option<Borrowed<'a>>,
+        #[serde(borrow)]
+        scheme: Option<Borrowed<'a>>,
         #[serde(borrow, alias = "request_uri")]
         path: Cow<'a, str>,
         status: serde_json::Value,
@@ -92,6 +98,9 @@ fn json(line: &[u8]) -> Option<Entry<'_>> {
     Some(Entry {
         is_get: line.method.trim().eq_ignore_ascii_case("GET"),
         status: line.status.as_u64().or_else(quoted)?.try_into().ok()?,
+        is_https: line
+            .scheme
+            .is_some_and(|scheme| scheme.0.eq_ignore_ascii_case("https")),
         host: line.host.map(|host| host.0),
         target: match line.path {
             Cow::Borrowed(path) => path.as_bytes().into(),
@@ -100,7 +109,7 @@ fn json(line: &[u8]) -> Option<Entry<'_>> {
     })
 }
 
-/// `[HOST:PORT] CLIENT - USER [TIME] "GET /path HTTP/1.1" STATUS ... [host="HOST"]`
+/// `[HOST:PORT] CLIENT - USER [TIME] "GET /path HTTP/1.1" STATUS ... [[scheme="SCHEME"] host="HOST"]`
 fn combined(line: &[u8]) -> Option<Entry<'_>> {
     let open = memchr_iter(b'"', line).find(|&at| line[..at].ends_with(b"] "))?;
     let rest = &line[open + 1..];
@@ -111,10 +120,13 @@ fn combined(line: &[u8]) -> Option<Entry<'_>> {
     let is_get = target.is_some();
     let target = target.unwrap_or_default();
     let version = memrchr(b' ', target).filter(|&at| target[at..].starts_with(b" HTTP/"));
-    let host = our_host(after).or_else(|| apache_host(&line[..open]));
+    let (is_https, host) = our_site(after)
+        .or_else(|| apache_site(&line[..open]))
+        .unzip();
     Some(Entry {
         is_get,
         status: str::from_utf8(status).ok()?.parse().ok()?,
+        is_https: is_https == Some(true),
         host: host
             .and_then(|host| str::from_utf8(host).ok())
             .map(Cow::from),
@@ -133,20 +145,23 @@ fn closing_quote(text: &[u8]) -> Option<usize> {
     }
 }
 
-fn our_host(line: &[u8]) -> Option<&[u8]> {
+/// Whether the scheme is `https`, and the host.
+type Site<'a> = (bool, &'a [u8]);
+
+fn our_site(line: &[u8]) -> Option<Site<'_>> {
     let line = line.strip_suffix(b"\"")?;
     let open = memrchr(b'"', line)?;
-    line[..open]
-        .ends_with(b"\" host=")
-        .then(|| &line[open + 1..])
+    let before = line[..open].strip_suffix(b"\" host=")?;
+    Some((before.ends_with(b" scheme=\"https"), &line[open + 1..]))
 }
 
 /// Apache's `vhost_combined` puts `HOST:PORT` before the client's address.
-fn apache_host(start: &[u8]) -> Option<&[u8]> {
+fn apache_site(start: &[u8]) -> Option<Site<'_>> {
     let (first, rest) = start.split_at(memchr(b' ', start)?);
     let colon = memchr(b':', first)?;
-    let is_host = first[colon + 1..].iter().all(u8::is_ascii_digit) && !rest.starts_with(b" - ");
-    is_host.then(|| &first[..colon])
+    let (host, port) = (&first[..colon], &first[colon + 1..]);
+    let is_host = port.iter().all(u8::is_ascii_digit) && !rest.starts_with(b" - ");
+    is_host.then_some((port == b"443", host))
 }
 
 /// Servers log an odd byte as `\xHH`. In a URL it is `%HH`.

@@ -1,5 +1,7 @@
 //! A CSV export with a column of URLs.
 
+use std::io::Read;
+
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::text::{LINE_LIMIT, NOT_UTF8, Text};
@@ -105,8 +107,9 @@ fn samples(head: &[u8], separator: u8) -> Vec<Sample> {
             Err(Stop::Enough)
         }
     };
-    // The head may end anywhere, and the rows before a fault are sample enough.
-    let _ = Text::open(head).map(|text| rows(text, separator, sample));
+    // The head may end anywhere. The quote closes a cell that it cuts, and otherwise starts a faulty
+    // row; the rows before a fault are sample enough.
+    let _ = Text::open(head.chain(&b"\n\""[..])).map(|text| rows(text, separator, sample));
     samples
 }
 

@@ -195,7 +195,7 @@ fn logs_are_counted_together_and_only_successful_gets_count() {
         hit("POST /form HTTP/1.1", 200).repeat(9),
         hit(r#"\x16\x03\"x"#, 400),
         hit(
-            &format!("GET /a?token={} HTTP/1.1", crate::metrics::REDACTED),
+            &format!("GET /a?{} HTTP/1.1", crate::metrics::REDACTED),
             200,
         )
         .repeat(9),
@@ -221,11 +221,32 @@ fn a_logged_host_stays_with_its_path() {
         from_file(format!("{ours}two.example:443 {line}{json}\n{six}")).urls,
         [
             "http://one.example/a",
-            "http://two.example/a",
+            "https://two.example/a",
             "http://three.example:81/a",
             "/a"
         ]
     );
+}
+
+#[test]
+fn a_logged_scheme_stays_with_its_host() {
+    let ours =
+        hit("GET /a HTTP/1.1", 200).replace('\n', " scheme=\"https\" host=\"one.example\"\n");
+    let json = r#"{"method":"GET","scheme":"https","host":"two.example","path":"/a","status":200}"#;
+    assert_eq!(
+        from_file(ours + json).urls,
+        ["https://one.example/a", "https://two.example/a"]
+    );
+}
+
+#[test]
+fn a_table_whose_first_row_outlasts_the_head_is_still_a_table() {
+    let found = from_file(format!(
+        "url,text\n/a,\"{}\"\n/b,\n",
+        "words\n".repeat(20_000)
+    ));
+    assert_eq!(found.urls, ["/a", "/b"]);
+    assert!(from_file("url,n\n/a,\"1\n").faults[0].contains("the row does not end"));
 }
 
 #[test]
