@@ -46,16 +46,18 @@ impl Popularity {
             counted.requests = counted.requests.saturating_add(1);
             return Ok(());
         }
-        if self.text.len() + url.len() > TEXT_LIMIT {
+        let (start, end) = (self.text.len(), self.text.len() + url.len());
+        if end > TEXT_LIMIT {
             return Err(Stop::unreadable(
                 "the logs' distinct URLs pass the limit of 2 GiB; the rest is not counted",
             ));
         }
-        let start = self.text.len() as u32;
+        // Doubled from any other size, the text could ask for twice its limit.
+        self.text.reserve_exact(end.next_power_of_two() - start);
         self.text.push_str(url);
         let counted = Counted {
-            start,
-            end: self.text.len() as u32,
+            start: start as u32,
+            end: end as u32,
             requests: 1,
             hash,
         };
@@ -81,5 +83,19 @@ impl Ranking {
     /// The most requested first; equals in the order first seen.
     pub fn urls(&self) -> impl Iterator<Item = &str> {
         self.order.iter().map(|counted| counted.url(&self.text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_text_grows_by_steps_that_end_at_its_limit() {
+        let mut popularity = Popularity::default();
+        for number in 0..1000 {
+            assert!(popularity.count(&format!("/images/{number}")).is_ok());
+            assert_eq!(TEXT_LIMIT % popularity.text.capacity(), 0);
+        }
     }
 }
