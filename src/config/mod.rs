@@ -1,14 +1,19 @@
 //! Settings: read from flags, variables and a TOML file, checked, and resolved into one immutable value.
 //!
 //! `keys` defines each key once, as the user writes it, and the schema and the reference are made
-//! from that. `source` reads a file into those keys, `overrides` lays the flags over them, `resolve`
-//! turns them into a [`Config`], and `router` finds the route and rule of a request.
+//! from that. `source` reads a file into those keys, once `shape` has checked it against the schema.
+//! `overrides` lays the flags over them, and `resolve` turns them into a [`Config`], whose parts are
+//! the other modules. [`Config::find`] gives a request its route and rule.
 
+mod access_log;
 mod error;
+mod file;
 mod fleet;
 mod headers;
 mod host;
 mod keys;
+mod limits;
+mod listener;
 mod origin;
 mod overrides;
 mod path;
@@ -19,7 +24,6 @@ mod router;
 mod rule;
 mod schema;
 mod secret;
-mod server;
 mod shape;
 mod source;
 #[cfg(test)]
@@ -33,19 +37,21 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
+pub use access_log::{AccessLog, LogFormat, LogTarget};
 pub use error::ConfigError;
+pub use file::read_text;
 pub use fleet::Nats;
 pub use headers::HeaderEdits;
 pub use host::HostPattern;
+pub use limits::Limits;
+pub use listener::{Certificate, Listener};
 pub use origin::{Credentials, Origin, OriginAddress};
 pub use overrides::Overrides;
 pub use restart::Fixed;
 pub use route::Route;
 pub use rule::Rule;
-pub use schema::{json_schema, reference};
+pub use schema::json_schema;
 pub use secret::Secret;
-pub use server::{AccessLog, Certificate, Limits, Listener, LogFormat, LogTarget};
-pub use source::read_text;
 pub use units::{Period, Size};
 
 use crate::pool::{Aio, PoolSpec};

@@ -143,11 +143,9 @@ impl FromStr for OriginUrl {
         let scheme = text
             .split_once("://")
             .map(|(scheme, _)| scheme.to_ascii_lowercase());
-        let https = match scheme.as_deref() {
-            Some("http") => false,
-            Some("https") => true,
-            _ => return Err(format!("{name} must start with http://, https:// or unix:")),
-        };
+        if !matches!(scheme.as_deref(), Some("http" | "https")) {
+            return Err(format!("{name} must start with http://, https:// or unix:"));
+        }
         let url = url::Url::parse(text).map_err(|error| format!("{name} is not a URL: {error}"))?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(
@@ -157,15 +155,10 @@ impl FromStr for OriginUrl {
         if url.query().is_some() || url.fragment().is_some() {
             return Err("an origin URL takes no query or fragment".to_owned());
         }
-        let Ok(HostPattern::Exact(host)) = url.host_str().unwrap_or_default().parse() else {
+        let host = url.host_str().unwrap_or_default().parse();
+        // A final dot stays in the address: it keeps the resolver from trying its search domains.
+        let (Ok(HostPattern::Exact(_)), Some(address)) = (host, OriginAddress::of(&url)) else {
             return Err(format!("{name} has no usable host name"));
-        };
-        // A final dot stays: it keeps the resolver from trying its search domains.
-        let host = url.domain().unwrap_or(host.trim_matches(['[', ']']));
-        let address = OriginAddress::Tcp {
-            https,
-            host: host.to_owned(),
-            port: url.port().unwrap_or(if https { 443 } else { 80 }),
         };
         Ok(Self {
             address,

@@ -5,9 +5,10 @@ use serde_json::{Map, Value};
 
 use super::{Config, Overrides};
 
-pub(super) const FIXED_KEYS: [&str; 15] = [
+pub(super) const FIXED_KEYS: [&str; 16] = [
     "access_log",
     "access_log_format",
+    "access_log_parameters",
     "admin",
     "aio",
     "cache_dir",

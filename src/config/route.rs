@@ -46,7 +46,7 @@ impl Route {
         Some(
             narrower
                 .iter()
-                .find(|rule| rule.matches(&candidate))
+                .find(|rule| rule.globs.is_match_candidate(&candidate))
                 .unwrap_or(own),
         )
     }

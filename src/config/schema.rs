@@ -1,4 +1,4 @@
-//! The JSON schema and the reference page, both made from the keys' definitions.
+//! The JSON schema, made from the keys' definitions.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,6 @@ use schemars::transform::RecursiveTransform;
 use serde_json::{Map, Value};
 
 use super::keys::Keys;
-use super::restart::FIXED_KEYS;
 
 pub(super) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     SchemaSettings::draft07()
@@ -54,8 +53,8 @@ pub fn json_schema() -> String {
 pub(super) struct Section {
     /// As it is written, such as `[[route]]`; empty for the top level.
     pub header: String,
-    pub description: &'static str,
-    pub schema: &'static Value,
+    #[cfg(test)]
+    pub holder: &'static Value,
     pub keys: &'static Map<String, Value>,
 }
 
@@ -74,8 +73,8 @@ fn add_sections(name: &str, key: &'static Value, sections: &mut Vec<Section>) {
     };
     sections.push(Section {
         header,
-        description: text(&key["description"]),
-        schema,
+        #[cfg(test)]
+        holder: key,
         keys,
     });
     for (inner, key) in keys {
@@ -88,7 +87,7 @@ fn add_sections(name: &str, key: &'static Value, sections: &mut Vec<Section>) {
 }
 
 /// The header and the schema of the table that `key` holds, unless it holds a plain value.
-fn as_section<'a>(name: &str, key: &'a Value) -> Option<(String, &'a Value)> {
+pub(super) fn as_section<'a>(name: &str, key: &'a Value) -> Option<(String, &'a Value)> {
     let has_keys = |schema: &Value| schema["properties"].is_object() && schema["title"].is_null();
     match name {
         "" => Some((String::new(), key)),
@@ -101,71 +100,9 @@ fn as_section<'a>(name: &str, key: &'a Value) -> Option<(String, &'a Value)> {
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 pub(super) fn allows(schema: &Value, json_type: &str) -> bool {
     match &schema["type"] {
         Value::Array(types) => types.iter().any(|name| name == json_type),
         only => only == json_type,
     }
-}
-
-/// What a key takes, in the reference's words.
-fn kind(key: &Value) -> String {
-    match (&key["enum"], &key["title"]) {
-        (Value::Array(words), _) => words
-            .iter()
-            .map(|word| format!("`{word}`"))
-            .collect::<Vec<_>>()
-            .join(", "),
-        (_, Value::String(title)) => title.clone(),
-        _ if allows(key, "boolean") => "`true`, `false`".to_owned(),
-        _ if allows(key, "integer") => "number".to_owned(),
-        _ => "text".to_owned(),
-    }
-}
-
-/// Every key as Markdown tables: the last part of `docs/configuration.md`.
-pub fn reference() -> String {
-    let sections = sections();
-    let rule = sections
-        .iter()
-        .find(|section| section.header == "[[route.rule]]");
-    let mut page = String::new();
-    for section in &sections {
-        page += &match section.header.as_str() {
-            "" => format!(
-                "### Top level\n\nA reload changes every key but `{}`.\n\n",
-                FIXED_KEYS.join("`, `")
-            ),
-            header => format!("\n### `{header}`\n\n{}\n\n", section.description),
-        };
-        let is_route = section.header == "[[route]]";
-        if is_route {
-            page += "It also takes every key of `[[route.rule]]`, for the paths that no rule matches and as its rules' defaults.\n\n";
-        }
-        page += "| Key | Takes | Default | Meaning |\n|---|---|---|---|\n";
-        for (name, key) in section.keys {
-            let is_shared = is_route && rule.is_some_and(|rule| rule.keys.get(name) == Some(key));
-            if is_shared || as_section(name, key).is_some() {
-                continue;
-            }
-            let required = section.schema["required"].as_array();
-            let default = match &key["default"] {
-                _ if required.is_some_and(|names| names.iter().any(|item| item == name)) => {
-                    "required".to_owned()
-                }
-                Value::Null => String::new(),
-                default => format!("`{default}`"),
-            };
-            page += &format!(
-                "| `{name}` | {} | {default} | {} |\n",
-                kind(key),
-                text(&key["description"])
-            );
-        }
-    }
-    page
 }

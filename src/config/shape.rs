@@ -1,4 +1,4 @@
-//! Checks a parsed file against the schema: known keys, the right kinds of value, numbers in range.
+//! Checks a parsed file against the schema: known keys, the right kinds of value, numbers and lengths in range.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -105,8 +105,17 @@ fn fault(name: &str, value: &DeValue<'_>, schema: &Value) -> Option<String> {
                 _ => Some(format!("`{name}` must be at most {most}")),
             }
         }
+        DeValue::Array(items) => too_many(name, items.len(), &schema["maxItems"]),
+        DeValue::Table(table) => too_many(name, table.len(), &schema["maxProperties"]),
         _ => None,
     }
+}
+
+fn too_many(name: &str, count: usize, most: &Value) -> Option<String> {
+    let most = most.as_u64().filter(|most| count as u64 > *most)?;
+    Some(format!(
+        "`{name}` takes at most {most}, and has {count} entries"
+    ))
 }
 
 fn expected(schema: &Value, found: &DeValue<'_>) -> String {

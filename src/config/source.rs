@@ -1,13 +1,6 @@
 //! Reads a file into its keys, and keeps their places for later errors.
 
-#![allow(
-    clippy::disallowed_methods,
-    reason = "read at start, or on a pool thread"
-)]
-
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -17,10 +10,13 @@ use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
 use super::error::{ConfigError, Excerpt};
+use super::file::read_text;
 use super::keys::{Keys, Treatment};
 use super::shape::{self, Places};
 
-const LARGEST_FILE: u64 = 16 << 20;
+/// Parsing takes up to 130 times the size of a file, and a reload does it inside the daemon.
+const LARGEST_FILE: u64 = 4 << 20;
+const LONGEST_EXCERPT: usize = 1000;
 
 /// The default is no file at all, whose errors have no place.
 #[derive(Default)]
@@ -29,19 +25,6 @@ pub(super) struct Source {
     text: String,
     line_starts: Vec<usize>,
     places: Places,
-}
-
-/// UTF-8, or UTF-16 with a byte order mark.
-pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!(
-            "it is larger than {}",
-            super::Size(limit)
-        )));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 impl Source {
@@ -125,7 +108,7 @@ impl Source {
 
     /// The line of the key at a path such as `/route/0/origin`.
     pub fn line(&self, at: &str) -> Option<usize> {
-        self.places.get(at).map(|span| self.line_at(span.start).0)
+        self.places.get(at).map(|span| self.line_number(span.start))
     }
 
     /// An error at that key or, if the file does not have it, at the table around it.
@@ -134,8 +117,12 @@ impl Source {
         self.error_in(outwards.find_map(|at| self.places.get(at).cloned()), cause)
     }
 
+    fn line_number(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset)
+    }
+
     fn line_at(&self, offset: usize) -> (usize, &str) {
-        let number = self.line_starts.partition_point(|start| *start <= offset);
+        let number = self.line_number(offset);
         let rest = &self.text[self.line_starts[number - 1]..];
         (number, rest.lines().next().unwrap_or_default())
     }
@@ -150,11 +137,14 @@ impl Source {
         let (line, text) = self.line_at(span.start);
         let column = |offset: usize| text.floor_char_boundary(offset - self.line_starts[line - 1]);
         let acts_on_a_terminal = text.contains(|mark: char| mark.is_control() && mark != '\t');
-        let excerpt = (!may_hold_secret(text) && !acts_on_a_terminal).then(|| Excerpt {
-            line,
-            text: text.to_owned(),
-            span: column(span.start)..column(span.end),
-        });
+        let excerpt = (text.len() <= LONGEST_EXCERPT
+            && !may_hold_secret(text)
+            && !acts_on_a_terminal)
+            .then(|| Excerpt {
+                line,
+                text: text.to_owned(),
+                span: column(span.start)..column(span.end),
+            });
         ConfigError::at(format!("{}:{line}", path.display()), cause).with_excerpt(excerpt)
     }
 }

@@ -59,6 +59,15 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // One slip of the shift key would keep a response 43,000 times too long.
+        if text
+            .split(|mark: char| !mark.is_alphabetic())
+            .any(|unit| unit == "M")
+        {
+            return Err(format!(
+                "{text:?} could be minutes or months; write `m` for minutes, or use days"
+            ));
+        }
         let seconds = text.parse().map(Duration::from_secs);
         match seconds.or_else(|_| humantime::parse_duration(text)) {
             Ok(duration) if duration <= LONGEST => Ok(Self(duration)),

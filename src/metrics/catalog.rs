@@ -1,10 +1,10 @@
 //! Every metric, defined once. `/metrics` and `docs/metrics.md` both come from this table.
 
 use super::Snapshot;
+use super::estimate::size_curve;
 use super::histogram::LATENCY_BOUNDS;
-use super::prometheus::{Kind, Series};
+use super::series::{Kind, Series};
 use super::snapshot::AGE_BOUNDS;
-use super::summary::size_curve;
 
 pub(super) struct Metric {
     pub name: &'static str,

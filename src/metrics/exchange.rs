@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use strum::{EnumCount, EnumIter, EnumMessage, IntoStaticStr};
 
+use super::redact::Audience;
 use crate::policy::Reason;
 
 /// How a request was answered: the `result` of metrics and logs.
@@ -92,6 +93,16 @@ pub struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
+    /// Everyone, if the answer is a success that is stored, or that only lacked the room.
+    pub(super) fn audience(&self) -> Audience {
+        let is_stored = self.reason.is_none() && self.outcome != Outcome::Bypass;
+        if self.status.as_u16() < 400 && (is_stored || self.object_size.is_some()) {
+            Audience::Everyone
+        } else {
+            Audience::OneClient
+        }
+    }
+
     /// Without the query, where secrets travel.
     pub(super) fn path(&self) -> &[u8] {
         let target = self.name.get(self.path_start..).unwrap_or_default();

@@ -5,6 +5,13 @@ use std::collections::BTreeMap;
 /// Counts by label.
 pub type Tally = BTreeMap<String, u64>;
 
+pub(super) fn tally(counts: impl IntoIterator<Item = (&'static str, u64)>) -> Tally {
+    let counts = counts.into_iter();
+    counts
+        .map(|(label, count)| (label.to_owned(), count))
+        .collect()
+}
+
 pub trait Figures: Clone {
     /// Sets each number to `operation(own, other's)`.
     fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64);

@@ -10,6 +10,7 @@ use std::hash::BuildHasher;
 
 use serde::{Deserialize, Serialize};
 
+use super::redact::redact_target;
 use super::{Exchange, Outcome};
 
 const ROWS: usize = 128;
@@ -19,9 +20,9 @@ const PATH_LIMIT: usize = 200;
 const HEAD_WEIGHT: u64 = 256;
 
 /// The reason of a miss that was then stored: new, expired, purged or evicted.
-pub(super) const NOT_CACHED: &str = "not_cached";
+const NOT_CACHED: &str = "not_cached";
 /// The reason of a response that lacked some of its chunks.
-pub(super) const PARTIAL: &str = "partial";
+const PARTIAL: &str = "partial";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Miss {
@@ -80,11 +81,15 @@ impl MissTable {
             .iter()
             .position(|&known| known == hash)
             .unwrap_or_else(|| {
+                let shown = |path: &[u8]| {
+                    redact_target(&String::from_utf8_lossy(path), exchange.audience(), &[])
+                        .into_owned()
+                };
                 let row = Miss {
                     route: route.to_owned(),
-                    prefix: String::from_utf8_lossy(&self.prefix).into_owned(),
+                    prefix: shown(&self.prefix),
                     reason: reason.to_owned(),
-                    example: String::from_utf8_lossy(path).into_owned(),
+                    example: shown(path),
                     ..Miss::default()
                 };
                 self.insert(hash, row)
@@ -161,6 +166,21 @@ mod tests {
             write_prefix(path.as_bytes(), &mut prefix);
             assert_eq!(String::from_utf8(prefix).unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn a_private_link_is_no_example() {
+        let mut table = MissTable::default();
+        let mut reset = exchange(Outcome::Miss, "/reset/k7Qx2mPz9LwR4tYv/form", 10);
+        reset.reason = Some(Reason::NoStore);
+        table.record("site", &reset);
+        let Miss {
+            prefix, example, ..
+        } = &table.rows[0];
+        assert_eq!(
+            [prefix, example],
+            ["/reset/REDACTED/", "/reset/REDACTED/form"]
+        );
     }
 
     #[test]

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use strum::{EnumCount, IntoEnumIterator};
 
 use super::counter::Counter;
+use super::figures::tally;
 use super::histogram::Latencies;
 use super::misses::MissTable;
 use super::size_curve::Sampler;
@@ -157,8 +158,8 @@ impl WorkerCounters {
                 .iter()
                 .map(|route| (route.name.clone(), route.read()))
                 .collect(),
-            reads: tally(ReadSource::iter().map(Into::into), &self.reads),
-            refused: tally(Limit::iter().map(Into::into), &self.refused),
+            reads: labelled(ReadSource::iter().map(Into::into), &self.reads),
+            refused: labelled(Limit::iter().map(Into::into), &self.refused),
             connections_opened: self.connections_opened.get(),
             connections_closed: self.connections_closed.get(),
             simulated: Vec::new(),
@@ -170,28 +171,22 @@ impl RouteCounters {
     fn read(&self) -> RouteTraffic {
         let errors = self.origin_errors.lock().clone();
         RouteTraffic {
-            results: tally(Outcome::iter().map(Outcome::as_str), &self.results),
-            statuses: tally(STATUS_CLASSES.into_iter(), &self.statuses),
+            results: labelled(Outcome::iter().map(Outcome::as_str), &self.results),
+            statuses: labelled(STATUS_CLASSES.into_iter(), &self.statuses),
             cache_bytes: self.cache_bytes.get(),
             origin_bytes: self.origin_bytes.get(),
-            not_stored: tally(
+            not_stored: labelled(
                 Reason::iter().map(|reason| reason.as_str()),
                 &self.not_stored,
             ),
             first_byte: self.first_byte.read(),
             fetched_bytes: self.fetched_bytes.get(),
-            origin_errors: errors
-                .into_iter()
-                .map(|(word, count)| (word.into(), count))
-                .collect(),
+            origin_errors: tally(errors),
             origin_first_byte: self.origin_first_byte.read(),
         }
     }
 }
 
-fn tally(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> Tally {
-    labels
-        .zip(counters)
-        .map(|(label, counter)| (label.to_owned(), counter.get()))
-        .collect()
+fn labelled(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> Tally {
+    tally(labels.zip(counters.iter().map(Counter::get)))
 }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use super::figures::tally;
 use super::misses::rank;
 use super::recorder::WorkerCounters;
 use super::size_curve::SizeCurve;
-use super::{Figures, Miss, Recorder, Snapshot, Tally, Traffic, access_log, log};
+use super::{Figures, Miss, Recorder, Snapshot, Traffic, access_log, log};
 
 const PERIOD: Duration = Duration::from_secs(5 * 60);
 const PERIODS: usize = 12;
@@ -129,10 +130,4 @@ impl Metrics {
             ..Snapshot::default()
         }
     }
-}
-
-fn tally(counts: [(&str, u64); 2]) -> Tally {
-    counts
-        .map(|(label, count)| (label.to_owned(), count))
-        .into()
 }

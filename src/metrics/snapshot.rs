@@ -36,7 +36,6 @@ pub struct Snapshot {
     pub last_reload_failed: bool,
     pub log_lines_dropped: Tally,
     pub process: Process,
-    #[serde(default)]
     pub fleet: FleetFigures,
 }
 

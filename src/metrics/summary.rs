@@ -6,8 +6,8 @@ use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::advice::{Advice, advise};
+use super::estimate::{SizeEstimate, size_curve};
 use super::figures::ratio;
-use super::size_curve::{ACTUAL, FACTORS};
 use super::{RouteTraffic, Snapshot};
 use crate::policy::Reason;
 
@@ -48,14 +48,6 @@ pub struct NotStored {
     pub reason: Reason,
     pub meaning: &'static str,
     pub responses: u64,
-}
-
-#[derive(Debug, Serialize)]
-pub struct SizeEstimate {
-    pub factor: f64,
-    pub capacity: u64,
-    pub hit_ratio: f64,
-    pub byte_hit_ratio: f64,
 }
 
 impl Summary {
@@ -117,43 +109,4 @@ fn not_stored(traffic: &RouteTraffic) -> Vec<NotStored> {
     let mut reasons: Vec<_> = counted.collect();
     reasons.sort_by_key(|it| Reverse(it.responses));
     reasons
-}
-
-/// The real ratios, moved by how much each miniature differs from the one of the real size.
-/// That cancels what they all get wrong alike: expiry, a cold start, and the luck of the sample.
-pub(super) fn size_curve(snapshot: &Snapshot) -> Vec<SizeEstimate> {
-    let traffic = snapshot.recent.all_routes();
-    let simulated = &snapshot.recent.simulated;
-    let Some(actual) = simulated.get(ACTUAL).filter(|_| traffic.requests() > 0) else {
-        return Vec::new();
-    };
-    let estimate = |hits: u64, missed_now: u64, missed_then: u64, all: u64| {
-        ratio(
-            (hits.saturating_add(missed_now))
-                .saturating_sub(missed_then)
-                .min(all),
-            all,
-        )
-        .unwrap_or(0.0)
-    };
-    let estimates = FACTORS
-        .into_iter()
-        .zip(simulated)
-        .map(|(factor, other)| SizeEstimate {
-            factor,
-            capacity: (snapshot.store.capacity as f64 * factor) as u64,
-            hit_ratio: estimate(
-                traffic.hits(),
-                actual.requests,
-                other.requests,
-                traffic.requests(),
-            ),
-            byte_hit_ratio: estimate(
-                traffic.cache_bytes,
-                actual.bytes,
-                other.bytes,
-                traffic.sent_bytes(),
-            ),
-        });
-    estimates.collect()
 }

@@ -152,8 +152,10 @@ impl Proxy {
     pub(super) fn request_line(&self, request: &Parts, peer: &Peer) -> Option<Box<RequestLine>> {
         self.log.as_ref()?;
         let field = |name| request.headers.get(name).cloned();
+        let config = &self.lanes().setup.config;
         Some(Box::new(RequestLine {
-            client: inbound::client_address(&request.headers, peer, &self.lanes().setup.config),
+            client: inbound::client_address(&request.headers, peer, config),
+            https: inbound::Sender::read(request, peer, config).map_or(peer.tls, |it| it.https),
             method: request.method.clone(),
             uri: request.uri.clone(),
             version: request.version,

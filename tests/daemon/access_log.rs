@@ -64,6 +64,50 @@ fn json_lines_tell_result_reason_and_bytes_but_no_secret() {
 }
 
 #[test]
+fn secrets_under_odd_names_stay_out_and_the_log_still_warms() {
+    let origin = Origin::start(|request| match request.path() {
+        "/login" => Reply::ok("welcome").cache_control("no-store"),
+        _ => Reply::fresh("hello"),
+    });
+    let mut larder = logging_to("access.log", &origin)
+        .config("access_log_parameters = 'id'")
+        .start();
+    let public = ["/photo?w=300", "/photo?id=0cc175b9c0f1b6a831c3"];
+    for target in ["/login?p=hunter2", "/film?x=9f86d081884c7d659a2f"]
+        .into_iter()
+        .chain(public)
+    {
+        larder.get(target);
+    }
+    larder.stop();
+    let log = lines(&larder.path("access.log"), 4).concat();
+    assert!(!log.contains("hunter2") && !log.contains("9f86d0"), "{log}");
+
+    larder.run(["purge", "--all"]).assert_success();
+    larder.run(["warm", "access.log"]).assert_success();
+    assert_eq!(public.map(|target| origin.count(target)), [2, 2]);
+    assert_eq!(origin.total(), 6);
+}
+
+#[test]
+fn the_log_of_an_https_site_warms_its_https_entries() {
+    let origin = Origin::always(Reply::fresh("hello"));
+    let mut larder = logging_to("access.log", &origin)
+        .config("trusted_proxies = '127.0.0.1'\n[[route]]\npreserve_host = true")
+        .start();
+    larder.send(Request::get("/a").with("X-Forwarded-Proto", "https"));
+    larder.stop();
+    larder
+        .run(["warm", "--refresh", "access.log"])
+        .assert_success();
+    assert_eq!(origin.total(), 2);
+    assert_eq!(
+        origin.last_request().header("X-Forwarded-Proto"),
+        Some("https")
+    );
+}
+
+#[test]
 fn the_last_lines_are_written_before_the_daemon_exits() {
     let origin = Origin::always(Reply::fresh("hello"));
     let mut larder = logging_to("-", &origin).start();

@@ -1,5 +1,6 @@
 //! Every key of the file, defined once. Its comment here is its text in the reference and the schema.
 
+mod fleet;
 mod route;
 mod treatment;
 mod values;
@@ -12,14 +13,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(super) use route::{RouteKeys, RuleKeys};
+use fleet::FleetKeys;
+pub(super) use route::RouteKeys;
 pub(super) use treatment::Treatment;
 pub(super) use values::{Level, Network};
 
-use super::fleet::FleetKeys;
+use super::listener::Address;
 use super::origin::OriginUrl;
 use super::secret::SecretSource;
-use super::server::Address;
 use super::text::List;
 use super::{Certificate, ConfigError, Limits, Listener, LogFormat, OriginAddress, Size};
 use crate::pool::{Aio, PoolSpec};
@@ -35,6 +36,7 @@ pub(super) struct Keys {
     #[serde(skip_serializing_if = "List::is_empty")]
     pub origin: List<OriginUrl>,
     /// Where clients connect. The words `tls` and `proxy_protocol` may follow an address, as in `"[::]:443 tls"`.
+    #[schemars(extend("maxItems" = 256))]
     pub listen: List<Listener>,
     /// Where the admin API, the metrics and the dashboard are served.
     pub admin: Address,
@@ -60,13 +62,17 @@ pub(super) struct Keys {
     pub access_log: Option<PathBuf>,
     /// The form of those lines.
     pub access_log_format: LogFormat,
+    /// Query parameters whose values are always logged, or `"*"` for all. A name that marks a secret is still redacted.
+    #[schemars(extend("maxItems" = 256))]
+    pub access_log_parameters: Option<List<String>>,
     /// How much the daemon says on standard error.
     pub log_level: Level,
-    /// Proxies whose word on the client's address, host and scheme is taken, such as `"10.0.0.0/8"`.
+    /// Proxies whose word on the client's address, host and scheme is taken, such as `"10.0.0.0/8"`. Only they may use a `proxy_protocol` listener.
     #[serde(skip_serializing_if = "List::is_empty")]
     pub trusted_proxies: List<Network>,
     /// DNS servers for origins' names, such as `"10.0.0.2:53"`. By default, the system's.
     #[serde(skip_serializing_if = "List::is_empty")]
+    #[schemars(extend("maxItems" = 64))]
     pub nameservers: List<Address>,
     /// This cache's name in `Cache-Status`, `CDN-Loop` and `Via`.
     pub name: String,
@@ -81,9 +87,11 @@ pub(super) struct Keys {
     pub fleet: Option<FleetKeys>,
     /// Named pools for disk work. Each worker has its own set, and `default` exists unless declared.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256))]
     pub thread_pool: BTreeMap<String, PoolKeys>,
     /// Sends a host and path to an origin. The most exact host wins, then the longest path.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("maxItems" = 10_000))]
     pub route: Vec<RouteKeys>,
 }
 
@@ -108,6 +116,7 @@ impl Default for Keys {
             workers: None,
             access_log: None,
             access_log_format: LogFormat::default(),
+            access_log_parameters: None,
             log_level: Level::Info,
             trusted_proxies: List::default(),
             nameservers: List::default(),

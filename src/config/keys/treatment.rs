@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::values::{QueryKeys, Statuses};
 use crate::config::Period;
 
+// Each rule gets a copy of its route's tables and lists, which is why they are bounded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(in crate::config) struct Treatment {
@@ -16,7 +17,7 @@ pub(in crate::config) struct Treatment {
     /// The lifetime of a successful response or permanent redirect, whatever lifetime it states. What is `private` or `no-store`, or sets a cookie, is still not stored.
     pub force_ttl: Option<Period>,
     /// Lifetimes by status for responses that state none, as in `{ 404 = "1m", 5xx = "2s", 301-302 = "1h" }`. The narrowest range wins.
-    #[schemars(with = "Option<BTreeMap<String, Period>>", title = "table of times")]
+    #[schemars(with = "Option<BTreeMap<String, Period>>", title = "table of times", extend("maxProperties" = 100))]
     pub status_ttl: Option<BTreeMap<Statuses, Period>>,
     /// How long past its lifetime a copy is served while it is refreshed in the background, where the response does not say.
     pub stale_while_revalidate: Option<Period>,
@@ -36,10 +37,10 @@ pub(in crate::config) struct Treatment {
     pub ignore_client_no_cache: Option<bool>,
     /// Headers to set on origin requests; `""` removes one. Changing them starts the route's cache afresh.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(title = "table of text")]
+    #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub request_headers: BTreeMap<String, String>,
     /// Headers to set on the origin's responses, errors too, as they are sent; `""` removes one. They do not affect what is stored.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(title = "table of text")]
+    #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub response_headers: BTreeMap<String, String>,
 }

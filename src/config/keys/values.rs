@@ -133,7 +133,8 @@ impl JsonSchema for QueryKeys {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let names = List::<String>::json_schema(generator);
+        let mut names = List::<String>::json_schema(generator);
+        names.insert("maxItems".to_owned(), 256.into());
         json_schema!({
             "title": "word or table",
             "type": ["string", "object"],

@@ -1,7 +1,10 @@
 //! Turns keys into a [`Config`], checking what no single value shows.
 
+mod fleet;
 mod identity;
+mod origin;
 mod routes;
+mod rules;
 
 use std::cell::OnceCell;
 use std::num::NonZero;
@@ -10,7 +13,7 @@ use std::time::Duration;
 use super::keys::Keys;
 use super::secret::SecretSource;
 use super::source::Source;
-use super::{AccessLog, Config, ConfigError, LogTarget, Nats, Secret};
+use super::{AccessLog, Config, ConfigError, LogTarget, Secret};
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 struct Resolver<'a> {
@@ -69,6 +72,7 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
                 LogTarget::File(path)
             },
             format: keys.access_log_format,
+            parameters: keys.access_log_parameters.clone().unwrap_or_default().0,
         }),
         log_level: keys.log_level.into(),
         thread_pools: (keys.thread_pool.iter())
@@ -152,37 +156,6 @@ impl Resolver<'_> {
             )?;
         }
         Ok(())
-    }
-
-    fn nats(&self) -> Result<Option<Nats>, ConfigError> {
-        let Some(fleet) = &self.keys.fleet else {
-            return Ok(None);
-        };
-        self.require(
-            is_word(&fleet.stream) && !fleet.stream.contains('.'),
-            "/fleet/stream",
-            "`stream` has only letters, digits, `-` and `_`",
-        )?;
-        self.require(
-            fleet.user.is_none() || fleet.password.is_some(),
-            "/fleet/user",
-            "`user` needs a `password`",
-        )?;
-        for (key, path) in [
-            ("credentials_file", &fleet.credentials_file),
-            ("ca_file", &fleet.ca_file),
-            ("client_certificate", &fleet.client_certificate),
-        ] {
-            // They are used only once NATS answers, too late for a start or a check to fail.
-            if let Some(path) = path
-                && let Err(error) = super::read_text(path, 16 << 20)
-            {
-                let cause = format!("cannot read {}: {error}", path.display());
-                (self.unready).get_or_init(|| self.source.error(&format!("/fleet/{key}"), cause));
-            }
-        }
-        let password = fleet.password.as_ref();
-        Ok(fleet.resolved(password.and_then(|source| self.secret(source, "/fleet/password"))))
     }
 
     fn secret(&self, source: &SecretSource, at: &str) -> Option<Secret> {

@@ -120,6 +120,7 @@ fn bad_values_are_named() {
 fn bad_routes_and_rules_are_named() {
     for (rest, cause) in [
         ("default_ttl = 'soon'", "not a length of time"),
+        ("default_ttl = '10M'", "minutes or months"),
         ("force_ttl = '500years'", "100 years"),
         ("status_ttl = { 99 = '1s' }", "not a status"),
         ("query = 'ignore'", "`query` takes"),
@@ -220,7 +221,7 @@ fn an_endless_file_is_refused() {
     };
     assert_eq!(
         Config::load(&overrides).unwrap_err().to_string(),
-        "/dev/zero: it is larger than 16MiB"
+        "/dev/zero: it is larger than 4MiB"
     );
 }
 

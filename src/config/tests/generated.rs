@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::reference::reference;
 use crate::config::source::Source;
-use crate::config::{json_schema, reference, resolve};
+use crate::config::{json_schema, resolve};
 
 const REFERENCE_FOLLOWS: &str = "<!-- Generated: UPDATE_DOCS=1 cargo test --lib generated -->\n\n";
 
@@ -68,8 +69,8 @@ fn the_reference_is_current_and_explains_every_key() {
 #[test]
 fn every_toml_block_in_the_docs_loads() {
     let mut blocks = 0;
-    let readme = Some(project("README.md")).filter(|path| path.exists());
-    for path in files(&project("docs"), "md").into_iter().chain(readme) {
+    let outside = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(project);
+    for path in files(&project("docs"), "md").into_iter().chain(outside) {
         let page = fs::read_to_string(&path).unwrap();
         for (start, fence) in page.match_indices("```toml") {
             let block = page[start + fence.len()..].split("```").next().unwrap();

@@ -1,7 +1,9 @@
 mod errors;
 mod generated;
 mod keys;
+mod limits;
 mod matching;
+mod reference;
 mod settings;
 
 use super::Config;

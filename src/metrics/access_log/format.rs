@@ -8,11 +8,13 @@ use http::{HeaderValue, Version};
 use super::RequestLine;
 use crate::clock::Timestamp;
 use crate::config::LogFormat;
-use crate::metrics::{Exchange, redact_query};
+use crate::metrics::Exchange;
+use crate::metrics::redact::{REDACTED, redact_referer, redact_target};
 
 pub struct Lines {
     pub text: Vec<u8>,
     format: LogFormat,
+    harmless_parameters: Vec<String>,
     second: Option<u64>,
     date: String,
     client: Option<IpAddr>,
@@ -24,6 +26,7 @@ struct Fields<'a> {
     method: &'a [u8],
     target: &'a [u8],
     protocol: &'static str,
+    scheme: &'static str,
     host: Option<&'a [u8]>,
     referer: Option<&'a [u8]>,
     user_agent: Option<&'a [u8]>,
@@ -32,10 +35,11 @@ struct Fields<'a> {
 }
 
 impl Lines {
-    pub fn new(format: LogFormat) -> Lines {
+    pub fn new(format: LogFormat, harmless_parameters: Vec<String>) -> Lines {
         Lines {
             text: Vec::new(),
             format,
+            harmless_parameters,
             second: None,
             date: String::new(),
             client: None,
@@ -52,19 +56,15 @@ impl Lines {
     ) {
         self.set_date(now.0 / 1000);
         self.set_client(request.client);
-        let target = redact_query(
-            request
-                .uri
-                .path_and_query()
-                .map_or("/", |target| target.as_str()),
-        );
-        // An authority's user and password, and another page's query, are secrets of no use here.
+        let target = (request.uri.path_and_query()).map_or("/", |target| target.as_str());
+        let target = redact_target(target, exchange.audience(), &self.harmless_parameters);
         let authority = request
             .uri
             .authority()
             .map(|authority| authority.as_str().as_bytes());
         let host = authority.or(request.host.as_ref().map(HeaderValue::as_bytes));
         let referer = request.referer.as_ref().map(HeaderValue::as_bytes);
+        let referer = referer.map(|url| redact_referer(str::from_utf8(url).unwrap_or(REDACTED)));
         let fields = Fields {
             method: request.method.as_str().as_bytes(),
             target: target.as_bytes(),
@@ -73,8 +73,10 @@ impl Lines {
                 Version::HTTP_2 => "HTTP/2.0",
                 _ => "HTTP/1.1",
             },
+            scheme: if request.https { "https" } else { "http" },
+            // Without any user and password.
             host: host.and_then(|host| host.rsplit(|&byte| byte == b'@').next()),
-            referer: referer.and_then(|url| url.split(|&byte| byte == b'?' || byte == b'#').next()),
+            referer: referer.as_deref().map(str::as_bytes),
             user_agent: request.user_agent.as_ref().map(HeaderValue::as_bytes),
             route: route.as_bytes(),
             duration_millis: now.0.saturating_sub(request.started.0),
@@ -91,6 +93,7 @@ impl Lines {
         line.put("{\"time\":\"").put(&self.date).put(millis);
         line.put("Z\",\"client\":\"").put(&self.address);
         line.put("\",\"method\":\"").put(fields.method);
+        line.put("\",\"scheme\":\"").put(fields.scheme);
         line.put("\",\"host\":").json(fields.host);
         line.put(",\"path\":").json(Some(fields.target));
         line.put(",\"protocol\":\"").put(fields.protocol);
@@ -133,6 +136,7 @@ impl Lines {
         line.put(" origin_bytes=").number(exchange.origin_bytes);
         line.put(" duration_ms=").number(fields.duration_millis);
         line.put(" route=\"").escaped(Some(fields.route));
+        line.put("\" scheme=\"").put(fields.scheme);
         line.put("\" host=\"").escaped(fields.host).put("\"\n");
     }
 
@@ -236,6 +240,7 @@ mod tests {
     fn line(format: LogFormat) -> String {
         let request = RequestLine {
             client: "::ffff:192.0.2.7".parse().unwrap(),
+            https: true,
             method: http::Method::GET,
             uri: "/a?v=1&token=hush".parse().unwrap(),
             version: Version::HTTP_11,
@@ -251,7 +256,7 @@ mod tests {
             cache_bytes: 2,
             ..exchange(Outcome::Miss, "/a", 5)
         };
-        let mut lines = Lines::new(format);
+        let mut lines = Lines::new(format, vec!["v".to_owned()]);
         lines.append(&request, &exchange, "site", Timestamp(1_000_000_000_042));
         String::from_utf8(lines.text).unwrap()
     }
@@ -262,7 +267,7 @@ mod tests {
         assert!(!line.trim_end().contains(char::is_control));
         let expected = serde_json::json!({
             "time": "2001-09-09T01:46:40.042Z", "client": "192.0.2.7", "method": "GET",
-            "host": "a.example", "path": "/a?v=1&token=REDACTED", "protocol": "HTTP/1.1",
+            "scheme": "https", "host": "a.example", "path": "/a?v=1&token=REDACTED", "protocol": "HTTP/1.1",
             "status": 200, "result": "miss", "reason": "private", "cache_bytes": 2,
             "origin_bytes": 5, "duration_ms": 42, "route": "site",
             "referer": "https://b.example/page", "user_agent": "x\"\\\t\u{9b}\u{fffd}",
@@ -278,7 +283,7 @@ mod tests {
         let expected = concat!(
             r#"192.0.2.7 - - [09/Sep/2001:01:46:40 +0000] "GET /a?v=1&token=REDACTED HTTP/1.1" 200 7 "#,
             r#""https://b.example/page" "x\x22\x5C\x09\xC2\x9B\xFF" result=miss reason=private "#,
-            "cache_bytes=2 origin_bytes=5 duration_ms=42 route=\"site\" host=\"a.example\"\n",
+            "cache_bytes=2 origin_bytes=5 duration_ms=42 route=\"site\" scheme=\"https\" host=\"a.example\"\n",
         );
         assert_eq!(line(LogFormat::Combined), expected);
     }

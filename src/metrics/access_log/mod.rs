@@ -20,7 +20,7 @@ use self::format::Lines;
 use super::Exchange;
 use super::spool::Spool;
 use crate::clock::Timestamp;
-use crate::config::{self, LogFormat, LogTarget};
+use crate::config::{self, LogTarget};
 
 const BATCH_BYTES: usize = 32 << 10;
 /// How long a line waits for others to join it.
@@ -35,6 +35,7 @@ pub(super) fn dropped() -> u64 {
 /// What is kept of a request until its response ends.
 pub struct RequestLine {
     pub client: IpAddr,
+    pub https: bool,
     pub method: Method,
     pub uri: Uri,
     pub version: Version,
@@ -46,7 +47,7 @@ pub struct RequestLine {
 
 pub struct AccessLog {
     spool: Arc<Spool>,
-    format: LogFormat,
+    config: config::AccessLog,
 }
 
 impl AccessLog {
@@ -58,7 +59,7 @@ impl AccessLog {
         }?;
         Ok(Arc::new(AccessLog {
             spool,
-            format: config.format,
+            config: config.clone(),
         }))
     }
 
@@ -76,7 +77,10 @@ impl AccessLog {
     pub fn writer(&self) -> LogWriter {
         let batch = Rc::new(Batch {
             spool: self.spool.clone(),
-            lines: RefCell::new(Lines::new(self.format)),
+            lines: RefCell::new(Lines::new(
+                self.config.format,
+                self.config.parameters.clone(),
+            )),
             begun: Notify::new(),
         });
         let flusher = tokio::task::spawn_local(batch.clone().flush_when_due());

@@ -1,0 +1,66 @@
+//! The keys of `[limits]`, which the daemon uses as they are.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::units::{Period, Size, head_size, timeout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// The largest request head. A larger one gets 431.
+    #[serde(with = "head_size")]
+    #[schemars(with = "Size")]
+    pub header_size: usize,
+    /// The longest path and query. A longer one gets 414.
+    #[serde(with = "head_size")]
+    #[schemars(with = "Size")]
+    pub url_size: usize,
+    /// Client connections open at once, over all workers. Further ones get 503.
+    #[schemars(range(min = 1, max = 100_000_000))]
+    pub connections: usize,
+    /// Responses being stored at once, over all workers. Further ones are served and not stored.
+    #[schemars(range(min = 1, max = 100_000_000))]
+    pub fills: usize,
+    /// How long a client may take over its handshake and a request's head.
+    #[serde(with = "timeout")]
+    #[schemars(with = "Period")]
+    pub header_timeout: Duration,
+    /// How long a connection stays open between requests.
+    #[serde(with = "timeout")]
+    #[schemars(with = "Period")]
+    pub idle_timeout: Duration,
+    /// How long a client may go without sending or taking any of a body.
+    #[serde(with = "timeout")]
+    #[schemars(with = "Period")]
+    pub client_timeout: Duration,
+    /// Requests open at once on one HTTP/2 connection.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub http2_streams: u32,
+    /// Requests that an HTTP/2 client may open and reset before they are read. More close its connection.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub http2_resets: usize,
+    /// How long responses under way may take to finish after SIGTERM.
+    #[serde(with = "timeout")]
+    #[schemars(with = "Period")]
+    pub shutdown_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            header_size: 64 << 10,
+            url_size: 16 << 10,
+            connections: 65536,
+            fills: 4096,
+            header_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_secs(75),
+            client_timeout: Duration::from_secs(60),
+            http2_streams: 128,
+            http2_resets: 128,
+            shutdown_timeout: Duration::from_secs(30),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Resolves a route's rules, and the cautious one for paths that no glob can be trusted with.
+
+use std::collections::HashMap;
+
+use globset::{GlobBuilder, GlobSet};
+
+use super::Resolver;
+use crate::config::headers::Direction;
+use crate::config::keys::{RouteKeys, Treatment};
+use crate::config::{ConfigError, Period, Route, Rule};
+use crate::policy::{Query, Settings};
+
+/// A compiled glob takes about 10 KiB.
+const MOST_GLOBS: usize = 20_000;
+
+impl Resolver<'_> {
+    pub(super) fn count_globs(&self) -> Result<(), ConfigError> {
+        let cause = format!("the rules of one file take at most {MOST_GLOBS} globs");
+        let mut globs = 0;
+        for (index, route) in self.keys.route.iter().enumerate() {
+            globs += route
+                .rule
+                .iter()
+                .map(|rule| rule.path.0.len())
+                .sum::<usize>();
+            self.require(globs <= MOST_GLOBS, &format!("/route/{index}"), &cause)?;
+        }
+        Ok(())
+    }
+
+    /// [`Route::rules`] and [`Route::cautious`], for a route whose decoded path is `prefix`.
+    pub(super) fn rules(
+        &self,
+        route: &RouteKeys,
+        prefix: &[u8],
+        at: &str,
+    ) -> Result<(Vec<Rule>, Rule), ConfigError> {
+        let own = Rule {
+            index: route.rule.len(),
+            ..self.treat(&Rule::default(), &route.treatment, at)?
+        };
+        let mut rules = Vec::new();
+        for (index, keys) in route.rule.iter().enumerate() {
+            let at = format!("{at}/rule/{index}");
+            rules.push(Rule {
+                index,
+                globs: compile(&keys.path.0, prefix)
+                    .map_err(|cause| self.source.error(&format!("{at}/path"), cause))?,
+                pattern: Some(keys.path.0.join(", ")),
+                ..self.treat(&own, &keys.treatment, &at)?
+            });
+        }
+        rules.push(own.clone());
+        let index = rules.len();
+        Ok((rules, Rule { index, ..own }))
+    }
+
+    /// `outer` with whatever the table at `at` sets.
+    fn treat(&self, outer: &Rule, keys: &Treatment, at: &str) -> Result<Rule, ConfigError> {
+        let time = |period: Option<Period>| period.map(|period| period.0);
+        let old = &outer.policy;
+        let mut status_ttl = old.status_ttl.clone();
+        for (statuses, ttl) in keys.status_ttl.iter().flatten() {
+            let statuses = statuses.first..=statuses.last;
+            status_ttl.retain(|(earlier, _)| *earlier != statuses);
+            status_ttl.push((statuses, ttl.0));
+        }
+        let mut rule = Rule {
+            line: self.source.line(at),
+            policy: Settings {
+                default_ttl: time(keys.default_ttl).or(old.default_ttl),
+                // A rule that asks for the origin's lifetimes must not have its route's forced on it.
+                force_ttl: time(keys.force_ttl)
+                    .or(old.force_ttl.filter(|_| keys.default_ttl.is_none())),
+                status_ttl,
+                stale_while_revalidate: time(keys.stale_while_revalidate)
+                    .or(old.stale_while_revalidate),
+                stale_if_error: time(keys.stale_if_error).or(old.stale_if_error),
+                stale_if_unreachable: time(keys.stale_if_unreachable)
+                    .unwrap_or(old.stale_if_unreachable),
+                same_for_everyone: keys.same_for_everyone.unwrap_or(old.same_for_everyone),
+                ignore_client_no_cache: keys
+                    .ignore_client_no_cache
+                    .unwrap_or(old.ignore_client_no_cache),
+            },
+            bypass: keys.bypass.unwrap_or(outer.bypass),
+            query: keys
+                .query
+                .as_ref()
+                .map_or_else(|| outer.query.clone(), Query::from),
+            strip_cookies: keys.strip_cookies.unwrap_or(outer.strip_cookies),
+            ..outer.clone()
+        };
+        for (key, written, edits, direction) in [
+            (
+                "request_headers",
+                &keys.request_headers,
+                &mut rule.request_headers,
+                Direction::Request,
+            ),
+            (
+                "response_headers",
+                &keys.response_headers,
+                &mut rule.response_headers,
+                Direction::Response,
+            ),
+        ] {
+            for (name, value) in written {
+                edits
+                    .set(name, value, direction)
+                    .map_err(|cause| self.source.error(&format!("{at}/{key}/{name}"), cause))?;
+            }
+        }
+        Ok(rule)
+    }
+}
+
+fn compile(patterns: &[String], prefix: &[u8]) -> Result<GlobSet, String> {
+    if patterns.is_empty() {
+        return Err("`path` is an empty list, which matches nothing".to_owned());
+    }
+    let globs = patterns.iter().map(|pattern| {
+        // Compiling recurses on braces.
+        if pattern.len() > 4096 || pattern.matches('{').count() > 16 {
+            return Err("a glob is at most 4KiB, with at most 16 `{`; `path` also takes a list".to_owned());
+        }
+        let literal = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().as_bytes();
+        if !pattern.starts_with(['/', '*', '{']) {
+            return Err(format!("{pattern:?} matches no path; write a glob such as \"/assets/*\" or \"*.{{css,js}}\""));
+        }
+        if !literal.starts_with(prefix) && !prefix.starts_with(literal) {
+            let prefix = String::from_utf8_lossy(prefix);
+            return Err(format!("{pattern:?} is outside its route; a rule matches the whole path, which starts with {prefix:?}"));
+        }
+        if percent_encoding::percent_decode_str(pattern).count() != pattern.len() {
+            return Err(format!("{pattern:?} has a percent escape; a rule matches the decoded path, so write the character itself"));
+        }
+        let glob = GlobBuilder::new(pattern).empty_alternates(true).build();
+        glob.map_err(|error| format!("{pattern:?} is not a glob: {}", error.kind()))
+    });
+    GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?).map_err(|error| error.kind().to_string())
+}
+
+/// An ambiguous path may resolve to any path of its origin, so every route to that origin has a say.
+pub(super) fn settle_cautious_rules(routes: &mut [Route]) {
+    let mut agreed: HashMap<_, Rule> = HashMap::new();
+    for route in &*routes {
+        let common = agreed
+            .entry(route.origin.addresses[0].clone())
+            .or_insert_with(|| route.cautious.clone());
+        route.rules.iter().for_each(|rule| yield_to(common, rule));
+    }
+    for route in routes {
+        yield_to(&mut route.cautious, &agreed[&route.origin.addresses[0]]);
+    }
+}
+
+/// Gives up each setting on which `other` differs, for the default or the stricter of the two.
+fn yield_to(rule: &mut Rule, other: &Rule) {
+    fn agree<T: PartialEq + Default>(ours: &mut T, theirs: &T) {
+        if ours != theirs {
+            *ours = T::default();
+        }
+    }
+    // Taken apart so that a new setting cannot be forgotten here.
+    let Settings {
+        default_ttl,
+        force_ttl,
+        status_ttl,
+        stale_while_revalidate,
+        stale_if_error,
+        stale_if_unreachable,
+        same_for_everyone,
+        ignore_client_no_cache,
+    } = &mut rule.policy;
+    agree(default_ttl, &other.policy.default_ttl);
+    agree(force_ttl, &other.policy.force_ttl);
+    agree(status_ttl, &other.policy.status_ttl);
+    agree(stale_while_revalidate, &other.policy.stale_while_revalidate);
+    agree(stale_if_error, &other.policy.stale_if_error);
+    *stale_if_unreachable = other.policy.stale_if_unreachable.min(*stale_if_unreachable);
+    agree(same_for_everyone, &other.policy.same_for_everyone);
+    agree(ignore_client_no_cache, &other.policy.ignore_client_no_cache);
+    agree(&mut rule.query, &other.query);
+    agree(&mut rule.strip_cookies, &other.strip_cookies);
+    rule.bypass |= other.bypass;
+}
