@@ -14,6 +14,7 @@ mod support;
 mod apt;
 mod browser;
 mod dashboard;
+mod manual;
 mod prometheus;
 mod top;
 
