@@ -105,9 +105,9 @@ docker() {
 
 systemctl() {
     local word
-    has_flags "$(real systemctl --help)" "$@"
+    [[ $1 =~ ^(edit|enable|reload|restart|stop)$ ]] || fail "systemctl $1"
     for word in "${@:2}"; do
-        [[ $word == --* ]] || exists "config/systemd/${word/%larder/larder.service}"
+        [[ $word == --now ]] || exists "config/systemd/${word/%larder/larder.service}"
     done
 }
 
