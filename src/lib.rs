@@ -17,4 +17,5 @@ pub mod proxy;
 pub mod server;
 pub mod store;
 pub mod sys;
+mod terminal;
 pub mod warm;

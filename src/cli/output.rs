@@ -1,6 +1,5 @@
 //! How the verbs write for people and for programs.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
@@ -17,25 +16,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-/// A user's or an origin's text, with whatever a terminal would act on spelled out.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |mark: char| {
-        let reorders = matches!(mark, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        mark.is_control() || reorders
-    };
-    if !text.contains(acts) {
-        return text.into();
-    }
-    let mut plain = String::new();
-    for mark in text.chars() {
-        if acts(mark) {
-            plain.extend(mark.escape_default());
-        } else {
-            plain.push(mark);
-        }
-    }
-    plain.into()
-}
+pub use crate::terminal::printable;
 
 /// [`printable`], in `style` if standard output is a terminal that wants colour.
 pub fn styled(style: Style, text: &str) -> String {

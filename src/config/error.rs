@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use crate::terminal::printable;
+
 /// Displays as one line: `FILE:LINE: cause`, or `--flag: cause`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
@@ -25,14 +27,14 @@ impl ConfigError {
     pub(super) fn new(cause: impl fmt::Display) -> Self {
         Self {
             place: None,
-            cause: printable(&cause.to_string()),
+            cause: printable(&cause.to_string()).into_owned(),
             excerpt: None,
         }
     }
 
     pub(super) fn at(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self {
-            place: Some(printable(&place.to_string())),
+            place: Some(printable(&place.to_string()).into_owned()),
             ..Self::new(cause)
         }
     }
@@ -55,19 +57,6 @@ impl ConfigError {
             .annotation(AnnotationKind::Primary.span(excerpt.span.clone()));
         Renderer::plain().render(&[Level::ERROR.no_name().primary_title(title).element(snippet)])
     }
-}
-
-/// Keeps a message on one line, and a file's control characters away from the terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| {
-            if c.is_control() {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
 }
 
 impl fmt::Display for ConfigError {
