@@ -21,7 +21,19 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 
+/// The fuzzer would spend its time on keeping these starts whole.
 fn check(input: &[u8]) {
+    for start in [
+        "",
+        "/bucket",
+        "http://origin.example",
+        "//origin.example/bucket",
+    ] {
+        check_location(&[start.as_bytes(), input].concat());
+    }
+}
+
+fn check_location(input: &[u8]) {
     let (Ok(text), Ok(location)) = (str::from_utf8(input), HeaderValue::from_bytes(input)) else {
         return;
     };

@@ -1,4 +1,5 @@
 //! A route that adds its own credentials lets no path out of its prefix, however often it is decoded.
+//! An input is what follows the prefix.
 
 #![no_main]
 
@@ -31,7 +32,7 @@ static ORIGIN: LazyLock<Origin> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 
 fn check(input: &[u8]) {
-    let Ok(target) = PathAndQuery::try_from(input) else {
+    let Ok(target) = PathAndQuery::try_from([b"/bucket", input].concat()) else {
         return;
     };
     if permits(&ORIGIN, &Method::GET, target.as_str(), "/bucket/").is_err() {

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use larder::proxy::address::Address;
 use larder::warm::source::{self, Place, Sink};
 use larder_fuzz::assert_can_be_requested;
 
@@ -17,15 +18,23 @@ fn check(input: &[u8]) {
     let found = urls(input.to_vec());
     assert_eq!(HashSet::<&String>::from_iter(&found).len(), found.len());
     found.iter().for_each(|url| assert_can_be_requested(url));
+    for url in to_purge(input).unwrap_or_default() {
+        assert_can_be_requested(&Address::parse(&url).unwrap().spelled());
+    }
     if let Ok(text) = str::from_utf8(input)
         && !text.contains(['\r', '\u{feff}'])
         && !found.is_empty()
     {
         let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let wide = Vec::from_iter(from_windows.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(to_purge(&wide), to_purge(input));
         assert_eq!(urls(from_windows), found);
         assert_eq!(urls(wide), found);
     }
+}
+
+fn to_purge(input: &[u8]) -> Option<Vec<String>> {
+    source::read_list("input", input, 1 << 20).ok()
 }
 
 struct Site {

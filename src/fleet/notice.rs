@@ -34,7 +34,12 @@ impl Notice {
     }
 
     pub fn decode(bytes: &[u8]) -> Notice {
-        serde_json::from_slice(bytes).unwrap_or_else(|error| {
+        // serde would also take a list for the fields in their order, and `[]` for no purge at all.
+        let read = match bytes.trim_ascii_start() {
+            [b'{', ..] => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            _ => Err("it is not a JSON object".to_owned()),
+        };
+        read.unwrap_or_else(|error| {
             tracing::warn!("an unreadable purge makes all that is stored stale: {error}");
             Notice::everything_stale()
         })
@@ -71,6 +76,13 @@ impl Notice {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn all_but_an_object_of_our_shape_makes_everything_stale() {
+        for text in ["", "[]", r#"[["/a"]]"#, "null", r#"{"urls": "/a"}"#] {
+            assert_eq!(Notice::decode(text.as_bytes()), Notice::everything_stale());
+        }
+    }
 
     #[test]
     fn a_part_fits_even_if_every_byte_needs_an_escape() {

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use http::HeaderValue;
-use percent_encoding::{AsciiSet, percent_encode};
+use percent_encoding::{AsciiSet, percent_decode_str, percent_encode};
+use url::Url;
 
 use crate::config::{OriginAddress, Route};
 
@@ -12,10 +13,9 @@ use crate::config::{OriginAddress, Route};
 pub fn for_client(route: &Route, location: &HeaderValue) -> Option<HeaderValue> {
     let location = as_browsers_read(location);
     let (reference, fragment) = location.split_at(location.find('#').unwrap_or(location.len()));
-    let path = route
-        .client_path(&origin_path(route, reference)?)?
-        .into_owned();
-    if path == reference {
+    let at_origin = without_climbs(origin_path(route, reference)?)?;
+    let path = route.client_path(&at_origin)?;
+    if path == at_origin && is_path(reference) {
         return None;
     }
     let guard = if starts_with_host(&path) { "/." } else { "" };
@@ -32,9 +32,25 @@ fn starts_with_host(reference: &str) -> bool {
     matches!(reference.as_bytes(), [b'/', b'/' | b'\\', ..])
 }
 
+fn is_path(reference: &str) -> bool {
+    reference.starts_with('/') && !starts_with_host(reference)
+}
+
+/// A `..` may leave the route's prefix or come back into it. Other targets keep their spelling,
+/// which a signature may cover.
+fn without_climbs(target: Cow<str>) -> Option<Cow<str>> {
+    let path = target.split('?').next()?;
+    if !percent_decode_str(path).decode_utf8_lossy().contains("..") {
+        return Some(target);
+    }
+    let mut resolved = Url::parse("http://origin").ok()?;
+    resolved.set_path(path);
+    Some([resolved.path(), &target[path.len()..]].concat().into())
+}
+
 /// The path and query, if the reference is to the origin and does not depend on the request's path.
 fn origin_path<'a>(route: &Route, reference: &'a str) -> Option<Cow<'a, str>> {
-    if reference.starts_with('/') && !starts_with_host(reference) {
+    if is_path(reference) {
         return Some(reference.into());
     }
     let (scheme, rest) = reference.split_once("//")?;
@@ -112,6 +128,18 @@ mod tests {
         let config = "origin = 'http://origin.test'";
         assert_eq!(sent(config, "http://origin.test/café/"), "/caf%C3%A9/");
         assert_eq!(sent(config, "/café/"), "/café/");
+    }
+
+    #[test]
+    fn dot_segments_are_followed_before_the_prefix_is_turned_back() {
+        let config = "[[route]]\npath = '/files/'\norigin = 'http://origin.test/bucket/'";
+        assert_eq!(
+            sent(config, "/bucket/../bucket/a?b=../'"),
+            "/files/a?b=../'"
+        );
+        assert_eq!(sent(config, "/bucket/a/../b #c"), "/files/b%20#c");
+        let outside = "http://origin.test/bucket/%2E./other";
+        assert_eq!(sent(config, outside), outside);
     }
 
     #[test]

@@ -48,6 +48,10 @@ impl FileName {
     pub fn parse(name: &str) -> Option<FileName> {
         let (digits, extension) = name.split_at_checked(16)?;
         let id = u64::from_str_radix(digits, 16).ok()?;
+        // Any other spelling is somebody else's file.
+        if digits != format!("{id:016x}") {
+            return None;
+        }
         match extension {
             ".probation" => Some(FileName::Segment(id, Queue::Probation)),
             ".main" => Some(FileName::Segment(id, Queue::Main)),
@@ -68,4 +72,17 @@ pub fn is_harmless(name: &str) -> bool {
     matches!(name, ".gitignore" | ".gitkeep" | "lost+found")
         || name.starts_with("admin.json")
         || name.to_ascii_uppercase().starts_with("README")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_spelling_of_an_id_names_a_cache_file() {
+        let parse = FileName::parse;
+        assert_eq!(parse("00000000000000ab"), Some(FileName::Body(0xab)));
+        assert_eq!(parse("00000000000000AB"), None);
+        assert_eq!(parse("+0000000000000ab.dead"), None);
+    }
 }
