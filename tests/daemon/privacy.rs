@@ -266,3 +266,20 @@ fn an_origin_connection_that_a_user_has_logged_in_serves_nobody_else() {
         client.send("/page").assert_body("stranger");
     }
 }
+
+#[test]
+fn a_date_does_not_confirm_one_users_page_for_another() {
+    // Neither page has changed since the date that the origin is asked about.
+    let origin = Origin::start(|request| match request.header("if-modified-since") {
+        Some(_) => Reply::status(304),
+        None => Reply::ok(request.header("authorization").unwrap().to_owned())
+            .cache_control("no-cache, must-revalidate")
+            .with("Last-Modified", "Sun, 06 Nov 1994 08:49:37 GMT"),
+    });
+    let larder = Larder::start(&origin);
+    for user in ["first", "second"] {
+        let request = Request::get("/me").with("Authorization", user);
+        larder.send(request).assert_body(user);
+        wait_until("the entry", || larder.run(["ls"]).stdout.contains("/me"));
+    }
+}
