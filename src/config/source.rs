@@ -14,7 +14,7 @@ use super::file::read_text;
 use super::keys::{Keys, Treatment};
 use super::shape::{self, Places};
 
-/// Parsing takes up to 130 times the size of a file, and a reload does it inside the daemon.
+/// Parsing takes up to 100 times the size of a file, and a reload does it inside the daemon.
 const LARGEST_FILE: u64 = 4 << 20;
 const LONGEST_EXCERPT: usize = 1000;
 
