@@ -11,6 +11,7 @@ pub mod config;
 pub mod fleet;
 pub mod metrics;
 pub mod origin;
+pub mod outbox;
 pub mod policy;
 pub mod pool;
 pub mod proxy;

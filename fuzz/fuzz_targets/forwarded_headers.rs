@@ -54,6 +54,7 @@ fn sender(headers: &HeaderMap, peer: &str) -> Option<(IpAddr, String, bool)> {
     let mut request = Request::new(()).into_parts().0;
     request.headers = headers.clone();
     let peer = Peer {
+        is_caught_up: true,
         address: peer.parse().unwrap(),
         tls: false,
         zero_copy: false,

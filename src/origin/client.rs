@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use http::{Request, Response, StatusCode};
 use http_body::Body;
 
 use super::connection::Failure;
@@ -37,14 +37,17 @@ impl Client {
         }))
     }
 
-    /// The request has an origin-form target and its `Host`. On a route with credentials it has
-    /// passed [`permits`](super::permits).
-    pub async fn send(&self, request: Request<Upload>) -> Result<Response<Download>, OriginError> {
+    /// Sends what `make` makes, and calls it again for a retry. The request has an origin-form
+    /// target and its `Host`. On a route with credentials it has passed [`permits`](super::permits).
+    pub async fn send(
+        &self,
+        mut make: impl FnMut() -> Request<Upload>,
+    ) -> Result<Response<Download>, OriginError> {
         let origin = &self.0.origin;
         if origin.credentials.is_none() && origin.redirects.is_none() {
-            return exchange(&self.0.stack, Outgoing::frame(request)).await;
+            return exchange(&self.0.stack, &mut make).await;
         }
-        Box::pin(self.sign_and_follow(request)).await
+        Box::pin(self.sign_and_follow(make())).await
     }
 
     async fn sign_and_follow(
@@ -57,7 +60,7 @@ impl Client {
             credentials.add_to(&mut request);
         }
         let target = request.uri().clone();
-        let mut response = exchange(&self.0.stack, Outgoing::frame(request)).await?;
+        let mut response = exchange(&self.0.stack, copies_of(request)).await?;
         if let Some(credentials) = &origin.credentials {
             credentials.screen(target.path(), &mut response)?;
         }
@@ -77,7 +80,7 @@ impl Client {
             // Frees its place under the cap for the next hop.
             drop(response);
             let stack = self.stack_for(redirects, trail.url());
-            response = exchange(&stack, Outgoing::frame(request)).await?;
+            response = exchange(&stack, copies_of(request)).await?;
         }
         trail.conclude(response.headers_mut());
         Ok(response)
@@ -93,38 +96,33 @@ impl Client {
     }
 }
 
-/// Enough to send a request again. hyper keeps the first copy once it has begun to write.
-struct Replay(Method, Uri, HeaderMap);
-
-impl Replay {
-    fn of(request: &Request<Outgoing>) -> Option<Replay> {
-        let (method, uri, headers) = (request.method(), request.uri(), request.headers());
-        (method.is_idempotent() && request.body().is_end_stream())
-            .then(|| Replay(method.clone(), uri.clone(), headers.clone()))
-    }
-
-    fn into_request(self) -> Request<Outgoing> {
-        let (mut head, body) = Request::<Outgoing>::default().into_parts();
-        Replay(head.method, head.uri, head.headers) = self;
-        Request::from_parts(head, body)
-    }
+/// For [`Client::send`]. Only the first copy has the body.
+pub fn copies_of(request: Request<Upload>) -> impl FnMut() -> Request<Upload> {
+    let (head, mut upload) = request.into_parts();
+    move || Request::from_parts(head.clone(), std::mem::take(&mut upload))
 }
 
 /// Sends the request. If that is safe and no answer came, it is sent once more: on a new
 /// connection if an idle one had gone stale, otherwise to another address.
 async fn exchange(
     stack: &Rc<Stack>,
-    mut request: Request<Outgoing>,
+    mut make: impl FnMut() -> Request<Upload>,
 ) -> Result<Response<Download>, OriginError> {
-    let mut replay = Replay::of(&request);
     let mut connection = stack.take().await?;
+    let mut unsent: Option<Box<Request<Outgoing>>> = None;
+    let mut has_repeated = false;
     loop {
-        let Failure { error, unsent } = match connection.exchange(request).await {
+        let (answer, may_repeat) = {
+            let request = (unsent.take()).map_or_else(|| Outgoing::frame(make()), |unsent| *unsent);
+            let is_repeatable = request.method().is_idempotent() && request.body().is_end_stream();
+            (connection.exchange(request), is_repeatable && !has_repeated)
+        };
+        let failure = match answer.await {
             // Some servers say 408 as they close an idle connection.
             Ok(response)
                 if response.status() == StatusCode::REQUEST_TIMEOUT
                     && connection.is_reused
-                    && replay.is_some() =>
+                    && may_repeat =>
             {
                 Failure {
                     error: OriginError::HungUp,
@@ -135,8 +133,9 @@ async fn exchange(
                 connection.endpoint.answered();
                 return Download::start(response, connection, stack);
             }
-            Err(failure) => *failure,
+            Err(failure) => failure,
         };
+        let error = failure.error;
         let was_stale = connection.is_reused && matches!(error, OriginError::HungUp);
         let endpoint = connection.endpoint.clone();
         drop(connection);
@@ -146,10 +145,11 @@ async fn exchange(
         if !was_stale {
             endpoint.failed(&error);
         }
-        request = match unsent.filter(|_| was_stale) {
-            Some(request) => request,
-            None => replay.take().ok_or_else(|| error.clone())?.into_request(),
-        };
+        unsent = failure.unsent.filter(|_| was_stale);
+        if unsent.is_none() && !may_repeat {
+            return Err(error);
+        }
+        has_repeated |= unsent.is_none();
         let failed = (!was_stale).then_some((&endpoint, &error));
         connection = Box::pin(stack.open(failed)).await?;
     }

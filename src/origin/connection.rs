@@ -3,13 +3,14 @@
 //! hyper's usual task per connection would cost each request three or four task switches.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::task::AtomicWaker;
 use http::{Request, Response, Version};
 use hyper::body::Incoming;
@@ -47,7 +48,7 @@ pub struct Connection {
 pub struct Failure {
     pub error: OriginError,
     /// The request, if not a byte of it was written.
-    pub unsent: Option<Request<Outgoing>>,
+    pub unsent: Option<Box<Request<Outgoing>>>,
 }
 
 impl Connection {
@@ -77,25 +78,27 @@ impl Connection {
         }))
     }
 
-    pub async fn exchange(
+    /// Hands the request over at once, so that the future need not hold it.
+    pub fn exchange(
         &mut self,
         request: Request<Outgoing>,
-    ) -> Result<Response<Incoming>, Box<Failure>> {
+    ) -> impl Future<Output = Result<Response<Incoming>, Failure>> {
         self.upload = request.body().progress();
-        let mut answer = pin!(self.sender.try_send_request(request));
-        let (error, unsent) = match poll_fn(|cx| self.poll(cx, |cx| answer.as_mut().poll(cx))).await
-        {
-            Ok(Ok(response)) => {
-                self.speaks_http11 = response.version() == Version::HTTP_11;
-                return Ok(response);
-            }
-            Ok(Err(mut failed)) => (
-                OriginError::before_answer(failed.error()),
-                failed.take_message(),
-            ),
-            Err(timeout) => (timeout, None),
-        };
-        Err(Box::new(Failure { error, unsent }))
+        let mut answer = self.sender.try_send_request(request).boxed_local();
+        poll_fn(move |cx| {
+            let (error, unsent) = match ready!(self.poll(cx, |cx| answer.poll_unpin(cx))) {
+                Ok(Ok(response)) => {
+                    self.speaks_http11 = response.version() == Version::HTTP_11;
+                    return Poll::Ready(Ok(response));
+                }
+                Ok(Err(mut failed)) => (
+                    OriginError::before_answer(failed.error()),
+                    failed.take_message().map(Box::new),
+                ),
+                Err(timeout) => (timeout, None),
+            };
+            Poll::Ready(Err(Failure { error, unsent }))
+        })
     }
 
     /// Drives the connection, then polls `output`, which it feeds. Fails if that stays pending

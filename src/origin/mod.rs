@@ -12,6 +12,7 @@ mod endpoint;
 mod error;
 mod guard;
 mod names;
+mod pem;
 mod redirect;
 mod signature;
 mod socket;
@@ -22,11 +23,11 @@ mod upstream;
 
 use std::sync::Arc;
 
-pub use client::Client;
+pub use client::{Client, copies_of};
 pub use download::Download;
 pub use error::{OriginError, SetupError};
 pub use guard::{Forbidden, permits};
-pub use trust::{read_certificates, read_pem};
+pub use pem::{read_certificates, read_pem};
 pub use upload::Upload;
 
 use crate::config::{self, OriginAddress};

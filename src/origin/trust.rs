@@ -6,17 +6,13 @@ use std::sync::{Arc, LazyLock};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 use tokio_rustls::TlsConnector;
 
 use super::SetupError;
-use crate::config::read_text;
-
-/// Many times the bundle of every public authority.
-const LARGEST_PEM: u64 = 16 << 20;
+use super::pem::{bad_file, read_certificates};
 
 /// Read once: hundreds of routes may share it.
 static SYSTEM: LazyLock<Result<Arc<Verifier>, Error>> =
@@ -51,30 +47,6 @@ fn connector(verifier: Arc<dyn ServerCertVerifier>) -> Result<TlsConnector, Setu
         .with_no_client_auth();
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
-}
-
-/// A PEM file's text, also if an editor saved it with a byte order mark or as UTF-16.
-pub fn read_pem(path: &Path) -> Result<String, SetupError> {
-    read_text(path, LARGEST_PEM).map_err(|error| bad_file(path, error))
-}
-
-/// The certificates of a PEM file: at least one.
-pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, SetupError> {
-    let text = read_pem(path)?;
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes())
-        .collect::<Result<_, _>>()
-        .map_err(|error| bad_file(path, format!("damaged PEM: {error}")))?;
-    if certificates.is_empty() {
-        return Err(bad_file(path, "has no \"BEGIN CERTIFICATE\" section"));
-    }
-    Ok(certificates)
-}
-
-fn bad_file(path: &Path, cause: impl ToString) -> SetupError {
-    SetupError::Certificates {
-        path: path.to_owned(),
-        cause: cause.to_string(),
-    }
 }
 
 /// Trusts what the listed certificates signed, and those certificates themselves.

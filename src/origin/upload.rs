@@ -20,7 +20,9 @@ const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+#[derive(Default)]
 pub enum Upload {
+    #[default]
     Empty,
     /// Brings its own deadline: the origin's does not run while this is what we wait for.
     Stream(UnsyncBoxBody<Bytes, BoxError>),

@@ -16,6 +16,7 @@ use super::endpoint::{Endpoint, Place};
 use super::names::{self, Endpoints, Name};
 use super::socket::{Socket, Stream};
 use crate::config::OriginAddress;
+use crate::outbox::BatchedStream;
 
 /// Bounds what one request spends on a name with many dead addresses.
 const MOST_DIALS: usize = 6;
@@ -158,6 +159,7 @@ impl Upstream {
                 }
             };
             stream.set_nodelay(true).map_err(refused)?;
+            let stream = BatchedStream::from(stream);
             let Some(name) = &address.certified else {
                 return Ok(Box::new(stream));
             };

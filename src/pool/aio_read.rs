@@ -84,20 +84,38 @@ pub fn file_cache_aio_read<F: CacheFile + ?Sized + 'static, T: Send + 'static>(
     length: usize,
     inspect: impl FnOnce(&[u8]) -> T + Send + 'static,
 ) -> Result<AioRead<T>, Overflow> {
+    if let Some(buffer) = read_at_once(pool, &**file, offset, length) {
+        let filled = Filled::new(buffer, inspect, ReadPath::Inline);
+        return Ok(Either::Left(ready(Ok(filled))));
+    }
     // Allocated on the thread that will free it, which is the allocator's fast path.
     let mut buffer = Vec::with_capacity(length);
-    let filled = |buffer: Vec<u8>, path| Filled {
-        verdict: inspect(&buffer),
-        bytes: Bytes::from(buffer),
-        path,
-    };
-    if pool.aio() == Aio::Auto && file.read_resident(offset, length, &mut buffer) {
-        return Ok(Either::Left(ready(Ok(filled(buffer, ReadPath::Inline)))));
-    }
     let file = Arc::clone(file);
     let read = move || {
         file.read_at(offset, length, &mut buffer)?;
-        Ok(filled(buffer, ReadPath::Pool))
+        Ok(Filled::new(buffer, inspect, ReadPath::Pool))
     };
     pool.run(read).map(Either::Right)
+}
+
+/// The bytes, if the pool's `aio` lets the event loop read them and they are in the page cache.
+/// If they are not, the kernel starts to fetch them.
+pub fn read_at_once(
+    pool: &Pool,
+    file: &(impl CacheFile + ?Sized),
+    offset: u64,
+    length: usize,
+) -> Option<Vec<u8>> {
+    let mut buffer = Vec::new();
+    (pool.aio() == Aio::Auto && file.read_resident(offset, length, &mut buffer)).then_some(buffer)
+}
+
+impl<T> Filled<T> {
+    pub fn new(buffer: Vec<u8>, inspect: impl FnOnce(&[u8]) -> T, path: ReadPath) -> Filled<T> {
+        Filled {
+            verdict: inspect(&buffer),
+            bytes: Bytes::from(buffer),
+            path,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! What all workers share.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +9,7 @@ use parking_lot::Mutex;
 use super::fill::{FillProgress, Fills, Gaps};
 use super::hints::Hints;
 use crate::clock::Clock;
-use crate::config::Config;
+use crate::config::{Config, OriginAddress};
 use crate::fleet::Fleet;
 use crate::metrics::{AccessLog, Metrics};
 use crate::origin::{Origin, SetupError};
@@ -25,19 +26,26 @@ pub struct Setup {
 impl Setup {
     /// May block. Origins unchanged since `running` keep their health and connections.
     pub fn new(config: Config, running: Option<&Setup>) -> Result<Setup, SetupError> {
-        let mut origins: Vec<Arc<Origin>> = Vec::new();
-        for route in &config.routes {
+        let mut known: HashMap<&[OriginAddress], Vec<_>> = HashMap::new();
+        let earlier = (running.iter())
+            .flat_map(|setup| setup.config.routes.iter().zip(&setup.origins))
             // A private CA's file may have changed under the same name.
-            let earlier = running
-                .filter(|_| route.origin.ca_file.is_none())
-                .into_iter()
-                .flat_map(|setup| setup.config.routes.iter().zip(&setup.origins));
-            let known = (config.routes.iter().zip(&origins))
-                .chain(earlier)
-                .find(|(other, _)| other.origin == route.origin);
-            origins.push(match known {
+            .filter(|(route, _)| route.origin.ca_file.is_none());
+        for (route, origin) in earlier {
+            let alike = known.entry(&route.origin.addresses).or_default();
+            alike.push((&route.origin, origin.clone()));
+        }
+        let mut origins = Vec::new();
+        for route in &config.routes {
+            let alike = known.entry(&route.origin.addresses).or_default();
+            let same = alike.iter().find(|(other, _)| **other == route.origin);
+            origins.push(match same {
                 Some((_, origin)) => origin.clone(),
-                None => Origin::new(&route.origin)?,
+                None => {
+                    let origin = Origin::new(&route.origin)?;
+                    alike.push((&route.origin, origin.clone()));
+                    origin
+                }
             });
         }
         Ok(Setup { config, origins })

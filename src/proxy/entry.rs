@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::visit::Visit;
 use crate::policy::{Head, Vary};
-use crate::store::{Body, Record, Version};
+use crate::store::{Body, CheckedBody, Record, Version};
 use crate::sys;
 
 const OBJECT: u8 = 0;
@@ -19,12 +19,16 @@ const MARKER: u8 = 1;
 /// About what a `HeaderMap` and a record take for their fields.
 const FIELD_SIZE: usize = 104;
 const USUAL_HEAD: usize = 192;
+/// What an `Rc` keeps ahead of its value.
+const COUNTS: usize = 2 * size_of::<usize>();
 const GENERATION_SIZE: usize = 8;
 
 #[derive(Clone)]
 pub(super) enum Entry {
     Object(Rc<Object>),
     Marker(Rc<Marker>),
+    /// Only in the RAM tier.
+    Outline(Rc<Outline>),
 }
 
 pub(super) struct Object {
@@ -32,6 +36,14 @@ pub(super) struct Object {
     pub head: Head,
     pub body: Body,
     pub soft_purged: bool,
+}
+
+/// An object whose body is left in the page cache, for `sendfile`.
+pub(super) struct Outline {
+    pub head: Head,
+    pub body: CheckedBody,
+    pub soft_purged: bool,
+    pub key_hash: u64,
 }
 
 /// Stands under a URL's own key when its responses vary. Variants' keys begin with its random
@@ -60,6 +72,36 @@ impl Entry {
             _ => None,
         }
     }
+
+    /// A set of objects outgrows the processor's cache, so sending one starts with several misses.
+    pub fn prefetch(&self) {
+        let Entry::Object(object) = self else {
+            return;
+        };
+        sys::prefetch(
+            Rc::as_ptr(object).wrapping_byte_sub(COUNTS),
+            COUNTS + size_of::<Object>(),
+        );
+        let fields = &object.head.headers;
+        if let Some(first) = fields.values().next() {
+            sys::prefetch(first, fields.len() * FIELD_SIZE);
+        }
+        if let Body::Inline(bytes) = &object.body {
+            // In a record the head's values come just before the body.
+            let start = bytes.as_ptr().wrapping_sub(USUAL_HEAD);
+            sys::prefetch(start, USUAL_HEAD + bytes.len().min(1024));
+        }
+    }
+
+    pub fn outline(record: &Record) -> Option<Entry> {
+        Some(Entry::Outline(Rc::new(Outline {
+            body: record.checked.clone()?,
+            // A copy, or the head would keep the whole record in memory.
+            head: decode_object(&Bytes::copy_from_slice(&record.head))?,
+            soft_purged: record.soft_purged,
+            key_hash: record.version.key().hash(),
+        })))
+    }
 }
 
 pub(super) fn encode_object(head: &Head) -> Vec<u8> {
@@ -78,23 +120,6 @@ pub(super) fn decode_object(head: &Bytes) -> Option<Head> {
 pub(super) fn describe_variant(variant: &[u8]) -> Option<String> {
     let lines = String::from_utf8_lossy(variant.get(GENERATION_SIZE..)?);
     Some(lines.trim_end().replace('\n', "; "))
-}
-
-impl Object {
-    /// A set of objects outgrows the processor's cache, so sending one starts with several misses.
-    pub fn prefetch(&self) {
-        let fields = &self.head.headers;
-        if let Some(first) = fields.values().next() {
-            sys::prefetch(first, fields.len() * FIELD_SIZE);
-        }
-        if let Body::Inline(bytes) = &self.body {
-            // In a record the head's values come just before the body.
-            sys::prefetch(
-                bytes.as_ptr().wrapping_sub(USUAL_HEAD),
-                USUAL_HEAD + bytes.len().min(1024),
-            );
-        }
-    }
 }
 
 impl Marker {

@@ -1,14 +1,11 @@
 //! The one place where errors become responses.
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::{HeaderValue, StatusCode, header};
 
 use super::Response;
 use super::body::ResponseBody;
-use super::inbound::{self, Peer};
-use super::worker::Proxy;
-use crate::metrics::{Exchange, Limit, Outcome, RequestLine};
+use crate::metrics::Limit;
 use crate::origin::{Forbidden, OriginError};
 use crate::policy::Reason;
 
@@ -76,7 +73,7 @@ impl Failure {
         }
     }
 
-    fn limit(&self) -> Limit {
+    pub(super) fn limit(&self) -> Limit {
         match self {
             Failure::UrlTooLong(_) => Limit::UrlSize,
             Failure::NoRoute => Limit::NoRoute,
@@ -110,59 +107,5 @@ impl Failure {
             headers.insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
         }
         response
-    }
-}
-
-impl Proxy {
-    /// Refuses a request without routing it.
-    pub fn turn_away(&self, request: &Parts, peer: &Peer, failure: &Failure) -> Response {
-        self.refuse(
-            failure,
-            self.request_line(request, peer),
-            request.method == http::Method::HEAD,
-        )
-    }
-
-    pub(super) fn refuse(
-        &self,
-        failure: &Failure,
-        line: Option<Box<RequestLine>>,
-        is_head: bool,
-    ) -> Response {
-        self.recorder.refused(failure.limit());
-        if let Some((log, line)) = self.log.as_ref().zip(line) {
-            let exchange = Exchange {
-                outcome: Outcome::Bypass,
-                reason: None,
-                status: failure.status(),
-                cache_bytes: 0,
-                origin_bytes: 0,
-                first_byte: Default::default(),
-                name: &[],
-                path_start: 0,
-                key_hash: 0,
-                object_size: None,
-            };
-            log.line(&line, &exchange, "", line.started);
-        }
-        failure.response(is_head)
-    }
-
-    /// What the access log, if there is one, says of a request as it came.
-    pub(super) fn request_line(&self, request: &Parts, peer: &Peer) -> Option<Box<RequestLine>> {
-        self.log.as_ref()?;
-        let field = |name| request.headers.get(name).cloned();
-        let config = &self.lanes().setup.config;
-        Some(Box::new(RequestLine {
-            client: inbound::client_address(&request.headers, peer, config),
-            https: inbound::Sender::read(request, peer, config).map_or(peer.tls, |it| it.https),
-            method: request.method.clone(),
-            uri: request.uri.clone(),
-            version: request.version,
-            host: field(header::HOST),
-            referer: field(header::REFERER),
-            user_agent: field(header::USER_AGENT),
-            started: self.engine.clock.now(),
-        }))
     }
 }

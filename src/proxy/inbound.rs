@@ -24,6 +24,8 @@ pub struct Peer {
     pub tls: bool,
     /// Body buffers reach the socket untouched, so they may be file views.
     pub zero_copy: bool,
+    /// No earlier response waits for the client, so the next is taken as soon as it is ready.
+    pub is_caught_up: bool,
 }
 
 /// Who asks, and under which name.

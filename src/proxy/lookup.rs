@@ -9,8 +9,8 @@ use super::entry::{Entry, Marker, Object};
 use super::failure::Failure;
 use super::visit::Visit;
 use crate::metrics::ReadSource;
-use crate::pool::ReadPath;
-use crate::store::{Body, Key, Touch};
+use crate::pool::{Aio, ReadPath};
+use crate::store::{Body, Key, NotAtHand, Record, Touch, WORTH_A_VIEW};
 
 /// How long a request waits for a disk that takes reads and does not finish them. Then it is a miss.
 pub(super) const READ_DEADLINE: Duration = Duration::from_secs(20);
@@ -22,19 +22,31 @@ pub(super) struct Found {
     pub object: Option<Rc<Object>>,
 }
 
-pub(super) fn in_memory(visit: &Visit) -> Option<Rc<Object>> {
-    let entry = match from_ram(visit, &[])? {
-        Entry::Marker(marker) => from_ram(visit, &marker.variant(visit))?,
-        object => object,
-    };
-    match entry {
-        Entry::Object(object) => Some(object),
-        Entry::Marker(_) => None,
+/// What can be had without waiting, and where it was.
+pub(super) fn at_once(visit: &Visit) -> Result<(Entry, ReadSource), NotAtHand> {
+    match get_at_once(visit, &[])? {
+        (Entry::Marker(marker), _) => get_at_once(visit, &marker.variant(visit)),
+        found => Ok(found),
     }
 }
 
+fn get_at_once(visit: &Visit, variant: &[u8]) -> Result<(Entry, ReadSource), NotAtHand> {
+    if let Some(entry) = from_ram(visit, variant) {
+        return Ok((entry, ReadSource::Ram));
+    }
+    if visit.pool().aio() == Aio::Threads {
+        return Err(NotAtHand::Unknown);
+    }
+    let record = (visit.store()).get_at_once(&visit.key(variant), visit.pool())?;
+    let entry = take_in(visit, &record).ok_or(NotAtHand::Unknown)?;
+    Ok((entry, ReadSource::Inline))
+}
+
 pub(super) async fn look_up(visit: &Visit) -> Result<Found, Failure> {
-    let (mut key, mut entry) = get(visit, &[]).await?;
+    let (mut key, mut entry) = match visit.own_key.get() {
+        Some(key) if visit.store().lacks(key) => (key.clone(), None),
+        _ => get(visit, &[]).await?,
+    };
     let mut marker = None;
     if let Some(Entry::Marker(found)) = entry {
         (key, entry) = get(visit, &found.variant(visit)).await?;
@@ -53,19 +65,24 @@ pub(super) async fn look_up(visit: &Visit) -> Result<Found, Failure> {
 }
 
 fn from_ram(visit: &Visit, variant: &[u8]) -> Option<Entry> {
-    visit
-        .proxy
-        .ram
-        .borrow_mut()
-        .get(visit.store(), visit.name.as_bytes(), variant)
+    visit.proxy.ram.borrow_mut().get(
+        visit.store(),
+        visit.name.as_bytes(),
+        variant,
+        Entry::prefetch,
+    )
 }
 
 pub(super) async fn get(visit: &Visit, variant: &[u8]) -> Result<(Key, Option<Entry>), Failure> {
     let store = visit.store();
-    let key = store.key(visit.name.as_bytes(), variant);
-    if let Some(entry) = from_ram(visit, variant) {
+    let remembered = from_ram(visit, variant).filter(|entry| !matches!(entry, Entry::Outline(_)));
+    let key = match &remembered {
+        Some(Entry::Object(object)) => object.version.key().clone(),
+        _ => visit.key(variant).into_owned(),
+    };
+    if remembered.is_some() {
         visit.proxy.recorder.read(ReadSource::Ram);
-        return Ok((key, Some(entry)));
+        return Ok((key, remembered));
     }
     let touch = if visit.warming { Touch::No } else { Touch::Yes };
     let record = match within(READ_DEADLINE, store.get(&key, visit.pool(), touch)).await {
@@ -74,12 +91,26 @@ pub(super) async fn get(visit: &Visit, variant: &[u8]) -> Result<(Key, Option<En
         Some(Ok(None)) | None => return Ok((key, None)),
     };
     visit.proxy.recorder.read(source(record.path));
-    let entry = Entry::decode(&record);
-    match &entry {
-        Some(entry) => visit.proxy.ram.borrow_mut().offer(record, entry),
-        None => store.remove(&record.version),
+    Ok((key, take_in(visit, &record)))
+}
+
+/// Parses a record, and offers it to the RAM tier.
+fn take_in(visit: &Visit, record: &Record) -> Option<Entry> {
+    let Some(entry) = Entry::decode(record) else {
+        visit.store().remove(&record.version);
+        return None;
+    };
+    let length = match &record.body {
+        Body::Inline(bytes) => bytes.len(),
+        Body::File(_) => 0,
+    };
+    let mut ram = visit.proxy.ram.borrow_mut();
+    if length >= WORTH_A_VIEW && visit.zero_copy && visit.pool().aio() == Aio::Auto {
+        ram.offer(record, 0, || Entry::outline(record));
+    } else {
+        ram.offer(record, length, || Some(entry.clone()));
     }
-    Ok((key, entry))
+    Some(entry)
 }
 
 /// An object's body, held so that eviction cannot take it away. `None` if it is gone.

@@ -2,9 +2,9 @@
 //!
 //! 1. `route`: find its route and rule, clean its headers, and name its key.
 //! 2. `pass`: what no cache may answer goes straight to the origin.
-//! 3. `lookup`: find what is stored, in RAM and then on disk.
-//! 4. `obtain`: use that, or join or start a `fill`.
-//! 5. `respond`: answer conditionals and ranges, and hand hyper a `body`.
+//! 3. `hot`: what is fresh and in memory is answered at once.
+//! 4. `obtain`: `lookup` what is stored, and use that. A `miss` joins or starts a `fill`.
+//! 5. `respond`: `plan` the answer to conditions and ranges, and hand hyper a `body`.
 
 mod behind;
 mod body;
@@ -14,17 +14,24 @@ mod entry;
 mod failure;
 mod fill;
 mod hints;
+mod hot;
 mod inbound;
 mod inspect;
+mod invalidation;
 mod location;
 mod lookup;
+mod miss;
 mod note;
 mod obtain;
 mod outbound;
 mod pass;
+mod plan;
+mod refusal;
+mod reply;
 mod respond;
 mod route;
 mod scratch;
+mod stale;
 mod tally;
 mod tunnel;
 mod upload;
@@ -39,6 +46,8 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, LocalBoxFuture};
 use http::request::Parts;
 use hyper::body::Incoming;
+
+use crate::store::NotAtHand;
 
 pub use body::ResponseBody;
 pub use engine::{Engine, Setup};
@@ -83,10 +92,14 @@ impl Proxy {
             visit.start_clock();
             return Either::Right(behind::serve(visit).boxed_local());
         }
-        if let Some(response) = respond::from_memory(&visit) {
-            return Either::Left(ready(response));
-        }
+        let lack = match hot::hit(&visit, peer) {
+            Ok(response) => return Either::Left(ready(response)),
+            Err(lack) => lack,
+        };
         visit.start_clock();
-        Either::Right(obtain::serve(visit).boxed_local())
+        Either::Right(match lack {
+            NotAtHand::OnItsWay => hot::hit_soon(visit, *peer).boxed_local(),
+            NotAtHand::Unknown => obtain::serve(visit).boxed_local(),
+        })
     }
 }

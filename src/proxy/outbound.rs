@@ -1,13 +1,10 @@
 //! Requests to the origin, and the first look at its answers.
 
-use std::future::poll_fn;
-use std::rc::Rc;
-use std::task::Poll;
 use std::time::Instant;
 
-use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderValue};
-use http::{Method, Request, Response, StatusCode, Uri, Version};
+use http::uri::PathAndQuery;
+use http::{Method, Request, Response, StatusCode, Version};
 
 use super::failure::Failure;
 use super::inbound::{CDN_LOOP, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
@@ -15,16 +12,79 @@ use super::visit::Visit;
 use crate::origin::{Download, Upload};
 use crate::policy;
 
+/// Sends the client's request, as `adjust` leaves it. That is called again for a retry. The answer
+/// comes without hop-by-hop headers, ready to be framed afresh.
+pub(super) async fn send(
+    visit: &Visit,
+    mut upload: Upload,
+    mut adjust: impl FnMut(&mut Request<Upload>),
+) -> Result<Response<Download>, Failure> {
+    let target = target(visit)?;
+    let make = || {
+        let mut request = forwarded(visit, target.clone(), std::mem::take(&mut upload));
+        adjust(&mut request);
+        visit.rule().request_headers.apply(request.headers_mut());
+        if let Some(fleet) = visit.engine().fleet.get() {
+            fleet.stamp(request.headers_mut());
+        }
+        request
+    };
+    let started = Instant::now();
+    let mut response = visit.lane.client.send(make).await.map_err(|error| {
+        visit.lane.recorder.origin_failed(error.word());
+        tracing::debug!(route = visit.route().name, "{error}");
+        Failure::Origin(error)
+    })?;
+    visit.lane.recorder.origin_answered(started.elapsed());
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        unframe(response.headers_mut());
+    }
+    if visit.rule().strip_cookies {
+        response.headers_mut().remove(header::SET_COOKIE);
+    }
+    Ok(response)
+}
+
+/// Sends a GET for the object itself: the client's own conditions and range are answered here.
+/// `add` adds the cache's.
+pub(super) fn get(
+    visit: &Visit,
+    mut add: impl FnMut(&mut HeaderMap),
+) -> impl Future<Output = Result<Response<Download>, Failure>> {
+    send(visit, Upload::Empty, move |request| {
+        *request.method_mut() = Method::GET;
+        let headers = request.headers_mut();
+        if visit.asked.conditional || visit.asked.range {
+            for name in [
+                header::IF_MATCH,
+                header::IF_NONE_MATCH,
+                header::IF_MODIFIED_SINCE,
+                header::IF_UNMODIFIED_SINCE,
+                header::IF_RANGE,
+                header::RANGE,
+            ] {
+                headers.remove(name);
+            }
+        }
+        policy::normalise_request(headers);
+        add(headers);
+    })
+}
+
+fn target(visit: &Visit) -> Result<PathAndQuery, Failure> {
+    match visit.request.uri.path_and_query() {
+        Some(target) if target.as_str() == visit.origin_path() => Ok(target.clone()),
+        _ => (visit.origin_path().parse())
+            .map_err(|_| Failure::BadRequest("the rewritten target is not valid")),
+    }
+}
+
 /// The client's request as the origin gets it.
-pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>, Failure> {
+fn forwarded(visit: &Visit, target: PathAndQuery, upload: Upload) -> Request<Upload> {
     let is_last = spoils_connection(visit, &upload);
     let mut request = Request::new(upload);
     *request.method_mut() = visit.request.method.clone();
-    *request.uri_mut() = match visit.request.uri.path_and_query() {
-        Some(target) if target.as_str() == visit.origin_path() => target.clone().into(),
-        _ => Uri::from_maybe_shared(Bytes::copy_from_slice(visit.origin_path().as_bytes()))
-            .map_err(|_| Failure::BadRequest("the rewritten target is not valid"))?,
-    };
+    *request.uri_mut() = target.into();
 
     let headers = request.headers_mut();
     *headers = visit.proxy.scratch.headers();
@@ -62,7 +122,7 @@ pub(super) fn forwarded(visit: &Visit, upload: Upload) -> Result<Request<Upload>
     if is_last {
         headers.append(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    Ok(request)
+    request
 }
 
 /// Whether the origin connection could not be trusted with another client's request afterwards.
@@ -70,27 +130,6 @@ fn spoils_connection(visit: &Visit, upload: &Upload) -> bool {
     // An origin that leaves a body unread takes it for a request, and the next client gets the answer.
     matches!(upload, Upload::Stream(_))
         || (visit.asked.credentials && policy::logs_in_connection(&visit.request.headers))
-}
-
-/// A GET for the object itself: the client's own conditions and range are answered here.
-pub(super) fn for_cache(visit: &Visit) -> Result<Request<Upload>, Failure> {
-    let mut request = forwarded(visit, Upload::Empty)?;
-    *request.method_mut() = Method::GET;
-    let headers = request.headers_mut();
-    if visit.asked.conditional || visit.asked.range {
-        for name in [
-            header::IF_MATCH,
-            header::IF_NONE_MATCH,
-            header::IF_MODIFIED_SINCE,
-            header::IF_UNMODIFIED_SINCE,
-            header::IF_RANGE,
-            header::RANGE,
-        ] {
-            headers.remove(name);
-        }
-    }
-    policy::normalise_request(headers);
-    Ok(request)
 }
 
 pub(super) fn via(visit: &Visit) -> HeaderValue {
@@ -103,52 +142,9 @@ pub(super) fn via(visit: &Visit) -> HeaderValue {
         .expect("the config's name is a token")
 }
 
-/// Sends a request. The answer comes without hop-by-hop headers, ready to be framed afresh.
-pub(super) async fn send(
-    visit: &Rc<Visit>,
-    mut request: Request<Upload>,
-) -> Result<Response<Download>, Failure> {
-    visit.rule().request_headers.apply(request.headers_mut());
-    if let Some(fleet) = visit.engine().fleet.get() {
-        fleet.stamp(request.headers_mut());
-    }
-    give_way().await;
-    let started = Instant::now();
-    let mut response = match visit.lane.client.send(request).await {
-        Ok(response) => response,
-        Err(error) => {
-            visit.lane.recorder.origin_failed(error.word());
-            tracing::debug!(route = visit.route().name, "{error}");
-            return Err(Failure::Origin(error));
-        }
-    };
-    visit.lane.recorder.origin_answered(started.elapsed());
-    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        unframe(response.headers_mut());
-    }
-    if visit.rule().strip_cookies {
-        response.headers_mut().remove(header::SET_COOKIE);
-    }
-    Ok(response)
-}
-
 fn unframe(headers: &mut HeaderMap) {
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }
     policy::strip_hop_by_hop(headers);
-}
-
-/// Lets the other ready requests get this far, so that their writes to the origin go out in a run.
-/// tokio's `yield_now` would also poll for new events each time.
-async fn give_way() {
-    let mut has_waited = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

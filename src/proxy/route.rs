@@ -56,6 +56,7 @@ pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Resul
         request,
         name,
         path_start,
+        own_key: Default::default(),
         client,
         public,
         hop,

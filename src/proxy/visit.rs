@@ -1,6 +1,7 @@
 //! One routed request, as every later step sees it.
 
-use std::cell::Cell;
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::config::{Config, Route, Rule};
 use crate::metrics::RequestLine;
 use crate::policy::{self, Answer, Asked, Head, Settings};
 use crate::pool::Pool;
-use crate::store::Store;
+use crate::store::{Key, Store};
 
 pub(super) struct Visit {
     pub proxy: Rc<Proxy>,
@@ -28,6 +29,8 @@ pub(super) struct Visit {
     /// The key's name: the route's identity, then the path and query as the origin gets them.
     pub name: String,
     pub path_start: usize,
+    /// The name's own, once it has been needed.
+    pub own_key: OnceCell<Key>,
     pub client: IpAddr,
     /// The client's host and scheme, where the route tells them to the origin.
     pub public: Option<Public>,
@@ -70,6 +73,15 @@ impl Visit {
 
     pub fn store(&self) -> &Arc<Store> {
         &self.engine().store
+    }
+
+    /// `variant` is empty but for `Vary`.
+    pub fn key(&self, variant: &[u8]) -> Cow<'_, Key> {
+        let make = || self.store().key(self.name.as_bytes(), variant);
+        match variant {
+            [] => Cow::Borrowed(self.own_key.get_or_init(make)),
+            _ => Cow::Owned(make()),
+        }
     }
 
     pub fn now(&self) -> Timestamp {

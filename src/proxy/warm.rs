@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use super::body::Content;
 use super::fill::{Edition, fetch_gap};
 use super::inspect::BadUrl;
-use super::respond::Reply;
+use super::reply::Reply;
 use super::visit::Visit;
 use super::{Failure, Proxy, Response, lookup, obtain, pass};
 use crate::metrics::Outcome;

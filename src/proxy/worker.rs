@@ -1,10 +1,12 @@
 //! What one worker keeps for itself, so that a hit writes nothing that another core reads.
 
 use std::cell::{Ref, RefCell};
-use std::future::Future;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use http::HeaderValue;
 use tokio::sync::watch;
 
@@ -111,6 +113,13 @@ impl Proxy {
         });
     }
 
+    /// The same, for work that often ends without waiting and then needs no task.
+    pub(super) fn start(&self, mut work: LocalBoxFuture<'static, ()>) {
+        if (&mut work).now_or_never().is_none() {
+            self.spawn(work);
+        }
+    }
+
     /// Resolves when no fill of this worker is running.
     pub async fn idle(&self) {
         self.tasks.closed().await;
@@ -122,11 +131,16 @@ impl Lanes {
         // Read first: a reload in between then only causes one more rebuild.
         let generation = engine.generation();
         let setup = engine.setup();
-        let mut by_route: Vec<Rc<Lane>> = Vec::new();
+        let origin_of = |lane: &Lane| Arc::as_ptr(&lane.setup.origins[lane.index]);
+        let mut clients: HashMap<_, _> = (old.iter())
+            .map(|lane| (origin_of(lane), lane.client.clone()))
+            .collect();
+        let mut by_route = Vec::new();
         for (index, (route, origin)) in setup.config.routes.iter().zip(&setup.origins).enumerate() {
-            let client = (by_route.iter().chain(old))
-                .find(|lane| Arc::ptr_eq(&lane.setup.origins[lane.index], origin))
-                .map_or_else(|| Client::new(origin.clone()), |lane| lane.client.clone());
+            let client = clients.entry(Arc::as_ptr(origin));
+            let client = client
+                .or_insert_with(|| Client::new(origin.clone()))
+                .clone();
             // A pool that a reload declared exists only after a restart.
             let pool = pools
                 .iter()

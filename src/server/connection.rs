@@ -5,7 +5,6 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use hyper::server::conn::{http1, http2};
@@ -19,6 +18,7 @@ use super::service::Service;
 use super::socket::Socket;
 use super::watchdog::{Order, Watchdog, Watched};
 use crate::metrics::Limit;
+use crate::outbox::BatchedStream;
 use crate::proxy::{Peer, Proxy};
 
 /// What HTTP/2 may hold for one stream of a slow reader.
@@ -37,10 +37,7 @@ pub(super) async fn serve(host: Rc<Host>, arrival: Arrival<tokio::net::TcpStream
     let mut talk = pin!(talk(&host, &watched, arrival));
     let ended = poll_fn(|context| match watched.order() {
         Order::Close => Poll::Ready(Ok(())),
-        _ => {
-            watched.socket.gives_way.store(false, Relaxed);
-            talk.as_mut().poll(context)
-        }
+        _ => talk.as_mut().poll(context),
     });
     if let Err(error) = ended.await {
         tracing::debug!("client connection: {error}");
@@ -64,6 +61,7 @@ async fn talk(
         address: address.ip().to_canonical(),
         tls: listener.tls,
         zero_copy: !listener.tls,
+        is_caught_up: true,
     };
     if listener.proxy_protocol {
         proxy_protocol::check_peer(peer.address, &host.proxy.setup().config.trusted_proxies)
@@ -76,6 +74,8 @@ async fn talk(
             peer.tls |= source.tls;
         }
     }
+    let stream = BatchedStream::from(stream);
+    watched.line.get_or_init(|| Arc::downgrade(&stream.0));
     let socket = Socket::new(stream, watched.socket.clone(), place);
     let service = Service {
         host: host.clone(),
@@ -113,6 +113,8 @@ async fn talk_http1(
         .writev(true)
         .max_header_size(header_size)
         .header_read_timeout(None)
+        // The watchdog tells a client that has left from one that has only finished sending.
+        .half_close(true)
         .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
     connection.await.map_err(|error| {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use arc_swap::ArcSwapOption;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use parking_lot::Mutex;
@@ -22,7 +21,7 @@ pub(super) struct Control {
     overrides: Overrides,
     /// What the settings that need a restart still are.
     started_with: Arc<Setup>,
-    acceptor: ArcSwapOption<Acceptor>,
+    acceptor: Mutex<Option<Arc<Acceptor>>>,
     pub stopping: AtomicBool,
     reloading: Mutex<()>,
 }
@@ -49,14 +48,14 @@ impl Control {
             started_with: engine.setup(),
             engine,
             overrides,
-            acceptor: ArcSwapOption::new(acceptor),
+            acceptor: Mutex::new(acceptor),
             stopping: AtomicBool::new(false),
             reloading: Mutex::new(()),
         })
     }
 
     pub fn acceptor(&self) -> Option<Arc<Acceptor>> {
-        self.acceptor.load_full()
+        self.acceptor.lock().clone()
     }
 
     /// Blocks. Everything is read and checked before anything changes.
@@ -104,7 +103,7 @@ impl Control {
         self.engine.store.remember(setup.config.remembered());
         // A listener that the file no longer has keeps its certificates until the restart.
         if !setup.config.certificates.is_empty() {
-            self.acceptor.store(acceptor);
+            *self.acceptor.lock() = acceptor;
         }
         self.engine.install(setup);
         Ok(Reloaded { needs_restart })

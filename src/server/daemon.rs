@@ -2,26 +2,25 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::{self};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::sync::watch;
 
 use super::accept::Door;
 use super::control::{Control, ForAdmin, load_acceptor};
+use super::crew::Crew;
 use super::listeners::{self, BindError};
 use super::tls::TlsError;
-use super::worker::{Post, run_worker};
+use super::worker::Post;
 use crate::admin::{self, Admin, Contact, Reloaded};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, ConfigError, Listener, Overrides};
 use crate::fleet::Fleet;
 use crate::metrics::AccessLog;
 use crate::origin::SetupError;
-use crate::proxy::{Engine, Proxy, Setup};
+use crate::proxy::{Engine, Setup};
 use crate::store::{self, Disk, OpenError, RealDisk, Store};
 
 /// Where tests put a disk and a clock of their own.
@@ -214,45 +213,5 @@ impl Drop for Daemon {
             log.close();
         }
         self.engine().store.close();
-    }
-}
-
-/// Worker threads that stop together.
-#[derive(Default)]
-struct Crew {
-    stop: watch::Sender<bool>,
-    threads: Vec<JoinHandle<()>>,
-}
-
-impl Crew {
-    /// Returns once `open` has run on the new worker, which then runs the future that it gave.
-    fn add<F: Future<Output = ()>>(
-        &mut self,
-        name: String,
-        engine: Arc<Engine>,
-        index: usize,
-        memory: u64,
-        open: impl FnOnce(Rc<Proxy>) -> io::Result<F> + Send + 'static,
-    ) -> io::Result<()> {
-        let (report, started) = mpsc::channel();
-        self.threads
-            .push(thread::Builder::new().name(name).spawn(move || {
-                let job = async |proxy| {
-                    let work = open(proxy)?;
-                    drop(report.send(Ok(())));
-                    work.await;
-                    Ok(())
-                };
-                drop(report.send(run_worker(engine, index, memory, job).flatten()));
-            })?);
-        started.recv().map_err(io::Error::other)?
-    }
-
-    fn dismiss(&mut self) {
-        self.stop.send_replace(true);
-        for thread in self.threads.drain(..) {
-            // A panic has been reported where it happened.
-            drop(thread.join());
-        }
     }
 }

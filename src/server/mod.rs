@@ -3,6 +3,7 @@
 mod accept;
 mod connection;
 mod control;
+mod crew;
 mod daemon;
 pub mod listeners;
 pub mod proxy_protocol;

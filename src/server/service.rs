@@ -16,10 +16,8 @@ use hyper::body::Incoming;
 
 use super::connection::Host;
 use super::watchdog::{InFlight, Watched};
+use crate::outbox;
 use crate::proxy::{Failure, Peer, Responding, ResponseBody};
-
-/// Up to here, a response costs more in the way to the socket than in its bytes.
-const SMALL_BODY: u64 = 64 << 10;
 
 pub(super) struct Service {
     pub host: Rc<Host>,
@@ -48,12 +46,17 @@ impl hyper::service::Service<Request<Incoming>> for Service {
                 &Failure::TooManyConnections,
             )))
         } else {
-            proxy.handle(request, body, &self.peer)
+            let peer = Peer {
+                is_caught_up: self.watched.line().is_some_and(|line| line.is_clear()),
+                ..self.peer
+            };
+            proxy.handle(request, body, &peer)
         };
         Answering {
             response,
             in_flight: Some(InFlight::new(&self.watched)),
             version,
+            zero_copy: self.peer.zero_copy,
             is_last: self.surplus || self.host.watchdog.draining.get(),
         }
     }
@@ -64,6 +67,7 @@ pub(super) struct Answering {
     in_flight: Option<InFlight>,
     version: Version,
     is_last: bool,
+    zero_copy: bool,
 }
 
 impl Future for Answering {
@@ -79,9 +83,6 @@ impl Future for Answering {
         };
         let socket = &in_flight.watched.socket;
         let length = response.body().size_hint().exact();
-        if self.version != Version::HTTP_2 && length.is_some_and(|length| length <= SMALL_BODY) {
-            socket.gives_way.store(true, Relaxed);
-        }
         let unframed = self.version == Version::HTTP_10 && length.is_none();
         if unframed {
             socket.unframed.store(true, Relaxed);
@@ -93,13 +94,18 @@ impl Future for Answering {
                 .headers_mut()
                 .insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
-        Poll::Ready(Ok(response.map(|body| WatchedBody { body, in_flight })))
+        Poll::Ready(Ok(response.map(|body| WatchedBody {
+            body,
+            in_flight,
+            zero_copy: self.zero_copy,
+        })))
     }
 }
 
 pub(super) struct WatchedBody {
     body: ResponseBody,
     in_flight: InFlight,
+    zero_copy: bool,
 }
 
 impl Body for WatchedBody {
@@ -112,6 +118,11 @@ impl Body for WatchedBody {
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let polled = Pin::new(&mut self.body).poll_frame(context);
         self.in_flight.polled(polled.is_pending());
+        if let Poll::Ready(Some(Ok(frame))) = &polled
+            && let Some(data) = frame.data_ref().filter(|_| self.zero_copy)
+        {
+            outbox::lend(data);
+        }
         polled
     }
 

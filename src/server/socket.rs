@@ -1,30 +1,24 @@
-//! The socket under hyper: it sends file views with `sendfile`, shows the watchdog its progress,
-//! and closes so that the client sees what really happened.
+//! A client's socket: it closes so that the client sees what really happened.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::accept::Place;
-use crate::sys;
+use crate::outbox::BatchedStream;
 
-/// An answer this small has left with its write, so closing cannot take it back.
-const SENT_AT_ONCE: u64 = 16 << 10;
+/// An answer this small leaves with its write, so closing cannot take it back.
+const SENT_AT_ONCE: usize = 16 << 10;
 
 /// Only one thread uses it. It is atomic because hyper's upgrades want a `Send` socket.
 #[derive(Default)]
 pub(super) struct SocketState {
-    pub written: AtomicU64,
-    pub write_blocked: AtomicBool,
     /// Bytes have come since the last response ended.
     pub has_read: AtomicBool,
     /// The last request was read to its end.
@@ -34,24 +28,22 @@ pub(super) struct SocketState {
     /// After a 101: one direction may end while the other is still read.
     pub tunnel: AtomicBool,
     pub lingering: AtomicBool,
-    /// The next write waits until the other ready connections have had their turn. Writes then go
-    /// out in a run, which keeps our code and the kernel's from displacing each other in the
-    /// processor's caches, and wakes a peer once.
-    pub gives_way: AtomicBool,
 }
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: BatchedStream,
     state: Arc<SocketState>,
+    written: usize,
     resets_on_close: bool,
     _place: Place,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, state: Arc<SocketState>, place: Place) -> Socket {
+    pub fn new(stream: BatchedStream, state: Arc<SocketState>, place: Place) -> Socket {
         Socket {
             stream,
             state,
+            written: 0,
             resets_on_close: false,
             _place: place,
         }
@@ -60,21 +52,41 @@ impl Socket {
     /// Set before the body starts, so that it holds even if the process is killed.
     fn reset_on_close(&mut self, reset: bool) -> io::Result<()> {
         if self.resets_on_close != reset {
-            SockRef::from(&self.stream).set_linger(reset.then_some(Duration::ZERO))?;
+            let linger = reset.then_some(Duration::ZERO);
+            self.stream.0.socket().set_linger(linger)?;
             self.resets_on_close = reset;
         }
         Ok(())
+    }
+
+    fn may_just_close(&self) -> bool {
+        self.state.read_all.load(Relaxed)
+            && !self.state.has_read.load(Relaxed)
+            && !self.state.tunnel.load(Relaxed)
+            && !self.resets_on_close
+            && self.written <= SENT_AT_ONCE
+    }
+
+    fn poll_discard_input(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let mut unwanted = [MaybeUninit::uninit(); 16 << 10];
+        loop {
+            let mut buffer = ReadBuf::uninit(&mut unwanted);
+            let read = ready!(self.stream.0.poll_read(context, &mut buffer));
+            if read.is_err() || buffer.filled().is_empty() {
+                return Poll::Ready(());
+            }
+        }
     }
 }
 
 impl AsyncRead for Socket {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        ready!(self.stream.0.poll_read(context, buffer))?;
         if buffer.filled().len() > before {
             self.state.has_read.store(true, Relaxed);
         }
@@ -96,32 +108,12 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if self.state.gives_way.load(Relaxed) {
-            context.waker().wake_by_ref();
-            return Poll::Pending;
-        }
         if self.state.unframed.load(Relaxed) {
             self.reset_on_close(true)?;
         }
-        let Socket { stream, state, .. } = &*self;
-        loop {
-            match stream.try_io(Interest::WRITABLE, || {
-                sys::send_vectored(stream.as_fd(), buffers)
-            }) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    state.write_blocked.store(true, Relaxed);
-                    ready!(stream.poll_write_ready(context))?;
-                }
-                sent => {
-                    let sent = sent?;
-                    state.write_blocked.store(false, Relaxed);
-                    state
-                        .written
-                        .store(state.written.load(Relaxed) + sent as u64, Relaxed);
-                    return Poll::Ready(Ok(sent));
-                }
-            }
-        }
+        let taken = ready!(self.stream.0.poll_write(context, buffers))?;
+        self.written = self.written.saturating_add(taken);
+        Poll::Ready(Ok(taken))
     }
 
     /// Without this hyper would copy buffers, and so touch file views.
@@ -129,37 +121,25 @@ impl AsyncWrite for Socket {
         true
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.0.poll_caught_up(context)
     }
 
     /// Waits for the client to close. Closing on unread input sends a reset, which would destroy
     /// what the client has yet to receive.
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.state.lingering.load(Relaxed) {
+            if self.may_just_close() {
+                return Poll::Ready(Ok(()));
+            }
+            ready!(self.stream.0.poll_all_sent(context))?;
             self.reset_on_close(false)?;
-            let state = self.state.clone();
-            if state.read_all.load(Relaxed)
-                && !state.has_read.load(Relaxed)
-                && state.written.load(Relaxed) <= SENT_AT_ONCE
-                && !state.tunnel.load(Relaxed)
-            {
-                return Poll::Ready(Ok(()));
-            }
             ready!(Pin::new(&mut self.stream).poll_shutdown(context))?;
-            if state.tunnel.load(Relaxed) {
+            if self.state.tunnel.load(Relaxed) {
                 return Poll::Ready(Ok(()));
             }
-            state.lingering.store(true, Relaxed);
+            self.state.lingering.store(true, Relaxed);
         }
-        let mut unwanted = [MaybeUninit::uninit(); 16 << 10];
-        loop {
-            let mut buffer = ReadBuf::uninit(&mut unwanted);
-            if ready!(Pin::new(&mut self.stream).poll_read(context, &mut buffer)).is_err()
-                || buffer.filled().is_empty()
-            {
-                return Poll::Ready(Ok(()));
-            }
-        }
+        self.poll_discard_input(context).map(Ok)
     }
 }

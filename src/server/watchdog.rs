@@ -3,7 +3,7 @@
 //! A connection only counts what it does. A sweep a few times a second finds those whose count
 //! has stood still for too long, so a request sets no timer and reads no clock.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,9 +13,14 @@ use std::time::{Duration, Instant};
 use super::socket::SocketState;
 use crate::config::Limits;
 use crate::metrics::{Limit, Recorder};
+use crate::outbox::Line;
 
 /// When stopping, a request that is already on its way gets this long to arrive.
 const PARTING_GRACE: Duration = Duration::from_millis(200);
+
+/// A client that has closed its side may still be reading, and only a write would show it. So it
+/// is taken for gone when there has been nothing to write for this long.
+const HANG_UP_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Watchdog {
@@ -38,12 +43,16 @@ enum Stage {
     Idle(u64),
     /// The cache or the origin, which have their own deadlines.
     Us,
+    /// The same, for a client that has closed its side.
+    HungUp(u64),
     Reader(u64),
     Close,
 }
 
 pub(super) struct Watched {
     pub socket: Arc<SocketState>,
+    /// Set once any PROXY header is read. Weak, so that it does not keep the socket open.
+    pub line: OnceCell<std::sync::Weak<Line>>,
     pub multiplexed: Cell<bool>,
     requests: Cell<u64>,
     in_flight: Cell<u32>,
@@ -59,6 +68,7 @@ impl Watchdog {
     pub fn watch(&self, context: &Context<'_>) -> Rc<Watched> {
         let watched = Rc::new(Watched {
             socket: Arc::default(),
+            line: OnceCell::new(),
             multiplexed: Cell::new(false),
             requests: Cell::new(0),
             in_flight: Cell::new(0),
@@ -102,6 +112,10 @@ impl Watched {
         self.order.get()
     }
 
+    pub fn line(&self) -> Option<Arc<Line>> {
+        self.line.get()?.upgrade()
+    }
+
     pub fn finish(&self) {
         if self.order() == Order::Serve {
             self.give(Order::Finish);
@@ -128,6 +142,7 @@ impl Watched {
             Stage::Reader(_) => (limits.client_timeout, true),
             Stage::Close => (limits.client_timeout, false),
             Stage::Us => (Duration::MAX, false),
+            Stage::HungUp(_) => (HANG_UP_GRACE, false),
         };
         let expired = waited >= limit;
         // HTTP/2 has a way to say goodbye, and gets until the next sweep to do so.
@@ -146,12 +161,17 @@ impl Watched {
     fn stage(&self) -> Stage {
         let socket = &self.socket;
         let requests = self.requests.get();
+        let Some(line) = self.line() else {
+            return Stage::Head(requests);
+        };
         // Coarse, so that answers to HTTP/2 pings are not progress.
-        let sent = socket.written.load(Relaxed) / (16 << 10);
+        let sent = line.sent() / (16 << 10);
         if socket.lingering.load(Relaxed) {
             Stage::Close
-        } else if socket.write_blocked.load(Relaxed) {
-            Stage::Reader(socket.written.load(Relaxed))
+        } else if line.is_blocked() {
+            Stage::Reader(line.sent())
+        } else if self.waiting_on_us.get() > 0 && line.has_heard_end() {
+            Stage::HungUp(line.sent())
         } else if self.waiting_on_us.get() > 0 {
             Stage::Us
         } else if self.in_flight.get() > 0 {

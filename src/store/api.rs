@@ -16,7 +16,7 @@ use super::core::Core;
 use super::format::record::encode_tags;
 use super::key::Salt;
 use super::open::{Genes, read_journal};
-use super::write::Refresh;
+use super::refresh::Refresh;
 use super::*;
 use crate::clock::Clock;
 use crate::pool::{Overflow, Pool};
@@ -153,6 +153,16 @@ impl Store {
         self.core.get(key, pool, touch).await
     }
 
+    /// Whether `get` would surely find nothing.
+    pub fn lacks(&self, key: &Key) -> bool {
+        self.core.state.readable.load(Acquire) && self.core.index.find(key.hash()).is_none()
+    }
+
+    /// What `get` would return, if that needs no wait. Counts a hit if it succeeds.
+    pub fn get_at_once(&self, key: &Key, pool: &Pool) -> Result<Record, NotAtHand> {
+        self.core.get_at_once(key, pool)
+    }
+
     /// Whether `get` would still return this. Counts a hit. Usually two loads and no lock.
     #[inline]
     pub fn is_current(&self, version: &Version) -> bool {
@@ -182,8 +192,12 @@ impl Store {
 
     /// Stores a record, unless a later ticket already has. `get` sees it at once. Waits, for at
     /// most a second, only if eviction or the disk has fallen behind.
-    pub async fn put(&self, ticket: &Ticket, record: NewRecord<'_>) -> Result<(), Refusal> {
-        self.core.put(ticket, record).await
+    pub fn put(
+        &self,
+        ticket: &Ticket,
+        record: NewRecord<'_>,
+    ) -> impl Future<Output = Result<(), Refusal>> {
+        self.core.put(ticket, record)
     }
 
     /// Gives a record a new head. A `lazy` one is visible at once, and written much later.
@@ -229,6 +243,11 @@ impl Store {
         pool: &Pool,
     ) -> Result<Arc<BodyFile>, Refusal> {
         self.core.create_body(length, pool).await
+    }
+
+    /// A body whose file is open already.
+    pub fn body_at_hand(&self, body: BodyRef) -> Option<Arc<BodyFile>> {
+        self.core.files.bodies.get(&body.id)
     }
 
     /// `None` if it is no longer the key's body, or is missing or damaged.

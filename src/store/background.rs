@@ -96,7 +96,6 @@ pub fn scribe(core: &Arc<Core>) {
     let mut next_footers = Instant::now();
     while core.check_open().is_ok() {
         thread::park_timeout(SCRIBE_TICK);
-        core.bound_backlog();
         let _ = core.sync_journal();
         if !core.state.readable.load(Acquire) || core.check_open().is_err() {
             continue;
@@ -105,13 +104,16 @@ pub fn scribe(core: &Arc<Core>) {
         let start = Instant::now();
         let with_footers = start >= next_footers;
         let synced = std::cell::Cell::new(start);
-        let _ = core.sweep_backlog(with_footers, || {
+        let swept = core.sweep_backlog(with_footers, || {
             if synced.get().elapsed() >= SCRIBE_TICK {
                 let _ = core.sync_journal();
                 synced.set(Instant::now());
             }
             core.check_open()
         });
+        if swept.is_err() && core.check_open().is_ok() {
+            core.bound_backlog();
+        }
         if with_footers {
             // Reading footers takes at most a fifth of this thread's time.
             next_footers = start + start.elapsed() * 5;

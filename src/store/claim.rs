@@ -3,6 +3,7 @@
 //! The last reference often drops on an event loop, so closing and removing are left to the keeper.
 
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -11,6 +12,7 @@ use super::disk::DiskFile;
 use super::format::names::FileName;
 use super::space::{Reservation, Space};
 use crate::pool::CacheFile;
+use crate::sys::FileView;
 
 /// This much trash is worth waking the keeper for: it may be holding descriptors.
 const TRASH_TO_WAKE: usize = 16;
@@ -77,6 +79,27 @@ impl Handle {
         self.file
             .as_ref()
             .expect("a handle has its file until it drops")
+    }
+
+    /// `None` if the file cannot be mapped.
+    pub fn map(self: &Arc<Self>, length: u64) -> Option<Arc<FileView>> {
+        let mapped = Mapped {
+            descriptor: Arc::clone(self.file()).descriptor()?,
+            _handle: Arc::clone(self),
+        };
+        FileView::map(Arc::new(mapped), length).ok()
+    }
+}
+
+/// A mapping's hold on the file. The handle drops last, so the keeper does the closing.
+struct Mapped {
+    descriptor: Arc<dyn AsFd + Send + Sync>,
+    _handle: Arc<Handle>,
+}
+
+impl AsFd for Mapped {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
     }
 }
 

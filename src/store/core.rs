@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use foldhash::fast::FixedState;
 use parking_lot::{Mutex, RwLock};
 
+use super::admission::Refusal;
 use super::disk::{Access, Disk, DiskFile};
 use super::format::names::FileName;
 use super::index::Index;
@@ -20,7 +21,6 @@ use super::segment::Segment;
 use super::space::Space;
 use super::stats::Counters;
 use super::tickets::Tickets;
-use super::write::Refusal;
 use crate::clock::Clock;
 
 /// Its order is the same in every run, which the model test needs. Keys are never a client's.
@@ -74,6 +74,13 @@ pub struct Core {
 impl Core {
     pub(super) fn seconds(&self) -> u32 {
         u32::try_from(self.clock.now().0 / 1000).unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn check_open(&self) -> io::Result<()> {
+        match self.state.closing.load(Relaxed) {
+            true => Err(io::Error::other("the cache is closing")),
+            false => Ok(()),
+        }
     }
 
     /// Creating a file also remakes its directory, should somebody have removed that.

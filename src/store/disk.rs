@@ -67,7 +67,11 @@ pub trait DiskFile: CacheFile {
     fn descriptor(self: Arc<Self>) -> Option<Arc<dyn AsFd + Send + Sync>>;
 }
 
-pub(super) fn read(file: &dyn DiskFile, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+pub(super) fn read(
+    file: &(impl CacheFile + ?Sized),
+    offset: u64,
+    length: usize,
+) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(length);
     file.read_at(offset, length, &mut bytes)?;
     Ok(bytes)

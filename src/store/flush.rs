@@ -47,7 +47,7 @@ impl Core {
             Access::Write
         };
         let file = self.segment_file(segment, access);
-        if let Err(error) = file.and_then(|handle| handle.file().write_at(start, &parts)) {
+        if let Err(error) = file.and_then(|file| file.for_writing().write_at(start, &parts)) {
             self.write_failed(segment.claim.name, &error);
             self.give_up_unwritten(segment, start);
             return false;
@@ -87,8 +87,8 @@ impl Core {
             return Ok(());
         };
         drop(tail);
-        let handle = self.segment_file(segment, Access::Write)?;
-        catalog.write(&**handle.file(), end, &self.salt, segment.id)?;
+        let file = self.segment_file(segment, Access::Write)?;
+        catalog.write(file.for_writing(), end, &self.salt, segment.id)?;
         self.counters
             .written_bytes
             .fetch_add(catalog.footer_length(), Relaxed);

@@ -5,8 +5,8 @@
 //!
 //! | To follow | Read |
 //! |---|---|
-//! | a hit | `read`, `index`, `body` |
-//! | a fill | `tickets`, `write`, `log`, `flush` |
+//! | a hit | `ram`, `read`, `index`, `segment_file`, `body` |
+//! | a fill | `tickets`, `admission`, `write`, `log`, `flush` |
 //! | the size bound | `space`, `claim`, `evict` |
 //! | a purge | `purge` |
 //! | start-up | `open`, `recover` |
@@ -15,6 +15,7 @@
 //! Locks are taken in this order: the log, an index shard, the segment table, a segment's own.
 //! None of them is held across I/O.
 
+mod admission;
 mod api;
 mod background;
 mod body;
@@ -25,9 +26,9 @@ mod evict;
 mod flush;
 mod format;
 mod index;
-mod inspect;
 mod key;
 mod lazy;
+mod list;
 mod log;
 #[cfg(test)]
 mod model;
@@ -37,27 +38,33 @@ mod purge;
 mod ram;
 mod read;
 mod recover;
+mod refresh;
 mod segment;
+mod segment_file;
 mod space;
 mod stats;
 #[cfg(test)]
 mod tests;
 mod tickets;
+mod verify;
 mod write;
 
+pub use admission::Refusal;
 pub use api::Store;
 pub use body::{BodyFile, Pin, ReadError};
 pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
 pub use format::names::LOCK as LOCK_FILE;
-pub use inspect::{Damage, Listed, Verification};
 pub use key::Key;
+pub use list::Listed;
 pub use open::{MIN_SIZE, OpenError, Options};
 pub use purge::{Purge, Purged, Target};
 pub use ram::RamTier;
-pub use read::{Body, BodyRef, Record, Touch, Version};
+pub use read::{Body, BodyRef, NotAtHand, Record, Touch, Version};
+pub use segment_file::CheckedBody;
 pub use stats::Stats;
 pub use tickets::Ticket;
-pub use write::{Kind, NewBody, NewRecord, Refusal};
+pub use verify::{Damage, Verification};
+pub use write::{Kind, NewBody, NewRecord};
 
 /// The formats' parsers, for `fuzz/`.
 #[doc(hidden)]
@@ -68,6 +75,12 @@ pub mod fuzzing {
 
 /// The largest body that is kept inside its record.
 pub const INLINE_LIMIT: usize = 256 << 10;
+
+/// From this size on, `sendfile` costs less than a copy, and a record vouches for its body.
+pub const WORTH_A_VIEW: usize = 32 << 10;
+
+/// A view holds no memory, but its pages should still be resident when the socket takes them.
+pub const LONGEST_VIEW: u64 = 4 * CHUNK;
 
 /// A larger body is written, and may be absent, in chunks of this size.
 pub const CHUNK: u64 = 1 << 20;

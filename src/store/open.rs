@@ -276,7 +276,11 @@ impl Core {
                 .flatten()
                 .for_each(|segment| self.log.lock().close(segment));
             self.flush();
-            let sync = |segment: Arc<_>| self.segment_file(&segment, Access::Write)?.file().sync();
+            let sync = |segment: Arc<_>| {
+                self.segment_file(&segment, Access::Write)?
+                    .for_writing()
+                    .sync()
+            };
             result = open.into_iter().flatten().try_for_each(sync);
             self.remove_empty_segments();
             self.write_dead_lists(true);

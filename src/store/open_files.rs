@@ -7,11 +7,11 @@ use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 
 use super::body::BodyFile;
-use super::claim::Handle;
+use super::segment_file::SegmentFile;
 
-/// Each open body is also a mapping, and the kernel allows a process about 65,000 of those.
+/// Each open file is also a mapping, and the kernel allows a process about 65,000 of those.
 const MAX_OPEN_BODIES: u64 = 16_384;
-const MAX_OPEN_SEGMENTS: u64 = 1 << 16;
+const MAX_OPEN_SEGMENTS: u64 = 40_000;
 
 /// An open body holds its checksums in memory. One for each of these counts as another file.
 const BYTES_A_WEIGHT: u64 = 64 << 20;
@@ -19,8 +19,8 @@ const BYTES_A_WEIGHT: u64 = 64 << 20;
 #[derive(Clone)]
 pub struct Weight;
 
-impl Weighter<u64, Arc<Handle>> for Weight {
-    fn weight(&self, _: &u64, _: &Arc<Handle>) -> u64 {
+impl Weighter<u64, Arc<SegmentFile>> for Weight {
+    fn weight(&self, _: &u64, _: &Arc<SegmentFile>) -> u64 {
         1
     }
 }
@@ -35,7 +35,7 @@ impl Weighter<u64, Arc<BodyFile>> for Weight {
 type Files<T> = Cache<u64, Arc<T>, Weight, FixedState>;
 
 pub struct OpenFiles {
-    pub segments: Files<Handle>,
+    pub segments: Files<SegmentFile>,
     pub bodies: Files<BodyFile>,
 }
 

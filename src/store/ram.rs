@@ -7,7 +7,8 @@ use std::hash::BuildHasher;
 use quick_cache::Weighter;
 use quick_cache::unsync::{Cache, DefaultLifecycle};
 
-use super::{Body, Record, Store, Version};
+use super::{Record, Store, Version};
+use crate::sys;
 
 /// A parsed head takes about this many times its encoded size, and a slot this much beside it.
 const HEAD_FACTOR: u64 = 5;
@@ -47,13 +48,22 @@ impl<T: Clone> RamTier<T> {
         }
     }
 
-    /// Gives only what the store would give now.
-    pub fn get(&mut self, store: &Store, name: &[u8], variant: &[u8]) -> Option<T> {
+    /// Gives only what the store would give now. `prefetch` sees a likely value before it is
+    /// checked, so that its cache misses overlap with the key's.
+    pub fn get(
+        &mut self,
+        store: &Store,
+        name: &[u8],
+        variant: &[u8],
+        prefetch: impl FnOnce(&T),
+    ) -> Option<T> {
         if self.slots.is_empty() {
             return None;
         }
         let hash = self.hasher.hash_one((name, variant));
         let slot = self.slots.get(&hash)?;
+        sys::prefetch(slot.version.key().name().as_ptr(), name.len());
+        prefetch(&slot.value);
         if slot.version.key().name() != name || slot.version.key().variant() != variant {
             return None;
         }
@@ -64,26 +74,27 @@ impl<T: Clone> RamTier<T> {
         None
     }
 
-    /// Offers the parsed form of a record that was just read.
-    pub fn offer(&mut self, record: Record, value: &T) {
+    /// Offers the parsed form of a record that was just read, which holds `body` bytes of its
+    /// body. It is made only if it is admitted.
+    pub fn offer(&mut self, record: &Record, body: usize, value: impl FnOnce() -> Option<T>) {
         let key = record.version.key();
-        let body = match &record.body {
-            Body::Inline(bytes) => bytes.len(),
-            Body::File(_) => 0,
-        };
+        let hash = self.hasher.hash_one((key.name(), key.variant()));
         let weight = SLOT_OVERHEAD
             + record.head.len() as u64 * HEAD_FACTOR
             + (body + 2 * (key.name().len() + key.variant().len())) as u64;
         let has_room = self.slots.weight() + weight <= self.slots.capacity();
         let may_displace = weight <= self.slots.capacity() / 4 && record.hits > 0;
-        if has_room || (may_displace && self.random.u32(..ADMISSION_ODDS) == 0) {
-            let hash = self.hasher.hash_one((key.name(), key.variant()));
+        let is_admitted = has_room
+            || may_displace
+                && (self.slots.contains_key(&hash) || self.random.u32(..ADMISSION_ODDS) == 0);
+        if let Some(value) = is_admitted.then(value).flatten() {
+            let version = record.version.clone();
             self.slots.insert(
                 hash,
                 Slot {
-                    version: record.version,
+                    version,
                     weight,
-                    value: value.clone(),
+                    value,
                 },
             );
         }

@@ -15,7 +15,8 @@ use super::index::{MAX_HITS, Slot};
 use super::key::Key;
 use super::purge::{Subject, Verdict};
 use super::segment::Segment;
-use crate::pool::{Filled, Overflow, Pool, ReadPath, file_cache_aio_read};
+use super::segment_file::{CheckedBody, SegmentFile, Witness};
+use crate::pool::{Filled, Overflow, Pool, ReadPath, file_cache_aio_read, read_at_once};
 
 /// Whether a lookup counts as a hit, which protects the entry from eviction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Record {
     pub sequence: u64,
     pub head: Bytes,
     pub body: Body,
+    /// For an inline body that is worth a view, and was read from its file.
+    pub checked: Option<CheckedBody>,
     pub soft_purged: bool,
     /// Before this one, and at most 3.
     pub hits: u8,
@@ -74,12 +77,22 @@ impl Version {
     }
 }
 
+/// Why a record cannot be had without waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotAtHand {
+    /// It is not in the page cache, and the kernel has begun to read it.
+    OnItsWay,
+    /// There may be none. Only a full lookup can tell.
+    Unknown,
+}
+
 /// An entry as the index had it, before its record is read.
 pub(super) struct Found {
     pub slot: Slot,
     pub segment: Arc<Segment>,
     stamp: u32,
     epoch: u64,
+    witness: Option<Witness>,
 }
 
 /// A read, with whether its checksums held.
@@ -100,15 +113,28 @@ impl Core {
         touch: Touch,
     ) -> Result<Option<Record>, Overflow> {
         for _ in 0..3 {
-            let Some(found) = self.find(key.hash(), touch) else {
+            let Some(mut found) = self.find(key.hash(), touch) else {
                 break;
             };
-            let reading = self.read_found(&found, pool).await?;
+            let reading = self.read_found(&mut found, pool).await?;
             if let Ok(record) = self.accept(key, &found, reading) {
                 return Ok(record);
             }
         }
         Ok(None)
+    }
+
+    pub(super) fn get_at_once(&self, key: &Key, pool: &Pool) -> Result<Record, NotAtHand> {
+        let mut found = self.find(key.hash(), Touch::No).ok_or(NotAtHand::Unknown)?;
+        let (file, offset, length) = self.locate(&mut found).ok_or(NotAtHand::Unknown)?;
+        let bytes = read_at_once(pool, &*file, offset, length).ok_or(NotAtHand::OnItsWay)?;
+        let reading = Ok(Filled::new(bytes, is_sound, ReadPath::Inline));
+        let record = self.accept(key, &found, reading).ok().flatten();
+        // Only now, or the lookup that follows a failure would count a second hit.
+        if found.slot.hits() < MAX_HITS {
+            self.find(key.hash(), Touch::Yes);
+        }
+        record.ok_or(NotAtHand::Unknown)
     }
 
     pub(super) fn find(&self, hash: u64, touch: Touch) -> Option<Found> {
@@ -131,34 +157,40 @@ impl Core {
             segment,
             stamp,
             epoch,
+            witness: None,
         })
     }
 
-    async fn read_found(self: &Arc<Self>, found: &Found, pool: &Pool) -> Result<Reading, Overflow> {
-        let Found { slot, segment, .. } = found;
-        let offset = slot.offset().into();
-        if let Some(bytes) = segment.unwritten(offset, slot.length()) {
-            return Ok(Ok(Filled {
-                bytes: bytes.into(),
-                verdict: true,
-                path: ReadPath::Inline,
-            }));
+    /// The file, offset and length to read, if the record is written and its file is open.
+    fn locate(&self, found: &mut Found) -> Option<(Arc<SegmentFile>, u64, usize)> {
+        let offset = found.slot.offset().into();
+        let length = found.segment.readable(offset, found.slot.length());
+        let file = (length > 0).then(|| self.files.segments.get(&found.segment.id))??;
+        if length >= super::WORTH_A_VIEW {
+            found.witness = file.witness();
         }
-        if let Some(handle) = self.files.segments.get(&segment.id) {
-            let length = segment.readable(offset, slot.length());
-            return Ok(file_cache_aio_read(pool, &handle, offset, length, is_sound)?.await);
+        Some((file, offset, length))
+    }
+
+    async fn read_found(
+        self: &Arc<Self>,
+        found: &mut Found,
+        pool: &Pool,
+    ) -> Result<Reading, Overflow> {
+        let slot = found.slot;
+        if let Some(bytes) = found.segment.unwritten(slot.offset().into(), slot.length()) {
+            return Ok(Ok(Filled::new(bytes, |_| true, ReadPath::Inline)));
         }
-        let (core, segment, slot) = (Arc::clone(self), Arc::clone(segment), *slot);
+        if let Some((file, offset, length)) = self.locate(found) {
+            return Ok(file_cache_aio_read(pool, &file, offset, length, is_sound)?.await);
+        }
+        let (core, segment) = (Arc::clone(self), Arc::clone(&found.segment));
         Ok(pool.run(move || core.read_blocking(&segment, slot))?.await)
     }
 
     pub(super) fn read_blocking(&self, segment: &Segment, slot: Slot) -> Reading {
         let bytes = self.read_record(segment, slot, slot.length())?;
-        Ok(Filled {
-            verdict: is_sound(&bytes),
-            bytes: bytes.into(),
-            path: ReadPath::Pool,
-        })
+        Ok(Filled::new(bytes, is_sound, ReadPath::Pool))
     }
 
     /// The bytes of a sound record. Anything else costs its entry.
@@ -227,14 +259,22 @@ impl Core {
             return Err(Moved);
         }
         let length = facts.body_length.get();
+        let inline = facts.head().end..facts.record_length() as usize;
         let body = match facts.body_file() {
             Some(id) => Body::File(BodyRef { id, length }),
-            None => Body::Inline(bytes.slice(facts.head().end..facts.record_length() as usize)),
+            None => Body::Inline(bytes.slice(inline.clone())),
         };
+        let checked = (found.witness.as_ref())
+            .filter(|_| !inline.is_empty())
+            .map(|witness| {
+                let start = u64::from(slot.offset());
+                witness.vouch_for(start + inline.start as u64..start + inline.end as u64)
+            });
         Ok(Some(Record {
             sequence,
             head,
             body,
+            checked,
             soft_purged: version.soft,
             hits: slot.hits(),
             path,

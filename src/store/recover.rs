@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
+use std::time::Duration;
 
 use super::body::StoredBody;
 use super::claim::Claim;
@@ -19,6 +20,8 @@ use super::segment::{DeadList, Segment, Tail};
 
 /// More than any segment's dead list can hold.
 const MAX_DEAD_LIST: u64 = 16 << 20;
+
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
 
 /// A record whose key already had one. Its predecessor's mark had not reached the disk.
 struct Rival {
@@ -68,7 +71,18 @@ impl Core {
                 self.disown(name);
                 continue;
             };
-            if let Err(error) = recovery.load_segment(id, queue, has_dead_list, proof.into()) {
+            let mut load = || recovery.load_segment(id, queue, has_dead_list, proof.into());
+            let mut loaded = load();
+            // Clients may have taken every descriptor. That says nothing against the segment.
+            while let Err(error) = &loaded
+                && disk::is_shortage(error)
+            {
+                self.report(name, error);
+                self.check_open()?;
+                std::thread::park_timeout(SHORTAGE_PAUSE);
+                loaded = load();
+            }
+            if let Err(error) = loaded {
                 self.report(name, &error);
                 self.state.damaged_at_start.fetch_add(1, Relaxed);
                 self.disown(name);

@@ -14,7 +14,9 @@ use super::disk::{self, Access};
 use super::format::catalog::{Catalog, Entry, Parts};
 use super::format::marks::Mark;
 use super::format::names::Queue;
+use super::format::record;
 use super::index::Slot;
+use super::segment_file::SegmentFile;
 
 /// Records that wait to be written. The keeper takes a reference while it writes, and that alone
 /// makes the next record start a new batch.
@@ -127,17 +129,19 @@ impl Core {
         &self,
         segment: &Segment,
         access: Access,
-    ) -> io::Result<Arc<Handle>> {
-        if let Some(handle) = self.files.segments.get(&segment.id) {
-            return Ok(handle);
+    ) -> io::Result<Arc<SegmentFile>> {
+        if let Some(file) = self.files.segments.get(&segment.id) {
+            return Ok(file);
         }
         let handle = Handle::new(self.open_file(segment.claim.name, access)?, &segment.claim);
-        self.files.segments.insert(segment.id, Arc::clone(&handle));
+        let longest = self.space.geometry().segment_length() + record::MAX_LENGTH;
+        let file = SegmentFile::new(handle, longest.max(segment.written.load(Acquire)));
+        self.files.segments.insert(segment.id, Arc::clone(&file));
         // Removal may have come in between, and nothing else would ever close the file.
         if segment.is_removed.load(SeqCst) {
             self.files.segments.remove(&segment.id);
         }
-        Ok(handle)
+        Ok(file)
     }
 
     /// Up to `length` bytes from a record's start, unchecked. May block.
@@ -151,8 +155,8 @@ impl Core {
         if let Some(bytes) = segment.unwritten(offset, length) {
             return Ok(bytes);
         }
-        let handle = self.segment_file(segment, Access::Write)?;
-        disk::read(&**handle.file(), offset, segment.readable(offset, length))
+        let file = self.segment_file(segment, Access::Write)?;
+        disk::read(&*file, offset, segment.readable(offset, length))
     }
 
     /// May block.
@@ -160,8 +164,8 @@ impl Core {
         if let Some(catalog) = &segment.tail.lock().catalog {
             return Ok(Arc::clone(catalog));
         }
-        let handle = self.segment_file(segment, Access::Write)?;
-        Catalog::read(&**handle.file(), &self.salt, segment.id, parts).map(Arc::new)
+        let file = self.segment_file(segment, Access::Write)?;
+        Catalog::read(file.for_scanning(), &self.salt, segment.id, parts).map(Arc::new)
     }
 
     /// The catalog, or else the records that a scan still finds. The rest of the segment's
@@ -177,7 +181,7 @@ impl Core {
         };
         self.report(segment.claim.name, &error);
         let length = segment.written.load(Acquire);
-        let scan = |handle: Arc<Handle>| Catalog::scan(&**handle.file(), length, &self.salt);
+        let scan = |file: Arc<SegmentFile>| Catalog::scan(file.for_scanning(), length, &self.salt);
         let file = self.segment_file(segment, Access::Write);
         let catalog = Arc::new(file.map(scan).unwrap_or_default());
         self.drop_entries_from(segment, catalog.end());

@@ -266,3 +266,74 @@ fn records_that_one_start_could_not_read_stay_gone_once_a_purge_has_missed_them(
         assert!(get(&store, "/second", pool).await.is_none());
     });
 }
+
+/// The real disk, in a process that has run out of descriptors for its next few segments.
+struct Short(std::sync::atomic::AtomicI32);
+
+impl Disk for Short {
+    fn open(&self, path: &Path, access: Access) -> std::io::Result<Arc<dyn DiskFile>> {
+        let is_segment = path.parent().is_some_and(|it| it.ends_with("segments"));
+        if is_segment && self.0.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) > 0 {
+            return Err(rustix::io::Errno::MFILE.into());
+        }
+        RealDisk.open(path, access)
+    }
+
+    fn create_directory(&self, path: &Path) -> std::io::Result<()> {
+        RealDisk.create_directory(path)
+    }
+
+    fn list(&self, path: &Path) -> std::io::Result<Vec<String>> {
+        RealDisk.list(path)
+    }
+
+    fn sync_directory(&self, path: &Path) -> std::io::Result<()> {
+        RealDisk.sync_directory(path)
+    }
+
+    fn remove(&self, path: &Path) -> std::io::Result<()> {
+        RealDisk.remove(path)
+    }
+
+    fn allocated(&self, path: &Path) -> std::io::Result<u64> {
+        RealDisk.allocated(path)
+    }
+
+    fn volume(&self, path: &Path) -> std::io::Result<Volume> {
+        RealDisk.volume(path)
+    }
+}
+
+#[test]
+fn a_shortage_of_descriptors_at_start_up_costs_no_segment() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        put(&store, &store.key(b"/a", &[]), NewBody::Inline(&[])).await;
+        drop(store);
+        let options = Options {
+            directory: directory.into(),
+            ..Options::default()
+        };
+        let store = Store::open(options, Arc::new(Short(2.into())), Arc::new(SystemClock)).unwrap();
+        store.loaded().await;
+        assert!(get(&store, "/a", pool).await.is_some());
+    });
+}
+
+#[test]
+fn a_checked_body_is_withdrawn_when_a_neighbour_may_have_come_from_the_disk() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        let body = [Bytes::from(vec![7; WORTH_A_VIEW])];
+        put(&store, &store.key(b"/a", &[]), NewBody::Inline(&body)).await;
+        drop(store);
+        let store = open(directory).await;
+        // The first read opens the file.
+        get(&store, "/a", pool).await;
+        let checked = get(&store, "/a", pool).await.unwrap().checked.unwrap();
+        assert_eq!(checked.view(1..100).unwrap().len(), 99);
+        // It reads the footer, which shares a page with the record.
+        store.list(|_| true, |_| ControlFlow::Continue(())).unwrap();
+        assert!(checked.view(1..100).is_none());
+    });
+}

@@ -1,32 +1,26 @@
-//! Deciding whether a record may be stored, and in which queue.
+//! Commits a record, unless a purge or a later fill has overtaken it, and chooses its queue.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
-use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, timeout_at};
 use zerocopy::FromZeros;
 
 use super::INLINE_LIMIT;
+use super::admission::{Refusal, Setback};
 use super::body::{BodyFile, StoredBody};
 use super::core::Core;
 use super::format::names::Queue;
 use super::format::record::{self, Draft, Facts, Labels, encode_tags};
 use super::index::Slot;
 use super::key::Key;
-use super::lazy::LazyHead;
 use super::log::Placing;
 use super::purge::{Subject, Verdict};
-use super::read::{Body, Version};
-use super::space::Reservation;
+use super::read::Version;
 use super::tickets::Ticket;
 
 /// Bounds the memory of records that wait for a slow disk.
 const MAX_PENDING: u64 = 32 << 20;
-
-/// How long a write waits for the keeper.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct NewRecord<'a> {
@@ -53,137 +47,18 @@ pub enum Kind {
     Marker,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("too large for the cache")]
-    TooLarge,
-    #[error("large, and asked for only once")]
-    NotAdmitted,
-    #[error("no room")]
-    NoSpace,
-    #[error("the disk is not keeping up")]
-    Busy,
-    #[error("the disk is failing")]
-    DiskError,
-    #[error("purged")]
-    Purged,
-}
-
-/// Why an attempt to write got nowhere.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Setback {
-    Refused(Refusal),
-    /// The keeper may help, by catching up or by freeing this many bytes.
-    Wait(u64),
-}
-
-impl From<Refusal> for Setback {
-    fn from(refusal: Refusal) -> Setback {
-        Setback::Refused(refusal)
-    }
-}
-
 /// A record whose checksums are done, which is the part that needs no lock.
 pub(super) struct Prepared<'a> {
-    ticket: &'a Ticket,
-    key: &'a Key,
-    draft: Draft<'a>,
-    body: Option<Arc<StoredBody>>,
-    warmed: bool,
+    pub ticket: &'a Ticket,
+    pub key: &'a Key,
+    pub draft: Draft<'a>,
+    pub body: Option<Arc<StoredBody>>,
+    pub warmed: bool,
     /// For a new head: the record that it must replace, and no other.
-    replaces: Option<&'a Version>,
+    pub replaces: Option<&'a Version>,
 }
 
 impl Core {
-    /// Repeats `attempt` whenever the keeper has made progress, for a bounded time.
-    pub(super) async fn patiently<T>(
-        &self,
-        mut attempt: impl FnMut() -> Result<T, Setback>,
-    ) -> Result<T, Refusal> {
-        let bytes = match attempt() {
-            Ok(done) => return Ok(done),
-            Err(Setback::Refused(refusal)) => return Err(refusal),
-            Err(Setback::Wait(bytes)) => bytes,
-        };
-        let _want = self.space.want(bytes);
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            let progress = self.space.progress.notified();
-            match attempt() {
-                Ok(done) => return Ok(done),
-                Err(Setback::Refused(refusal)) => return Err(refusal),
-                Err(Setback::Wait(_)) => self.space.wake_keeper(),
-            }
-            if timeout_at(deadline, progress).await.is_err() || Instant::now() >= deadline {
-                return Err(Refusal::Busy);
-            }
-        }
-    }
-
-    fn check_health(&self) -> Result<(), Refusal> {
-        if self.state.closing.load(Relaxed) {
-            Err(Refusal::Busy)
-        } else if self.space.is_starved() {
-            Err(Refusal::NoSpace)
-        } else if self.state.failing.load(Relaxed)
-            || !self.journal.covers(self.tickets.next_number())
-        {
-            Err(Refusal::DiskError)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn check_loaded(&self) -> Result<(), Setback> {
-        let is_writable = self.state.writable.load(Acquire);
-        is_writable.then_some(()).ok_or(Setback::Wait(0))
-    }
-
-    /// Room for a fill.
-    pub(super) fn reserve(&self, bytes: u64) -> Result<Reservation, Setback> {
-        self.check_loaded()?;
-        self.check_health()?;
-        if bytes > self.space.geometry().largest_object() {
-            return Err(Refusal::TooLarge.into());
-        }
-        if !self.state.demand.load(Relaxed) {
-            self.state.demand.store(true, Relaxed);
-        }
-        self.space
-            .reserve(bytes)
-            .ok_or_else(|| match self.state.exhausted.load(Relaxed) {
-                true => Refusal::NoSpace.into(),
-                false => Setback::Wait(bytes),
-            })
-    }
-
-    /// `to_come` is the part of `length` that has no room yet.
-    pub(super) fn admits(
-        &self,
-        key: &Key,
-        length: u64,
-        to_come: u64,
-        warmed: bool,
-    ) -> Result<(), Refusal> {
-        self.check_health()?;
-        let geometry = self.space.geometry();
-        if length > geometry.largest_object() {
-            return Err(Refusal::TooLarge);
-        }
-        // One request is too little reason to push out half of probation.
-        let is_large = length > geometry.probation() / 2;
-        let is_full = || self.space.used() + to_come > geometry.high_water();
-        if is_large && !warmed && is_full() && self.index.find(key.hash()).is_none() {
-            let mut log = self.log.lock();
-            if !log.ghosts.contains(key.hash()) {
-                log.ghosts
-                    .insert(key.hash(), self.counters.entries.load(Relaxed) as usize);
-                return Err(Refusal::NotAdmitted);
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn is_purged(&self, ticket: &Ticket, tags: &[u8]) -> bool {
         self.rules
             .verdict(&Subject::of(&ticket.key, tags, ticket.sequence()))
@@ -228,75 +103,7 @@ impl Core {
         })
     }
 
-    /// A new head for the record that `version` stands for. `None` if it was kept lazily.
-    pub(super) fn prepare_refresh<'a>(
-        &self,
-        ticket: &'a Ticket,
-        refresh: Refresh<'a>,
-    ) -> Result<Option<Prepared<'a>>, Refusal> {
-        let Refresh {
-            version,
-            old,
-            head,
-            tags,
-            lazy,
-        } = refresh;
-        if lazy && *tags == *version.tags && self.refresh_lazily(ticket, version, head) {
-            return Ok(None);
-        }
-        let mut facts = self.new_facts(ticket, version.place.is_marker());
-        let (inline, body) = match old {
-            Body::Inline(bytes) => {
-                facts.body_length = (bytes.len() as u64).into();
-                (std::slice::from_ref(bytes), None)
-            }
-            Body::File(file) => {
-                let body = self
-                    .stored_body(&version.key, file.id)
-                    .ok_or(Refusal::Purged)?;
-                (facts.body_id, facts.body_length) = (file.id.into(), file.length.into());
-                if !body.was_whole.load(Relaxed) {
-                    facts.flags |= record::SPARSE;
-                }
-                (&[][..], Some(body))
-            }
-        };
-        Ok(Some(Prepared {
-            ticket,
-            key: &version.key,
-            draft: Draft::new(facts, labels(&version.key, tags), head, inline),
-            body,
-            warmed: false,
-            replaces: Some(version),
-        }))
-    }
-
-    /// The record keeps its sequence number, so this is only for one that no rule touches.
-    fn refresh_lazily(&self, ticket: &Ticket, version: &Version, head: &[u8]) -> bool {
-        let (hash, place) = (version.key.hash(), version.place);
-        let _log = self.log.lock();
-        let is_untouched = self.rules.verdict(&version.subject()) == Verdict::Untouched;
-        if !is_untouched || self.index.find_at(hash, place).is_none_or(Slot::is_soft) {
-            return false;
-        }
-        if self.tickets.is_overtaken(ticket, &version.key) {
-            return true;
-        }
-        let lazy = LazyHead {
-            place,
-            head: Bytes::copy_from_slice(head),
-            revision: ticket.sequence(),
-            since: self.seconds(),
-        };
-        let is_kept = self.lazy_heads.lock().insert(hash, lazy);
-        if is_kept {
-            self.index.change(hash, place, Slot::with_lazy_head);
-            self.tickets.overtake(ticket, &version.key);
-        }
-        is_kept
-    }
-
-    fn new_facts(&self, ticket: &Ticket, is_marker: bool) -> Facts {
+    pub(super) fn new_facts(&self, ticket: &Ticket, is_marker: bool) -> Facts {
         Facts {
             sequence: ticket.sequence().into(),
             stored: self.seconds().into(),
@@ -377,16 +184,7 @@ impl Core {
     }
 }
 
-pub(super) struct Refresh<'a> {
-    pub version: &'a Version,
-    pub old: &'a Body,
-    pub head: &'a [u8],
-    /// Encoded.
-    pub tags: &'a [u8],
-    pub lazy: bool,
-}
-
-fn labels<'a>(key: &'a Key, tags: &'a [u8]) -> Labels<'a> {
+pub(super) fn labels<'a>(key: &'a Key, tags: &'a [u8]) -> Labels<'a> {
     Labels {
         name: key.name(),
         variant: key.variant(),

@@ -5,19 +5,21 @@
 
 mod activation;
 mod eventfd;
+mod heap;
 mod prefetch;
 mod read;
 mod send;
 mod thread;
-pub mod view;
+mod view;
 
 #[cfg(test)]
 mod tests;
 
 pub use activation::activated_sockets;
 pub use eventfd::{EventReceiver, EventSender, event_channel};
+pub use heap::release_free_memory;
 pub use prefetch::prefetch;
 pub use read::{read_exact_at, read_resident};
-pub use send::send_vectored;
+pub use send::send;
 pub use thread::{block_signals, schedule_as_batch};
-pub use view::FileView;
+pub use view::{FileSpan, FileView, split_at_view};

@@ -1,46 +1,45 @@
-//! One non-blocking write to a socket, with file views going by `sendfile`.
+//! One non-blocking write to a socket, with a file's bytes going by `sendfile`.
 
 use std::io::{self, IoSlice};
 use std::os::fd::BorrowedFd;
 
-use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
+use rustix::net::{SendAncillaryBuffer, SendFlags};
 
-use super::view::{self, Found};
+use super::FileSpan;
 
-/// Sends `buffers` up to the end of the first file view, or as much as the socket takes, and
-/// returns the number of bytes sent. A view whose file has become too short is an error.
-pub fn send_vectored(socket: BorrowedFd, buffers: &[IoSlice]) -> io::Result<usize> {
-    let Some(found) = view::find(buffers) else {
-        return send_plain(socket, buffers, SendFlags::empty());
+/// Sends `plain` and then `file`, or as much as the socket takes, and returns the number of bytes
+/// sent. A file that has become too short is an error.
+pub fn send(socket: BorrowedFd, plain: &[IoSlice], file: Option<&FileSpan>) -> io::Result<usize> {
+    let Some(file) = file else {
+        return send_plain(socket, plain, SendFlags::empty());
     };
-    let (ahead, length) = (&buffers[..found.index], buffers[found.index].len());
-    let ahead_length: usize = ahead.iter().map(|buffer| buffer.len()).sum();
-    if ahead_length == 0 {
-        return send_file(socket, found, length);
+    let plain_length: usize = plain.iter().map(|buffer| buffer.len()).sum();
+    if plain_length == 0 {
+        return send_file(socket, file);
     }
     // The head and the start of the body then share a packet.
-    let sent = send_plain(socket, ahead, SendFlags::MORE)?;
-    if sent < ahead_length {
+    let sent = send_plain(socket, plain, SendFlags::MORE)?;
+    if sent < plain_length {
         return Ok(sent);
     }
     // What was sent must be reported. A failure will recur on the caller's next write.
-    Ok(sent + send_file(socket, found, length).unwrap_or(0))
+    Ok(sent + send_file(socket, file).unwrap_or(0))
 }
 
 fn send_plain(socket: BorrowedFd, buffers: &[IoSlice], flags: SendFlags) -> io::Result<usize> {
     let flags = flags | SendFlags::NOSIGNAL;
     Ok(match buffers {
-        [buffer] => send(socket, buffer, flags)?,
-        _ => sendmsg(socket, buffers, &mut SendAncillaryBuffer::default(), flags)?,
+        [buffer] => rustix::net::send(socket, buffer, flags)?,
+        _ => rustix::net::sendmsg(socket, buffers, &mut SendAncillaryBuffer::default(), flags)?,
     })
 }
 
-fn send_file(socket: BorrowedFd, found: Found, length: usize) -> io::Result<usize> {
-    let mut offset = found.offset;
-    match rustix::fs::sendfile(socket, found.view.file(), Some(&mut offset), length)? {
+fn send_file(socket: BorrowedFd, span: &FileSpan) -> io::Result<usize> {
+    let mut offset = span.offset;
+    match rustix::fs::sendfile(socket, span.file(), Some(&mut offset), span.length())? {
         0 => Err(io::Error::new(
             io::ErrorKind::UnexpectedEof,
-            format!("a body file ends before offset {offset}"),
+            format!("a cache file ends before offset {offset}"),
         )),
         sent => Ok(sent),
     }

@@ -33,6 +33,11 @@ fn connection() -> (TcpStream, TcpStream) {
     (sender, listener.accept().unwrap().0)
 }
 
+fn send_vectored(socket: std::os::fd::BorrowedFd, buffers: &[IoSlice]) -> std::io::Result<usize> {
+    let (plain, file) = split_at_view(buffers);
+    send(socket, plain, file.as_ref())
+}
+
 #[test]
 fn reads_append_all_or_nothing() {
     let (file, bytes) = file_of(10_000);
@@ -115,9 +120,9 @@ fn a_view_is_known_and_its_file_open_until_the_last_slice_drops_on_any_thread() 
     let view = view_of(&file, 8192);
     let (first, last) = (view.slice(0, 10), view.slice(5000, 10));
     drop((view, first));
-    let found = view::find(&[IoSlice::new(b"plain"), IoSlice::new(&last)]).unwrap();
-    assert_eq!((found.index, found.offset), (1, 5000));
-    drop(found);
+    let buffers = [IoSlice::new(b"plain"), IoSlice::new(&last)];
+    let (plain, span) = split_at_view(&buffers);
+    assert_eq!((plain.len(), span.unwrap().offset), (1, 5000));
     assert_eq!(Arc::strong_count(&file), 2);
     std::thread::spawn(move || drop(last)).join().unwrap();
     assert_eq!(Arc::strong_count(&file), 1);

@@ -1,12 +1,12 @@
 //! File ranges that pass through hyper as `Bytes` and leave by `sendfile`.
 //!
 //! hyper hands body buffers to the socket uncopied. A slice of a [`FileView`] is such a buffer,
-//! and [`send_vectored`](super::send_vectored) knows it by its address. Nothing may read a slice
+//! and [`split_at_view`] knows it by its address. Nothing may read a slice
 //! in user space: that could wait for the disk, or raise SIGBUS if the file has been truncated.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::io;
+use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -57,7 +57,7 @@ impl FileView {
         })
     }
 
-    /// A buffer that `send_vectored`, on this thread, sends with `sendfile`.
+    /// A buffer that `split_at_view` knows, on this thread.
     ///
     /// # Panics
     /// If the range is not within the view.
@@ -70,10 +70,6 @@ impl FileView {
             range,
             registry,
         })
-    }
-
-    pub(super) fn file(&self) -> BorrowedFd<'_> {
-        self.owner.as_fd()
     }
 
     fn range(&self, offset: u64, length: usize) -> Option<Range<usize>> {
@@ -139,29 +135,50 @@ impl Registry {
     }
 }
 
-/// The first of `buffers` that lies in one of this thread's views.
-pub(super) struct Found {
-    pub index: usize,
-    pub view: Arc<FileView>,
-    pub offset: u64,
+/// The part of a file that a slice stands for.
+pub struct FileSpan {
+    view: Arc<FileView>,
+    pub(super) offset: u64,
+    length: usize,
 }
 
-pub(super) fn find(buffers: &[io::IoSlice]) -> Option<Found> {
-    REGISTRY.with(|registry| {
+impl FileSpan {
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Appends all but its first `skipped` bytes. It waits for the disk no more than sending would.
+    pub fn copy_from(&self, skipped: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        let offset = self.offset + skipped as u64;
+        super::read_exact_at(self.file(), offset, self.length - skipped, buffer)
+    }
+
+    pub(super) fn file(&self) -> BorrowedFd<'_> {
+        self.view.owner.as_fd()
+    }
+}
+
+/// The buffers ahead of the first that lies in one of this thread's views, and that one.
+pub fn split_at_view<'a, 'b>(buffers: &'a [IoSlice<'b>]) -> (&'a [IoSlice<'b>], Option<FileSpan>) {
+    let found = REGISTRY.with(|registry| {
         if registry.count.load(Relaxed) == 0 {
             return None;
         }
         let views = registry.views.lock();
-        let filled = buffers.iter().enumerate().filter(|(_, b)| !b.is_empty());
-        filled.into_iter().find_map(|(index, buffer)| {
+        let mut filled = buffers.iter().enumerate().filter(|(_, b)| !b.is_empty());
+        filled.find_map(|(index, buffer)| {
             let address = buffer.as_ptr().addr();
             let (start, (view, _)) = views.range(..=address).next_back()?;
-            let offset = address - start;
-            (offset < view.map.len()).then(|| Found {
-                index,
+            let span = |offset| FileSpan {
                 view: Arc::clone(view),
                 offset: offset as u64,
-            })
+                length: buffer.len(),
+            };
+            (address - start < view.map.len()).then(|| (index, span(address - start)))
         })
-    })
+    });
+    match found {
+        Some((index, span)) => (&buffers[..index], Some(span)),
+        None => (buffers, None),
+    }
 }

@@ -65,7 +65,7 @@ impl Balancer {
         *request.headers_mut() = ask.headers.clone();
         let directives = directives.map(|text| (CACHE_CONTROL, HeaderValue::from_static(text)));
         request.headers_mut().extend(directives);
-        let response = self.client.send(request).await;
+        let response = self.client.send(crate::origin::copies_of(request)).await;
         response.map_err(|error| format!("through the balancer: {error}"))
     }
 

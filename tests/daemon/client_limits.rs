@@ -134,6 +134,36 @@ fn an_idle_connection_is_closed_but_one_that_waits_for_the_origin_is_not() {
 }
 
 #[test]
+fn a_client_that_closes_its_side_after_the_request_is_answered_from_the_origin() {
+    let origin = Origin::always(Reply::ok("answer").cache_control("no-store"));
+    let larder = Larder::start(&origin);
+    for _ in 0..20 {
+        let mut client = larder.connect();
+        client.write("/");
+        client
+            .wire
+            .socket()
+            .shutdown(std::net::Shutdown::Write)
+            .unwrap();
+        client.response().assert_body("answer");
+        client.expect_close();
+    }
+}
+
+#[test]
+fn a_client_that_leaves_a_silent_origin_frees_its_connection() {
+    let origin = Origin::always(Reply::hang());
+    let larder = Larder::start(&origin);
+    let mut client = larder.connect();
+    client.write(Request::get("/").with("Cache-Control", "no-store"));
+    origin.await_total(1);
+    drop(client);
+    wait_until("the origin's connection to close", || {
+        origin.open_connections() == 0
+    });
+}
+
+#[test]
 fn a_stalled_upload_gets_408() {
     let origin = Origin::always(Reply::status(201));
     let larder = limited(&origin, "client_timeout = '300ms'");

@@ -92,6 +92,9 @@ fn the_others_do_not_notice_if_the_first_client_leaves_or_never_reads() {
         gate.await_arrivals(1);
         if leaves {
             first.clear();
+            wait_until("the first client to be given up", || {
+                larder.metric("larder_connections", &[]) == 0.0
+            });
         }
         let others = larder.crowd(2, "/a");
         gate.open();

@@ -1,7 +1,8 @@
 //! The ways from the disk to the socket, at every size where one gives way to another.
 
-use larder::store::{CHUNK, INLINE_LIMIT};
+use larder::store::{CHUNK, INLINE_LIMIT, WORTH_A_VIEW};
 
+use crate::support::cache::{files, flip_byte};
 use crate::support::*;
 
 fn body(path: &str) -> Pattern {
@@ -24,6 +25,7 @@ fn serve_every_size(flags: &[&str]) -> Larder {
     let edges = [
         1,
         4 * KIB,
+        WORTH_A_VIEW as u64,
         64 * KIB,
         INLINE_LIMIT as u64,
         CHUNK,
@@ -106,4 +108,62 @@ fn a_body_file_is_mapped_and_never_touched() {
         .expect("a mapped body file");
     let resident = view.lines().find_map(|line| line.strip_prefix("Rss:"));
     assert_eq!(resident.unwrap().trim(), "0 kB");
+}
+
+const MEDIUM: &str = "/sized/200000";
+
+/// Returns once the object's record is on disk and has been read, so that hits are views of it.
+fn with_viewed_record(origin: &Origin) -> (Larder, std::path::PathBuf, u64) {
+    let mut larder = Setup::new()
+        .origin(origin)
+        .flags(["--workers", "1"])
+        .start();
+    larder.get(MEDIUM);
+    larder.restart();
+    let (file, offset) = larder.await_on_disk(&body(MEDIUM).part(0..64).to_vec());
+    (0..3).for_each(|_| _ = larder.get(MEDIUM).assert_hit());
+    (larder, file, offset)
+}
+
+#[test]
+fn a_view_of_a_record_answers_ranges_conditions_and_pipelines() {
+    let origin = origin();
+    let (larder, ..) = with_viewed_record(&origin);
+    let mut client = larder.connect();
+    let whole = client.send(MEDIUM);
+    whole.assert_body(body(MEDIUM));
+    let range = Request::get(MEDIUM).with("Range", "bytes=4095-199998");
+    (client.send(range).assert_status(206)).assert_body(body(MEDIUM).part(4095..199_999));
+    let condition = Request::get(MEDIUM).with("If-None-Match", whole.header("ETag").unwrap());
+    client.send(condition).assert_status(304);
+    // More than the sockets hold, so that some wait in a backlog.
+    (0..60).for_each(|_| client.write(MEDIUM));
+    (0..60).for_each(|_| _ = client.response().assert_body(body(MEDIUM)));
+    assert_eq!((origin.total(), reads(&larder, "ram")), (1, 0.0));
+}
+
+#[test]
+fn a_record_that_changes_after_its_check_is_checked_again() {
+    let origin = origin();
+    let (larder, file, offset) = with_viewed_record(&origin);
+    flip_byte(&file, offset + 100_000);
+    larder.get(MEDIUM).assert_miss().assert_body(body(MEDIUM));
+}
+
+#[test]
+fn a_client_that_stops_reading_keeps_no_segment_on_the_disk() {
+    let origin = origin();
+    let (larder, ..) = with_viewed_record(&origin);
+    let mut client = larder.connect();
+    (0..200).for_each(|_| client.write(MEDIUM));
+    let mut served = 0.0;
+    wait_until("the client's sockets to fill", || {
+        let before = std::mem::replace(&mut served, reads(&larder, "inline"));
+        before == served && served > 4.0
+    });
+    origin.switch_to(|request| Reply::ok(body(request.path())).cache_control("no-store"));
+    larder.purge(serde_json::json!({ "all": true }));
+    let segments = larder.cache_dir().join("segments");
+    wait_until("the segment to go", || files(&segments).is_empty());
+    (0..200).for_each(|_| _ = client.response().assert_body(body(MEDIUM)));
 }

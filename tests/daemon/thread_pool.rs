@@ -294,3 +294,14 @@ fn at_debug_level_a_task_is_logged_at_each_step_in_order() {
         "{log}"
     );
 }
+
+#[test]
+fn a_body_that_has_arrived_is_a_hit_while_its_last_chunk_waits_for_the_disk() {
+    let rig = Rig::start("[[route]]\norigin = 'ORIGIN'", &[]);
+    let path = format!("/large/{}", 10 * MIB + 777);
+    rig.disk.stall(|call| call.length == 777);
+    rig.connect().send(&path).assert_body(body(&path));
+    rig.disk.gate.await_arrivals(1);
+    rig.assert_hit(&path);
+    assert_eq!(rig.origin.count(&path), 1);
+}

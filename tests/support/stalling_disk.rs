@@ -16,7 +16,7 @@ use super::Gate;
 pub struct DiskCall<'a> {
     pub name: &'static str,
     pub thread: &'a str,
-    /// Of a read.
+    /// Of a read or a write.
     pub length: usize,
 }
 
@@ -122,7 +122,8 @@ impl CacheFile for StallingFile {
 
 impl DiskFile for StallingFile {
     fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
-        self.disk.enter("write", 0);
+        self.disk
+            .enter("write", parts.iter().map(|part| part.len()).sum());
         self.file.write_at(offset, parts)
     }
 

@@ -74,6 +74,11 @@ impl From<Bytes> for ResponseBody {
 }
 
 impl ResponseBody {
+    pub(super) fn stored(bytes: Bytes, mut tally: Tally) -> ResponseBody {
+        tally.count(bytes.len(), false);
+        bytes.into()
+    }
+
     pub(super) fn relayed(download: Download, tally: Tally) -> ResponseBody {
         ResponseBody(Kind::Relayed(Box::new((download, tally))))
     }

@@ -85,7 +85,9 @@ impl Reader {
             if !in_range {
                 drop(self.fetch(gap));
             } else if !self.tap.as_ref().is_some_and(|tap| self.waits_on(tap, gap)) {
-                outcome = Some(Box::pin(self.open_gap(gap)).await?);
+                let gaps = &self.visit.engine().gaps;
+                let has_arrived = self.file.as_ref().is_some_and(|it| gaps.has_arrived(it));
+                outcome = Some(Box::pin(self.open_gap(gap)).await?).filter(|_| !has_arrived);
             }
         }
         if self.remaining() != Some(0) {

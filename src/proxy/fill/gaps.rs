@@ -44,6 +44,14 @@ impl Edition {
 #[derive(Default)]
 pub(in crate::proxy) struct Gaps(Mutex<HashMap<u64, Vec<Arc<Transfer>>>>);
 
+impl Gaps {
+    /// Whether all of a body is here, though its last chunks may still be on their way to the file.
+    pub fn has_arrived(&self, file: &BodyFile) -> bool {
+        let has_all = |listed: &Vec<Arc<Transfer>>| listed.iter().any(|it| it.is_whole());
+        self.0.lock().get(&file.id()).is_some_and(has_all) || file.is_whole()
+    }
+}
+
 /// Keeps a transfer findable while it stores.
 pub(super) struct Listing {
     engine: Arc<Engine>,
@@ -188,14 +196,11 @@ impl Gap {
     }
 
     async fn ask(&self) -> Result<Response<Download>, Failure> {
-        let mut request = outbound::for_cache(&self.visit)?;
-        request
-            .headers_mut()
-            .insert(header::RANGE, range_header(self.feed.0.start(), self.end));
-        request
-            .headers_mut()
-            .insert(header::IF_RANGE, self.edition.validator.clone());
-        outbound::send(&self.visit, request).await
+        outbound::get(&self.visit, |headers| {
+            headers.insert(header::RANGE, range_header(self.feed.0.start(), self.end));
+            headers.insert(header::IF_RANGE, self.edition.validator.clone());
+        })
+        .await
     }
 
     /// Checks the version itself, because some origins ignore `If-Range`.

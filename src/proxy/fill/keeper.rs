@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
+use super::admit::reason_for;
+use super::chunk_end;
 use super::table::{Arrival, Seat, Verdict};
 use super::transfer::Feed;
-use super::{chunk_end, reason_for};
 use crate::policy::Reason;
 use crate::proxy::deadline::within;
 use crate::proxy::entry;
@@ -35,13 +38,10 @@ pub(super) struct Draft {
     pub committed: bool,
 }
 
-pub(super) async fn stored<T>(
+pub(super) fn stored<T>(
     write: impl Future<Output = Result<T, Refusal>>,
-) -> Result<T, Reason> {
-    within(WRITE_DEADLINE, write)
-        .await
-        .ok_or(Reason::Busy)?
-        .map_err(reason_for)
+) -> impl Future<Output = Result<T, Reason>> {
+    within(WRITE_DEADLINE, write).map(|written| written.ok_or(Reason::Busy)?.map_err(reason_for))
 }
 
 impl Keeper {
@@ -64,7 +64,7 @@ impl Keeper {
         let received = feed.0.received();
         match &self.file {
             None if received > INLINE_LIMIT as u64 => {
-                let file = stored(visit.store().create_body(None, visit.pool())).await?;
+                let file = Box::pin(stored(visit.store().create_body(None, visit.pool()))).await?;
                 feed.set_file(file.clone());
                 self.file = Some(pinned(file));
             }

@@ -35,6 +35,11 @@ pub(in crate::proxy) struct Pump {
 }
 
 impl Pump {
+    /// A small body has usually come with its head, and is stored before this returns.
+    pub fn start(self) {
+        self.visit.proxy.clone().start(Box::pin(self.run()));
+    }
+
     pub async fn run(mut self) {
         if let Err(failure) = self.pump().await {
             tracing::warn!(
@@ -56,7 +61,10 @@ impl Pump {
         let mut ended = self.download.is_end_stream();
         let mut has_paused = false;
         while !ended {
-            let wanted = within(LONG_PAUSE, self.is_wanted(window)).await;
+            let wanted = match self.whole && self.keeper.is_some() {
+                true => Some(true),
+                false => Box::pin(within(LONG_PAUSE, self.is_wanted(window))).await,
+            };
             has_paused |= wanted.is_none();
             match wanted {
                 Some(true) => {}
@@ -79,7 +87,6 @@ impl Pump {
 
     async fn is_wanted(&self, window: u64) -> bool {
         match &self.keeper {
-            Some(_) if self.whole => true,
             Some(_) => self
                 .feed
                 .demanded(|demand| chunk_end(demand.saturating_add(READ_AHEAD)))

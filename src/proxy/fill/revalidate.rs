@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode};
 
-use super::fetch::{Errand, Stale};
+use super::fetch::Errand;
 use super::keeper::stored;
 use super::table::Arrival;
 use crate::clock::Timestamp;
@@ -12,7 +12,8 @@ use crate::metrics::Outcome;
 use crate::policy::{self, Reason};
 use crate::proxy::entry;
 use crate::proxy::note::Note;
-use crate::proxy::respond::{HeadOf, Reply};
+use crate::proxy::reply::{HeadOf, Reply};
+use crate::proxy::stale::Stale;
 
 impl Errand {
     /// `None` if the 304 does not vouch for what is stored, which must then be fetched afresh.

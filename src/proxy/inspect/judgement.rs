@@ -131,9 +131,7 @@ pub(super) async fn ask_origin(visit: &Rc<Visit>) -> Trial {
 
 async fn try_origin(visit: &Rc<Visit>) -> Result<Trial, Failure> {
     let requested = visit.now();
-    let (parts, download) = outbound::send(visit, outbound::for_cache(visit)?)
-        .await?
-        .into_parts();
+    let (parts, download) = outbound::get(visit, |_| {}).await?.into_parts();
     let mut headers: Vec<_> = SHOWN_HEADERS
         .iter()
         .filter_map(|name| line(&parts.headers, name))

@@ -75,6 +75,7 @@ impl Proxy {
             address: Ipv4Addr::LOCALHOST.into(),
             tls: located.https,
             zero_copy: false,
+            is_caught_up: true,
         };
         let mut visit = route::route(self, request, &peer)?;
         visit.warming = true;

@@ -1,7 +1,6 @@
 //! An open body file, shared by its fill and all its readers.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -51,18 +50,6 @@ pub struct BodyFile {
     pub(super) handle: Arc<Handle>,
 }
 
-/// A mapping's hold on the file. The handle drops last, so the keeper does the closing.
-struct Mapped {
-    descriptor: Arc<dyn AsFd + Send + Sync>,
-    _handle: Arc<Handle>,
-}
-
-impl AsFd for Mapped {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.descriptor.as_fd()
-    }
-}
-
 impl BodyFile {
     pub(super) fn new(
         core: &Arc<Core>,
@@ -89,17 +76,8 @@ impl BodyFile {
     /// Also maps the file. Without a mapping, reads are copied.
     pub(super) fn learn_length(&self, length: u64) {
         self.length.get_or_init(|| length);
-        if let Some(descriptor) = Arc::clone(self.handle.file()).descriptor() {
-            let _handle = Arc::clone(&self.handle);
-            if let Ok(view) = FileView::map(
-                Arc::new(Mapped {
-                    descriptor,
-                    _handle,
-                }),
-                length,
-            ) {
-                self.view.get_or_init(|| view);
-            }
+        if let Some(view) = self.handle.map(length) {
+            self.view.get_or_init(|| view);
         }
     }
 

@@ -10,13 +10,13 @@ use zerocopy::IntoBytes;
 use super::StoredBody;
 use super::file::{BodyFile, Chunk};
 use crate::pool::Pool;
+use crate::store::admission::{Refusal, Setback};
 use crate::store::claim::Handle;
 use crate::store::core::Core;
 use crate::store::disk::Access;
 use crate::store::format::names::MAX_SHELVES;
 use crate::store::format::slots::{self, PIECES, SLOT, Slot};
 use crate::store::space::Reservation;
-use crate::store::write::{Refusal, Setback};
 
 /// Bounds the memory of an open body's checksums, at 40 MiB.
 const MAX_CHUNKS: u64 = 1 << 20;

@@ -15,12 +15,12 @@ use crate::pool::{Aio, Filled, Pool, ReadPath, file_cache_aio_read};
 use crate::store::disk::{self, Stamp, damaged};
 use crate::store::format::checksum;
 use crate::store::format::slots::PIECES;
+use crate::store::{CHUNK, LONGEST_VIEW};
 
 /// What a slow reader holds in memory.
 const PIECES_A_COPY: u64 = 2;
 
-/// A view holds no memory, but its pages should still be resident when the socket takes them.
-const PIECES_A_VIEW: u64 = 32;
+const PIECES_A_VIEW: u64 = LONGEST_VIEW / (CHUNK / PIECES as u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
@@ -95,7 +95,7 @@ impl Chunks {
 
 impl BodyFile {
     /// Checked bytes from `offset`: at least one, and at most `limit`. With `zero_copy` they may be
-    /// a view, which only `sys::send_vectored` on this thread may touch. Damage drops the object.
+    /// a view, which only a socket of this thread may touch. Damage drops the object.
     pub async fn read(
         self: &Arc<Self>,
         offset: u64,
@@ -103,15 +103,8 @@ impl BodyFile {
         zero_copy: bool,
         pool: &Pool,
     ) -> Result<(Bytes, ReadPath), ReadError> {
-        if zero_copy && pool.aio() == Aio::Auto {
-            let stamp = self
-                .handle
-                .file()
-                .stamp()
-                .map_err(|error| self.fail(&error))?;
-            if let Some(view) = self.view(offset, limit, stamp) {
-                return Ok((view, ReadPath::Inline));
-            }
+        if let Some(view) = zero_copy.then(|| self.view(offset, limit, pool)).flatten() {
+            return Ok((view, ReadPath::Inline));
         }
         let plan = self.plan(offset, limit).ok_or(ReadError::Damaged)?;
         let (checksums, size) = (plan.checksums.clone(), self.piece_size());
@@ -148,7 +141,9 @@ impl BodyFile {
         first..end.min(first + most)
     }
 
-    fn view(&self, offset: u64, limit: u64, stamp: Stamp) -> Option<Bytes> {
+    /// At most `limit` bytes from `offset`, if they may be sent unseen.
+    pub fn view(&self, offset: u64, limit: u64, pool: &Pool) -> Option<Bytes> {
+        let stamp = (pool.aio() == Aio::Auto).then(|| self.handle.file().stamp().ok())??;
         let (size, pieces) = (self.piece_size(), self.pieces(offset, limit, PIECES_A_VIEW));
         let mut chunks = self.chunks.lock();
         chunks.observe(stamp);

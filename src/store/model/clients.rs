@@ -6,9 +6,10 @@ use bytes::Bytes;
 
 use super::oracle::{Answer, Object, Oracle};
 use super::world::{CHUNK, World};
+use crate::store::admission::Setback;
 use crate::store::core::Core;
 use crate::store::format::record::encode_tags;
-use crate::store::write::{Refresh, Setback};
+use crate::store::refresh::Refresh;
 use crate::store::*;
 
 /// A request to the origin that is under way.

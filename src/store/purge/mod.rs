@@ -151,7 +151,8 @@ impl Core {
         if has_swept { self.settle() } else { Ok(()) }
     }
 
-    /// Replaces rules that have piled up beyond reason with one that purges everything.
+    /// For when rules cannot be settled: if they have piled up beyond reason, one that purges
+    /// everything replaces them.
     pub(super) fn bound_backlog(&self) {
         let mut book = self.journal.book.lock();
         if book.unswept.len() + book.swept.len() < MAX_UNSWEPT {
@@ -167,13 +168,6 @@ impl Core {
         for rule in rules.iter().flatten() {
             self.journal.book.lock().unsettled.remove(&rule.sequence);
             self.rules.remove(rule);
-        }
-    }
-
-    pub(super) fn check_open(&self) -> io::Result<()> {
-        match self.state.closing.load(Relaxed) {
-            true => Err(io::Error::other("the cache is closing")),
-            false => Ok(()),
         }
     }
 }

@@ -84,7 +84,9 @@ impl Object {
             ignores_ranges: random.u8(..8) == 0,
             size: match random.u8(..100) {
                 0 => 0,
-                1..80 => random.u64(..32 * KIB),
+                1..68 => random.u64(..32 * KIB),
+                // Records that are sent as views.
+                68..80 => random.u64(32 * KIB..256 * KIB),
                 // Where a body leaves its record, and where it gains a chunk.
                 80..86 => [256 * KIB, MIB, 2 * MIB][random.usize(..3)] - random.u64(..2),
                 86..97 => random.u64(32 * KIB..2 * MIB),

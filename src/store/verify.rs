@@ -1,4 +1,4 @@
-//! Listing what is stored, and checking all of it.
+//! Checks every checksum in the directory.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -6,69 +6,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-
 use super::body::StoredBody;
 use super::core::Core;
 use super::disk::{self, damaged};
-use super::format::catalog::{Catalog, Entry, Parts};
+use super::format::catalog::{Entry, Parts};
 use super::format::journal::Reading;
 use super::format::names::{FileName, JOURNALS};
-use super::format::record::{Facts, Header, Labels, SPARSE, decode_tags};
 use super::index::Slot;
-use super::purge::{Journal, Subject, Verdict};
-use super::read::BodyRef;
+use super::purge::Journal;
 use super::segment::Segment;
-use crate::clock::Timestamp;
 
 /// Keeps a report small when a whole disk is bad.
 const MAX_DAMAGE_LISTED: usize = 1000;
-
-/// One stored object.
-pub struct Listed<'a> {
-    pub name: &'a [u8],
-    pub variant: &'a [u8],
-    /// Of the whole body.
-    pub length: u64,
-    /// `None` for an inline body.
-    pub file: Option<BodyRef>,
-    pub soft_purged: bool,
-    /// Lately, and at most 3.
-    pub hits: u8,
-    /// When its record was written.
-    pub stored: Timestamp,
-    tags: &'a [u8],
-    core: &'a Arc<Core>,
-    segment: &'a Segment,
-    entry: &'a Entry,
-    slot: Slot,
-}
-
-impl Listed<'_> {
-    pub fn tags(&self) -> impl Iterator<Item = &[u8]> {
-        decode_tags(self.tags)
-    }
-
-    /// Reads the head, which costs a read from the disk. `None` if it is damaged.
-    pub fn head(&self) -> Option<Bytes> {
-        if let Some(lazy) = self.core.lazy_head(self.entry.hash.get(), self.slot) {
-            return Some(lazy.head);
-        }
-        let head = self.entry.facts.head();
-        let bytes = self
-            .core
-            .read_record(self.segment, self.slot, head.end as u64)
-            .ok()?;
-        let head = Header::check_front(&bytes)?.facts.head();
-        Some(Bytes::from(bytes).slice(head))
-    }
-
-    /// How much of the body is stored. For a sparse one this opens its file.
-    pub fn present_bytes(&self) -> u64 {
-        self.core
-            .present_bytes(self.segment, self.slot, &self.entry.facts)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Damage {
@@ -104,92 +53,6 @@ impl Verification {
 }
 
 impl Core {
-    pub(super) fn present_bytes(
-        self: &Arc<Self>,
-        segment: &Segment,
-        slot: Slot,
-        facts: &Facts,
-    ) -> u64 {
-        let length = facts.body_length.get();
-        if !facts.has(SPARSE) {
-            return length;
-        }
-        let file = segment
-            .body_at(slot)
-            .and_then(|body| self.share_body(&body, length).ok());
-        file.map_or(0, |file| file.present_bytes())
-    }
-
-    /// The segments that exist now, each for as long as eviction spares it. They are held weakly,
-    /// or a long walk would keep evicted segments on the disk.
-    pub(super) fn walk_segments(&self) -> impl Iterator<Item = Arc<Segment>> + use<> {
-        let segments = Vec::from_iter(self.log.lock().segments().map(Arc::downgrade));
-        let segments = segments.into_iter().filter_map(|segment| segment.upgrade());
-        segments.filter(|segment| segment.live_entries.load(Relaxed) > 0)
-    }
-
-    /// The entries of a catalog that a lookup would find, with whether they are soft-purged.
-    fn live<'a>(
-        &'a self,
-        segment: &'a Segment,
-        catalog: &'a Catalog,
-        wanted: &'a impl Fn(&[u8]) -> bool,
-    ) -> impl Iterator<Item = (&'a Entry, Labels<'a>, Slot, bool)> {
-        catalog.entries().iter().filter_map(|entry| {
-            let (hash, labels) = (
-                entry.hash.get(),
-                catalog.labels(entry).filter(|labels| wanted(labels.name))?,
-            );
-            let verdict = self.rules.verdict(&Subject::stored(
-                &self.salt,
-                hash,
-                labels,
-                entry.facts.sequence.get(),
-            ));
-            let slot = self.index.find_at(hash, segment.slot_of(entry))?;
-            (verdict != Verdict::Gone).then(|| {
-                (
-                    entry,
-                    labels,
-                    slot,
-                    slot.is_soft() || verdict == Verdict::Stale,
-                )
-            })
-        })
-    }
-
-    pub(super) fn list(
-        self: &Arc<Self>,
-        wanted: impl Fn(&[u8]) -> bool,
-        mut visit: impl FnMut(&Listed) -> ControlFlow<()>,
-    ) -> io::Result<()> {
-        for segment in self.walk_segments() {
-            self.check_open()?;
-            let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
-            for (entry, labels, slot, soft_purged) in self.live(&segment, &catalog, &wanted) {
-                let length = entry.facts.body_length.get();
-                let listed = Listed {
-                    name: labels.name,
-                    variant: labels.variant,
-                    length,
-                    file: entry.facts.body_file().map(|id| BodyRef { id, length }),
-                    soft_purged,
-                    hits: slot.hits(),
-                    stored: Timestamp(u64::from(entry.facts.stored.get()) * 1000),
-                    tags: labels.tags,
-                    core: self,
-                    segment: &segment,
-                    entry,
-                    slot,
-                };
-                if !slot.is_marker() && visit(&listed).is_break() {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn verify(
         self: &Arc<Self>,
         repair: bool,

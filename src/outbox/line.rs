@@ -1,0 +1,226 @@
+//! One TCP connection, shared by its owner, the batch, and the task that sends its backlog.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::task::AtomicWaker;
+use parking_lot::Mutex;
+use socket2::SockRef;
+use tokio::io::{Interest, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::batch;
+use super::parcel::{Parcel, Tail};
+use crate::sys;
+
+/// A backlog whose owner has gone is given up when the socket takes nothing for this long.
+const ORPHAN_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Only one thread uses it. It is atomic because hyper's upgrades want a `Send` socket.
+pub struct Line {
+    stream: TcpStream,
+    sent: AtomicU64,
+    is_in_batch: AtomicBool,
+    has_backlog: AtomicBool,
+    is_socket_full: AtomicBool,
+    /// Why a write that had been accepted could not be sent.
+    failure: OnceLock<ErrorKind>,
+    backlog: Mutex<Vec<u8>>,
+    writer: AtomicWaker,
+}
+
+impl Line {
+    pub fn new(stream: TcpStream) -> Arc<Line> {
+        Arc::new(Line {
+            stream,
+            sent: AtomicU64::new(0),
+            is_in_batch: AtomicBool::new(false),
+            has_backlog: AtomicBool::new(false),
+            is_socket_full: AtomicBool::new(false),
+            failure: OnceLock::new(),
+            backlog: Mutex::default(),
+            writer: AtomicWaker::new(),
+        })
+    }
+
+    pub fn socket(&self) -> SockRef<'_> {
+        SockRef::from(&self.stream)
+    }
+
+    /// The bytes that the kernel has taken.
+    pub fn sent(&self) -> u64 {
+        self.sent.load(Relaxed)
+    }
+
+    /// Whether bytes wait for the peer to read.
+    pub fn is_blocked(&self) -> bool {
+        self.is_socket_full.load(Relaxed)
+    }
+
+    /// Whether the kernel has all that was written.
+    pub fn is_clear(&self) -> bool {
+        !self.is_in_batch.load(Relaxed) && !self.is_blocked()
+    }
+
+    /// Whether the peer has closed, or only finished sending: TCP does not say which.
+    pub fn has_heard_end(&self) -> bool {
+        let readiness = tokio::task::unconstrained(self.stream.ready(Interest::READABLE));
+        (readiness.now_or_never()).is_some_and(|ready| ready.is_ok_and(|it| it.is_read_closed()))
+    }
+
+    pub fn poll_read(&self, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let room = buffer.remaining();
+        loop {
+            ready!(self.stream.poll_read_ready(context))?;
+            match self.stream.try_read_buf(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                read => {
+                    if (1..room).contains(&read?) {
+                        // A short read has emptied the socket. Saying so spares a failing call.
+                        let emptied = || Err::<(), _>(ErrorKind::WouldBlock.into());
+                        let _ = self.stream.try_io(Interest::READABLE, emptied);
+                    }
+                    return Poll::Ready(Ok(()));
+                }
+            }
+        }
+    }
+
+    /// Takes `buffers` up to the end of the first file view, or as much as the socket does.
+    pub fn poll_write(
+        self: &Arc<Self>,
+        context: &mut Context,
+        buffers: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let parcel = Parcel::of(buffers);
+        let suits_a_batch = parcel.suits_a_batch();
+        // A large write must not overtake the batch, and a backlog holds one tail at most.
+        if !(suits_a_batch && parcel.tail.is_empty()) && self.is_in_batch.load(Relaxed) {
+            batch::deliver();
+        }
+        ready!(self.poll_caught_up(context))?;
+        if suits_a_batch {
+            let length = parcel.length();
+            self.is_in_batch.store(true, Relaxed);
+            batch::post(self, parcel);
+            return Poll::Ready(Ok(length));
+        }
+        let send = |socket: BorrowedFd| match &parcel.tail {
+            Tail::File(span) => sys::send(socket, parcel.plain, Some(span)),
+            Tail::Memory(_) => sys::send(socket, buffers, None),
+        };
+        loop {
+            match self.try_send(send) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    ready!(self.stream.poll_write_ready(context))?;
+                }
+                sent => return Poll::Ready(sent),
+            }
+        }
+    }
+
+    /// Resolves when there is no backlog. What is in the batch needs nothing more of the caller.
+    pub fn poll_caught_up(&self, context: &mut Context) -> Poll<io::Result<()>> {
+        if let Some(&failure) = self.failure.get() {
+            return Poll::Ready(Err(failure.into()));
+        }
+        if self.has_backlog.load(Relaxed) {
+            self.writer.register(context.waker());
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Resolves when the kernel has all that was written.
+    pub fn poll_all_sent(&self, context: &mut Context) -> Poll<io::Result<()>> {
+        if self.is_in_batch.load(Relaxed) {
+            batch::deliver();
+        }
+        self.poll_caught_up(context)
+    }
+
+    /// Sends one write of the batch, and keeps what the socket leaves.
+    pub(super) fn deliver(self: Arc<Self>, bytes: &[u8], tail: &Tail) {
+        self.is_in_batch.store(false, Relaxed);
+        if self.failure.get().is_none()
+            && let Err(error) = self.send_or_keep(bytes, tail)
+        {
+            self.fail(&error);
+        }
+    }
+
+    fn send_or_keep(self: &Arc<Self>, bytes: &[u8], tail: &Tail) -> io::Result<()> {
+        let had_backlog = self.has_backlog.load(Relaxed);
+        let sent = match had_backlog {
+            true => 0,
+            false => self.send_some(bytes, tail)?,
+        };
+        if sent == bytes.len() + tail.length() {
+            return Ok(());
+        }
+        let mut backlog = self.backlog.lock();
+        backlog.extend_from_slice(bytes.get(sent..).unwrap_or_default());
+        tail.copy_from(sent.saturating_sub(bytes.len()), &mut backlog)?;
+        if !had_backlog {
+            self.has_backlog.store(true, Relaxed);
+            self.is_socket_full.store(true, Relaxed);
+            tokio::task::spawn_local(self.clone().catch_up());
+        }
+        Ok(())
+    }
+
+    async fn catch_up(self: Arc<Self>) {
+        while self.has_backlog.load(Relaxed) {
+            let waited = timeout(ORPHAN_PATIENCE, self.stream.writable()).await;
+            if waited.is_err() && Arc::strong_count(&self) == 1 {
+                return;
+            }
+            if let Err(error) = waited.unwrap_or(Ok(())).and_then(|()| self.send_backlog()) {
+                self.fail(&error);
+            }
+        }
+        self.writer.wake();
+    }
+
+    fn send_backlog(&self) -> io::Result<()> {
+        if let Some(&failure) = self.failure.get() {
+            return Err(failure.into());
+        }
+        let mut backlog = self.backlog.lock();
+        let sent = self.send_some(&backlog, &Tail::NONE)?;
+        *backlog = backlog.split_off(sent);
+        self.has_backlog.store(!backlog.is_empty(), Relaxed);
+        self.is_socket_full.store(!backlog.is_empty(), Relaxed);
+        Ok(())
+    }
+
+    fn send_some(&self, bytes: &[u8], tail: &Tail) -> io::Result<usize> {
+        match self.try_send(|socket| tail.send_after(socket, bytes)) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            sent => sent,
+        }
+    }
+
+    fn try_send(&self, send: impl Fn(BorrowedFd) -> io::Result<usize>) -> io::Result<usize> {
+        let sent = (self.stream).try_io(Interest::WRITABLE, || send(self.stream.as_fd()));
+        let is_full = matches!(&sent, Err(error) if error.kind() == ErrorKind::WouldBlock);
+        self.is_socket_full.store(is_full, Relaxed);
+        sent.inspect(|&sent| self.sent.store(self.sent() + sent as u64, Relaxed))
+    }
+
+    /// The owner may think its writing done, and be waiting to read. It must wake and close, and
+    /// until then the peer must see nothing that looks like a clean end.
+    fn fail(&self, error: &io::Error) {
+        self.failure.get_or_init(|| error.kind());
+        self.has_backlog.store(false, Relaxed);
+        let _ = self.socket().shutdown(Shutdown::Read);
+        self.writer.wake();
+    }
+}

@@ -1,0 +1,100 @@
+//! One write, split into what a batch must copy and what it can hold on to.
+//!
+//! hyper shows a socket only the addresses of its buffers. A file view is known by its address, and
+//! so is a body that was given to [`lend`] just before.
+
+use std::cell::Cell;
+use std::io::{self, IoSlice};
+use std::os::fd::BorrowedFd;
+
+use bytes::Bytes;
+
+use crate::sys::{self, FileSpan};
+
+/// A shorter body costs less to copy than to send as a buffer of its own.
+const WORTH_LENDING: usize = 2 << 10;
+/// Beyond this, copying a write costs more than batching it saves.
+const LARGEST_COPY: usize = 32 << 10;
+/// What the socket leaves of a batched tail is copied, so that a slow client holds no file.
+pub const LARGEST_TAIL: usize = 256 << 10;
+
+thread_local! {
+    static LENT: Cell<Bytes> = const { Cell::new(Bytes::new()) };
+}
+
+/// Spares `body` a copy, if it ends this thread's next write.
+pub fn lend(body: &Bytes) {
+    if (WORTH_LENDING..=LARGEST_COPY * 2).contains(&body.len()) {
+        LENT.set(body.clone());
+    }
+}
+
+pub(super) struct Parcel<'a> {
+    pub plain: &'a [IoSlice<'a>],
+    pub tail: Tail,
+}
+
+pub(super) enum Tail {
+    /// Empty if there is no tail.
+    Memory(Bytes),
+    File(FileSpan),
+}
+
+impl<'a> Parcel<'a> {
+    /// Takes `buffers` up to the end of the first file view.
+    pub fn of(buffers: &'a [IoSlice<'a>]) -> Parcel<'a> {
+        let lent = LENT.take();
+        let (plain, tail) = match (sys::split_at_view(buffers), buffers) {
+            ((plain, Some(span)), _) => (plain, Tail::File(span)),
+            (_, [plain @ .., last]) if std::ptr::eq(&**last, &*lent) => (plain, Tail::Memory(lent)),
+            _ => (buffers, Tail::NONE),
+        };
+        Parcel { plain, tail }
+    }
+
+    pub fn length(&self) -> usize {
+        self.plain_length() + self.tail.length()
+    }
+
+    pub fn suits_a_batch(&self) -> bool {
+        self.plain_length() <= LARGEST_COPY && self.tail.length() <= LARGEST_TAIL
+    }
+
+    fn plain_length(&self) -> usize {
+        self.plain.iter().map(|buffer| buffer.len()).sum()
+    }
+}
+
+impl Tail {
+    pub const NONE: Tail = Tail::Memory(Bytes::new());
+
+    pub fn length(&self) -> usize {
+        match self {
+            Tail::Memory(bytes) => bytes.len(),
+            Tail::File(span) => span.length(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.length() == 0
+    }
+
+    pub fn send_after(&self, socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Tail::Memory(tail) if tail.is_empty() => {
+                sys::send(socket, &[IoSlice::new(bytes)], None)
+            }
+            Tail::Memory(tail) => sys::send(socket, &[bytes, tail].map(IoSlice::new), None),
+            Tail::File(span) => sys::send(socket, &[IoSlice::new(bytes)], Some(span)),
+        }
+    }
+
+    /// Appends all but its first `skipped` bytes.
+    pub fn copy_from(&self, skipped: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        match self {
+            Tail::Memory(bytes) => buffer.extend_from_slice(&bytes[skipped..]),
+            Tail::File(span) => span.copy_from(skipped, buffer)?,
+        }
+        Ok(())
+    }
+}

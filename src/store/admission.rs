@@ -1,0 +1,142 @@
+//! Whether a write may start: the health of the disk, room for it, and a short wait for room.
+
+use std::sync::atomic::Ordering::*;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::core::Core;
+use super::key::Key;
+use super::space::Reservation;
+
+/// How long a write waits for the keeper.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("too large for the cache")]
+    TooLarge,
+    #[error("large, and asked for only once")]
+    NotAdmitted,
+    #[error("no room")]
+    NoSpace,
+    #[error("the disk is not keeping up")]
+    Busy,
+    #[error("the disk is failing")]
+    DiskError,
+    #[error("purged")]
+    Purged,
+}
+
+/// Why an attempt to write got nowhere.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Setback {
+    Refused(Refusal),
+    /// The keeper may help, by catching up or by freeing this many bytes.
+    Wait(u64),
+}
+
+impl From<Refusal> for Setback {
+    fn from(refusal: Refusal) -> Setback {
+        Setback::Refused(refusal)
+    }
+}
+
+impl Core {
+    /// Repeats `attempt` whenever the keeper has made progress, for a bounded time.
+    pub(super) async fn patiently<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<T, Setback>,
+    ) -> Result<T, Refusal> {
+        match attempt() {
+            Ok(done) => Ok(done),
+            Err(Setback::Refused(refusal)) => Err(refusal),
+            // Boxed, to keep the timer out of every write's future.
+            Err(Setback::Wait(bytes)) => Box::pin(self.wait_for_room(bytes, attempt)).await,
+        }
+    }
+
+    async fn wait_for_room<T>(
+        &self,
+        bytes: u64,
+        mut attempt: impl FnMut() -> Result<T, Setback>,
+    ) -> Result<T, Refusal> {
+        let _want = self.space.want(bytes);
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let progress = self.space.progress.notified();
+            match attempt() {
+                Ok(done) => return Ok(done),
+                Err(Setback::Refused(refusal)) => return Err(refusal),
+                Err(Setback::Wait(_)) => self.space.wake_keeper(),
+            }
+            if timeout_at(deadline, progress).await.is_err() || Instant::now() >= deadline {
+                return Err(Refusal::Busy);
+            }
+        }
+    }
+
+    fn check_health(&self) -> Result<(), Refusal> {
+        if self.state.closing.load(Relaxed) {
+            Err(Refusal::Busy)
+        } else if self.space.is_starved() {
+            Err(Refusal::NoSpace)
+        } else if self.state.failing.load(Relaxed)
+            || !self.journal.covers(self.tickets.next_number())
+        {
+            Err(Refusal::DiskError)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn check_loaded(&self) -> Result<(), Setback> {
+        let is_writable = self.state.writable.load(Acquire);
+        is_writable.then_some(()).ok_or(Setback::Wait(0))
+    }
+
+    /// Room for a fill.
+    pub(super) fn reserve(&self, bytes: u64) -> Result<Reservation, Setback> {
+        self.check_loaded()?;
+        self.check_health()?;
+        if bytes > self.space.geometry().largest_object() {
+            return Err(Refusal::TooLarge.into());
+        }
+        if !self.state.demand.load(Relaxed) {
+            self.state.demand.store(true, Relaxed);
+        }
+        self.space
+            .reserve(bytes)
+            .ok_or_else(|| match self.state.exhausted.load(Relaxed) {
+                true => Refusal::NoSpace.into(),
+                false => Setback::Wait(bytes),
+            })
+    }
+
+    /// `to_come` is the part of `length` that has no room yet.
+    pub(super) fn admits(
+        &self,
+        key: &Key,
+        length: u64,
+        to_come: u64,
+        warmed: bool,
+    ) -> Result<(), Refusal> {
+        self.check_health()?;
+        let geometry = self.space.geometry();
+        if length > geometry.largest_object() {
+            return Err(Refusal::TooLarge);
+        }
+        // One request is too little reason to push out half of probation.
+        let is_large = length > geometry.probation() / 2;
+        let is_full = || self.space.used() + to_come > geometry.high_water();
+        if is_large && !warmed && is_full() && self.index.find(key.hash()).is_none() {
+            let mut log = self.log.lock();
+            if !log.ghosts.contains(key.hash()) {
+                log.ghosts
+                    .insert(key.hash(), self.counters.entries.load(Relaxed) as usize);
+                return Err(Refusal::NotAdmitted);
+            }
+        }
+        Ok(())
+    }
+}

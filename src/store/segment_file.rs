@@ -1,0 +1,139 @@
+//! A segment's open file, and sending a record's body from it with `sendfile`.
+//!
+//! The kernel sends those bytes unseen. So a record must have passed its checksum, and since
+//! then have stayed in the page cache, in a file that nobody has written to.
+
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+
+use super::claim::Handle;
+use super::disk::{DiskFile, Stamp};
+use crate::pool::CacheFile;
+use crate::sys::FileView;
+
+const REGIONS: usize = 64;
+const REGION_LENGTH: u64 = 256 << 10;
+/// No page is larger.
+const PAGE: u64 = 64 << 10;
+
+pub struct SegmentFile {
+    handle: Arc<Handle>,
+    view: Option<Arc<FileView>>,
+    /// Reads that may have gone to the disk, by region of the file. Records share pages, so a
+    /// read of one can bring in bytes of another without checking them.
+    disk_reads: [AtomicU32; REGIONS],
+}
+
+/// A file as it was before a record was read.
+pub(super) struct Witness {
+    file: Arc<SegmentFile>,
+    stamp: Stamp,
+}
+
+/// An inline body that may be sent again without being read. It does not keep its file.
+#[derive(Clone, Debug)]
+pub struct CheckedBody {
+    file: Weak<SegmentFile>,
+    place: Range<u64>,
+    stamp: Stamp,
+    disk_reads: u32,
+}
+
+impl SegmentFile {
+    /// `longest` is the length that the file may grow to.
+    pub(super) fn new(handle: Arc<Handle>, longest: u64) -> Arc<SegmentFile> {
+        Arc::new(SegmentFile {
+            view: handle.map(longest),
+            handle,
+            disk_reads: [const { AtomicU32::new(0) }; REGIONS],
+        })
+    }
+
+    pub(super) fn for_writing(&self) -> &dyn DiskFile {
+        &**self.handle.file()
+    }
+
+    /// For reads that may be of any part.
+    pub(super) fn for_scanning(&self) -> &dyn DiskFile {
+        self.note_disk_read(0..u64::MAX);
+        &**self.handle.file()
+    }
+
+    pub(super) fn witness(self: &Arc<Self>) -> Option<Witness> {
+        Some(Witness {
+            file: Arc::clone(self),
+            stamp: self.handle.file().stamp().ok()?,
+        })
+    }
+
+    fn counters(&self, range: Range<u64>) -> impl Iterator<Item = &AtomicU32> {
+        (range.start / REGION_LENGTH..range.end.div_ceil(REGION_LENGTH))
+            .take(REGIONS)
+            .map(|region| &self.disk_reads[region as usize % REGIONS])
+    }
+
+    fn disk_reads_of(&self, place: &Range<u64>) -> u32 {
+        let counts = self.counters(place.clone()).map(|reads| reads.load(SeqCst));
+        counts.fold(0, u32::wrapping_add)
+    }
+
+    fn note_disk_read(&self, range: Range<u64>) {
+        let pages = range.start - range.start % PAGE..range.end;
+        for reads in self.counters(pages) {
+            reads.fetch_add(1, SeqCst);
+        }
+    }
+}
+
+impl CacheFile for SegmentFile {
+    fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.note_disk_read(offset..offset + length as u64);
+        self.handle.read_at(offset, length, buffer)
+    }
+
+    fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
+        let is_resident = self.handle.read_resident(offset, length, buffer);
+        if !is_resident {
+            // The kernel has begun to fetch the pages.
+            self.note_disk_read(offset..offset + length as u64);
+        }
+        is_resident
+    }
+}
+
+impl Witness {
+    /// For the body of a record that has just passed its checksum.
+    pub fn vouch_for(&self, place: Range<u64>) -> CheckedBody {
+        CheckedBody {
+            file: Arc::downgrade(&self.file),
+            stamp: self.stamp,
+            disk_reads: self.file.disk_reads_of(&place),
+            place,
+        }
+    }
+}
+
+impl CheckedBody {
+    pub fn length(&self) -> u64 {
+        self.place.end - self.place.start
+    }
+
+    /// A file view of part of the body, for a socket of this thread. `None` if the record must be
+    /// read and checked again.
+    pub fn view(&self, part: Range<u64>) -> Option<Bytes> {
+        let file = self.file.upgrade()?;
+        let view = file.view.as_ref()?;
+        let (offset, length) = (
+            self.place.start + part.start,
+            (part.end - part.start) as usize,
+        );
+        let is_unchanged = view.is_resident(offset, length)
+            && file.disk_reads_of(&self.place) == self.disk_reads
+            && file.handle.file().stamp().ok()? == self.stamp;
+        is_unchanged.then(|| view.slice(offset, length))
+    }
+}
