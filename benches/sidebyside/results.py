@@ -61,4 +61,4 @@ def means(results: list[Result]) -> dict[str, tuple[float, list[str]]]:
 
 
 def is_speed_against_peers(row: Row) -> bool:
-    return row.limit is None and bool(row.peers)
+    return row.limit is None and bool(row.peers) and row.figure is not Figure.SECONDS

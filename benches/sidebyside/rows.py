@@ -67,6 +67,10 @@ ROWS = (
         target=1.5, headline=True),
     Row("hit-1m", "hit, 300 of 1 MiB", "Hits", IN_MEMORY, (LARGE,), ALL,
         target=1.5, headline=True),
+    Row("hit-64k", "hit, 5,000 of 64 KiB", "Hits", Setup("medium"), (Objects(5_000, 64 * KIB),),
+        PLAIN),
+    Row("hit-200k", "hit, 3,000 of 200 KB", "Hits", Setup("medium"), (Objects(3_000, 200_000),),
+        PLAIN),
     Row("uncacheable", "uncacheable, 1 KiB", "Passes", IN_MEMORY,
         (replace(HOT, caching="uncacheable"),), PLAIN, target=1.1),
     Row("browser", "hit, 1 KiB, a browser's headers", "Hits", IN_MEMORY, (SMALL,), PLAIN,
@@ -114,5 +118,8 @@ ROWS = (
         Setup("mix", cache_mib=512, tcp_nopush=False), MIX, PLAIN),
     Row("warm", "larder warm, against curl --parallel", "Warming", Setup("warm"),
         (Objects(30_000, 8 * KIB, name="new"),), NGINX, figure=Figure.RATE, target=2),
+    Row("index-load", "index load, 1 million objects", "IndexLoad",
+        Setup("million", cache_mib=8192, keys_zone_mib=256), (Objects(1_000_000, 100),),
+        ("nginx",), figure=Figure.SECONDS, target=10),
 )
 # fmt: on

@@ -32,6 +32,8 @@ class Setup:
     # For nginx alone. It saves a packet on small bodies, but on loopback each body of 64 KiB or
     # somewhat more then waits 40 ms for an acknowledgement.
     tcp_nopush: bool = True
+    # For nginx alone, which needs 1 MiB for each 8,000 objects.
+    keys_zone_mib: int = 64
     # For larder alone: `--aio threads --memory 0`.
     pool_reads: bool = False
     # For larder alone. Each worker adds a core, which on two cores is the client's.
@@ -89,6 +91,7 @@ class Figure(Enum):
     CPU = "µs of CPU a request"
     RATE = "requests a second"
     P99 = "ms at the 99th percentile"
+    SECONDS = "seconds"
     MEMORY = "MiB"
     CONNECTION = "KiB a connection"
 

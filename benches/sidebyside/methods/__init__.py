@@ -5,6 +5,7 @@ from .disk import ColdHits, Saturation
 from .fills import Misses, Warming, Zipf
 from .hits import Hits, Passes
 from .memory import IdleConnections, IdleProcess
+from .startup import IndexLoad
 
 __all__ = ["METHODS", "Method", "Pace", "Sample"]
 
@@ -15,6 +16,7 @@ METHODS: dict[str, type[Method]] = {
         Hits,
         IdleConnections,
         IdleProcess,
+        IndexLoad,
         Misses,
         Passes,
         Saturation,

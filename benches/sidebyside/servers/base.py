@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +52,7 @@ class Server(ABC):
         return ["/"] if routes == 1 else [f"/site{n}/" for n in range(routes)]
 
     def spawn(self) -> ProcessGroup:
+        self.started = time.monotonic()
         cores = server_cores(self.setup.workers)
         return ProcessGroup(self.command, cores, self.directory / "output.log", self.environment)
 
@@ -60,6 +62,10 @@ class Server(ABC):
 
     def await_ready(self) -> None:
         wait_until("the server to start", self.is_ready)
+
+    def await_index(self) -> float:
+        """For a server that has just become ready: the seconds that its index took to load."""
+        return time.monotonic() - self.started
 
     def restart(self) -> None:
         self.processes.stop()

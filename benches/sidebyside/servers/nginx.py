@@ -5,8 +5,10 @@ import re
 import resource
 from pathlib import Path
 
-from ..machine import output_of
+from ..machine import output_of, wait_until
 from .base import Server
+
+LOADER_DELAY = 60
 
 
 def nginx_command(program: str, directory: Path, main: str, http: str) -> list[str]:
@@ -52,8 +54,8 @@ class Nginx(Server):
             tcp_nopush {"on" if self.setup.tcp_nopush else "off"};
             open_file_cache max=12000 inactive=10m;
             open_file_cache_valid 10m;
-            proxy_cache_path {self.cache} keys_zone=objects:64m levels=1:2 use_temp_path=off
-                max_size={self.setup.cache_mib}m inactive=1d {unpaced};
+            proxy_cache_path {self.cache} keys_zone=objects:{self.setup.keys_zone_mib}m
+                levels=1:2 use_temp_path=off max_size={self.setup.cache_mib}m inactive=1d {unpaced};
             proxy_cache objects;
             proxy_cache_lock on;
             proxy_http_version 1.1;
@@ -73,6 +75,12 @@ class Nginx(Server):
                 {locations}
             }}"""
         return nginx_command(self.program, self.directory, "worker_processes 1;", http)
+
+    def await_index(self) -> float:
+        """Its loader is a process that idles for a minute, loads, and exits."""
+        before = len(self.processes.members())
+        wait_until("the loader to exit", lambda: len(self.processes.members()) < before)
+        return super().await_index() - LOADER_DELAY
 
     def tls(self) -> str:
         version = re.findall(r"\d+", output_of([self.program, "-v"]).partition("/")[2])
