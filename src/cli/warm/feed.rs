@@ -9,9 +9,8 @@ use bytes::Bytes;
 use futures_util::stream;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::admin::Body;
@@ -19,9 +18,11 @@ use crate::cli::output::printable;
 use crate::metrics::redact_query;
 use crate::warm::source::{self, Place, Sink};
 
-/// Some 250,000 URLs. Within this, the progress bar knows its end.
+/// In bytes: some 200,000 URLs. Within this, the progress bar knows its end.
 const READ_AHEAD: usize = 16 << 20;
-const PIECE: usize = 32 << 10;
+/// What a line costs in the queue, beyond its text.
+const LINE_OVERHEAD: usize = 32;
+const BATCH: usize = 512;
 /// Well within the API's patience.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
@@ -49,11 +50,13 @@ pub struct Feed {
 impl Feed {
     /// The thread is never joined: it may be waiting for standard input when the verb is interrupted.
     pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(Feed, Body)> {
-        let (lines, far_end) = duplex(READ_AHEAD);
+        let (lines, queue) = mpsc::unbounded_channel();
+        let room = Arc::new(Semaphore::new(READ_AHEAD));
         let (sender, messages) = mpsc::channel(256);
         let found = Arc::<Found>::default();
         let mut sink = Channels {
             lines,
+            room: room.clone(),
             runtime: Handle::current(),
             messages: sender,
             found: found.clone(),
@@ -66,7 +69,7 @@ impl Feed {
         std::thread::Builder::new()
             .name("sources".to_owned())
             .spawn(read)?;
-        Ok((Feed { messages, found }, body(far_end)))
+        Ok((Feed { messages, found }, body(queue, room)))
     }
 
     pub async fn next(&mut self) -> Option<Message> {
@@ -74,20 +77,28 @@ impl Feed {
     }
 }
 
-fn body(lines: DuplexStream) -> Body {
-    let frames = stream::try_unfold(lines, async |mut lines| {
-        let mut piece = Vec::with_capacity(PIECE);
-        match timeout(KEEP_ALIVE, lines.read_buf(&mut piece)).await {
-            Ok(read) => _ = read?,
-            Err(_) => piece.push(b'\n'),
-        }
-        Ok((!piece.is_empty()).then(|| (Frame::data(piece.into()), lines)))
+fn body(queue: mpsc::UnboundedReceiver<Box<str>>, room: Arc<Semaphore>) -> Body {
+    let frames = stream::unfold((queue, room), async |(mut queue, room)| {
+        let mut batch = Vec::new();
+        let text = match timeout(KEEP_ALIVE, queue.recv_many(&mut batch, BATCH)).await {
+            Ok(0) => return None,
+            Ok(_) => batch.concat(),
+            Err(_) => "\n".to_owned(),
+        };
+        room.add_permits(batch.iter().map(|line| cost(line)).sum());
+        Some((Ok(Frame::data(text.into())), (queue, room)))
     });
     StreamBody::new(frames).boxed_unsync()
 }
 
+fn cost(line: &str) -> usize {
+    line.len() + LINE_OVERHEAD
+}
+
 struct Channels {
-    lines: DuplexStream,
+    lines: mpsc::UnboundedSender<Box<str>>,
+    /// Bounds `lines`.
+    room: Arc<Semaphore>,
     runtime: Handle,
     messages: mpsc::Sender<Message>,
     found: Arc<Found>,
@@ -117,8 +128,10 @@ impl Sink for Channels {
     fn url(&mut self, url: &str, place: Place) -> bool {
         self.found.urls.fetch_add(1, Ordering::Relaxed);
         let line = format!("{url}\t{}\n", self.shown(place));
-        let sent = self.runtime.block_on(self.lines.write_all(line.as_bytes()));
-        sent.is_ok()
+        let room = self
+            .runtime
+            .block_on(self.room.acquire_many(cost(&line) as u32));
+        room.map(SemaphorePermit::forget).is_ok() && self.lines.send(line.as_str().into()).is_ok()
     }
 
     fn fault(&mut self, place: Place, message: &str) {

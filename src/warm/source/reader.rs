@@ -1,6 +1,6 @@
 //! Takes the sources in turn, follows their documents, and delivers each URL once.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, Cursor};
@@ -25,7 +25,8 @@ const HOPELESS_STREAK: u32 = 50;
 /// URLs, each as two independent hashes, which take less room.
 #[derive(Default)]
 struct UrlSet {
-    fingerprints: HashSet<[u64; 2], foldhash::fast::RandomState>,
+    /// A hash table would need twice the room at each doubling.
+    fingerprints: BTreeSet<[u64; 2]>,
     hashers: [RandomState; 2],
 }
 
