@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -12,20 +12,39 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub struct Socket {
-    pub stream: Box<dyn Stream>,
+    stream: Box<dyn Stream>,
+    has_read_all: bool,
+    /// A writer whose failure is being held back.
+    writer: Option<Waker>,
     /// Kept here so that an upgraded connection still counts.
-    pub _permit: Permit,
+    _permit: Permit,
 }
 
-/// An origin may answer an upload early and close. hyper would report the failed write and lose
-/// that answer, so the write waits instead; the read side then wakes with the answer or the error.
-fn leave_to_reader<T>(written: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
-    match &written {
-        Poll::Ready(Err(error)) => match error.kind() {
-            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Poll::Pending,
-            _ => written,
-        },
-        _ => written,
+impl Socket {
+    pub fn new(stream: Box<dyn Stream>, permit: Permit) -> Socket {
+        Socket {
+            stream,
+            has_read_all: false,
+            writer: None,
+            _permit: permit,
+        }
+    }
+
+    /// An origin may answer an upload early and close. hyper would report the failed write and
+    /// lose that answer, so the write waits until all that the origin sent has been read.
+    fn leave_to_reader<T>(
+        &mut self,
+        cx: &Context,
+        written: Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if let Poll::Ready(Err(error)) = &written
+            && let ErrorKind::BrokenPipe | ErrorKind::ConnectionReset = error.kind()
+            && !self.has_read_all
+        {
+            self.writer = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        written
     }
 }
 
@@ -35,7 +54,15 @@ impl AsyncRead for Socket {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        let room = buffer.remaining();
+        let read = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer));
+        if buffer.remaining() == room {
+            self.has_read_all = true;
+            if let Some(writer) = self.writer.take() {
+                writer.wake();
+            }
+        }
+        Poll::Ready(read)
     }
 }
 
@@ -45,11 +72,13 @@ impl AsyncWrite for Socket {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        leave_to_reader(Pin::new(&mut self.stream).poll_write(cx, bytes))
+        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.leave_to_reader(cx, written)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        leave_to_reader(Pin::new(&mut self.stream).poll_flush(cx))
+        let written = Pin::new(&mut self.stream).poll_flush(cx);
+        self.leave_to_reader(cx, written)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

@@ -126,10 +126,7 @@ impl Upstream {
                     }
                     match self.dial(address, endpoint).await {
                         Ok(stream) => {
-                            let socket = Socket {
-                                stream,
-                                _permit: permit,
-                            };
+                            let socket = Socket::new(stream, permit);
                             return Connection::open(socket, endpoint, self.dialer.timeout).await;
                         }
                         Err(error) => {

@@ -41,6 +41,18 @@ fn a_websocket_carries_bytes_both_ways_until_one_end_closes() {
 }
 
 #[test]
+fn a_tunnel_ends_when_its_client_writes_to_an_origin_that_has_gone() {
+    let switch = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: chat\r\n\r\n";
+    let origin = Origin::always(Reply::raw(switch));
+    let larder = Larder::start(&origin);
+    let mut client = larder.connect();
+    let request = Request::get("/").with("Connection", "upgrade");
+    client.begin(request.with("Upgrade", "chat"));
+    client.expect_close();
+    wait_until("a write to fail", || client.wire.write("ping").is_err());
+}
+
+#[test]
 fn each_client_gets_its_own_event_stream_event_by_event() {
     let (opened, first) = (Gate::new(), Gate::new());
     let events = Reply::fresh("data: 1\n\ndata: 2\n\n").with("Content-Type", "text/event-stream");
