@@ -9,6 +9,7 @@ use url::{Position, Url};
 use super::upstream::{Dialer, Upstream};
 use super::{OriginError, SetupError, Upload, trust};
 use crate::config::{self, HostPattern, OriginAddress};
+use crate::policy::{CDN_CACHE_CONTROL, Directives, field_members, is_credential};
 
 const MOST_HOPS: usize = 5;
 
@@ -62,8 +63,7 @@ impl Redirects {
             method: request.method().clone(),
             headers: (forwarded.map(|(name, value)| (name.clone(), value.clone()))).collect(),
             hops: 0,
-            is_personal: (headers.keys())
-                .any(|name| name == header::COOKIE || crate::policy::is_credential(name)),
+            is_personal: (headers.keys()).any(|name| name == header::COOKIE || is_credential(name)),
             inherited: HeaderMap::new(),
         })
     }
@@ -116,7 +116,7 @@ impl Trail {
         for fields in response.headers().get_all(VARY) {
             self.inherited.append(VARY, fields.clone());
         }
-        if directives(response.headers()).any(|directive| is_named(directive, "private")) {
+        if is_private(response.headers()) {
             (self.inherited).insert(CACHE_CONTROL, HeaderValue::from_static("private"));
         }
         Ok(Some(request))
@@ -153,9 +153,9 @@ impl Trail {
         }
         headers.remove(SET_COOKIE);
         if self.is_personal || self.inherited.contains_key(CACHE_CONTROL) {
-            headers.remove("cdn-cache-control");
+            headers.remove(CDN_CACHE_CONTROL);
             let sharing = ["public", "s-maxage", "must-revalidate"];
-            let kept: Vec<_> = directives(headers)
+            let kept: Vec<_> = field_members(headers, CACHE_CONTROL)
                 .filter(|directive| !sharing.iter().any(|name| is_named(directive, name)))
                 .collect();
             match HeaderValue::from_bytes(&kept.join(&b", "[..])) {
@@ -169,10 +169,14 @@ impl Trail {
     }
 }
 
-fn directives(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
-    (headers.get_all(CACHE_CONTROL).iter())
-        .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))
-        .map(<[u8]>::trim_ascii)
+fn is_private(headers: &HeaderMap) -> bool {
+    let mut directives = Directives::default();
+    for name in [CACHE_CONTROL, CDN_CACHE_CONTROL] {
+        for line in headers.get_all(name) {
+            directives.read(line.as_bytes());
+        }
+    }
+    directives.private
 }
 
 fn is_named(directive: &[u8], name: &str) -> bool {

@@ -81,6 +81,20 @@ fn storage_cannot_make_public_what_the_origin_gave_to_one_client() {
 }
 
 #[test]
+fn a_redirect_is_private_in_any_spelling_that_makes_an_answer_so() {
+    let storage = Origin::always(Reply::ok("layer").cache_control("public, max-age=60"));
+    for (name, value) in [
+        ("Cache-Control", "max-age=0; private"),
+        ("CDN-Cache-Control", "private"),
+    ] {
+        let redirect = Reply::status(302).with("Location", storage.url());
+        let registry = Origin::always(redirect.with(name, value));
+        let larder = following(&registry.url(), &Authority::new(), "");
+        assert_eq!(larder.get("/").detail(), Some("private"), "{name}");
+    }
+}
+
+#[test]
 fn any_other_redirect_goes_to_the_client() {
     let (authority, target) = (Authority::new(), Origin::always(Reply::ok("target")));
     let port = target.address().port();
