@@ -365,3 +365,45 @@ fn when_storing_fails_a_lone_client_far_behind_the_origin_needs_no_validator() {
     assert!(origin.await_standstill() < OVERSIZED);
     client.expect_rest(body);
 }
+
+#[test]
+fn when_storing_fails_a_client_a_little_behind_outlives_the_one_ahead() {
+    let (body, joined, left) = (Pattern::new("a", 1, 8 * MIB), Gate::new(), Gate::new());
+    let reply = Reply::fresh(body).chunked().pause_at(KIB, &joined);
+    // In small pieces, so that the fill moves on without waiting for a reader.
+    let reply = reply.trickle(64 * KIB, std::time::Duration::ZERO);
+    let origin = Origin::always(reply.pause_at(6 * MIB, &left));
+    let setup = Setup::new().origin(&origin);
+    let larder = setup.flags(["--max-size", "4MiB"]).start();
+    let [mut ahead, mut behind] = [(); 2].map(|()| larder.connect());
+    assert!(ahead.begin("/a").is_stored());
+    assert!(behind.begin("/a").is_collapsed());
+    joined.open();
+    ahead.expect(body.part(0..6 * MIB));
+    drop(ahead);
+    wait_until("one client to go", || {
+        larder.metric("larder_connections", &[]) == 1.0
+    });
+    left.open();
+    wait_until("the fill to go on", || {
+        larder.metric("larder_origin_bytes_total", &[]) > (6 * MIB) as f64
+    });
+    behind.expect_rest(body);
+}
+
+#[test]
+fn when_storing_fails_nothing_is_kept_behind_a_lone_client() {
+    let body = Pattern::new("a", 1, 12 * MIB);
+    let origin = Origin::always(Reply::fresh(body).chunked().stall_at(12 * MIB));
+    let setup = Setup::new().origin(&origin);
+    let larder = setup.flags(["--max-size", "4MiB"]).start();
+    let before = larder.rss();
+    let _unfinished = [1, 2, 3, 4, 5, 6].map(|name| {
+        let mut client = larder.connect();
+        assert!(client.begin(format!("/{name}")).is_stored());
+        client.expect(body);
+        client
+    });
+    // A shared window would be 8 MiB for each.
+    wait_until("memory to be freed", || larder.rss() < before + 36 * MIB);
+}

@@ -97,7 +97,7 @@ impl Pump {
                     .feed
                     .demanded(|demand| demand.saturating_add(UNSTORED_LEAD))
                     .await;
-                let window = if self.feed.0.readers() > 1 { window } else { 0 };
+                let window = if self.feed.0.was_shared() { window } else { 0 };
                 demand
                     .inspect(|demand| self.feed.forget_before(demand.saturating_sub(window)))
                     .is_some()

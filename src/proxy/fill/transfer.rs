@@ -41,7 +41,9 @@ struct State {
     /// The origin ignores ranges, so waiting for this transfer is the only way to any byte.
     only_way: bool,
     readers: usize,
-    /// Where the fastest reader is.
+    /// There has been a second reader, so one that is left may be behind `demand`.
+    was_shared: bool,
+    /// The furthest that any reader has got.
     demand: u64,
 }
 
@@ -121,6 +123,7 @@ impl Transfer {
             file,
             only_way: false,
             readers: 1,
+            was_shared: false,
             demand: start,
         };
         let transfer = Arc::new(Transfer {
@@ -139,7 +142,9 @@ impl Transfer {
     }
 
     pub fn tap(self: &Arc<Self>) -> Tap {
-        self.state.lock().readers += 1;
+        let mut state = self.state.lock();
+        state.readers += 1;
+        state.was_shared = true;
         Tap {
             transfer: self.clone(),
             caused: 0..0,
@@ -154,8 +159,8 @@ impl Transfer {
         self.state.lock().received
     }
 
-    pub fn readers(&self) -> usize {
-        self.state.lock().readers
+    pub fn was_shared(&self) -> bool {
+        self.state.lock().was_shared
     }
 
     pub fn start(&self) -> u64 {
