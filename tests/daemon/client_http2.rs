@@ -130,10 +130,12 @@ fn oversized_headers_get_431() {
 }
 
 // Frame types and error codes of RFC 9113.
+const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RESET: u8 = 3;
 const SETTINGS: u8 = 4;
 const GO_AWAY: u8 = 7;
+const WINDOW_UPDATE: u8 = 8;
 const NO_ERROR: [u8; 4] = [0; 4];
 const REFUSED_STREAM: [u8; 4] = [0, 0, 0, 7];
 const CANCEL: [u8; 4] = [0, 0, 0, 8];
@@ -226,4 +228,33 @@ fn a_client_that_opens_no_window_is_dropped() {
     frames.next(HEADERS).unwrap();
     assert_eq!(frames.next(HEADERS), None);
     wait_until("the origin's release", || origin.open_connections() == 0);
+}
+
+#[test]
+fn a_drain_waits_for_the_window_that_the_end_of_a_response_needs() {
+    let body = Pattern::new("page", 1, 100 * KIB);
+    let origin = Origin::always(Reply::fresh(body));
+    let mut site = start(&origin, "");
+    wait_until("a hit", || {
+        site.1.connect(site.0.address, HOST).send("/").is_hit()
+    });
+    let mut frames = Frames::open(&site);
+    frames.send(request(1));
+    let mut received = Vec::new();
+    let mut receive = |frames: &mut Frames, length| {
+        while received.len() < length {
+            received.extend(frames.next(DATA).expect("more of the body").1);
+        }
+    };
+    receive(&mut frames, 65_535);
+    site.0.process.signal(Signal::TERM);
+    frames.next(GO_AWAY).unwrap();
+    // Longer than a drain keeps an idle HTTP/1 connection.
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    let widen = |stream| frame(WINDOW_UPDATE, 0, stream, &65_535u32.to_be_bytes());
+    frames.send([0, 1].map(widen).concat());
+    receive(&mut frames, 100 << 10);
+    assert!(received == body.to_vec());
+    drop(frames);
+    site.0.process.wait().assert_success();
 }

@@ -167,3 +167,22 @@ fn a_client_that_stops_reading_keeps_no_segment_on_the_disk() {
     wait_until("the segment to go", || files(&segments).is_empty());
     (0..200).for_each(|_| _ = client.response().assert_body(body(MEDIUM)));
 }
+
+#[test]
+fn a_drain_and_a_half_close_lose_nothing_that_waits_in_a_backlog() {
+    let origin = origin();
+    let (mut larder, ..) = with_viewed_record(&origin);
+    let mut client = larder.connect();
+    (0..200).for_each(|_| client.write(MEDIUM));
+    let socket = client.wire.socket();
+    socket.shutdown(std::net::Shutdown::Write).unwrap();
+    client.response().assert_body(body(MEDIUM));
+    larder.process.signal(Signal::TERM);
+    // Longer than a backlog is kept once its connection has been dropped.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    let mut is_last =
+        || (client.response().assert_body(body(MEDIUM)).headers).lists("connection", "close");
+    while !is_last() {}
+    client.expect_close();
+    larder.process.wait().assert_success();
+}

@@ -197,6 +197,19 @@ fn a_response_that_outlasts_the_shutdown_is_cut_visibly_and_not_stored() {
 }
 
 #[test]
+fn a_shutdown_drops_a_fill_that_has_no_answer_yet_without_a_panic() {
+    let origin = Origin::always(Reply::hang());
+    let config = "[limits]\nshutdown_timeout = '100ms'";
+    let mut larder = Setup::new().origin(&origin).config(config).start();
+    let mut client = larder.connect();
+    client.write("/");
+    origin.await_total(1);
+    larder.stop();
+    client.expect_close();
+    assert!(!larder.process.stderr().contains("panic"));
+}
+
+#[test]
 fn hits_survive_sigterm_at_once_and_kill_9_after_a_second() {
     let origin = Origin::start(|request| Reply::fresh(body(request.path())));
     let mut larder = Larder::start(&origin);
