@@ -11,7 +11,7 @@ use super::respond;
 use super::visit::Visit;
 use super::{Response, lookup, obtain};
 use crate::metrics::ReadSource;
-use crate::policy::{self, Head, Reuse};
+use crate::policy::{Head, Reuse};
 use crate::store::{Body, BodyRef, LONGEST_VIEW, NotAtHand};
 
 // A segment holds many objects, so no slow client may keep one from being freed. The outbox lets
@@ -73,6 +73,5 @@ fn from_segment(visit: &Rc<Visit>, outline: Rc<Outline>, peer: &Peer) -> Option<
 }
 
 fn is_fresh(visit: &Visit, head: &Head, soft_purged: bool) -> bool {
-    let (settings, now) = (visit.settings(), visit.now());
-    policy::reuse(&visit.asked, head, settings, soft_purged, now) == Reuse::Fresh
+    visit.reuse(head, soft_purged) == Reuse::Fresh
 }

@@ -1,10 +1,10 @@
 //! What an unsafe request does to the cache (RFC 9111 4.4).
 
-use http::header::{self};
+use http::header;
 use http::{HeaderMap, StatusCode};
 
 use super::visit::Visit;
-use crate::policy::{self};
+use crate::policy;
 
 /// An unsafe request under way. If no answer is seen the origin may still have acted, so what is
 /// stored for its target goes then too.

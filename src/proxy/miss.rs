@@ -122,8 +122,7 @@ impl Miss<'_> {
             // That response has ended, so it serves this request only as a stored one would.
             Verdict::Shared(arrival)
                 if all_here
-                    && policy::reuse(asked, &arrival.head, settings, false, now)
-                        != Reuse::Fresh
+                    && self.visit.reuse(&arrival.head, false) != Reuse::Fresh
                     && let Content::Arriving(transfer) = &arrival.content =>
             {
                 transfer.kept.wait().await;
@@ -159,7 +158,7 @@ impl Miss<'_> {
         let (visit, now) = (self.visit, self.visit.now());
         (visit.asked.no_cache || visit.asked.max_age.is_some())
             && head.age(now) > Duration::from_secs(1)
-            && policy::reuse(&visit.asked, head, visit.settings(), false, now) != Reuse::Fresh
+            && visit.reuse(head, false) != Reuse::Fresh
     }
 
     fn collapsed(&self, arrival: &Arc<Arrival>, all_here: bool) -> Reply {

@@ -16,7 +16,7 @@ use super::respond;
 use super::stale::Stale;
 use super::visit::Visit;
 use crate::metrics::Outcome;
-use crate::policy::{self, Reason, Reuse, Why};
+use crate::policy::{Reason, Reuse, Why};
 
 pub(super) async fn serve(visit: Rc<Visit>) -> Response {
     let note = Note::forwarded(Outcome::Miss, Forward::Partial);
@@ -91,13 +91,7 @@ async fn consult(visit: &Visit) -> Result<(Found, Option<(Stale, Reuse)>), Failu
     if has_gaps && visit.asked.only_if_cached && !visit.asked.range {
         return Ok((found, None));
     }
-    let reuse = policy::reuse(
-        &visit.asked,
-        &object.head,
-        visit.settings(),
-        object.soft_purged,
-        visit.now(),
-    );
+    let reuse = visit.reuse(&object.head, object.soft_purged);
     Ok((found, Some((Stale { object, content }, reuse))))
 }
 

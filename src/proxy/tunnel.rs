@@ -17,7 +17,7 @@ use super::tally::Tally;
 use super::visit::Visit;
 use super::{Response, respond};
 use crate::origin::Download;
-use crate::policy::{self};
+use crate::policy;
 
 /// WebSockets rest for long between messages, so the clients' idle limit would be too short.
 const IDLE_LIMIT: Duration = Duration::from_secs(3600);

@@ -15,7 +15,7 @@ use super::worker::{Lane, Proxy};
 use crate::clock::Timestamp;
 use crate::config::{Config, Route, Rule};
 use crate::metrics::RequestLine;
-use crate::policy::{self, Answer, Asked, Head, Settings};
+use crate::policy::{self, Answer, Asked, Head, Reuse, Settings};
 use crate::pool::Pool;
 use crate::store::{Key, Store};
 
@@ -115,6 +115,11 @@ impl Visit {
 
     pub fn origin_path(&self) -> &str {
         &self.name[self.path_start..]
+    }
+
+    /// Whether an object may serve this request now.
+    pub fn reuse(&self, head: &Head, soft_purged: bool) -> Reuse {
+        policy::reuse(&self.asked, head, self.settings(), soft_purged, self.now())
     }
 
     /// What the client's conditions and range make of an object.

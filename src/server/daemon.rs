@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread::{self};
+use std::thread;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 

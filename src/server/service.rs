@@ -66,6 +66,7 @@ pub(super) struct Answering {
     response: Responding,
     in_flight: Option<InFlight>,
     version: Version,
+    /// The connection closes after this response.
     is_last: bool,
     zero_copy: bool,
 }

@@ -11,10 +11,9 @@ use crate::metrics::Limit;
 use crate::origin::Download;
 use crate::policy::{self, Head, Reason};
 use crate::proxy::entry::Marker;
-use crate::proxy::lookup::{self};
+use crate::proxy::lookup;
 use crate::proxy::visit::Visit;
-use crate::store::Refusal;
-use crate::store::{BodyFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord};
+use crate::store::{BodyFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord, Refusal};
 
 impl Errand {
     /// The key under which the answer will be stored.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{self};
+use http::header;
 use http::{Response, StatusCode};
 
 use super::fetch::{Errand, Led};

@@ -34,7 +34,7 @@ pub(in crate::proxy) enum Verdict {
     /// The answer, with this status, is for its own client alone.
     Unshared(StatusCode),
     Failed(Failure),
-    /// The task ended without a word: it panicked, or the worker is stopping.
+    /// The fetch ended without a word: it panicked, or the worker is stopping.
     Abandoned,
 }
 
@@ -182,7 +182,7 @@ impl Fills {
     }
 }
 
-/// The leader's hold on a fill. However its task ends, the drop frees the key and the waiters.
+/// The leader's hold on a fill. However the fill ends, the drop frees the key and the waiters.
 pub(in crate::proxy) struct Seat {
     engine: Arc<Engine>,
     pub fill: Arc<Fill>,
