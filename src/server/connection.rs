@@ -21,8 +21,8 @@ use crate::metrics::Limit;
 use crate::outbox::BatchedStream;
 use crate::proxy::{Peer, Proxy};
 
-/// What HTTP/2 may hold for one stream of a slow reader.
-const STREAM_BUFFER: usize = 128 << 10;
+/// An HTTP/2 stream reads its next piece when less than this of the last is unsent.
+const STREAM_BUFFER: usize = 32 << 10;
 
 /// What a worker's connections share.
 pub(super) struct Host {

@@ -84,3 +84,6 @@ pub const LONGEST_VIEW: u64 = 4 * CHUNK;
 
 /// A larger body is written, and may be absent, in chunks of this size.
 pub const CHUNK: u64 = 1 << 20;
+
+/// The part of a chunk that one checksum covers.
+pub const PIECE: u64 = CHUNK / format::slots::PIECES as u64;

@@ -15,7 +15,7 @@ use crate::proxy::fill::{Edition, Glimpse, READ_AHEAD, Tap, fetch_gap};
 use crate::proxy::hints::Hint;
 use crate::proxy::lookup::{self, READ_DEADLINE};
 use crate::proxy::visit::Visit;
-use crate::store::{BodyFile, CHUNK, ReadError};
+use crate::store::{BodyFile, CHUNK, PIECE, ReadError};
 
 /// A first gap this near is asked for before the head is sent, when a changed object or a dead
 /// origin can still get a proper answer. A further one would sit idle until the origin hung up.
@@ -245,10 +245,14 @@ impl Reader {
 
     async fn read_stored(&mut self) -> Result<Piece, Failure> {
         let file = self.stored_in().ok_or(Failure::Unavailable)?;
-        let visit = &self.visit;
+        let (visit, mut limit) = (&self.visit, self.limit());
+        // One connection may stall a hundred streams, so each holds the least that can be checked.
+        if visit.request.version == http::Version::HTTP_2 {
+            limit = limit.min(PIECE - self.offset % PIECE);
+        }
         match within(
             READ_DEADLINE,
-            file.read(self.offset, self.limit(), visit.zero_copy, visit.pool()),
+            file.read(self.offset, limit, visit.zero_copy, visit.pool()),
         )
         .await
         {

@@ -15,12 +15,12 @@ use crate::pool::{Aio, Filled, Pool, ReadPath, file_cache_aio_read};
 use crate::store::disk::{self, Stamp, damaged};
 use crate::store::format::checksum;
 use crate::store::format::slots::PIECES;
-use crate::store::{CHUNK, LONGEST_VIEW};
+use crate::store::{LONGEST_VIEW, PIECE};
 
 /// What a slow reader holds in memory.
 const PIECES_A_COPY: u64 = 2;
 
-const PIECES_A_VIEW: u64 = LONGEST_VIEW / (CHUNK / PIECES as u64);
+const PIECES_A_VIEW: u64 = LONGEST_VIEW / PIECE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
