@@ -76,19 +76,21 @@ impl Line {
     }
 
     pub fn poll_read(&self, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let room = buffer.remaining();
+        let (room, mut read) = (buffer.remaining(), 0);
         loop {
             ready!(self.stream.poll_read_ready(context))?;
-            match self.stream.try_read_buf(buffer) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                read => {
-                    if (1..room).contains(&read?) {
-                        // A short read has emptied the socket. Saying so spares a failing call.
-                        let emptied = || Err::<(), _>(ErrorKind::WouldBlock.into());
-                        let _ = self.stream.try_io(Interest::READABLE, emptied);
-                    }
-                    return Poll::Ready(Ok(()));
+            let outcome = self.stream.try_io(Interest::READABLE, || {
+                read = sys::receive(self.stream.as_fd(), buffer)?;
+                // A short read has emptied the socket. Saying so spares a failing call.
+                match (1..room).contains(&read) {
+                    true => Err(ErrorKind::WouldBlock.into()),
+                    false => Ok(()),
                 }
+            });
+            match outcome {
+                Err(error) if error.kind() == ErrorKind::WouldBlock && read == 0 => {}
+                Err(error) if read == 0 => return Poll::Ready(Err(error)),
+                _ => return Poll::Ready(Ok(())),
             }
         }
     }

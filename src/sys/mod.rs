@@ -19,7 +19,7 @@ pub use activation::activated_sockets;
 pub use eventfd::{EventReceiver, EventSender, event_channel};
 pub use heap::release_free_memory;
 pub use prefetch::prefetch;
-pub use read::{read_exact_at, read_resident};
+pub use read::{read_exact_at, read_resident, receive};
 pub use send::send;
 pub use thread::{block_signals, schedule_as_batch};
 pub use view::{FileSpan, FileView, split_at_view};

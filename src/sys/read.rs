@@ -1,7 +1,10 @@
-//! Positioned reads into a vector's spare capacity, which saves zeroing it first.
+//! Reads into a buffer's spare capacity, which saves zeroing it first.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+
+use rustix::net::RecvFlags;
+use tokio::io::ReadBuf;
 
 /// Appends exactly `length` bytes from `offset`, or fails and leaves `buffer` as it was.
 pub fn read_exact_at(
@@ -41,6 +44,17 @@ pub fn read_resident(file: BorrowedFd, offset: u64, length: usize, buffer: &mut 
         buffer.truncate(start);
     }
     whole
+}
+
+/// One read from a socket.
+pub fn receive(socket: BorrowedFd, buffer: &mut ReadBuf) -> io::Result<usize> {
+    // SAFETY: the kernel only writes to the spare bytes, and so makes none of them uninitialised.
+    let spare = unsafe { buffer.unfilled_mut() };
+    let count = rustix::net::recv(socket, spare, RecvFlags::empty())?.0.0.len();
+    // SAFETY: it has initialised the first `count` of them.
+    unsafe { buffer.assume_init(count) };
+    buffer.advance(count);
+    Ok(count)
 }
 
 fn append(
