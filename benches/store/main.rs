@@ -15,9 +15,6 @@ use clap::{Parser, Subcommand};
 use larder::config::Size;
 use larder::pool::{Aio, DEFAULT_POOL, Pools};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 #[derive(Parser)]

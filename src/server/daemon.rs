@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -22,6 +23,10 @@ use crate::metrics::AccessLog;
 use crate::origin::SetupError;
 use crate::proxy::{Engine, Setup};
 use crate::store::{self, Disk, OpenError, RealDisk, Store};
+use crate::sys;
+
+/// Seldom enough that faulting busy buffers in again costs nothing measurable.
+const BETWEEN_TRIMS: Duration = Duration::from_secs(5);
 
 /// Where tests put a disk and a clock of their own.
 pub struct Seams {
@@ -190,11 +195,19 @@ impl Daemon {
                     tokio::select! {
                         () = admin::serve(socket, admin.clone(), token) => {}
                         () = admin.keep_history() => {}
+                        () = keep_heap_small() => {}
                         () = admin.follow_fleet(stop) => {}
                     }
                 })
             },
         )
+    }
+}
+
+async fn keep_heap_small() {
+    loop {
+        tokio::time::sleep(BETWEEN_TRIMS).await;
+        sys::release_free_memory();
     }
 }
 

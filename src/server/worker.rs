@@ -18,7 +18,6 @@ use super::watchdog::Watchdog;
 use crate::config::Listener;
 use crate::pool::Pools;
 use crate::proxy::{Engine, Proxy};
-use crate::sys;
 
 /// How long a stopping worker waits for fills that no client needs, and then for its pools.
 const LOOSE_ENDS: Duration = Duration::from_secs(2);
@@ -94,7 +93,6 @@ impl Host {
         let limits = self.proxy.setup().config.limits;
         sleep(self.watchdog.pause(&limits)).await;
         self.watchdog.sweep(&limits, &self.proxy.recorder);
-        sys::release_free_memory();
     }
 
     /// Waits for all workers' connections: theirs may be reading from this one's fills.

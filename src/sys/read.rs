@@ -50,7 +50,10 @@ pub fn read_resident(file: BorrowedFd, offset: u64, length: usize, buffer: &mut 
 pub fn receive(socket: BorrowedFd, buffer: &mut ReadBuf) -> io::Result<usize> {
     // SAFETY: the kernel only writes to the spare bytes, and so makes none of them uninitialised.
     let spare = unsafe { buffer.unfilled_mut() };
-    let count = rustix::net::recv(socket, spare, RecvFlags::empty())?.0.0.len();
+    let count = rustix::net::recv(socket, spare, RecvFlags::empty())?
+        .0
+        .0
+        .len();
     // SAFETY: it has initialised the first `count` of them.
     unsafe { buffer.assume_init(count) };
     buffer.advance(count);
