@@ -54,15 +54,16 @@ impl LineWriter {
         self.buffer.len() >= 64 << 10
     }
 
-    pub fn is_abandoned(&self) -> bool {
-        self.sender.is_closed()
+    /// Resolves when the reader has gone.
+    pub async fn abandoned(&self) {
+        self.sender.closed().await;
     }
 
     /// False if the reader has gone.
     pub async fn flush(&mut self) -> bool {
         match self.take() {
             Some(piece) => self.sender.send(piece).await.is_ok(),
-            None => !self.is_abandoned(),
+            None => !self.sender.is_closed(),
         }
     }
 
@@ -70,7 +71,7 @@ impl LineWriter {
     pub fn blocking_flush(&mut self) -> bool {
         match self.take() {
             Some(piece) => self.sender.blocking_send(piece).is_ok(),
-            None => !self.is_abandoned(),
+            None => !self.sender.is_closed(),
         }
     }
 

@@ -102,6 +102,7 @@ async fn drive(
     loop {
         let is_due = tokio::select! {
             biased;
+            () = output.abandoned() => return Ok(()),
             _ = ticks.tick() => {
                 output.push(&Event::Progress(run.progress()));
                 true
@@ -111,7 +112,7 @@ async fn drive(
                     output.push(&Event::Problem(problem));
                     output.is_full()
                 }
-                Some(None) => output.is_abandoned(),
+                Some(None) => false,
                 None => break,
             },
         };
