@@ -280,6 +280,11 @@ impl Store {
         self.core.count_matches(targets)
     }
 
+    #[cfg(test)]
+    pub(super) fn has_unsettled_purges(&self) -> bool {
+        !self.core.journal.book.lock().unsettled.is_empty()
+    }
+
     /// The last `Purge::position`, or zero.
     pub fn position(&self) -> u64 {
         self.core.journal.book.lock().position

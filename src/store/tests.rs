@@ -337,3 +337,20 @@ fn a_checked_body_is_withdrawn_when_a_neighbour_may_have_come_from_the_disk() {
         assert!(checked.view(1..100).is_none());
     });
 }
+
+#[test]
+fn a_flood_of_purges_on_a_healthy_disk_spares_what_it_does_not_name() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        put(&store, &store.key(b"/a", &[]), NewBody::Inline(&[])).await;
+        let flood = Purge {
+            targets: vec![Target::Name(b"/b".into()); purge::MAX_UNSWEPT],
+            ..Purge::default()
+        };
+        store.purge_uncounted(&flood).unwrap();
+        while store.has_unsettled_purges() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        assert!(get(&store, "/a", pool).await.is_some());
+    });
+}

@@ -21,7 +21,7 @@ use super::core::Core;
 use super::format::journal::{Rule, Scope};
 
 /// Bounds the memory of rules while the disk refuses to settle them.
-const MAX_UNSWEPT: usize = 1 << 20;
+pub(super) const MAX_UNSWEPT: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
