@@ -10,8 +10,8 @@ use crate::support::*;
 
 const FILM_END: &str = "the end of the film";
 
-fn fixture() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1")
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
 
 /// The namespace keeps the origin's port out of the keys.
@@ -36,10 +36,19 @@ fn copy(from: &Path, to: &Path) {
 }
 
 #[test]
-fn the_fixture_directory_opens_and_serves() {
+fn format_1_opens_and_serves() {
+    open_and_serve("format-1");
+}
+
+#[test]
+fn format_1_opens_without_the_journals_optional_field() {
+    open_and_serve("format-1-short-journal");
+}
+
+fn open_and_serve(fixture: &str) {
     let origin = Origin::always(Reply::ok("from the origin"));
     let setup = setup(&origin);
-    copy(&fixture(), &setup.cache_dir());
+    copy(&fixtures().join(fixture), &setup.cache_dir());
     setup.run(["verify"]).assert_success();
 
     let larder = setup.start();
@@ -60,7 +69,8 @@ fn the_fixture_directory_opens_and_serves() {
 #[test]
 #[ignore = "writes the fixture of a new format; an existing one must never change"]
 fn write_the_fixture() {
-    assert!(!fixture().exists());
+    let fixture = fixtures().join("format-1");
+    assert!(!fixture.exists());
     let origin = Origin::start(|request| {
         let reply = match request.path() {
             "/greeting" => Reply::ok(request.header("accept-language").unwrap().to_owned())
@@ -88,5 +98,6 @@ fn write_the_fixture() {
     larder.purge(json!({"urls": ["/purged"]}));
     larder.purge(json!({"urls": ["/soft"], "soft": true}));
     larder.stop();
-    copy(&larder.cache_dir(), &fixture());
+    fs::remove_file(larder.cache_dir().join("admin.json.spare")).unwrap();
+    copy(&larder.cache_dir(), &fixture);
 }
