@@ -57,7 +57,8 @@ impl Site {
             4..6 => ("resets", reply.reset_at(at)),
             6..8 => ("hang-ups", Reply::hang_up()),
             8..10 => ("errors", Reply::status(503)),
-            10 => ("stalls in a body", reply.stall_at(at)),
+            // After a whole body, a stall would fall on the connection's next request.
+            10 if at < object.size() => ("stalls in a body", reply.stall_at(at)),
             11 => ("stalls before a head", Reply::hang()),
             12..60 => return reply.trickle(object.size() / 8 + 1, Duration::from_millis(40)),
             60..120 => {
