@@ -49,9 +49,16 @@ impl Proxy {
         self.log.as_ref()?;
         let field = |name| request.headers.get(name).cloned();
         let config = &self.lanes().setup.config;
+        let (client, https) = match inbound::Sender::read(request, peer, config) {
+            Ok(sender) => (sender.address, sender.https),
+            Err(_) => (
+                inbound::client_address(&request.headers, peer, config),
+                peer.tls,
+            ),
+        };
         Some(Box::new(RequestLine {
-            client: inbound::client_address(&request.headers, peer, config),
-            https: inbound::Sender::read(request, peer, config).map_or(peer.tls, |it| it.https),
+            client,
+            https,
             method: request.method.clone(),
             uri: request.uri.clone(),
             version: request.version,
