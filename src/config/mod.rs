@@ -103,7 +103,8 @@ impl Config {
     }
 
     /// The settings of a verb. With no `--config`, what the directory remembers stands in for the
-    /// file. No route and unreadable secrets are errors only in [`Config::require_origins`].
+    /// file; with one, only the remembered flags apply.
+    /// No route and unreadable secrets are errors only in [`Config::require_origins`].
     pub fn for_directory(
         overrides: &Overrides,
         remembered: Option<&str>,
@@ -113,6 +114,7 @@ impl Config {
             (None, Some(text)) => (Keys::recall(text)?, Source::default()),
             (None, None) => (Keys::default(), Source::default()),
         };
+        keys.flags = remembered.map(Keys::recall_flags).unwrap_or_default();
         overrides.apply(&mut keys)?;
         resolve::resolve(keys, &source)
     }

@@ -17,6 +17,19 @@ pub struct Overrides {
     /// The server to cache: http://HOST[:PORT][/PATH], https://... or unix:SOCKET. Repeat it for fallbacks
     #[arg(long, env = "LARDER_ORIGIN", hide_env_values = true, value_name = "URL", value_hint = ValueHint::Url)]
     pub origin: Vec<String>,
+    /// How long a response that states no lifetime is fresh, such as 10m; or guess, to go by its Last-Modified [default: ask the origin each time]
+    #[arg(long, env = "LARDER_DEFAULT_TTL", value_name = "TIME|guess")]
+    pub default_ttl: Option<String>,
+    /// Tell the origin the client's host and scheme, for the links that it writes
+    #[arg(
+        long,
+        env = "LARDER_PRESERVE_HOST",
+        value_name = "true|false",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true"
+    )]
+    pub preserve_host: Option<String>,
     /// Where clients connect; may be repeated [default: 127.0.0.1:8080]
     #[arg(
         long,
@@ -77,6 +90,12 @@ impl Overrides {
         if !origins.is_empty() {
             keys.set_main_origin(List(origins));
         }
+        let flags = &mut keys.flags;
+        flags.default_ttl =
+            one("default-ttl", &self.default_ttl, FromStr::from_str)?.or(flags.default_ttl);
+        flags.preserve_host =
+            one("preserve-host", &self.preserve_host, switch)?.or(flags.preserve_host);
+        keys.route.iter_mut().for_each(|route| flags.apply(route));
         let listeners = all("listen", &self.listen, FromStr::from_str)?;
         if !listeners.is_empty() {
             keys.listen = List(listeners);
@@ -132,6 +151,14 @@ fn word<T: ValueEnum>(text: &str) -> Result<T, String> {
         let words: Vec<_> = words.map(|word| word.get_name().to_owned()).collect();
         format!("{text:?} is not {}", words.join(" or "))
     })
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(format!("{text:?} is not true or false")),
+    }
 }
 
 fn workers(text: &str) -> Result<usize, String> {

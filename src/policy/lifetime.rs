@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::facts::Flag;
-use super::{Asked, Head, Settings};
+use super::{Asked, DefaultTtl, Head, Settings};
 
 /// A response is fresh while its age is less than `duration`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,14 @@ impl Head {
     }
 
     pub fn lifetime_for(&self, asked: &Asked, settings: &Settings) -> Lifetime {
+        let lifetime = self.uncapped_lifetime(asked, settings);
+        (settings.max_ttl.filter(|_| is_content(self.status)))
+            .map(|ttl| self.configured(ttl, Source::ForceTtl))
+            .filter(|cap| cap.duration < lifetime.duration)
+            .unwrap_or(lifetime)
+    }
+
+    fn uncapped_lifetime(&self, asked: &Asked, settings: &Settings) -> Lifetime {
         let stated = self.stated_lifetime();
         let fetched_for_someone = self.was_fetched_for_someone(settings);
         if let Some(ttl) = settings.force_ttl.filter(|_| is_content(self.status)) {
@@ -93,7 +101,9 @@ impl Head {
         if let Some(ttl) = settings.ttl_for_status(self.status) {
             return Some(self.configured(ttl, Source::StatusTtl));
         }
-        if let Some(ttl) = settings.default_ttl.filter(|_| is_content(self.status)) {
+        if let Some(DefaultTtl::Fixed(ttl)) = settings.default_ttl
+            && is_content(self.status)
+        {
             return Some(self.configured(ttl, Source::DefaultTtl));
         }
         let allowed = is_cacheable_by_default(self.status) || self.has(Flag::Public);

@@ -9,9 +9,11 @@ use http::StatusCode;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The lifetime of a successful response or permanent redirect that states none.
-    pub default_ttl: Option<Duration>,
+    pub default_ttl: Option<DefaultTtl>,
     /// The lifetime of a successful response or permanent redirect, whatever it states.
     pub force_ttl: Option<Duration>,
+    /// A `force_ttl` that may only shorten a lifetime, for a path that may or may not fall under it.
+    pub max_ttl: Option<Duration>,
     /// The lifetime of a response that states none, by status. The narrowest range wins.
     pub status_ttl: Vec<(RangeInclusive<u16>, Duration)>,
     /// For responses that do not state their own.
@@ -26,11 +28,19 @@ pub struct Settings {
     pub ignore_client_no_cache: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DefaultTtl {
+    /// A tenth of the time since `Last-Modified`, and at most an hour.
+    Guess,
+    Fixed(Duration),
+}
+
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
             default_ttl: None,
             force_ttl: None,
+            max_ttl: None,
             status_ttl: Vec::new(),
             stale_while_revalidate: None,
             stale_if_error: None,

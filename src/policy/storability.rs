@@ -66,7 +66,7 @@ fn refuse_if(refused: bool, reason: Reason) -> Result<(), Reason> {
 }
 
 /// Statuses that answer something outside the key: a condition, a range, a connection, a rate.
-fn describes_one_exchange(status: StatusCode) -> bool {
+pub fn describes_one_exchange(status: StatusCode) -> bool {
     matches!(
         status.as_u16(),
         ..200 | 206 | 226 | 304 | 407 | 408 | 411..=413 | 416 | 417 | 421 | 425 | 426 | 428 | 429 | 431 | 511 | 600..

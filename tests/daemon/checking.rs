@@ -101,3 +101,52 @@ fn man_pages_completions_and_the_schema_are_generated() {
         larder::config::json_schema()
     );
 }
+
+#[test]
+fn a_default_ttl_and_the_clients_host_need_no_file_and_outlast_the_daemon() {
+    let origin = Origin::start(|request| Reply::ok(request.header("host").unwrap().to_owned()));
+    let flags = ["--default-ttl", "1d", "--preserve-host"];
+    let bare = Setup::new().origin(&origin);
+    let with_file = Setup::new().route(&origin.url(), "default_ttl = 0");
+    for (setup, file) in [(bare, &[][..]), (with_file, &["--config", "larder.toml"])] {
+        let mut larder = setup.clone().flags(flags).start();
+        larder
+            .get_hit(Request::get("/a").with("Host", "shop.test"))
+            .assert_body("shop.test");
+        larder.stop();
+        let verb = |name| setup.run([name, "http://shop.test/a"].iter().chain(file));
+        let explained = verb("explain").stdout;
+        assert!(
+            explained.contains("comes from the setting default_ttl"),
+            "{explained}"
+        );
+        let purged = verb("purge").stdout;
+        assert!(purged.contains("1 object"), "{purged}");
+    }
+}
+
+#[test]
+fn the_variables_for_routes_reach_every_route() {
+    let setup = Setup::new()
+        .config(format!("{ROUTE}{ROUTE}path = '/a/'\ndefault_ttl = '1h'\n"))
+        .env("LARDER_CONFIG", "larder.toml")
+        .env("LARDER_DEFAULT_TTL", "guess")
+        .env("LARDER_PRESERVE_HOST", "1");
+    let report = setup.run(["check", "--json"]).assert_success().json();
+    for index in 0..2 {
+        let route = &report["config"]["route"][index];
+        assert_eq!(route["default_ttl"], "guess");
+        assert_eq!(route["preserve_host"], true);
+    }
+    let report = setup
+        .run(["check", "--json", "--preserve-host=false"])
+        .json();
+    assert_eq!(report["config"]["route"][0]["preserve_host"], false);
+    setup
+        .run(["check", "--default-ttl", "long"])
+        .assert_failure("--default-ttl: \"long\" is not a length of time");
+    setup
+        .env("LARDER_PRESERVE_HOST", "maybe")
+        .run(["check"])
+        .assert_failure("LARDER_PRESERVE_HOST: \"maybe\"");
+}

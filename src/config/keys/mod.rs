@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use fleet::FleetKeys;
-pub(super) use route::RouteKeys;
+pub(super) use route::{RouteFlags, RouteKeys};
 pub(super) use treatment::Treatment;
 pub(super) use values::{Level, Network};
 
@@ -26,6 +26,8 @@ use super::{Certificate, ConfigError, Limits, Listener, LogFormat, OriginAddress
 use crate::pool::{Aio, PoolSpec};
 
 pub(super) const MOST_WORKERS: usize = 1024;
+/// Where [`RouteFlags`] stand among the remembered keys.
+const FLAGS: &str = "flags";
 
 /// The configuration file of larder, a reverse-proxy file cache.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +95,8 @@ pub(super) struct Keys {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("maxItems" = 10_000))]
     pub route: Vec<RouteKeys>,
+    #[serde(skip)]
+    pub flags: RouteFlags,
 }
 
 impl Default for Keys {
@@ -127,6 +131,7 @@ impl Default for Keys {
             fleet: None,
             thread_pool: BTreeMap::new(),
             route: Vec::new(),
+            flags: RouteFlags::default(),
         }
     }
 }
@@ -226,7 +231,9 @@ impl Keys {
             "min_free",
             "max_objects",
         ];
-        Value::Object(self.pick(kept)).to_string()
+        let mut remembered = self.pick(kept);
+        remembered.insert(FLAGS.to_owned(), json!(self.flags));
+        Value::Object(remembered).to_string()
     }
 
     /// Some of the top-level keys. An empty list is left out.
@@ -237,6 +244,12 @@ impl Keys {
             .into_iter()
             .filter_map(|name| Some((name.to_owned(), all.get_mut(name)?.take())))
             .collect()
+    }
+
+    /// The flags that the directory was last served with.
+    pub fn recall_flags(remembered: &str) -> RouteFlags {
+        let remembered: Value = serde_json::from_str(remembered).unwrap_or_default();
+        RouteFlags::deserialize(&remembered[FLAGS]).unwrap_or_default()
     }
 
     pub fn recall(remembered: &str) -> Result<Self, ConfigError> {

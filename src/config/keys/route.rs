@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Treatment;
+use super::values::DefaultTtlKey;
 use crate::config::origin::{self, OriginUrl};
 use crate::config::secret::SecretSource;
 use crate::config::text::List;
@@ -92,6 +93,24 @@ impl Default for RouteKeys {
 impl RouteKeys {
     pub fn takes_everything(&self) -> bool {
         self.host.is_empty() && self.path == "/"
+    }
+}
+
+/// What flags set on every route. No file has these, so the cache directory remembers them.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(in crate::config) struct RouteFlags {
+    pub default_ttl: Option<DefaultTtlKey>,
+    pub preserve_host: Option<bool>,
+}
+
+impl RouteFlags {
+    pub fn apply(self, route: &mut RouteKeys) {
+        route.treatment.default_ttl = self.default_ttl.or(route.treatment.default_ttl);
+        // A client must not choose the host where the route names it, or sends it credentials.
+        if route.origin_host.is_none() && route.auth_header.is_none() && route.s3.is_none() {
+            route.preserve_host = self.preserve_host.unwrap_or(route.preserve_host);
+        }
     }
 }
 

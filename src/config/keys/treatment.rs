@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{QueryKeys, Statuses};
+use super::values::{DefaultTtlKey, QueryKeys, Statuses};
 use crate::config::Period;
 
 // Each rule gets a copy of its route's tables and lists, which is why they are bounded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(in crate::config) struct Treatment {
-    /// The lifetime of a successful response or permanent redirect that states none.
-    pub default_ttl: Option<Period>,
+    /// The lifetime of a successful response or permanent redirect that states none. `"guess"` takes a tenth of the time since its `Last-Modified`, up to an hour.
+    pub default_ttl: Option<DefaultTtlKey>,
     /// The lifetime of a successful response or permanent redirect, whatever lifetime it states. What is `private` or `no-store`, or sets a cookie, is still not stored.
     pub force_ttl: Option<Period>,
     /// Lifetimes by status for responses that state none, as in `{ 404 = "1m", 5xx = "2s", 301-302 = "1h" }`. The narrowest range wins.

@@ -9,8 +9,9 @@ use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::config::Period;
 use crate::config::text::{List, written_as_text};
-use crate::policy::Query;
+use crate::policy::{DefaultTtl, Query};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -53,6 +54,35 @@ impl fmt::Display for Network {
 }
 
 written_as_text!(Network, { "type": "string", "title": "network" });
+
+/// A time, or `guess`.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::config) struct DefaultTtlKey(pub DefaultTtl);
+
+impl FromStr for DefaultTtlKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("guess") {
+            return Ok(Self(DefaultTtl::Guess));
+        }
+        match text.parse() {
+            Ok(Period(ttl)) => Ok(Self(DefaultTtl::Fixed(ttl))),
+            Err(cause) => Err(format!("{cause}; \"guess\" is also allowed")),
+        }
+    }
+}
+
+impl fmt::Display for DefaultTtlKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            DefaultTtl::Guess => formatter.write_str("guess"),
+            DefaultTtl::Fixed(ttl) => Period(ttl).fmt(formatter),
+        }
+    }
+}
+
+written_as_text!(DefaultTtlKey, { "type": ["string", "integer"], "title": "time, or `\"guess\"`" });
 
 /// `404`, `5xx` or `301-302`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

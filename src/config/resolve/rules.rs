@@ -68,10 +68,11 @@ impl Resolver<'_> {
         let mut rule = Rule {
             line: self.source.line(at),
             policy: Settings {
-                default_ttl: time(keys.default_ttl).or(old.default_ttl),
+                default_ttl: keys.default_ttl.map(|ttl| ttl.0).or(old.default_ttl),
                 // A rule that asks for the origin's lifetimes must not have its route's forced on it.
                 force_ttl: time(keys.force_ttl)
                     .or(old.force_ttl.filter(|_| keys.default_ttl.is_none())),
+                max_ttl: None,
                 status_ttl,
                 stale_while_revalidate: time(keys.stale_while_revalidate)
                     .or(old.stale_while_revalidate),
@@ -166,6 +167,7 @@ fn yield_to(rule: &mut Rule, other: &Rule) {
     let Settings {
         default_ttl,
         force_ttl,
+        max_ttl: _,
         status_ttl,
         stale_while_revalidate,
         stale_if_error,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{ORIGIN, load, route};
 use crate::config::Config;
-use crate::policy::{Query, Settings};
+use crate::policy::{DefaultTtl, Query, Settings};
 
 fn routes(tables: &[&str]) -> Config {
     load(
@@ -180,7 +180,7 @@ fn an_odd_path_keeps_the_settings_that_hold_everywhere() {
         let settings = &config.find("", path).unwrap().1.policy;
         assert_eq!(
             (settings.default_ttl, settings.force_ttl),
-            (Some(Duration::from_secs(3600)), None)
+            (Some(DefaultTtl::Fixed(Duration::from_secs(3600))), None)
         );
     }
 }

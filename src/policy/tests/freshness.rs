@@ -146,7 +146,7 @@ fn statuses_are_stored_by_default_when_stated_fresh_or_never() {
 #[test]
 fn settings_fill_in_or_replace_a_lifetime_counted_from_arrival() {
     let filling = settings(|settings| {
-        settings.default_ttl = span(10);
+        settings.default_ttl = span(10).map(DefaultTtl::Fixed);
         let rule = |statuses, seconds| (statuses, Duration::from_secs(seconds));
         settings.status_ttl = vec![rule(400..=499, 20), rule(404..=404, 30)];
     });

@@ -6,7 +6,7 @@ const VISITOR: &str = "Cookie: id=a";
 fn generous() -> Settings {
     settings(|settings| {
         settings.force_ttl = span(600);
-        settings.default_ttl = span(600);
+        settings.default_ttl = span(600).map(DefaultTtl::Fixed);
         settings.status_ttl = vec![(100..=599, Duration::from_secs(600))];
         settings.stale_while_revalidate = span(600);
         settings.stale_if_error = span(600);
@@ -271,7 +271,7 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
         "Cache-Control: public | Last-Modified: {}",
         date(-9000)
     ));
-    let with_default = settings(|settings| settings.default_ttl = span(99));
+    let with_default = settings(|settings| settings.default_ttl = span(99).map(DefaultTtl::Fixed));
     for settings in [Settings::default(), with_default] {
         assert_eq!(reuse_with(&settings, "", &guessed, 1), Reuse::Fresh);
         for request in [USER, VISITOR] {
