@@ -85,7 +85,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     match (&rule.pattern, rule.is_cautious) {
         (_, true) => field(
             "Rule",
-            "only what all rules agree on: an origin could read this path as another",
+            "the strictest of several: an origin could read this path as another",
         )?,
         (Some(pattern), _) => field("Rule", &format!("{pattern}{}", at(rule.line)))?,
         (None, _) => field("Rule", "none; the route's own settings apply")?,

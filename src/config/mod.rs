@@ -6,17 +6,20 @@
 //! the other modules. [`Config::find`] gives a request its route and rule.
 
 mod access_log;
+mod ambiguous;
 mod error;
 mod file;
 mod fleet;
 mod headers;
 mod host;
 mod keys;
+mod lifetime_headers;
 mod limits;
 mod listener;
 mod origin;
 mod overrides;
 mod path;
+mod readings;
 mod resolve;
 mod restart;
 mod route;
@@ -49,7 +52,7 @@ pub use origin::{Credentials, Origin, OriginAddress};
 pub use overrides::Overrides;
 pub use restart::Fixed;
 pub use route::Route;
-pub use rule::Rule;
+pub use rule::{Rule, RuleMatch};
 pub use schema::json_schema;
 pub use secret::Secret;
 pub use units::{Period, Size};
@@ -144,9 +147,13 @@ impl Config {
 
     /// `host` may have a port and any letter case; `path` is as it was sent, with no query.
     /// Allocates only for a path with escapes or other oddities.
-    pub fn find(&self, host: &str, path: &str) -> Option<(&Route, &Rule)> {
-        let path = path::RequestPath::read(path);
-        let route = &self.routes[self.router.find(host, path.decoded())?];
-        Some((route, route.rule_for(&path)?))
+    pub fn find(&self, host: &str, path: &str) -> Option<(&Route, RuleMatch<'_>)> {
+        let read = path::RequestPath::read(path);
+        let route = &self.routes[self.router.find(host, read.decoded())?];
+        if !read.is_ambiguous() {
+            return Some((route, RuleMatch::Listed(route.rule_for(&read))));
+        }
+        let escapes = route.origin_prefix() != "/" && read.climbs();
+        (!escapes).then(|| (route, self.rule_for_ambiguous(host, route, path)))
     }
 }

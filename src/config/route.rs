@@ -27,28 +27,26 @@ pub struct Route {
     pub identity: String,
     /// The last is the route's own settings, and matches everything.
     pub rules: Vec<Rule>,
-    /// For a path that the origin might take for another, so that no one rule is sure to be its
-    /// own: only the settings on which all the rules for this origin agree.
+    /// For a path that the origin might take for any other: the strictest of all its rules.
     pub cautious: Rule,
 }
 
 impl Route {
-    pub(super) fn rule_for(&self, path: &RequestPath<'_>) -> Option<&Rule> {
-        if path.is_ambiguous() {
-            let is_confined = self.origin_prefix() != "/";
-            return (!(is_confined && path.climbs())).then_some(&self.cautious);
-        }
-        let (own, narrower) = self.rules.split_last()?;
+    /// Takes the path as it is spelled, however else it could be read.
+    pub(super) fn rule_for(&self, path: &RequestPath<'_>) -> &Rule {
+        let narrower = &self.rules[..self.rules.len() - 1];
         if narrower.is_empty() {
-            return Some(own);
+            return self.own_rule();
         }
         let candidate = Candidate::from_bytes(path.decoded());
-        Some(
-            narrower
-                .iter()
-                .find(|rule| rule.globs.is_match_candidate(&candidate))
-                .unwrap_or(own),
-        )
+        narrower
+            .iter()
+            .find(|rule| rule.globs.is_match_candidate(&candidate))
+            .unwrap_or(self.own_rule())
+    }
+
+    pub(super) fn own_rule(&self) -> &Rule {
+        &self.rules[self.rules.len() - 1]
     }
 
     /// The prefix of every path that this route sends to its origin.

@@ -1,5 +1,7 @@
 //! How the paths that match a glob are treated.
 
+use std::ops::Deref;
+
 use globset::GlobSet;
 
 use super::HeaderEdits;
@@ -8,7 +10,7 @@ use crate::policy::{Query, Settings};
 /// Already merged with its route's settings.
 #[derive(Clone, Debug, Default)]
 pub struct Rule {
-    /// Its place in [`super::Route::rules`]; one past the end for the cautious rule.
+    /// Its place in [`super::Route::rules`]; one past the end for one made of several.
     pub index: usize,
     pub line: Option<usize>,
     /// As written; none for the route's own settings.
@@ -17,7 +19,37 @@ pub struct Rule {
     pub bypass: bool,
     pub query: Query,
     pub strip_cookies: bool,
+    pub refetch_anonymously: bool,
     pub request_headers: HeaderEdits,
     pub response_headers: HeaderEdits,
     pub(super) globs: GlobSet,
+}
+
+/// The rule that a request gets.
+#[derive(Debug)]
+pub enum RuleMatch<'a> {
+    Listed(&'a Rule),
+    /// Made for one path, whose readings fall under different rules.
+    Strictest(Box<Rule>),
+}
+
+impl RuleMatch<'_> {
+    /// The rule, unless its route has it.
+    pub fn unlisted(self) -> Option<Box<Rule>> {
+        match self {
+            RuleMatch::Listed(_) => None,
+            RuleMatch::Strictest(rule) => Some(rule),
+        }
+    }
+}
+
+impl Deref for RuleMatch<'_> {
+    type Target = Rule;
+
+    fn deref(&self) -> &Rule {
+        match self {
+            RuleMatch::Listed(rule) => rule,
+            RuleMatch::Strictest(rule) => rule,
+        }
+    }
 }

@@ -21,6 +21,8 @@ pub(super) enum Hint<'a> {
     Changed(&'a str),
     /// The origin's ranges cannot be joined, so the body is fetched whole.
     WholeOnly(&'a str),
+    /// An anonymous copy is being fetched, or proved to be of no use.
+    Refetched(&'a str),
     /// The body file with this id has been found out of date.
     Outdated(u64),
     /// A range of this body file ended at this offset, so one that starts there is sequential.

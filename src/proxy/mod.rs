@@ -26,6 +26,7 @@ mod obtain;
 mod outbound;
 mod pass;
 mod plan;
+mod refetch;
 mod refusal;
 mod reply;
 mod respond;

@@ -8,6 +8,7 @@ use http::{Method, Request, Response, StatusCode, Version};
 
 use super::failure::Failure;
 use super::inbound::{CDN_LOOP, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
+use super::route::strips_cookies;
 use super::visit::Visit;
 use crate::origin::{Download, Upload};
 use crate::policy;
@@ -39,7 +40,7 @@ pub(super) async fn send(
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         unframe(response.headers_mut());
     }
-    if visit.rule().strip_cookies {
+    if strips_cookies(visit.rule(), &visit.request.method, &visit.hop) {
         response.headers_mut().remove(header::SET_COOKIE);
     }
     Ok(response)
@@ -55,20 +56,24 @@ pub(super) fn get(
         *request.method_mut() = Method::GET;
         let headers = request.headers_mut();
         if visit.asked.conditional || visit.asked.range {
-            for name in [
-                header::IF_MATCH,
-                header::IF_NONE_MATCH,
-                header::IF_MODIFIED_SINCE,
-                header::IF_UNMODIFIED_SINCE,
-                header::IF_RANGE,
-                header::RANGE,
-            ] {
-                headers.remove(name);
-            }
+            drop_conditions_and_range(headers);
         }
         policy::normalise_request(headers);
         add(headers);
     })
+}
+
+pub(super) fn drop_conditions_and_range(headers: &mut HeaderMap) {
+    for name in [
+        header::IF_MATCH,
+        header::IF_NONE_MATCH,
+        header::IF_MODIFIED_SINCE,
+        header::IF_UNMODIFIED_SINCE,
+        header::IF_RANGE,
+        header::RANGE,
+    ] {
+        headers.remove(name);
+    }
 }
 
 fn target(visit: &Visit) -> Result<PathAndQuery, Failure> {

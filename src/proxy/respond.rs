@@ -15,9 +15,10 @@ use super::plan::{Plan, is_about_room};
 use super::reply::{HeadOf, Reply};
 use super::tally::Tally;
 use super::visit::Visit;
-use super::{Response, location, outbound};
+use super::{Response, location, outbound, refetch};
 use crate::metrics::Outcome;
 use crate::origin::Download;
+use crate::policy::Reason;
 
 /// Fails only if the object's bytes turn out not to be there, and before anything is sent.
 pub(super) async fn reply(visit: &Rc<Visit>, reply: Reply) -> Result<Response, Failure> {
@@ -143,7 +144,12 @@ pub(super) fn finish(
     if visit.config().via {
         headers.append(header::VIA, outbound::via(visit));
     }
-    visit.rule().response_headers.apply(&mut headers);
+    let rule = visit.rule();
+    if note.reason == Some(Reason::RequestCookie) && rule.refetch_anonymously {
+        refetch::start(visit, status, &headers, body.size_hint().exact());
+    }
+    let is_for_a_user = note.outcome != Outcome::Hit && visit.asked.is_identified(&rule.policy);
+    (rule.response_headers).apply_to_response(status, &mut headers, is_for_a_user);
     let mut response = Response::new(body);
     *response.status_mut() = status;
     *response.headers_mut() = headers;

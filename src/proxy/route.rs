@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, Method, header};
 
 use super::failure::Failure;
 use super::inbound::{self, Peer, Sender};
-use super::visit::{Public, Visit};
+use super::visit::{Hop, Public, Visit};
 use super::worker::Proxy;
 use crate::config::{Route, Rule};
 use crate::origin;
@@ -34,7 +34,7 @@ pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Resul
     let mut name = String::with_capacity(route.identity.len() + target.len() + 16);
     write_site(&mut name, route, public.as_ref());
     let path_start = name.len();
-    write_origin_path(&mut name, route, rule, &request.method, target);
+    write_origin_path(&mut name, route, &rule, &request.method, target);
     if route.origin.credentials.is_some() {
         origin::permits(
             &route.origin,
@@ -47,12 +47,14 @@ pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Resul
 
     let client = sender.address;
     let hop = inbound::clean(&mut request, &proxy.loop_token)?;
-    drop_credentials(&mut request.headers, route, rule);
+    let strips_cookies = strips_cookies(&rule, &request.method, &hop);
+    drop_credentials(&mut request.headers, route, strips_cookies);
     Ok(Visit {
         proxy: proxy.clone(),
         lane: lanes.by_route[route.index].clone(),
         rule_index: rule.index,
         asked: Asked::read(&request.headers, &rule.policy),
+        strictest_rule: rule.unlisted(),
         request,
         name,
         path_start,
@@ -113,9 +115,14 @@ fn write_origin_path(name: &mut String, route: &Route, rule: &Rule, method: &Met
     name.push_str(&route.origin_path(&target));
 }
 
-fn drop_credentials(headers: &mut HeaderMap, route: &Route, rule: &Rule) {
+/// Only a read can be shared. A write or a WebSocket needs its session, and may start one.
+pub(super) fn strips_cookies(rule: &Rule, method: &Method, hop: &Hop) -> bool {
+    rule.strip_cookies && matches!(*method, Method::GET | Method::HEAD) && hop.upgrade.is_none()
+}
+
+fn drop_credentials(headers: &mut HeaderMap, route: &Route, strips_cookies: bool) {
     let adds_its_own = route.origin.credentials.is_some();
-    if rule.strip_cookies || adds_its_own {
+    if strips_cookies || adds_its_own {
         headers.remove(header::COOKIE);
     }
     if adds_its_own {

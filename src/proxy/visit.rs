@@ -23,6 +23,8 @@ pub(super) struct Visit {
     pub proxy: Rc<Proxy>,
     pub lane: Rc<Lane>,
     pub rule_index: usize,
+    /// In place of the route's, for a path whose readings fall under different rules.
+    pub strictest_rule: Option<Box<Rule>>,
     /// Already free of all that must not reach the origin, so that `Vary` sees what the origin sees.
     pub request: Parts,
     pub asked: Asked,
@@ -45,6 +47,7 @@ pub(super) struct Visit {
     pub key_hash: Cell<u64>,
 }
 
+#[derive(Clone)]
 pub(super) struct Public {
     pub host: HeaderValue,
     pub https: bool,
@@ -102,7 +105,9 @@ impl Visit {
 
     pub fn rule(&self) -> &Rule {
         let route = self.route();
-        route.rules.get(self.rule_index).unwrap_or(&route.cautious)
+        (route.rules.get(self.rule_index))
+            .or(self.strictest_rule.as_deref())
+            .unwrap_or(&route.cautious)
     }
 
     pub fn settings(&self) -> &Settings {

@@ -23,7 +23,7 @@ use crate::store::{BodyFile, CHUNK};
 const WORTH_DRAINING: u64 = 64 << 10;
 
 /// One request of a warming run.
-pub struct Wanted(Rc<Visit>);
+pub struct Wanted(pub(super) Rc<Visit>);
 
 /// A whole object in the store.
 pub struct Kept {

@@ -252,3 +252,172 @@ fn headers_are_set_and_removed_without_changing_what_is_stored() {
     );
     assert_eq!(larder.get("/out").header("server"), Some("inner"));
 }
+
+#[test]
+fn an_odd_path_gets_the_rule_that_all_its_readings_pick() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let larder = with_rule(&origin, "bypass = true");
+    for target in ["/@scope%2fname", "/resize/http://a.test/b", "/./a;v=1"] {
+        larder.get_hit(target);
+        assert_eq!(origin.last_request().target, target);
+    }
+}
+
+#[test]
+fn an_odd_path_lives_no_longer_than_its_shortest_reading() {
+    let origin = Origin::start(|request| match request.path() {
+        "/./in/unconfirmed" => Reply::ok("a").cache_control("no-cache"),
+        _ => Reply::fresh("a"),
+    });
+    let larder = with_rule(&origin, "force_ttl = '100s'");
+    for target in ["/./in/a", "//in/a", "/in/../a", "/in/%ff"] {
+        assert!(ttl(&larder.get_hit(target)) <= 100, "{target}");
+    }
+    assert!(!larder.get("/./in/unconfirmed").is_stored());
+}
+
+#[test]
+fn an_odd_path_gets_no_lifetime_header_that_one_reading_would_not() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let keys = "response_headers = { Cache-Control = 'max-age=9999', Access-Control-Allow-Origin = '*', X-Frame-Options = 'DENY' }
+        [[route.rule]]\npath = '/me/*'\nresponse_headers = { Cache-Control = 'no-cache', Access-Control-Allow-Origin = '' }";
+    let larder = Setup::new().route(&origin.url(), keys).start();
+    let edited = |target| {
+        let response = larder.get(target);
+        [
+            "cache-control",
+            "access-control-allow-origin",
+            "x-frame-options",
+        ]
+        .map(|name| response.headers.all(name).concat())
+    };
+    assert_eq!(edited("/./me/a"), ["no-store", "", "DENY"]);
+    assert_eq!(edited("/./a"), ["max-age=9999", "*", "DENY"]);
+}
+
+#[test]
+fn strip_cookies_leaves_writes_and_upgrades_their_sessions() {
+    let origin = Origin::start(|request| {
+        Reply::ok(request.header("cookie").unwrap_or("anonymous").to_owned())
+            .with("Set-Cookie", "id=2")
+    });
+    let larder = with_rule(&origin, "strip_cookies = true");
+    let writes = ["POST", "PUT", "DELETE", "PROPFIND"].map(|method| Request::new(method, "/in/a"));
+    let upgrade = Request::get("/in/a")
+        .with("Connection", "upgrade")
+        .with("Upgrade", "websocket");
+    for request in writes.into_iter().chain([upgrade]) {
+        let response = larder.send(request.with("Cookie", "id=1"));
+        assert_eq!(
+            response.assert_body("id=1").header("set-cookie"),
+            Some("id=2")
+        );
+    }
+}
+
+const LONG_LIFE: &str = "[route.rule.response_headers]
+    Cache-Control = 'public, max-age=31536000'
+    Expires = 'Fri, 01 Jan 2100 00:00:00 GMT'
+    CDN-Cache-Control = 'max-age=31536000'
+    Surrogate-Control = 'max-age=31536000'
+    X-Frame-Options = 'DENY'";
+
+fn lifetime_headers(response: &Response) -> Vec<&str> {
+    assert_eq!(response.header("x-frame-options"), Some("DENY"));
+    let names = [
+        "cache-control",
+        "expires",
+        "cdn-cache-control",
+        "surrogate-control",
+    ];
+    names
+        .iter()
+        .flat_map(|name| response.headers.all(name))
+        .collect()
+}
+
+#[test]
+fn lifetime_headers_go_on_successes_only() {
+    let origin = Origin::start(|request| match request.path()[4..].parse() {
+        Ok(status) => Reply::status(status).cache_control("max-age=5"),
+        Err(_) => Reply::file(request, Pattern::new("a", 1, KIB)),
+    });
+    let larder = with_rule(&origin, LONG_LIFE);
+    let whole = larder.get_hit("/in/a");
+    let asking = |name, value| larder.send(Request::get("/in/a").with(name, value));
+    let part = asking("Range", "bytes=0-9");
+    let unchanged = asking("If-None-Match", whole.header("etag").unwrap());
+    for (response, status) in [(&whole, 200), (&part, 206), (&unchanged, 304)] {
+        let headers = lifetime_headers(response.assert_status(status));
+        assert_eq!((headers[0], headers.len()), ("public, max-age=31536000", 4));
+    }
+    assert!(lifetime_headers(asking("Range", "bytes=9999-").assert_status(416)).is_empty());
+    for target in ["/in/302", "/in/403", "/in/404", "/in/503"] {
+        for response in [larder.get(target), larder.get_hit(target)] {
+            assert_eq!(lifetime_headers(&response), ["max-age=5"], "{target}");
+        }
+    }
+}
+
+#[test]
+fn lifetime_headers_never_make_one_users_answer_public() {
+    let origin = Origin::start(|request| match request.path() {
+        "/in/private" => Reply::ok("a").cache_control("private"),
+        "/in/no_store" => Reply::ok("a").cache_control("no-store"),
+        "/in/cookie" => Reply::ok("a").with("Set-Cookie", "id=1"),
+        _ => Reply::ok("a"),
+    });
+    let larder = with_rule(&origin, LONG_LIFE);
+    assert_eq!(lifetime_headers(&larder.get("/in/private")), ["private"]);
+    assert_eq!(lifetime_headers(&larder.get("/in/no_store")), ["no-store"]);
+    assert!(lifetime_headers(&larder.get("/in/cookie")).is_empty());
+    for name in ["Cookie", "Authorization"] {
+        let mine = larder.send(Request::get("/in/mine").with(name, "id=1"));
+        assert_eq!(lifetime_headers(&mine), ["private, max-age=31536000"]);
+    }
+}
+
+#[test]
+fn a_ban_on_caching_reaches_errors_and_lifts_none_of_the_origins() {
+    let origin = Origin::start(|request| match request.path() {
+        "/in/private" => Reply::ok("a").cache_control("private"),
+        _ => Reply::status(404).cache_control("max-age=60"),
+    });
+    let larder = with_rule(&origin, "response_headers.Cache-Control = 'no-cache'");
+    assert_eq!(
+        larder.get("/in/absent").headers.all("cache-control"),
+        ["no-cache"]
+    );
+    assert_eq!(
+        larder.get("/in/private").headers.all("cache-control"),
+        ["private", "no-cache"]
+    );
+}
+
+#[test]
+fn a_wildcard_removes_a_family_of_headers_but_none_that_frames_the_message() {
+    let reply = Reply::fresh("a")
+        .with("X-Amz-Meta-Owner", "1")
+        .with("X-Amz-Meta-Path", "2");
+    let origin = Origin::always(reply.with("X-Amz-Id", "3").with("Content-Language", "en"));
+    let larder = with_rule(
+        &origin,
+        "request_headers = { 'X-Debug-*' = '', 'H*' = '' }
+         response_headers = { 'x-amz-meta-*' = '', X-Amz-Meta-Path = 'ours', 'Content-*' = '' }",
+    );
+    let response = larder.send(Request::get("/in/a").with("X-Debug-Sql", "1"));
+    let names = [
+        "x-amz-meta-owner",
+        "x-amz-meta-path",
+        "x-amz-id",
+        "content-language",
+    ];
+    assert_eq!(
+        names.map(|name| response.header(name)),
+        [None, Some("ours"), Some("3"), None]
+    );
+    let sent = origin.last_request();
+    assert!(sent.header("x-debug-sql").is_none() && sent.header("host").is_some());
+    let part = larder.get_hit(Request::get("/in/a").with("Range", "bytes=0-0"));
+    assert_eq!(part.header("content-range"), Some("bytes 0-0/1"));
+}

@@ -29,17 +29,19 @@ pub(in crate::config) struct Treatment {
     pub bypass: Option<bool>,
     /// `"keep"` (the default), `"drop"`, `"sort"`, `{ keep = ["v"] }` or `{ drop = ["utm_*"] }`. What leaves the key also leaves the origin request.
     pub query: Option<QueryKeys>,
-    /// Removes `Cookie` from requests and `Set-Cookie` from responses.
+    /// Removes `Cookie` from a GET or HEAD, and `Set-Cookie` from its response. Writes and WebSockets keep theirs.
     pub strip_cookies: Option<bool>,
+    /// When only a visitor's cookie keeps a response out of the cache, fetches it again without the cookie, and stores that if it is the same file.
+    pub refetch_anonymously: Option<bool>,
     /// Declares the content public: what one client fetched with its credentials or cookies is served to all, also to those with none.
     pub same_for_everyone: Option<bool>,
     /// A client's `no-cache` or `max-age=0` does not reach the origin.
     pub ignore_client_no_cache: Option<bool>,
-    /// Headers to set on origin requests; `""` removes one. Changing them starts the route's cache afresh.
+    /// Headers to set on origin requests; `""` removes one, or with a name like `"X-Debug-*"` all that start so. Changing them starts the route's cache afresh.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub request_headers: BTreeMap<String, String>,
-    /// Headers to set on the origin's responses, errors too, as they are sent; `""` removes one. They do not affect what is stored.
+    /// Headers to set on the origin's responses as they are sent, or to remove in the same way. They do not affect what is stored. Errors get them too, but for those that grant a lifetime.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub response_headers: BTreeMap<String, String>,

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::identity::identity;
-use super::rules::settle_cautious_rules;
 use super::{Resolver, is_word};
+use crate::config::ambiguous::settle_cautious_rules;
 use crate::config::keys::RouteKeys;
 use crate::config::path::RequestPath;
 use crate::config::router::Router;

@@ -1,13 +1,11 @@
-//! Resolves a route's rules, and the cautious one for paths that no glob can be trusted with.
-
-use std::collections::HashMap;
+//! Resolves a route's rules.
 
 use globset::{GlobBuilder, GlobSet};
 
 use super::Resolver;
 use crate::config::headers::Direction;
 use crate::config::keys::{RouteKeys, Treatment};
-use crate::config::{ConfigError, Period, Route, Rule};
+use crate::config::{ConfigError, Period, Rule};
 use crate::policy::{Query, Settings};
 
 /// A compiled glob takes about 10 KiB.
@@ -28,7 +26,7 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// [`Route::rules`] and [`Route::cautious`], for a route whose decoded path is `prefix`.
+    /// The rules, and what the cautious one starts from, for a route whose decoded path is `prefix`.
     pub(super) fn rules(
         &self,
         route: &RouteKeys,
@@ -90,6 +88,9 @@ impl Resolver<'_> {
                 .as_ref()
                 .map_or_else(|| outer.query.clone(), Query::from),
             strip_cookies: keys.strip_cookies.unwrap_or(outer.strip_cookies),
+            refetch_anonymously: keys
+                .refetch_anonymously
+                .unwrap_or(outer.refetch_anonymously),
             ..outer.clone()
         };
         for (key, written, edits, direction) in [
@@ -140,50 +141,4 @@ fn compile(patterns: &[String], prefix: &[u8]) -> Result<GlobSet, String> {
         glob.map_err(|error| format!("{pattern:?} is not a glob: {}", error.kind()))
     });
     GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?).map_err(|error| error.kind().to_string())
-}
-
-/// An ambiguous path may resolve to any path of its origin, so every route to that origin has a say.
-pub(super) fn settle_cautious_rules(routes: &mut [Route]) {
-    let mut agreed: HashMap<_, Rule> = HashMap::new();
-    for route in &*routes {
-        let common = agreed
-            .entry(route.origin.addresses[0].clone())
-            .or_insert_with(|| route.cautious.clone());
-        route.rules.iter().for_each(|rule| yield_to(common, rule));
-    }
-    for route in routes {
-        yield_to(&mut route.cautious, &agreed[&route.origin.addresses[0]]);
-    }
-}
-
-/// Gives up each setting on which `other` differs, for the default or the stricter of the two.
-fn yield_to(rule: &mut Rule, other: &Rule) {
-    fn agree<T: PartialEq + Default>(ours: &mut T, theirs: &T) {
-        if ours != theirs {
-            *ours = T::default();
-        }
-    }
-    // Taken apart so that a new setting cannot be forgotten here.
-    let Settings {
-        default_ttl,
-        force_ttl,
-        max_ttl: _,
-        status_ttl,
-        stale_while_revalidate,
-        stale_if_error,
-        stale_if_unreachable,
-        same_for_everyone,
-        ignore_client_no_cache,
-    } = &mut rule.policy;
-    agree(default_ttl, &other.policy.default_ttl);
-    agree(force_ttl, &other.policy.force_ttl);
-    agree(status_ttl, &other.policy.status_ttl);
-    agree(stale_while_revalidate, &other.policy.stale_while_revalidate);
-    agree(stale_if_error, &other.policy.stale_if_error);
-    *stale_if_unreachable = other.policy.stale_if_unreachable.min(*stale_if_unreachable);
-    agree(same_for_everyone, &other.policy.same_for_everyone);
-    agree(ignore_client_no_cache, &other.policy.ignore_client_no_cache);
-    agree(&mut rule.query, &other.query);
-    agree(&mut rule.strip_cookies, &other.strip_cookies);
-    rule.bypass |= other.bypass;
 }

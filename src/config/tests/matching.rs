@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{ORIGIN, load, route};
+use crate::clock::Timestamp;
 use crate::config::Config;
-use crate::policy::{DefaultTtl, Query, Settings};
+use crate::policy::{Asked, Head, Query, Settings};
 
 fn routes(tables: &[&str]) -> Config {
     load(
@@ -139,13 +140,16 @@ fn no_path_trick_reaches_a_loose_rule() {
         "/me%23.css",
         "/me%00.css",
         "/me%0a.css",
-        "/me%2f.css",
         "/me%253f.css",
         "/public/%c0%ae%c0%ae/me",
     ];
     for path in CLIMBS.into_iter().chain(suffixes) {
         let rule = config.find("", path).unwrap().1;
-        assert_eq!(rule.policy, Settings::default(), "{path}");
+        let strict = Settings {
+            max_ttl: Some(Duration::from_secs(3600)),
+            ..Settings::default()
+        };
+        assert_eq!(rule.policy, strict, "{path}");
         assert!(
             !rule.strip_cookies && !rule.bypass && rule.query == Query::Keep,
             "{path}"
@@ -174,14 +178,83 @@ fn no_path_trick_dodges_a_strict_rule_or_route() {
 }
 
 #[test]
-fn an_odd_path_keeps_the_settings_that_hold_everywhere() {
-    let config = route("default_ttl = '1h'\n[[route.rule]]\npath = '*.tgz'\nforce_ttl = '7d'");
-    for path in ["/@scope%2fname", "/resize/http://a/b.tgz"] {
-        let settings = &config.find("", path).unwrap().1.policy;
-        assert_eq!(
-            (settings.default_ttl, settings.force_ttl),
-            (Some(DefaultTtl::Fixed(Duration::from_secs(3600))), None)
-        );
+fn where_every_reading_picks_one_rule_it_applies() {
+    let config = route("rule = [{ path = '/-/*' }, { path = '*.tgz' }]");
+    for (path, expected) in [
+        ("/@scope%2fname", 2),
+        ("/@scope%2Fname/-/a.tgz", 1),
+        ("/resize/http://a/b.tgz", 1),
+        ("/./a%252b.tgz", 1),
+        ("/-/a;b//c", 0),
+        ("/a.tgz;b", 3),
+        ("//-/a", 3),
+        ("//host/-/a", 3),
+        ("/x//../-/a", 3),
+        ("/caf%e9.tgz", 3),
+        (&format!("/{}.tgz", "a//./;/%252f".repeat(1000)), 3),
+    ] {
+        assert_eq!(config.find("", path).unwrap().1.index, expected, "{path}");
+    }
+}
+
+#[test]
+fn a_reading_that_another_origin_would_get_counts_as_any_path() {
+    let config = load(&format!(
+        "[[route]]\n{ORIGIN}\n{LOOSE}
+         [[route]]\norigin = 'http://other.test'\npath = '/me/'
+         [[route]]\n{ORIGIN}\npath = '/inner/'\nrewrite = '/me/'\nbypass = true"
+    ));
+    assert!(config.find("", "/./me/a").unwrap().1.bypass);
+    assert!(!config.find("", "/./you/a").unwrap().1.bypass);
+}
+
+#[test]
+fn an_ambiguous_path_never_lives_longer_than_a_reading_of_it() {
+    let keys = [
+        "",
+        "force_ttl = 0",
+        "force_ttl = 5",
+        "force_ttl = 5000",
+        "default_ttl = 50",
+        "default_ttl = 'guess'",
+        "default_ttl = 'guess'\nstatus_ttl.404 = 1",
+        "default_ttl = 500\nstatus_ttl.200 = 1",
+        "status_ttl.2xx = 700",
+    ];
+    let now = Timestamp(1_700_000_000_000);
+    let heads = [200, 301, 404].into_iter().flat_map(|status| {
+        ["", "no-cache", "max-age=100"].map(|stated| {
+            let headers = [("etag", "\"1\""), ("cache-control", stated)];
+            let headers =
+                headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+            Head::new(
+                status.try_into().unwrap(),
+                headers.into_iter().collect(),
+                &Asked::default(),
+                now,
+                now,
+            )
+        })
+    });
+    let heads: Vec<_> = heads.collect();
+    for (one, other) in keys.iter().flat_map(|one| keys.map(|other| (one, other))) {
+        let config = route(&format!(
+            "[[route.rule]]\npath = '/a/*'\n{one}\n[[route.rule]]\npath = '*'\n{other}"
+        ));
+        for head in &heads {
+            let life = |path| {
+                head.lifetime(&config.find("", path).unwrap().1.policy)
+                    .duration
+            };
+            for path in ["/a/../b", "/b/../a/c", "/a/%00"] {
+                let shortest = life("/a/c").min(life("/b"));
+                assert!(
+                    life(path) <= shortest,
+                    "{path}: {one:?} and {other:?}, {:?}",
+                    head.headers
+                );
+            }
+        }
     }
 }
 

@@ -191,8 +191,8 @@ pub(super) fn url_of<'a>(config: &'a Config, name: &str) -> Option<(String, Loca
     })
 }
 
-pub(super) fn settings_for<'a>(config: &'a Config, located: &Located) -> Option<&'a Settings> {
+pub(super) fn settings_for(config: &Config, located: &Located) -> Option<Settings> {
     config
         .find(&located.host, path_of(&located.target))
-        .map(|(_, rule)| &rule.policy)
+        .map(|(_, rule)| rule.policy.clone())
 }

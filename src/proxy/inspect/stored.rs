@@ -90,7 +90,11 @@ impl Stored {
         stored.stored_bytes = listed.present_bytes();
         if with_head {
             let settings = located.and_then(|located| locate::settings_for(config, &located));
-            stored.read_head(&entry::decode_object(&listed.head()?)?, settings, now);
+            stored.read_head(
+                &entry::decode_object(&listed.head()?)?,
+                settings.as_ref(),
+                now,
+            );
         }
         Some(stored)
     }
