@@ -1,5 +1,6 @@
 //! What the rest of the program calls. A method that blocks says so; the others suit an event loop.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -124,10 +125,13 @@ impl Store {
         self.core.stats()
     }
 
-    /// The bytes of memory that the index and the ghosts take.
+    /// The bytes of memory that the index, the aliases and the ghosts take.
     pub fn index_memory(&self) -> usize {
         let ghosts = self.core.log.lock().ghosts.memory();
-        ghosts + self.core.index.memory()
+        let segments = self.core.all_segments();
+        let aliases =
+            (segments.iter()).filter_map(|segment| Some(segment.aliases.lock().as_ref()?.memory()));
+        ghosts + aliases.sum::<usize>() + self.core.index.memory()
     }
 
     pub fn key(&self, name: &[u8], variant: &[u8]) -> Key {
@@ -231,7 +235,7 @@ impl Store {
         self.core.drop_entry(version.key.hash(), version.place);
     }
 
-    /// Purges a name: in force at once, and on disk within a second.
+    /// Purges a name in every spelling: in force at once, and on disk within a second.
     pub fn invalidate(&self, name: &[u8]) {
         self.core.invalidate(name);
     }
@@ -278,6 +282,12 @@ impl Store {
     pub fn count_matches(&self, targets: &[Target]) -> io::Result<Purged> {
         self.block_until_loaded()?;
         self.core.count_matches(targets)
+    }
+
+    /// The spellings of `name`, with its own, under which something is stored. Blocks.
+    pub fn spellings(&self, name: &[u8]) -> io::Result<BTreeSet<Vec<u8>>> {
+        self.block_until_loaded()?;
+        self.core.spellings(name)
     }
 
     #[cfg(test)]

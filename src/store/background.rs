@@ -17,6 +17,8 @@ const SCRIBE_TICK: Duration = Duration::from_millis(250);
 const MEASURE_PERIOD: Duration = Duration::from_secs(1);
 const HITS_PERIOD: Duration = Duration::from_secs(5);
 const LAZY_HEADS_PERIOD: Duration = Duration::from_secs(10);
+/// Aliases are loaded once the first rush of reads after a start is over.
+const ALIASES_DELAY: Duration = Duration::from_secs(10);
 
 struct Every(Duration, Instant);
 
@@ -94,6 +96,7 @@ pub fn keeper(core: &Arc<Core>) {
 pub fn scribe(core: &Arc<Core>) {
     let mut hits = Every::new(HITS_PERIOD);
     let mut next_footers = Instant::now();
+    let mut aliases_due = Some(Instant::now() + ALIASES_DELAY);
     while core.check_open().is_ok() {
         thread::park_timeout(SCRIBE_TICK);
         let _ = core.sync_journal();
@@ -119,5 +122,11 @@ pub fn scribe(core: &Arc<Core>) {
             next_footers = start + start.elapsed() * 5;
         }
         core.retire_rules();
+        let start = Instant::now();
+        if aliases_due.is_some_and(|due| due <= start)
+            && core.load_some_aliases(|| start.elapsed() < SCRIBE_TICK / 4)
+        {
+            aliases_due = None;
+        }
     }
 }

@@ -246,6 +246,7 @@ impl Core {
                 &mut log,
                 Placing {
                     hash,
+                    alias_hash: subject.alias_hash,
                     queue,
                     hits,
                     body: body.as_ref(),

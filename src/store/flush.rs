@@ -93,6 +93,9 @@ impl Core {
             .written_bytes
             .fetch_add(catalog.footer_length(), Relaxed);
         segment.tail.lock().catalog = None;
+        if let Some(aliases) = &mut *segment.aliases.lock() {
+            aliases.shrink();
+        }
         Ok(())
     }
 

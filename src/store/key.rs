@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::spelling;
+
 /// A variant's hash ends in these bits of its name's hash. That lets a purge of the name reach
 /// the variants' stamps, and tell from a bitmap whether there can be any.
 pub(super) const NAME_BITS: u64 = (1 << 24) - 1;
@@ -13,6 +15,7 @@ pub(super) const NAME_BITS: u64 = (1 << 24) - 1;
 pub struct Key {
     hash: u64,
     name_hash: u64,
+    canonical_hash: u64,
     name_length: usize,
     text: Arc<[u8]>,
 }
@@ -33,6 +36,17 @@ impl Key {
     pub(super) fn name_hash(&self) -> u64 {
         self.name_hash
     }
+
+    /// What all spellings of its name share.
+    pub(super) fn canonical_hash(&self) -> u64 {
+        self.canonical_hash
+    }
+
+    /// The same, if its own spelling is not the canonical one.
+    #[inline]
+    pub(super) fn alias_hash(&self) -> Option<u64> {
+        (self.canonical_hash != self.name_hash).then_some(self.canonical_hash)
+    }
 }
 
 /// A directory's secret, without which nobody can aim names at one place in the index.
@@ -52,6 +66,7 @@ impl Salt {
         Key {
             hash,
             name_hash,
+            canonical_hash: self.alias_hash(name).unwrap_or(name_hash),
             name_length: name.len(),
             text,
         }
@@ -59,6 +74,16 @@ impl Salt {
 
     pub fn name_hash(&self, name: &[u8]) -> u64 {
         self.digest(&[name])
+    }
+
+    pub fn canonical_hash(&self, name: &[u8]) -> u64 {
+        self.name_hash(&spelling::canonical(name))
+    }
+
+    /// The canonical hash of a name that is spelled otherwise.
+    pub fn alias_hash(&self, name: &[u8]) -> Option<u64> {
+        let canonical = spelling::canonical(name);
+        (*canonical != *name).then(|| self.name_hash(&canonical))
     }
 
     fn digest(&self, parts: &[&[u8]]) -> u64 {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 
+use super::aliases::Aliases;
 use super::body::StoredBody;
 use super::claim::Claim;
 use super::core::Core;
@@ -102,6 +103,7 @@ impl Core {
     pub(super) fn append(&self, log: &mut Log, placing: Placing, draft: &Draft, room: Reservation) {
         let Placing {
             hash,
+            alias_hash,
             queue,
             hits,
             body,
@@ -113,6 +115,7 @@ impl Core {
             let id = self.tickets.take_numbers(1);
             let claim = Claim::new(FileName::Segment(id, queue), room);
             let segment = self.add_segment(log, id, queue, claim, Tail::default());
+            *segment.aliases.lock() = Some(Aliases::default());
             Arc::clone(log.open[queue as usize].insert(segment))
         };
         let geometry = self.space.geometry();
@@ -144,6 +147,9 @@ impl Core {
         }
         if !draft.labels.variant.is_empty() {
             self.index.note_variant(hash);
+        }
+        if let Some(aliases) = &mut *segment.aliases.lock() {
+            aliases.add(hash, alias_hash);
         }
         self.install(log, &segment, hash, slot, body);
 
@@ -230,6 +236,8 @@ impl Core {
 /// Where and how a record enters the log.
 pub struct Placing<'a> {
     pub hash: u64,
+    /// Of its canonical name, if it is spelled otherwise.
+    pub alias_hash: Option<u64>,
     pub queue: Queue,
     pub hits: u8,
     pub body: Option<&'a Arc<StoredBody>>,

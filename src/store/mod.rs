@@ -8,7 +8,7 @@
 //! | a hit | `ram`, `read`, `index`, `segment_file`, `body` |
 //! | a fill | `tickets`, `admission`, `write`, `log`, `flush` |
 //! | the size bound | `space`, `claim`, `evict` |
-//! | a purge | `purge` |
+//! | a purge | `purge`, `spelling`, `aliases` |
 //! | start-up | `open`, `recover` |
 //! | the bytes on disk | `format`, and `docs/disk-format.md` |
 //!
@@ -16,6 +16,7 @@
 //! None of them is held across I/O.
 
 mod admission;
+mod aliases;
 mod api;
 mod background;
 mod body;
@@ -42,6 +43,7 @@ mod refresh;
 mod segment;
 mod segment_file;
 mod space;
+pub mod spelling;
 mod stats;
 #[cfg(test)]
 mod tests;

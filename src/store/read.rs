@@ -235,6 +235,8 @@ impl Core {
             return Ok(None);
         };
         let sequence = facts.sequence.get();
+        // Before the rules are asked, so that a purge is seen in one or the other.
+        let stamp = found.stamp.wrapping_add(self.alias_stamp(key));
         let verdict = self.rules.verdict(&Subject::of(key, labels.tags, sequence));
         if verdict == Verdict::Gone {
             return Ok(None);
@@ -244,7 +246,7 @@ impl Core {
             None => (bytes.slice(facts.head()), 0),
         };
         let version = Version {
-            stamp: found.stamp.into(),
+            stamp: stamp.into(),
             epoch: found.epoch.into(),
             hits: (slot.hits() + 1).into(),
             key: key.clone(),
@@ -296,8 +298,16 @@ impl Core {
 
     #[inline]
     fn still_holds(&self, version: &Version) -> bool {
-        let now = (self.index.stamp(version.key.hash()), self.rules.epoch());
+        let own = self.index.stamp(version.key.hash());
+        let stamp = own.wrapping_add(self.alias_stamp(&version.key));
+        let now = (stamp, self.rules.epoch());
         now == (version.stamp.get(), version.epoch.get()) || self.recheck(version, now)
+    }
+
+    /// A purge moves the stamp of the canonical name, so other spellings watch that one too.
+    #[inline]
+    fn alias_stamp(&self, key: &Key) -> u32 {
+        key.alias_hash().map_or(0, |hash| self.index.stamp(hash))
     }
 
     #[cold]

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
 use parking_lot::Mutex;
 
+use super::aliases::Aliases;
 use super::body::StoredBody;
 use super::claim::{Claim, Handle};
 use super::core::Core;
@@ -14,9 +15,13 @@ use super::disk::{self, Access};
 use super::format::catalog::{Catalog, Entry, Parts};
 use super::format::marks::Mark;
 use super::format::names::Queue;
-use super::format::record;
+use super::format::record::{self, Facts, HEADER, Header, Labels};
 use super::index::Slot;
+use super::read::{Found, Touch};
 use super::segment_file::SegmentFile;
+
+/// A record with a head of ordinary size is read with this, whatever its body.
+const FRONT: u64 = 4096;
 
 /// Records that wait to be written. The keeper takes a reference while it writes, and that alone
 /// makes the next record start a new batch.
@@ -59,6 +64,8 @@ pub struct Segment {
     pub dead_list: Mutex<DeadList>,
     /// The body files that its live records own, by the records' offsets.
     pub bodies: Mutex<BTreeMap<u32, Arc<StoredBody>>>,
+    /// `None` until the names in a segment of an earlier run have been read.
+    pub aliases: Mutex<Option<Aliases>>,
     // These change only under the log's lock.
     pub live_entries: AtomicU64,
     pub live_bytes: AtomicU64,
@@ -77,6 +84,7 @@ impl Segment {
             tail: Mutex::new(tail),
             dead_list: Mutex::default(),
             bodies: Mutex::default(),
+            aliases: Mutex::default(),
             live_entries: AtomicU64::new(0),
             live_bytes: AtomicU64::new(0),
             body_bytes: AtomicU64::new(0),
@@ -157,6 +165,29 @@ impl Core {
         }
         let file = self.segment_file(segment, Access::Write)?;
         disk::read(&*file, offset, segment.readable(offset, length))
+    }
+
+    /// Reads the front of a hash's record, if it has one. `visit` gets `None` for one that cannot
+    /// be read. May block.
+    pub(super) fn read_labels(
+        &self,
+        hash: u64,
+        visit: impl FnOnce(&Found, Option<(&Facts, Labels)>),
+    ) {
+        let Some(found) = self.find(hash, Touch::No) else {
+            return;
+        };
+        let read = |length| {
+            self.read_record(&found.segment, found.slot, length)
+                .unwrap_or_default()
+        };
+        let mut bytes = read(FRONT.min(found.slot.length()));
+        if Header::check_front(&bytes).is_none() {
+            bytes = read(found.slot.length());
+        }
+        let facts = Header::check_front(&bytes).map(|header| &header.facts);
+        let front = facts.and_then(|facts| Some((facts, facts.labels(&bytes[HEADER..])?)));
+        visit(&found, front);
     }
 
     /// May block.

@@ -10,7 +10,7 @@ use super::key::Key;
 const SHARDS: usize = 64;
 
 struct Holder {
-    name_hash: u64,
+    canonical_hash: u64,
     sequence: u64,
     /// The keys under which a later fill has already stored. The index has no room for sequence
     /// numbers, so this is how the higher one wins.
@@ -42,10 +42,10 @@ impl Tickets {
 
     pub fn issue(self: &Arc<Self>, key: &Key) -> Ticket {
         // Numbered under the lock, so that whoever holds a later number finds this ticket.
-        let mut holders = self.shard(key.name_hash()).lock();
+        let mut holders = self.shard(key.canonical_hash()).lock();
         let sequence = self.take_numbers(1);
         holders.push(Holder {
-            name_hash: key.name_hash(),
+            canonical_hash: key.canonical_hash(),
             sequence,
             overtaken: Vec::new(),
         });
@@ -57,7 +57,7 @@ impl Tickets {
     }
 
     pub fn is_overtaken(&self, ticket: &Ticket, key: &Key) -> bool {
-        let holders = self.shard(key.name_hash()).lock();
+        let holders = self.shard(key.canonical_hash()).lock();
         let own = holders
             .iter()
             .find(|holder| holder.sequence == ticket.sequence);
@@ -65,9 +65,9 @@ impl Tickets {
     }
 
     pub fn overtake(&self, ticket: &Ticket, key: &Key) {
-        for holder in self.shard(key.name_hash()).lock().iter_mut() {
+        for holder in self.shard(key.canonical_hash()).lock().iter_mut() {
             let is_behind =
-                holder.name_hash == key.name_hash() && holder.sequence < ticket.sequence;
+                holder.canonical_hash == key.canonical_hash() && holder.sequence < ticket.sequence;
             if is_behind && !holder.overtaken.contains(&key.hash()) {
                 holder.overtaken.push(key.hash());
             }
@@ -80,14 +80,16 @@ impl Tickets {
         self.holders.iter().filter_map(oldest).min()
     }
 
-    pub fn oldest_for(&self, name_hash: u64) -> Option<u64> {
-        let holders = self.shard(name_hash).lock();
-        let oldest = holders.iter().find(|holder| holder.name_hash == name_hash);
+    pub fn oldest_for(&self, canonical_hash: u64) -> Option<u64> {
+        let holders = self.shard(canonical_hash).lock();
+        let oldest = holders
+            .iter()
+            .find(|holder| holder.canonical_hash == canonical_hash);
         oldest.map(|holder| holder.sequence)
     }
 
-    fn shard(&self, name_hash: u64) -> &Mutex<Vec<Holder>> {
-        &self.holders[name_hash as usize % SHARDS]
+    fn shard(&self, canonical_hash: u64) -> &Mutex<Vec<Holder>> {
+        &self.holders[canonical_hash as usize % SHARDS]
     }
 }
 
@@ -107,7 +109,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut holders = self.tickets.shard(self.key.name_hash()).lock();
+        let mut holders = self.tickets.shard(self.key.canonical_hash()).lock();
         if let Ok(place) = holders.binary_search_by_key(&self.sequence, |holder| holder.sequence) {
             holders.remove(place);
         }

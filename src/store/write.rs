@@ -164,6 +164,7 @@ impl Core {
         let room = self.reserve(self.cost(&log, queue, draft.facts()))?;
         let placing = Placing {
             hash,
+            alias_hash: key.alias_hash(),
             queue,
             hits: old.map_or(0, Slot::hits),
             body: body.as_ref(),

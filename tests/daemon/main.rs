@@ -27,6 +27,7 @@ mod passthrough;
 mod privacy;
 mod proxying;
 mod purge;
+mod purge_spellings;
 mod range_recovery;
 mod ranges;
 mod recipes;

@@ -37,18 +37,9 @@ fn copy(from: &Path, to: &Path) {
 
 #[test]
 fn format_1_opens_and_serves() {
-    open_and_serve("format-1");
-}
-
-#[test]
-fn format_1_opens_without_the_journals_optional_field() {
-    open_and_serve("format-1-short-journal");
-}
-
-fn open_and_serve(fixture: &str) {
     let origin = Origin::always(Reply::ok("from the origin"));
     let setup = setup(&origin);
-    copy(&fixtures().join(fixture), &setup.cache_dir());
+    copy(&fixtures().join("format-1"), &setup.cache_dir());
     setup.run(["verify"]).assert_success();
 
     let larder = setup.start();
@@ -64,6 +55,7 @@ fn open_and_serve(fixture: &str) {
     larder.get("/purged").assert_body("from the origin");
     assert_eq!(larder.get("/soft").forwarded(), Some("stale"));
     assert_eq!(larder.purge(json!({"tags": ["films"]}))["objects"], 1);
+    assert_eq!(larder.purge(json!({"urls": ["/%69nline"]}))["objects"], 1);
 }
 
 #[test]

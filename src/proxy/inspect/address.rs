@@ -35,8 +35,6 @@ pub struct Address<'a> {
     pub site: Option<Site<'a>>,
     /// The path and query.
     pub target: Cow<'a, str>,
-    /// The path and query before escaping, which a client other than a browser may have sent.
-    pub as_typed: &'a str,
 }
 
 #[derive(Debug, PartialEq)]
@@ -68,11 +66,7 @@ impl<'a> Address<'a> {
         if !target.starts_with('/') {
             target.to_mut().insert(0, '/');
         }
-        Ok(Address {
-            site,
-            target,
-            as_typed,
-        })
+        Ok(Address { site, target })
     }
 
     pub fn append_to(&self, text: &mut String) {

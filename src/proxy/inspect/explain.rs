@@ -76,8 +76,12 @@ impl Proxy {
             Some(object) => lookup::open(&visit, object.version.key(), &object.body).await?,
             None => None,
         };
-        let (decision, judgement) = decide(&visit, &found, content.as_ref());
+        let (decision, mut judgement) = decide(&visit, &found, content.as_ref());
         let (stored, more_variants) = stored::holdings(&visit, &found).await?;
+        if decision == Decision::Miss && stored.is_empty() && judgement.reason.is_none() {
+            let elsewhere = stored::other_spellings(&visit).await?;
+            judgement.because = elsewhere.unwrap_or(judgement.because);
+        }
         let (route, rule) = (visit.route(), visit.rule());
         Ok(Explanation {
             key: redact_query(&visit.name).into_owned(),

@@ -11,6 +11,7 @@ use super::address::{Address, Site};
 use super::locate::{self, BadUrl};
 use crate::config::{Config, Route};
 use crate::proxy::{Engine, Failure, Proxy};
+use crate::store::spelling;
 
 /// A public host's copies are one page to whoever purges it, under either scheme and whether or not
 /// a client spelled out the usual port. Behind a TLS proxy, that is 443 over plain HTTP.
@@ -35,12 +36,14 @@ pub enum Scope {
 impl Scope {
     pub(super) fn starts(&self, name: &[u8]) -> bool {
         match self {
-            Scope::Known(start) => name.starts_with(start.as_bytes()),
+            Scope::Known(start) => spelling::starts_with(name, start.as_bytes()),
             Scope::AnySite { identity, path } => {
                 let halves = str::from_utf8(name)
                     .ok()
                     .and_then(|name| locate::split_name(identity, name));
-                halves.is_some_and(|(_, stored)| stored.starts_with(path))
+                halves.is_some_and(|(_, stored)| {
+                    spelling::starts_with(stored.as_bytes(), path.as_bytes())
+                })
             }
         }
     }
@@ -66,27 +69,15 @@ impl Scope {
     }
 }
 
-/// As a browser would send it and, if that differs, as it was typed.
-fn spellings<'a>(address: &'a Address) -> impl Iterator<Item = &'a str> {
-    let typed = Some(address.as_typed).filter(|typed| {
-        *typed != address.target && typed.parse::<http::uri::PathAndQuery>().is_ok()
-    });
-    [&*address.target]
-        .into_iter()
-        .chain(typed.filter(|typed| typed.starts_with('/')))
-}
-
 impl Proxy {
-    /// The names under which `url` may be stored.
+    /// The names under which `url` may be stored. The store adds their other spellings.
     pub fn names_of(self: &Rc<Self>, url: &str) -> Result<Vec<Scope>, BadUrl> {
         let (address, setup) = (Address::parse(url)?, self.setup());
         let mut names = Vec::new();
-        for target in spellings(&address) {
-            for located in locate::every(&setup.config, address.site.as_ref(), target)? {
-                let visit = self.visit(&located, HeaderMap::new())?;
-                let host = Some(&located.host[..]).filter(|_| located.is_stated);
-                names.extend(Scope::of(located.route, host, visit.origin_path()));
-            }
+        for located in locate::every(&setup.config, address.site.as_ref(), &address.target)? {
+            let visit = self.visit(&located, HeaderMap::new())?;
+            let host = Some(&located.host[..]).filter(|_| located.is_stated);
+            names.extend(Scope::of(located.route, host, visit.origin_path()));
         }
         Ok(names)
     }
@@ -94,11 +85,9 @@ impl Proxy {
     /// How the names of the URLs that start with `prefix` start.
     pub fn names_under(&self, prefix: &str) -> Result<Vec<Scope>, BadUrl> {
         let (address, setup) = (Address::parse(prefix)?, self.setup());
-        let mut starts = Vec::new();
-        for prefix in spellings(&address) {
-            let under = |route| route_under(&setup.config, route, address.site.as_ref(), prefix);
-            starts.extend(setup.config.routes.iter().filter_map(under).flatten());
-        }
+        let under =
+            |route| route_under(&setup.config, route, address.site.as_ref(), &address.target);
+        let starts = Vec::from_iter(setup.config.routes.iter().filter_map(under).flatten());
         if starts.is_empty() {
             Err(Failure::NoRoute.into())
         } else {
@@ -177,7 +166,9 @@ fn route_under(
     };
     if leads_here(prefix) {
         Some(Scope::of(route, stated, &route.origin_path(prefix)))
-    } else if route.path.starts_with(prefix) && leads_here(&route.path) {
+    } else if spelling::starts_with(route.path.as_bytes(), prefix.as_bytes())
+        && leads_here(&route.path)
+    {
         Some(Scope::of(route, stated, route.origin_prefix()))
     } else {
         None

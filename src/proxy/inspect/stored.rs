@@ -17,6 +17,7 @@ use crate::proxy::{Engine, Failure, entry};
 use crate::store::{BodyFile, CHUNK, Key, Listed, Store};
 
 const VARIANTS_SHOWN: usize = 20;
+const SPELLINGS_SHOWN: usize = 5;
 const RANGES_SHOWN: usize = 20;
 
 /// One line of a listing. Times are in seconds.
@@ -144,6 +145,24 @@ pub(super) async fn holdings(visit: &Visit, found: &Found) -> Result<(Vec<Holdin
         holdings.extend(holding(visit, variant, false).await?);
     }
     Ok((holdings, left_out))
+}
+
+/// What to say of a miss if its URL is stored in other spellings.
+pub(super) async fn other_spellings(visit: &Visit) -> Result<Option<String>, Failure> {
+    let (store, own) = (visit.store().clone(), visit.name.clone());
+    let search = visit.pool().run(move || store.spellings(own.as_bytes()));
+    let names = search.map_err(|_| Failure::Overflow)?.await;
+    let names = names.map_err(|_| Failure::Overflow)?;
+    let others = names.iter().filter(|name| *name != visit.name.as_bytes());
+    let urls = others.map(|name| visit.engine().url_of(name));
+    let urls = Vec::from_iter(urls.take(SPELLINGS_SHOWN));
+    Ok((!urls.is_empty()).then(|| {
+        format!(
+            "Nothing is stored in this spelling, but the URL is stored as {}. \
+             Each spelling has its own copy, and a purge of one covers them all.",
+            urls.join(" and ")
+        )
+    }))
 }
 
 /// The first few, and the number of the rest. Blocks.

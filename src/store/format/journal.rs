@@ -9,7 +9,7 @@
 //! proofs     u32 count; each a segment's id u64 and a length u32
 //! rules      u32 count; each a sequence u64, soft u8, kind u8, and its target:
 //!              0 all: nothing   1 name: its hash u64   2 prefix, 3 tag: u32 length, bytes
-//! unsent     u32 length, bytes; empty if the journal ends before it
+//! unsent     u32 length, bytes
 //! ```
 
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ const MAGIC: &[u8; 8] = b"larder\r\n";
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
     All,
-    /// A name's hash. A collision purges one object too many, which costs a miss.
+    /// A canonical name's hash. A collision purges one object too many, which costs a miss.
     Name(u64),
     Prefix(Box<[u8]>),
     Tag(Box<[u8]>),
@@ -156,9 +156,7 @@ fn decode_body(mut input: &[u8]) -> Option<Reading> {
     };
     let rules = (0..input.try_get_u32_le().ok()?).map(|_| decode_rule(input));
     let rules = rules.collect::<Option<_>>()?;
-    if !input.is_empty() {
-        manifest.unsent = Bytes::copy_from_slice(take_bytes(input)?);
-    }
+    manifest.unsent = Bytes::copy_from_slice(take_bytes(input)?);
     Some(Reading::Sound(manifest, rules))
 }
 

@@ -22,8 +22,26 @@ pub struct Object {
 }
 
 impl Object {
+    /// Names 0, 1 and 2 are spellings of one URL, as are 5, 6 and 7, and so on.
     pub fn name(self) -> Vec<u8> {
-        format!("/{}/{}", self.name % 4, self.name).into_bytes()
+        let url = self.url();
+        match self.name % 5 {
+            1 => format!("/{}%2f{url}", url % 4),
+            2 => format!("/%3{}%2F{url}", url % 4),
+            _ => format!("/{}/{url}", url % 4),
+        }
+        .into_bytes()
+    }
+
+    fn url(self) -> u8 {
+        self.name - [0, 1, 2, 0, 0][usize::from(self.name % 5)]
+    }
+
+    fn spellings(self) -> impl Iterator<Item = Vec<u8>> {
+        let neighbours = (self.url()..self.url() + 3).map(move |name| Object { name, ..self });
+        neighbours
+            .filter(move |other| other.url() == self.url())
+            .map(Object::name)
     }
 
     pub fn variant(self) -> Vec<u8> {
@@ -120,10 +138,10 @@ impl Oracle {
 
     /// Whether a purge of this kind had covered the answer by `time`.
     pub fn is_purged(&self, answer: &Answer, soft: bool, time: u64) -> bool {
-        let name = answer.object.name();
+        let names = Vec::from_iter(answer.object.spellings());
         let matches = |purge: &Purge| match &purge.target {
-            Target::Name(own) => *own == name,
-            Target::Prefix(prefix) => name.starts_with(prefix),
+            Target::Name(own) => names.contains(own),
+            Target::Prefix(prefix) => names[0].starts_with(prefix),
             Target::Tag(tag) => answer.tags.iter().any(|own| own == tag),
             Target::All => true,
         };

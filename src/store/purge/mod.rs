@@ -19,15 +19,16 @@ pub(super) use rules::{Rules, Subject, Verdict};
 
 use super::core::Core;
 use super::format::journal::{Rule, Scope};
+use super::spelling;
 
 /// Bounds the memory of rules while the disk refuses to settle them.
 pub(super) const MAX_UNSWEPT: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// A key's name, with all its variants.
+    /// A key's name, in every spelling and with all its variants.
     Name(Vec<u8>),
-    /// Every name that starts so.
+    /// Every name that starts so, in any spelling.
     Prefix(Vec<u8>),
     Tag(Vec<u8>),
     All,
@@ -50,13 +51,22 @@ pub struct Purged {
 }
 
 impl Core {
-    fn scope(&self, target: &Target) -> Scope {
-        match target {
-            Target::Name(name) => Scope::Name(self.salt.name_hash(name)),
-            Target::Prefix(prefix) => Scope::Prefix(prefix[..].into()),
-            Target::Tag(tag) => Scope::Tag(tag[..].into()),
-            Target::All => Scope::All,
+    fn scopes(&self, targets: &[Target]) -> Vec<Scope> {
+        let mut scopes = Vec::with_capacity(targets.len());
+        for target in targets {
+            scopes.push(match target {
+                Target::Name(name) => Scope::Name(self.salt.canonical_hash(name)),
+                Target::Prefix(prefix) => Scope::Prefix(spelling::canonical(prefix).into()),
+                Target::Tag(tag) => Scope::Tag(tag[..].into()),
+                Target::All => Scope::All,
+            });
+            if let Target::Prefix(prefix) = target
+                && spelling::cuts_an_escape(prefix)
+            {
+                scopes.push(Scope::Prefix(prefix[..].into()));
+            }
         }
+        scopes
     }
 
     /// Puts a rule in force, and in line for the journal. Never blocks.
@@ -88,15 +98,15 @@ impl Core {
     }
 
     pub(super) fn invalidate(&self, name: &[u8]) {
-        self.defer([self.issue(Scope::Name(self.salt.name_hash(name)), false)]);
+        self.defer([self.issue(Scope::Name(self.salt.canonical_hash(name)), false)]);
     }
 
     /// Issues and journals a purge. The caller sweeps the rules, or defers them. If the journal
     /// fails they stay in force, and are tried again in the background.
     pub(super) fn record_purge(&self, purge: &Purge) -> io::Result<Vec<Rule>> {
         self.check_open()?;
-        let issue = |target| self.issue(self.scope(target), purge.soft);
-        let mut rules: Vec<Rule> = purge.targets.iter().map(issue).collect();
+        let issue = |scope| self.issue(scope, purge.soft);
+        let mut rules: Vec<Rule> = self.scopes(&purge.targets).into_iter().map(issue).collect();
         if let Some(position) = purge.position {
             let mut book = self.journal.book.lock();
             book.position = position;
@@ -118,12 +128,12 @@ impl Core {
     }
 
     pub(super) fn count_matches(self: &Arc<Self>, targets: &[Target]) -> io::Result<Purged> {
-        let rule = |target| Rule {
+        let rule = |scope| Rule {
             sequence: u64::MAX,
             soft: false,
-            scope: self.scope(target),
+            scope,
         };
-        let rules: Vec<Rule> = targets.iter().map(rule).collect();
+        let rules: Vec<Rule> = self.scopes(targets).into_iter().map(rule).collect();
         self.sweep(&rules, true, || self.check_open())
     }
 
@@ -135,9 +145,10 @@ impl Core {
         between: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
         let mut rules = std::mem::take(&mut self.journal.book.lock().unswept);
-        if !with_footers {
+        if !with_footers && !rules.is_empty() {
+            let lacks_aliases = !self.has_all_aliases();
             self.defer(Vec::from_iter(
-                rules.extract_if(.., |rule| self.needs_footers(rule)),
+                rules.extract_if(.., |rule| lacks_aliases || self.needs_footers(rule)),
             ));
         }
         if !rules.is_empty() {

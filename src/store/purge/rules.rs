@@ -9,10 +9,13 @@ use crate::store::core::Map;
 use crate::store::format::journal::{Rule, Scope};
 use crate::store::format::record::{Labels, decode_tags};
 use crate::store::key::{Key, Salt};
+use crate::store::spelling;
 
 /// A record or a fill, as rules see it.
 pub struct Subject<'a> {
     name_hash: u64,
+    /// Of its canonical name, if it is spelled otherwise.
+    pub alias_hash: Option<u64>,
     name: &'a [u8],
     /// Encoded.
     tags: &'a [u8],
@@ -23,6 +26,7 @@ impl<'a> Subject<'a> {
     pub fn of(key: &'a Key, tags: &'a [u8], sequence: u64) -> Self {
         Subject {
             name_hash: key.name_hash(),
+            alias_hash: key.alias_hash(),
             name: key.name(),
             tags,
             sequence,
@@ -42,6 +46,7 @@ impl<'a> Subject<'a> {
         };
         Subject {
             name_hash,
+            alias_hash: salt.alias_hash(name),
             name,
             tags,
             sequence,
@@ -120,8 +125,15 @@ impl RuleSet {
     }
 
     pub fn verdict(&self, subject: &Subject) -> Verdict {
-        let lengths = self.prefix_lengths.range(..=subject.name.len());
-        let prefixes = lengths.filter_map(|&length| self.prefixes.get(&subject.name[..length]));
+        let canonical = (subject.alias_hash.is_some() && !self.prefixes.is_empty())
+            .then(|| spelling::canonical(subject.name));
+        let spellings = [subject.name].into_iter().chain(canonical.as_deref());
+        let prefixes = spellings.flat_map(|name| {
+            let lengths = self.prefix_lengths.range(..=name.len());
+            lengths.filter_map(|&length| self.prefixes.get(&name[..length]))
+        });
+        // The raw hash too, since a journal from 0.1.0 holds those.
+        let hashes = [subject.name_hash].into_iter().chain(subject.alias_hash);
         let tags = decode_tags(subject.tags).filter_map(|tag| self.tags.get(tag));
         let judge = |&[hard, soft]: &Latest| match subject.sequence {
             sequence if sequence < hard => Verdict::Gone,
@@ -130,7 +142,7 @@ impl RuleSet {
         };
         let matching = prefixes
             .chain(tags)
-            .chain(self.names.get(&subject.name_hash));
+            .chain(hashes.filter_map(|hash| self.names.get(&hash)));
         matching.map(judge).fold(judge(&self.all), Verdict::max)
     }
 }

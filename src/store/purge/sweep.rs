@@ -11,13 +11,9 @@ use crate::store::format::catalog::Parts;
 use crate::store::format::journal::{Rule, Scope};
 use crate::store::format::marks::Mark;
 use crate::store::format::names::SEGMENTS;
-use crate::store::format::record::{Facts, HEADER, Header, Labels};
+use crate::store::format::record::{Facts, Labels};
 use crate::store::index::Slot;
-use crate::store::read::Touch;
 use crate::store::segment::Segment;
-
-/// A record with a head of ordinary size is read with this, whatever its body.
-const FRONT: u64 = 4096;
 
 struct Sweep<'a> {
     core: &'a Arc<Core>,
@@ -57,27 +53,14 @@ impl Sweep<'_> {
         }
     }
 
-    /// A name without variants has one record, which the index finds.
-    fn visit_name(&mut self, hash: u64) {
+    /// Judges the record that the index has for a hash.
+    fn visit(&mut self, hash: u64) {
         let core = self.core;
-        let Some(found) = core.find(hash, Touch::No) else {
-            return;
-        };
-        let read = |length| {
-            core.read_record(&found.segment, found.slot, length)
-                .unwrap_or_default()
-        };
-        let mut bytes = read(FRONT.min(found.slot.length()));
-        if Header::check_front(&bytes).is_none() {
-            bytes = read(found.slot.length());
-        }
-        if let Some(Header { facts, .. }) = Header::check_front(&bytes)
-            && let Some(labels) = facts.labels(&bytes[HEADER..])
-        {
-            self.judge(&found.segment, hash, found.slot, facts, labels);
-        } else if !self.dry_run {
-            core.drop_entry(hash, found.slot);
-        }
+        core.read_labels(hash, |found, front| match front {
+            Some((facts, labels)) => self.judge(&found.segment, hash, found.slot, facts, labels),
+            None if self.dry_run => {}
+            None => _ = core.drop_entry(hash, found.slot),
+        });
     }
 }
 
@@ -100,10 +83,9 @@ impl Core {
             dry_run,
             purged: Purged::default(),
         };
-        // This takes the log's lock, so whatever is appended from now on has met the rules.
-        let segments = self.walk_segments();
+        // Either walk takes the log's lock, so whatever is appended after it has met the rules.
         if !rules.iter().any(|rule| self.needs_footers(rule)) {
-            let mut names: Vec<u64> = (rules.iter())
+            let names: Vec<u64> = (rules.iter())
                 .filter_map(|rule| {
                     if let Scope::Name(hash) = rule.scope {
                         Some(hash)
@@ -112,15 +94,13 @@ impl Core {
                     }
                 })
                 .collect();
-            names.sort_unstable();
-            names.dedup();
-            for names in names.chunks(256) {
+            for hashes in self.hashes_of(names, &between)?.chunks(256) {
                 between()?;
-                names.iter().for_each(|&hash| sweep.visit_name(hash));
+                hashes.iter().for_each(|&hash| sweep.visit(hash));
             }
             return Ok(sweep.purged);
         }
-        for segment in segments {
+        for segment in self.walk_segments() {
             between()?;
             let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
             for entry in catalog.entries() {

@@ -57,6 +57,23 @@ fn every_kind_of_purge_and_an_unsafe_method_reach_all_nodes() {
 }
 
 #[test]
+fn a_purge_and_an_unsafe_method_reach_other_spellings_on_other_nodes() {
+    let (site, nats) = (Site::start(), Nats::start());
+    let [one, other] = [(); 2].map(|()| node(&site.origin.url(), &nats.key()));
+    let targets = ["/url%7e", "/pre%2bfix/a", "/written%7E"];
+    targets
+        .iter()
+        .for_each(|target| drop(other.get_hit(target)));
+    site.publish();
+    one.run(["purge", "/url~", "--prefix", "/pre+fix/"])
+        .assert_success();
+    one.send(Request::new("DELETE", "/written%7e"));
+    for target in targets {
+        await_version(&other, target, 2);
+    }
+}
+
+#[test]
 fn a_purge_larger_than_a_nats_message_arrives() {
     let (site, nats) = (Site::start(), Nats::start());
     let [one, other] = [(); 2].map(|()| node(&site.origin.url(), &nats.key()));
