@@ -131,6 +131,10 @@ impl HeaderEdits {
         Self(edits)
     }
 
+    pub fn edits(&self, name: &HeaderName) -> bool {
+        self.0.iter().any(|(edited, _)| edited == name)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -7,7 +7,7 @@ use super::figures::ratio;
 use super::size_curve::ACTUAL;
 use super::units::{bytes, count, percent};
 use super::{Miss, Outcome, RouteTraffic, SizeEstimate, Snapshot};
-use crate::policy::Reason;
+use crate::policy::{NO_LIFETIME, Reason};
 
 /// A cause with less than this share of the requests and of the bytes is not worth a change.
 const WORTHWHILE: f64 = 0.03;
@@ -20,6 +20,7 @@ const MANY_NEW: f64 = 0.5;
 const MANY_EXPIRED: f64 = 0.1;
 /// Fewer requests than this say nothing about how often URLs repeat.
 const ENOUGH_REQUESTS: u64 = 200;
+const ENOUGH_REVALIDATIONS: u64 = 3;
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
@@ -49,6 +50,7 @@ pub(super) fn advise(snapshot: &Snapshot, curve: &[SizeEstimate]) -> Vec<Advice>
     let traffic = snapshot.recent.all_routes();
     let refusals = Reason::iter().filter_map(|reason| about_refusals(reason, snapshot, &traffic));
     let mut gains: Vec<Gain> = refusals
+        .chain(about_lifetimes(&traffic))
         .chain(about_size(curve))
         .chain(about_reuse(snapshot, &traffic))
         .collect();
@@ -126,7 +128,14 @@ fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -
         .iter()
         .filter(|miss| miss.reason == reason.as_str())
         .collect();
-    let missed_bytes = misses.iter().map(|miss| miss.origin_bytes).sum();
+    // One user's page is kept out on purpose, and any change would hand it to the next.
+    let sum = |figure: fn(&Miss) -> u64| misses.iter().map(|miss| figure(miss)).sum();
+    if matches!(reason, Reason::Private | Reason::NoStore)
+        && ratio(sum(|miss| miss.personal), sum(|miss| miss.requests)) >= Some(MOST)
+    {
+        return None;
+    }
+    let missed_bytes = sum(|miss| miss.origin_bytes);
     let refused = *traffic.not_stored.get(reason.as_str())?;
     let of_bytes = ratio(missed_bytes, traffic.sent_bytes()).unwrap_or(0.0);
     let of_requests = ratio(refused, traffic.requests())?;
@@ -161,6 +170,22 @@ fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -
     })
 }
 
+/// Whether `count` revalidations for want of a lifetime are most of `requests`.
+pub(super) fn lifetimes_are_lacking(count: u64, requests: u64) -> bool {
+    count >= ENOUGH_REVALIDATIONS && count * 2 > requests
+}
+
+fn about_lifetimes(traffic: &RouteTraffic) -> Option<Gain> {
+    let (count, requests) = (traffic.without_lifetime, traffic.requests());
+    let share = ratio(count, requests).filter(|_| lifetimes_are_lacking(count, requests))?;
+    let finding = format!(
+        "{} of requests were revalidated at the origin.",
+        percent(Some(share))
+    );
+    let cause = "The origin states no lifetime, so it has to confirm each use of a copy.";
+    Some((share, Advice::new(finding, cause, NO_LIFETIME)))
+}
+
 /// Names the smallest size that has most of what there is to gain.
 fn about_size(curve: &[SizeEstimate]) -> Option<Gain> {
     let now = curve.get(ACTUAL)?;
@@ -187,7 +212,8 @@ fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
     let requests = Some(traffic.requests()).filter(|&count| count >= ENOUGH_REQUESTS)?;
     let fetched =
         [Outcome::Miss, Outcome::Bypass].map(|it| traffic.results.get(it.as_str()).unwrap_or(&0));
-    let stored = (fetched[0] + fetched[1]).saturating_sub(traffic.not_stored.values().sum());
+    let stored = (fetched[0] + fetched[1])
+        .saturating_sub(traffic.not_stored.values().sum::<u64>() + traffic.without_lifetime);
     let simulated = &snapshot.recent.simulated;
     let new = ratio(stored.min(simulated.last()?.requests), requests)?;
     let expired = ratio(
@@ -199,8 +225,7 @@ fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
             "{} of requests refetched an expired or purged object.",
             percent(Some(expired))
         );
-        let remedy =
-            "Send a longer `max-age` from the origin, or an `ETag` so that it can answer 304.";
+        let remedy = "Send a longer `max-age` from the origin, and check its clock. `larder explain` tells which.";
         return Some((expired, Advice::new(finding, "", remedy)));
     }
     let finding = format!(

@@ -77,6 +77,8 @@ pub struct Exchange<'a> {
     /// Why the response was not stored.
     pub reason: Option<Reason>,
     pub status: StatusCode,
+    /// The request carried credentials or cookies.
+    pub is_personal: bool,
     /// Body bytes sent that came from the cache.
     pub cache_bytes: u64,
     /// Body bytes sent that came from the origin.

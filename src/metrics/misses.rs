@@ -31,6 +31,9 @@ pub struct Miss {
     pub prefix: String,
     pub reason: String,
     pub requests: u64,
+    /// Those of them that carried credentials or cookies.
+    #[serde(default)]
+    pub personal: u64,
     pub origin_bytes: u64,
     /// One of the paths, to hand to `larder explain`. Empty for readers without the token.
     pub example: String,
@@ -44,6 +47,7 @@ pub(super) fn rank(misses: impl IntoIterator<Item = Miss>) -> Vec<Miss> {
             .entry((miss.route.clone(), miss.prefix.clone(), miss.reason.clone()))
             .and_modify(|group: &mut Miss| {
                 group.requests += miss.requests;
+                group.personal += miss.personal;
                 group.origin_bytes += miss.origin_bytes;
             })
             .or_insert(miss);
@@ -96,6 +100,7 @@ impl MissTable {
             });
         self.weights[index] += exchange.origin_bytes + HEAD_WEIGHT;
         self.rows[index].requests += 1;
+        self.rows[index].personal += u64::from(exchange.is_personal);
         self.rows[index].origin_bytes += exchange.origin_bytes;
     }
 
@@ -203,6 +208,7 @@ mod tests {
             prefix: "/video/".into(),
             reason: "set_cookie".into(),
             requests: 500,
+            personal: 0,
             origin_bytes: 2_500_000,
             example: "/video/a.mp4".into(),
         };

@@ -9,13 +9,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use strum::{EnumCount, IntoEnumIterator};
 
+use super::advice::lifetimes_are_lacking;
 use super::counter::Counter;
 use super::figures::tally;
 use super::histogram::Latencies;
 use super::misses::MissTable;
 use super::size_curve::Sampler;
 use super::{Exchange, Limit, Outcome, ReadSource, RouteTraffic, Tally, Traffic};
-use crate::policy::Reason;
+use crate::policy::{NO_LIFETIME, Reason};
+use std::sync::Once;
 
 const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 
@@ -41,6 +43,7 @@ struct RouteCounters {
     origin_bytes: Counter,
     first_byte: Latencies,
     not_stored: [Counter; Reason::COUNT],
+    without_lifetime: Counter,
     fetched_bytes: Counter,
     origin_errors: Mutex<BTreeMap<&'static str, u64>>,
     origin_first_byte: Latencies,
@@ -124,6 +127,24 @@ impl RouteRecorder {
         self.counters.not_stored[reason as usize].add(1);
     }
 
+    /// A request went to the origin only because its stored copy has no lifetime.
+    pub fn lacked_lifetime(&self) {
+        static SAID: Once = Once::new();
+        let counters = &*self.counters;
+        counters.without_lifetime.add(1);
+        let requests = || counters.results.iter().map(Counter::get).sum();
+        if !SAID.is_completed()
+            && lifetimes_are_lacking(counters.without_lifetime.get(), requests())
+        {
+            SAID.call_once(|| {
+                tracing::warn!(
+                    route = counters.name,
+                    "most requests are revalidated, since the origin states no lifetime. {NO_LIFETIME}"
+                );
+            });
+        }
+    }
+
     pub fn origin_answered(&self, first_byte: Duration) {
         self.counters.origin_first_byte.observe(first_byte);
     }
@@ -180,6 +201,7 @@ impl RouteCounters {
                 &self.not_stored,
             ),
             first_byte: self.first_byte.read(),
+            without_lifetime: self.without_lifetime.get(),
             fetched_bytes: self.fetched_bytes.get(),
             origin_errors: tally(errors),
             origin_first_byte: self.origin_first_byte.read(),

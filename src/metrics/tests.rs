@@ -11,6 +11,7 @@ pub fn exchange(outcome: Outcome, path: &str, origin_bytes: u64) -> Exchange<'_>
     Exchange {
         outcome,
         reason: None,
+        is_personal: false,
         status: http::StatusCode::OK,
         cache_bytes: 0,
         origin_bytes,

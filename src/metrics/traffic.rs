@@ -33,6 +33,8 @@ figures! {
         pub origin_bytes: u64,
         /// By `Reason`.
         pub not_stored: Tally,
+        /// Requests that went to the origin only because their stored copy has no lifetime.
+        pub without_lifetime: u64,
         pub first_byte: Histogram,
         /// Body bytes received from the origin, whether or not a client took them.
         pub fetched_bytes: u64,

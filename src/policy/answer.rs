@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, Method, StatusCode};
 use super::date::{date_field, parse_date};
 use super::facts::Flag;
 use super::syntax::{EntityTag, combined};
-use super::{Head, requested_range};
+use super::{ByteRange, Head, Source, requested_range};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -40,6 +40,25 @@ pub fn answer(method: &Method, request: &HeaderMap, head: &Head, length: Option<
         }
         _ => Answer::Whole,
     }
+}
+
+/// Whether the request's range lies past the end of a stored object that may have grown since.
+/// Downloaders overshoot on their last piece, so a range that only ends past it counts only where
+/// the lifetime is not the origin's own word.
+pub fn reaches_past(request: &HeaderMap, head: &Head, length: u64, lifetime: Source) -> bool {
+    let is_assumed = matches!(
+        lifetime,
+        Source::ForceTtl | Source::DefaultTtl | Source::StatusTtl | Source::Guess
+    );
+    head.status == StatusCode::OK
+        && match requested_range(request) {
+            Some(ByteRange::Span(first, last)) => {
+                first >= length || is_assumed && first > 0 && last >= length
+            }
+            Some(ByteRange::From(first)) => first >= length,
+            Some(ByteRange::Suffix(_)) | None => false,
+        }
+        && if_range_holds(request, head)
 }
 
 /// All but what describes a body: a cookie or a CORS grant must reach the client on a 304 too.

@@ -1,9 +1,10 @@
 //! What a request's headers mean to a cache.
 
-use http::HeaderMap;
+use http::{HeaderMap, StatusCode};
 
 use super::directives::{Directives, says_no_cache};
 use super::{Settings, is_credential};
+use crate::clock::Timestamp;
 
 /// The default is an anonymous request with no directives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,6 +12,12 @@ pub struct Asked {
     /// True also under `same_for_everyone`: an entry must remember it, in case that setting goes.
     pub credentials: bool,
     pub cookie: bool,
+    /// The origin gets larder's own credentials, and none of the client's.
+    pub own_credentials: bool,
+    /// It has an `Origin`, by which the answer's CORS headers may differ.
+    pub cors: bool,
+    /// When its signed URL stops being valid.
+    pub link_expiry: Option<Timestamp>,
     pub conditional: bool,
     pub range: bool,
     pub no_store: bool,
@@ -37,7 +44,6 @@ impl Asked {
                 | "accept-language"
                 | "connection"
                 | "referer"
-                | "origin"
                 | "priority"
                 | "sec-ch-ua"
                 | "sec-ch-ua-mobile"
@@ -47,6 +53,7 @@ impl Asked {
                 | "sec-fetch-site"
                 | "sec-fetch-user"
                 | "upgrade-insecure-requests" => {}
+                "origin" => asked.cors = true,
                 "cookie" => asked.cookie = true,
                 "range" => asked.range = true,
                 "if-none-match" | "if-modified-since" | "if-match" | "if-unmodified-since" => {
@@ -72,6 +79,12 @@ impl Asked {
             asked.min_fresh = directives.min_fresh;
         }
         asked
+    }
+
+    /// Whether this status may be the origin's refusal of larder's own credentials. S3 answers an
+    /// expired session token with 400.
+    pub fn is_refused_by(&self, status: StatusCode) -> bool {
+        self.own_credentials && matches!(status.as_u16(), 400 | 401 | 403)
     }
 
     /// Whether the origin may answer this client differently from others.

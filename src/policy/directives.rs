@@ -5,6 +5,7 @@
 use http::HeaderName;
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
+use super::proxy_fields::is_proxy_field;
 use super::syntax::{is_token, members, seconds, split_once};
 
 pub const CDN_CACHE_CONTROL: HeaderName = HeaderName::from_static("cdn-cache-control");
@@ -176,7 +177,10 @@ fn is_dispensable(name: &HeaderName) -> bool {
         "vary" | "date" | "expires" | "etag" | "last-modified" | "location" | "true" | "yes"
     );
     name.starts_with(|first: char| first.is_ascii_alphabetic())
-        && !(essential || name.starts_with("content-") || name.ends_with("cache-control"))
+        && !(essential
+            || is_proxy_field(name)
+            || name.starts_with("content-")
+            || name.ends_with("cache-control"))
 }
 
 /// The distance to the first comma outside quotes.

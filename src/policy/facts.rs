@@ -4,9 +4,10 @@ use http::{HeaderMap, StatusCode};
 
 use super::date::parse_date;
 use super::directives::Directives;
+use super::proxy_fields::proxy_limit;
 use super::survey::Survey;
 use super::syntax::{EntityTag, members, seconds};
-use super::{Asked, Vary};
+use super::{Asked, Requester, Vary};
 use crate::clock::Timestamp;
 
 const LONGEST_GUESS_MILLIS: i64 = 3_600_000;
@@ -44,10 +45,12 @@ pub enum Flag {
     LastModified = 19,
     /// The second of `Last-Modified` was over when the body was fetched, so an edit must move it.
     StrongLastModified = 20,
+    /// A `Requester` follows the fields.
+    Requester = 21,
 }
 
 /// The bits of the flags above.
-pub const KNOWN_FLAGS: u32 = (2 << Flag::StrongLastModified as u32) - 1;
+pub const KNOWN_FLAGS: u32 = (2 << Flag::Requester as u32) - 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -58,6 +61,10 @@ pub struct Facts {
     pub stated_seconds: Option<u32>,
     pub stale_while_revalidate: Option<u32>,
     pub stale_if_error: Option<u32>,
+    /// Who fetched it.
+    pub requester: Option<Requester>,
+    /// From `X-Accel-Expires` and its kin. Read from the fields again when a head is decoded.
+    pub proxy_limit: Option<u32>,
 }
 
 impl Facts {
@@ -67,6 +74,11 @@ impl Facts {
 
     pub fn set(&mut self, flag: Flag, on: bool) {
         self.flags = self.flags & !(1 << flag as u32) | u32::from(on) << flag as u32;
+    }
+
+    pub fn set_requester(&mut self, requester: Option<Requester>) {
+        self.set(Flag::Requester, requester.is_some());
+        self.requester = requester;
     }
 
     pub fn read(
@@ -92,6 +104,9 @@ impl Facts {
         facts.set(Flag::EntityTag, tag.is_some());
         facts.note_directives(status, headers, &survey.directives);
         facts.note_times(survey, requested);
+        if survey.has_proxy_field {
+            facts.proxy_limit = proxy_limit(headers, received);
+        }
         if facts.stated_seconds.is_none() && survey.pragma_no_cache {
             facts.set(Flag::NoCache, true);
         }

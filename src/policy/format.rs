@@ -6,6 +6,7 @@
 //! field count u16, then for each field line:
 //!     name u8 (a place in COMMON_NAMES, or 255 and then: length u16, the name)
 //!     length u32, the value
+//! requester u64, if its flag is set
 //! ```
 //!
 //! The parsed facts are stored, so that a hit parses nothing. Every later release must read these
@@ -21,9 +22,10 @@
 use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 
-use super::Head;
 use super::facts::{Facts, Flag, KNOWN_FLAGS};
+use super::proxy_fields::{is_proxy_field, proxy_limit};
 use super::survey::Survey;
+use super::{Head, Requester};
 use crate::clock::Timestamp;
 
 const VERSION: u8 = 1;
@@ -93,6 +95,9 @@ impl Head {
             }
         }
         out[count_at..][..2].copy_from_slice(&count.to_le_bytes());
+        if let Some(requester) = facts.requester {
+            out.put_u64_le(requester.0.get());
+        }
     }
 
     /// The header values share `bytes`.
@@ -101,7 +106,7 @@ impl Head {
             return None;
         }
         let status = StatusCode::from_u16(bytes.try_get_u16_le().ok()?).ok()?;
-        let facts = Facts {
+        let mut facts = Facts {
             flags: (bytes.try_get_u32_le().ok()).filter(|flags| flags & !KNOWN_FLAGS == 0)?,
             received: Timestamp(bytes.try_get_u64_le().ok()?),
             initial_age_millis: bytes.try_get_u64_le().ok()?,
@@ -109,13 +114,23 @@ impl Head {
             stated_seconds: decode_count(&mut bytes)?,
             stale_while_revalidate: decode_count(&mut bytes)?,
             stale_if_error: decode_count(&mut bytes)?,
+            ..Facts::default()
         };
         let count = usize::from(bytes.try_get_u16_le().ok()?);
         let room = count.min(bytes.len()) + ADDED_WHEN_SENT;
         let mut headers = HeaderMap::try_with_capacity(room).ok()?;
+        let mut has_proxy_field = false;
         for _ in 0..count {
+            let is_rare = bytes.first() == Some(&SPELLED_OUT);
             let (name, value) = decode_field(&mut bytes)?;
+            has_proxy_field |= is_rare && is_proxy_field(name.as_str());
             headers.try_append(name, value).ok()?;
+        }
+        if has_proxy_field {
+            facts.proxy_limit = proxy_limit(&headers, facts.received);
+        }
+        if facts.has(Flag::Requester) {
+            facts.requester = Some(Requester(bytes.try_get_u64_le().ok()?.try_into().ok()?));
         }
         bytes.is_empty().then_some(Head {
             status,

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use http::header::LOCATION;
 
 use super::facts::Flag;
-use super::{Asked, DefaultTtl, Head, Settings};
+use super::{Asked, DefaultTtl, Head, Settings, link_expiry};
+use crate::clock::Timestamp;
 
 /// A response is fresh while its age is less than `duration`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +23,10 @@ pub enum Source {
     MaxAge,
     Expires,
     NoCache,
+    /// Only `must-revalidate` lets it pass to or from a request with credentials.
+    Credentials,
+    SignedLink,
+    AccelExpires,
     ForceTtl,
     StatusTtl,
     DefaultTtl,
@@ -37,11 +43,16 @@ impl Source {
             Source::MaxAge => "the origin's max-age",
             Source::Expires => "the origin's Expires",
             Source::NoCache => "the origin's no-cache, or a Cache-Control that is malformed",
+            Source::Credentials => {
+                "the request's credentials: without public or s-maxage, the origin checks each client"
+            }
+            Source::SignedLink => "the expiry of its signed link",
+            Source::AccelExpires => "the origin's X-Accel-Expires",
             Source::ForceTtl => "the setting force_ttl",
             Source::StatusTtl => "the setting status_ttl",
             Source::DefaultTtl => "the setting default_ttl",
             Source::Guess => "a guess: a tenth of the time since Last-Modified, at most an hour",
-            Source::Unstated => "nowhere: the origin states none, and no guess applies",
+            Source::Unstated => "nowhere: the origin states none, and no setting gives one",
         }
     }
 }
@@ -53,14 +64,42 @@ impl Head {
     }
 
     pub fn lifetime_for(&self, asked: &Asked, settings: &Settings) -> Lifetime {
-        let lifetime = self.uncapped_lifetime(asked, settings);
-        (settings.max_ttl.filter(|_| is_content(self.status)))
-            .map(|ttl| self.configured(ttl, Source::ForceTtl))
-            .filter(|cap| cap.duration < lifetime.duration)
-            .unwrap_or(lifetime)
+        let mut lifetime = self.uncapped_lifetime(asked, settings);
+        let mut cap = |ttl: Option<Duration>, source| {
+            if let Some(cap) = ttl.map(|ttl| self.configured(ttl, source))
+                && cap.duration < lifetime.duration
+            {
+                lifetime = cap;
+            }
+        };
+        let from_arrival = |expiry: Timestamp| expiry.since(self.facts.received);
+        let proxy_limit = (self.facts.proxy_limit).map(|most| Duration::from_secs(most.into()));
+        cap(
+            settings.max_ttl.filter(|_| is_content(self.status)),
+            Source::ForceTtl,
+        );
+        cap(proxy_limit, Source::AccelExpires);
+        cap(
+            self.link_expiry(asked).map(from_arrival),
+            Source::SignedLink,
+        );
+        lifetime
+    }
+
+    /// When the request's signed URL expires, or the one to which this response redirects.
+    pub(super) fn link_expiry(&self, asked: &Asked) -> Option<Timestamp> {
+        if !self.status.is_redirection() {
+            return asked.link_expiry;
+        }
+        let target = (self.headers.get(LOCATION)).and_then(|url| link_expiry(url.to_str().ok()?));
+        target.into_iter().chain(asked.link_expiry).min()
     }
 
     fn uncapped_lifetime(&self, asked: &Asked, settings: &Settings) -> Lifetime {
+        if self.is_checked_for_credentials(asked, settings) {
+            let (duration, source) = (Duration::ZERO, Source::Credentials);
+            return Lifetime { duration, source };
+        }
         let stated = self.stated_lifetime();
         let fetched_for_someone = self.was_fetched_for_someone(settings);
         if let Some(ttl) = settings.force_ttl.filter(|_| is_content(self.status)) {
@@ -73,11 +112,18 @@ impl Head {
         }
         let anonymous = !fetched_for_someone && !asked.is_identified(settings);
         stated
-            .or_else(|| anonymous.then(|| self.guessed_lifetime(settings))?)
+            .or_else(|| anonymous.then(|| self.fallback_lifetime(settings))?)
             .unwrap_or(Lifetime {
                 duration: Duration::ZERO,
                 source: Source::Unstated,
             })
+    }
+
+    /// RFC 9111 3.5 lets `must-revalidate` stand for `public`, but origins send it on personal pages.
+    fn is_checked_for_credentials(&self, asked: &Asked, settings: &Settings) -> bool {
+        (asked.credentials || self.has(Flag::FetchedWithCredentials))
+            && !settings.same_for_everyone
+            && !(self.has(Flag::Public) || self.has(Flag::SharedMaxAge))
     }
 
     pub(super) fn was_fetched_for_someone(&self, settings: &Settings) -> bool {
@@ -97,7 +143,7 @@ impl Head {
         Some(Lifetime { duration, source })
     }
 
-    fn guessed_lifetime(&self, settings: &Settings) -> Option<Lifetime> {
+    fn fallback_lifetime(&self, settings: &Settings) -> Option<Lifetime> {
         if let Some(ttl) = settings.ttl_for_status(self.status) {
             return Some(self.configured(ttl, Source::StatusTtl));
         }
@@ -106,7 +152,8 @@ impl Head {
         {
             return Some(self.configured(ttl, Source::DefaultTtl));
         }
-        let allowed = is_cacheable_by_default(self.status) || self.has(Flag::Public);
+        let allowed = settings.default_ttl == Some(DefaultTtl::Guess)
+            && (is_cacheable_by_default(self.status) || self.has(Flag::Public));
         let millis = self.facts.guess_millis.filter(|_| allowed)?;
         Some(Lifetime {
             duration: Duration::from_millis(millis.into()),
@@ -127,7 +174,7 @@ impl Head {
 }
 
 /// What `default_ttl` and `force_ttl` cover. An error kept for as long as content would outlive its cause.
-fn is_content(status: StatusCode) -> bool {
+pub(super) fn is_content(status: StatusCode) -> bool {
     matches!(status.as_u16(), 200 | 203 | 204 | 300 | 301 | 308)
 }
 

@@ -1,6 +1,7 @@
 //! Which part of a query belongs to the key. What leaves the key also leaves the origin request.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use percent_encoding::percent_decode_str;
 
@@ -36,6 +37,20 @@ pub fn apply_query<'a>(path_and_query: &'a str, query: &Query) -> Cow<'a, str> {
         kept.sort_by_key(|parameter| name_of(parameter));
     }
     Cow::Owned(format!("{path}?{}", kept.join("&")))
+}
+
+/// The parameters that `query` leaves out of the key, as the client wrote them, less those that
+/// `present` names.
+pub fn dropped_parameters<'a>(
+    parameters: &'a str,
+    query: &Query,
+    present: &str,
+) -> impl Iterator<Item = &'a str> {
+    let present: HashSet<&str> = present.split('&').map(name_of).collect();
+    (parameters.split('&')).filter(move |parameter| {
+        let name = name_of(parameter);
+        !name.is_empty() && !query.keeps(name) && !present.contains(name)
+    })
 }
 
 impl Query {

@@ -56,3 +56,9 @@ pub fn content_range(response: &HeaderMap) -> Option<(Range<u64>, Option<u64>)> 
     };
     (first <= last).then_some((first..last + 1, length))
 }
+
+/// False if a `Content-Range` says that a body of this length is not the whole.
+pub fn covers_whole(response: &HeaderMap, length: Option<u64>) -> bool {
+    !response.contains_key(CONTENT_RANGE)
+        || length.is_some_and(|length| content_range(response) == Some((0..length, Some(length))))
+}

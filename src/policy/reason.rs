@@ -30,6 +30,8 @@ pub enum Reason {
     RequestCookie,
     Private,
     NoStore,
+    Accel,
+    LinkExpired,
     RequestNoStore,
     NoFreshness,
     VaryStar,
@@ -40,6 +42,7 @@ pub enum Reason {
     Upgrade,
     Streaming,
     Unframed,
+    ContentRange,
     TooLarge,
     NotAdmitted,
     NoSpace,
@@ -69,23 +72,31 @@ impl Reason {
         match self {
             Reason::SetCookie => (
                 "The response sets a cookie, which belongs to one client.",
-                "Stop the origin setting it on this path, or set `strip_cookies`.",
+                "Stop the origin setting it on this path or, if the path needs no login, set `strip_cookies`.",
             ),
             Reason::Authorization => (
                 "The request carried credentials, and the response does not say that it may be shared.",
-                "Send `Cache-Control: public` or `s-maxage` from the origin, or set `same_for_everyone`.",
+                "If anyone may have it, also with no credentials, send `Cache-Control: public` from the origin or set `same_for_everyone`.",
             ),
             Reason::RequestCookie => (
                 "The request carried a cookie, and the response does not say that it may be shared.",
-                "Send `Cache-Control: public` or `s-maxage` from the origin, or set `strip_cookies`.",
+                "If it is the same for every visitor, send `Cache-Control: public` from the origin or set `strip_cookies`.",
             ),
             Reason::Private => (
                 "The origin marked the response `private`.",
-                "Remove `private` at the origin; no setting overrides it.",
+                "None for a personal page. If every client may have it, send a `max-age` in place of `private`.",
             ),
             Reason::NoStore => (
                 "The origin marked the response `no-store`.",
-                "Remove `no-store` at the origin; no setting overrides it.",
+                "None for a personal page. If every client may have it, send a `max-age` in place of `no-store`.",
+            ),
+            Reason::Accel => (
+                "The origin told its proxy not to keep it, with `X-Accel-Expires`, `X-Accel-Redirect` or the like.",
+                "If every client may have it, remove that header at the origin; no setting overrides it.",
+            ),
+            Reason::LinkExpired => (
+                "The URL, or the one to which it redirects, is signed and has expired.",
+                "Use a link that is still valid.",
             ),
             Reason::RequestNoStore => (
                 "The client sent `Cache-Control: no-store`.",
@@ -93,7 +104,7 @@ impl Reason {
             ),
             Reason::NoFreshness => (
                 "The response has no lifetime and no validator, so a copy could never be used.",
-                "Send `Cache-Control: max-age`, `ETag` or `Last-Modified` from the origin, or set `default_ttl`.",
+                "Send `Cache-Control: max-age` from the origin, or set `default_ttl` (for a 404 or another error, `status_ttl`).",
             ),
             Reason::VaryStar => (
                 "The response's `Vary` is `*` or malformed, so no other request can match it.",
@@ -101,7 +112,7 @@ impl Reason {
             ),
             Reason::Status => (
                 "Responses with this status are stored only with a stated lifetime, or never.",
-                "Send `Cache-Control: max-age` from the origin, or set `status_ttl`.",
+                "For a redirect, a 403 or a 5xx, send `Cache-Control: max-age` or set `status_ttl`. Nothing stores a 416 or a 429.",
             ),
             Reason::Method => (
                 "Only responses to GET are stored.",
@@ -126,6 +137,10 @@ impl Reason {
             Reason::Unframed => (
                 "The body ends only when the connection closes, so a cut could go unnoticed.",
                 "Send `Content-Length` or chunked encoding from the origin.",
+            ),
+            Reason::ContentRange => (
+                "The response is not a 206, yet its `Content-Range` says that it is not the whole.",
+                "Stop the origin sending `Content-Range` with that status.",
             ),
             Reason::TooLarge => (
                 "The object is too large for a cache of this size.",

@@ -24,6 +24,8 @@ pub enum Reuse {
 pub enum Why {
     Stale,
     Request,
+    /// The range lies past the stored length, and the object may have grown.
+    Range,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +42,7 @@ pub fn reuse(
     soft_purged: bool,
     now: Timestamp,
 ) -> Reuse {
-    if let Err(reason) = visibility(asked, head, settings) {
+    if let Err(reason) = visibility(asked, head, settings, now) {
         return Reuse::Unusable(reason);
     }
     let lifetime = head.lifetime_for(asked, settings).duration;
@@ -63,11 +65,11 @@ pub fn reuse(
         return Reuse::Revalidate(Why::Stale);
     }
     let staleness = age.saturating_sub(lifetime);
-    let within = |stated, others| staleness < window(stated, others, asked, head, settings);
-    let stated = head.facts.stale_while_revalidate;
-    if within(stated, settings.stale_while_revalidate) {
+    if staleness < head.refresh_window(asked, settings) {
         Reuse::StaleWhileRevalidate
-    } else if !soft_purged && within(None, asked.max_stale.map(span)) {
+    } else if !soft_purged
+        && staleness < window(None, asked.max_stale.map(span), asked, head, settings)
+    {
         Reuse::Stale
     } else {
         Reuse::Revalidate(Why::Stale)
@@ -77,18 +79,12 @@ pub fn reuse(
 /// Whether a waiter may take an answer that is still arriving for another client. The caller
 /// compares their variants.
 pub fn may_share(waiter: &Asked, head: &Head, settings: &Settings, now: Timestamp) -> bool {
-    if visibility(waiter, head, settings).is_err()
-        || head.usefulness(settings).is_err()
-        || head.has(Flag::Withholds)
-    {
+    let is_usable = visibility(waiter, head, settings, now).and(head.usefulness(settings));
+    if is_usable.is_err() || head.has(Flag::Withholds) || head.needs_check(waiter, settings) {
         return false;
     }
-    let lifetime = head.lifetime_for(waiter, settings);
-    if is_personal(waiter, head, settings) {
-        head.age(now) < lifetime.duration
-    } else {
-        lifetime.source != Source::NoCache
-    }
+    !head.is_personal(waiter, settings)
+        || head.age(now) < head.lifetime_for(waiter, settings).duration
 }
 
 /// Whether the stored response stands in for a failed revalidation.
@@ -100,7 +96,7 @@ pub fn serves_stale(
     soft_purged: bool,
     now: Timestamp,
 ) -> bool {
-    let usable = visibility(asked, head, settings).and_then(|()| head.usefulness(settings));
+    let usable = visibility(asked, head, settings, now).and_then(|()| head.usefulness(settings));
     if usable.is_err() || asked.no_cache && asked.stale_if_error.is_none() {
         return false;
     }
@@ -109,7 +105,9 @@ pub fn serves_stale(
     let configured = match failure {
         Failure::Unreachable if age < lifetime && !soft_purged => return true,
         Failure::Unreachable => (settings.stale_if_error).max(Some(settings.stale_if_unreachable)),
-        Failure::Status(status) if matches!(status.as_u16(), 500 | 502..=504) => {
+        Failure::Status(status)
+            if matches!(status.as_u16(), 500 | 502..=504) || asked.is_refused_by(status) =>
+        {
             settings.stale_if_error
         }
         Failure::Status(_) => return false,
@@ -122,21 +120,46 @@ impl Head {
     pub(super) fn forbids_stale(&self) -> bool {
         self.has(Flag::NoCache) || self.has(Flag::MustRevalidate) || self.has(Flag::ProxyRevalidate)
     }
+
+    /// How long past its lifetime it is served while it is refreshed in the background.
+    pub(super) fn refresh_window(&self, asked: &Asked, settings: &Settings) -> Duration {
+        let stated = self.facts.stale_while_revalidate;
+        window(
+            stated,
+            settings.stale_while_revalidate,
+            asked,
+            self,
+            settings,
+        )
+    }
+
+    /// Whether no client ever gets it unchecked: not while it is refreshed, nor in an outage.
+    pub fn is_always_checked(&self, settings: &Settings) -> bool {
+        let (anyone, stated) = (Asked::default(), self.facts.stale_if_error);
+        self.needs_check(&anyone, settings)
+            && window(stated, Some(Duration::MAX), &anyone, self, settings).is_zero()
+    }
+
+    /// Whether it passes to or from a request with credentials or cookies.
+    pub(super) fn is_personal(&self, asked: &Asked, settings: &Settings) -> bool {
+        asked.is_identified(settings) || self.was_fetched_for_someone(settings)
+    }
 }
 
 /// A request with credentials sees only what could have been stored for it. A cookie alone
 /// hides nothing: origins that differ by cookie say so in `Vary`.
-fn visibility(asked: &Asked, head: &Head, settings: &Settings) -> Result<(), Reason> {
+fn visibility(
+    asked: &Asked,
+    head: &Head,
+    settings: &Settings,
+    now: Timestamp,
+) -> Result<(), Reason> {
     let without_cookie = Asked {
         cookie: false,
         ..*asked
     };
-    head.shareability(&without_cookie, settings)
-}
-
-/// Between users, a response that was never fresh passes only through the origin's own check.
-fn is_personal(asked: &Asked, head: &Head, settings: &Settings) -> bool {
-    asked.is_identified(settings) || head.was_fetched_for_someone(settings)
+    head.shareability(&without_cookie, settings)?;
+    head.link_validity(asked, now)
 }
 
 /// How long past its lifetime a response may serve. The origin's own window comes first, and holds
@@ -154,8 +177,13 @@ fn window(
     if let Some(seconds) = stated {
         return span(seconds);
     }
-    let never_fresh = || head.lifetime_for(asked, settings).duration.is_zero();
-    if head.has(Flag::SharedMaxAge) || is_personal(asked, head, settings) && never_fresh() {
+    let lifetime = head.lifetime_for(asked, settings);
+    // The origin may be checking each client, by something that we do not know as a credential.
+    let may_be_guarded = matches!(
+        lifetime.source,
+        Source::Unstated | Source::Guess | Source::Expires
+    ) || head.is_personal(asked, settings);
+    if head.has(Flag::SharedMaxAge) || may_be_guarded && lifetime.duration.is_zero() {
         return Duration::ZERO;
     }
     others.unwrap_or_default()

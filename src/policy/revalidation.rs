@@ -4,7 +4,7 @@ use http::header::{
     CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED,
     VARY,
 };
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::date::date_field;
 use super::facts::Flag;
@@ -31,8 +31,7 @@ impl Head {
     /// the next user's own page no newer, and its 304 would hand that user this one.
     pub fn add_conditionals(&self, request: &mut HeaderMap) -> bool {
         let tag = self.field_if(Flag::EntityTag, ETAG);
-        let modified = (self.field_if(Flag::StrongLastModified, LAST_MODIFIED))
-            .filter(|_| !self.may_be_one_users());
+        let modified = self.date_condition();
         for (name, validator) in [(IF_NONE_MATCH, tag), (IF_MODIFIED_SINCE, modified)] {
             match validator {
                 Some(validator) => request.insert(name, validator.clone()),
@@ -40,6 +39,11 @@ impl Head {
             };
         }
         tag.or(modified).is_some()
+    }
+
+    pub(super) fn date_condition(&self) -> Option<&HeaderValue> {
+        (self.field_if(Flag::StrongLastModified, LAST_MODIFIED))
+            .filter(|_| !self.may_be_one_users())
     }
 
     /// `None` if the 304 names another version, or varies on a field that did not select this one.
@@ -73,6 +77,7 @@ impl Head {
         // Time passing proves nothing about bytes that were fetched before.
         let strong = self.has(Flag::StrongLastModified) && same_field(self, &head, &LAST_MODIFIED);
         head.facts.set(Flag::StrongLastModified, strong);
+        head.facts.set_requester(self.facts.requester);
         let only_dates_moved = head.facts.flags == self.facts.flags
             && (head.headers.keys())
                 .all(|name| always_moves(name) || same_field(self, &head, name));

@@ -1,17 +1,22 @@
 //! What may be stored, and for whom (RFC 9111 3).
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, COOKIE, SET_COOKIE, TRAILER, UPGRADE, VARY};
+use http::header::{
+    CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, COOKIE, SET_COOKIE, TRAILER, UPGRADE, VARY,
+};
 use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::directives::CDN_CACHE_CONTROL;
 use super::facts::Flag;
 use super::lifetime::is_cacheable_by_default;
+use super::proxy_fields::is_proxy_field;
 use super::syntax::combined;
-use super::{Asked, Head, Reason, Settings, is_credential};
+use super::{Asked, Head, Reason, Settings, Source, is_credential};
+use crate::clock::Timestamp;
 
 /// Whether the response to a GET may be stored. A 206 is judged by the 200 that it is part of.
 pub fn storability(asked: &Asked, head: &Head, settings: &Settings) -> Result<(), Reason> {
     head.shareability(asked, settings)?;
+    head.link_validity(asked, head.facts.received)?;
     head.usefulness(settings)?;
     refuse_if(asked.no_store, Reason::RequestNoStore)
 }
@@ -22,6 +27,7 @@ impl Head {
     pub(super) fn shareability(&self, fetcher: &Asked, settings: &Settings) -> Result<(), Reason> {
         refuse_if(self.has(Flag::Streaming), Reason::Streaming)?;
         refuse_if(self.has(Flag::NoStore), Reason::NoStore)?;
+        refuse_if(self.facts.proxy_limit == Some(0), Reason::Accel)?;
         refuse_if(self.has(Flag::Private), Reason::Private)?;
         refuse_if(self.has(Flag::SetsCookie), Reason::SetCookie)?;
         if !settings.same_for_everyone {
@@ -40,14 +46,24 @@ impl Head {
 
     /// Whether a stored copy could ever be used.
     pub(super) fn usefulness(&self, settings: &Settings) -> Result<(), Reason> {
-        if !self.lifetime(settings).duration.is_zero() {
+        let lifetime = self.lifetime(settings);
+        if !lifetime.duration.is_zero() {
             return Ok(());
         }
         refuse_if(!is_cacheable_by_default(self.status), Reason::Status)?;
         let window = (self.facts.stale_while_revalidate).max(self.facts.stale_if_error);
         let usable_stale = window.is_some_and(|seconds| seconds > 0) && !self.forbids_stale();
         let has_validator = self.has(Flag::EntityTag) || self.has(Flag::LastModified);
-        refuse_if(!has_validator && !usable_stale, Reason::NoFreshness)
+        let reason = match lifetime.source {
+            Source::Credentials => Reason::Authorization,
+            _ => Reason::NoFreshness,
+        };
+        refuse_if(!has_validator && !usable_stale, reason)
+    }
+
+    pub(super) fn link_validity(&self, asked: &Asked, now: Timestamp) -> Result<(), Reason> {
+        let has_expired = self.link_expiry(asked).is_some_and(|expiry| expiry <= now);
+        refuse_if(has_expired, Reason::LinkExpired)
     }
 
     /// RFC 9111 3.5.
@@ -93,6 +109,10 @@ pub fn deciding_header(reason: Reason, request: &HeaderMap, head: &Head) -> Opti
         }
         Reason::RequestNoStore => shown(request, CACHE_CONTROL),
         Reason::Upgrade => shown(request, UPGRADE),
+        Reason::Accel => (head.headers.keys())
+            .find(|name| is_proxy_field(name.as_str()))
+            .map(HeaderName::to_string),
+        Reason::ContentRange => response(CONTENT_RANGE),
         Reason::VaryStar => response(VARY),
         Reason::Streaming => response(TRAILER).or_else(|| response(CONTENT_TYPE)),
         _ => None,

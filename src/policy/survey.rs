@@ -3,6 +3,7 @@
 use http::HeaderMap;
 
 use super::directives::{CDN_CACHE_CONTROL, Directives, says_no_cache};
+use super::proxy_fields::is_proxy_field;
 use super::syntax::{combined, strip_prefix_in_any_case};
 
 #[derive(Default)]
@@ -19,6 +20,7 @@ pub struct Survey<'a> {
     pub is_streaming: bool,
     pub has_vary: bool,
     pub has_coding: bool,
+    pub has_proxy_field: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -41,7 +43,7 @@ impl<'a> Survey<'a> {
                 "content-type" => survey.is_streaming |= is_endless(value),
                 "vary" => survey.has_vary = true,
                 "content-encoding" => survey.has_coding = true,
-                _ => {}
+                other => survey.has_proxy_field |= is_proxy_field(other),
             }
         }
         if has_targeted && let Some(field) = combined(response, CDN_CACHE_CONTROL) {

@@ -24,6 +24,10 @@ impl Vary {
         Vary::from_fields(named.chain(implied).collect())
     }
 
+    pub(super) fn on(field: HeaderName) -> Vary {
+        Vary(vec![field])
+    }
+
     /// In any letter case.
     pub(super) fn includes(&self, name: &[u8]) -> bool {
         let lowered = || name.iter().map(u8::to_ascii_lowercase);

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::visit::Visit;
-use crate::policy::{Head, Vary};
+use crate::policy::{self, Head, Vary};
 use crate::store::{Body, CheckedBody, Record, Version};
 use crate::sys;
 
@@ -53,15 +53,50 @@ pub(super) struct Marker {
     pub vary: Vary,
 }
 
+impl Object {
+    pub fn length(&self) -> u64 {
+        match &self.body {
+            Body::Inline(bytes) => bytes.len() as u64,
+            Body::File(file) => file.length,
+        }
+    }
+}
+
+/// The variant under which the answers to requests with this one's `Origin` stand.
+pub(super) fn cors_variant(visit: &Visit) -> Vec<u8> {
+    let mut variant = vec![0; GENERATION_SIZE];
+    policy::select_origin(&visit.request.headers, &mut variant);
+    variant
+}
+
 impl Entry {
+    fn head(&self) -> Option<&Head> {
+        match self {
+            Entry::Object(object) => Some(&object.head),
+            Entry::Outline(outline) => Some(&outline.head),
+            Entry::Marker(_) => None,
+        }
+    }
+
+    /// Whether an entry under the URL's own key will do for a request with an `Origin`.
+    pub fn serves_cors(&self) -> bool {
+        self.head()
+            .is_some_and(|head| head.grants_all_sites() || head.varies_on_origin())
+    }
+
     pub fn decode(record: &Record) -> Option<Entry> {
         match record.head.split_first()? {
-            (&OBJECT, _) => Some(Entry::Object(Rc::new(Object {
-                version: record.version.clone(),
-                head: decode_object(&record.head)?,
-                body: record.body.clone(),
-                soft_purged: record.soft_purged,
-            }))),
+            (&OBJECT, _) => {
+                let object = Object {
+                    version: record.version.clone(),
+                    head: decode_object(&record.head)?,
+                    body: record.body.clone(),
+                    soft_purged: record.soft_purged,
+                };
+                // 0.1.0 stored a part as the whole if the origin sent it with a 200.
+                policy::covers_whole(&object.head.headers, Some(object.length()))
+                    .then(|| Entry::Object(Rc::new(object)))
+            }
             (&MARKER, rest) => {
                 let (generation, vary) = rest.split_first_chunk()?;
                 Some(Entry::Marker(Rc::new(Marker {

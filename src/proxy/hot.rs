@@ -21,7 +21,9 @@ const _: () = assert!(crate::store::INLINE_LIMIT <= crate::outbox::LARGEST_TAIL)
 pub(super) fn hit(visit: &Rc<Visit>, peer: &Peer) -> Result<Response, NotAtHand> {
     let (entry, source) = lookup::at_once(visit)?;
     let (response, source) = match entry {
-        Entry::Object(object) if is_fresh(visit, &object.head, object.soft_purged) => {
+        Entry::Object(object)
+            if is_fresh(visit, &object.head, object.length(), object.soft_purged) =>
+        {
             visit.key_hash.set(object.version.key().hash());
             match object.body.clone() {
                 Body::Inline(bytes) => {
@@ -34,7 +36,14 @@ pub(super) fn hit(visit: &Rc<Visit>, peer: &Peer) -> Result<Response, NotAtHand>
                 Body::File(body) => (from_file(visit, object, body), ReadSource::Inline),
             }
         }
-        Entry::Outline(outline) if is_fresh(visit, &outline.head, outline.soft_purged) => {
+        Entry::Outline(outline)
+            if is_fresh(
+                visit,
+                &outline.head,
+                outline.body.length(),
+                outline.soft_purged,
+            ) =>
+        {
             visit.key_hash.set(outline.key_hash);
             (from_segment(visit, outline, peer), ReadSource::Inline)
         }
@@ -72,6 +81,6 @@ fn from_segment(visit: &Rc<Visit>, outline: Rc<Outline>, peer: &Peer) -> Option<
     respond::from_view(visit, head, body.length(), view)
 }
 
-fn is_fresh(visit: &Visit, head: &Head, soft_purged: bool) -> bool {
-    visit.reuse(head, soft_purged) == Reuse::Fresh
+fn is_fresh(visit: &Visit, head: &Head, length: u64, soft_purged: bool) -> bool {
+    visit.reuse_stored(head, length, soft_purged) == Reuse::Fresh
 }

@@ -4,7 +4,7 @@ use http::header;
 use http::{HeaderMap, StatusCode};
 
 use super::visit::Visit;
-use crate::policy;
+use crate::policy::{self, Query};
 
 /// An unsafe request under way. If no answer is seen the origin may still have acted, so what is
 /// stored for its target goes then too.
@@ -49,11 +49,26 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// The `query` that a read of this path falls under, which may not be the write's own.
+    fn query_rule(&self, origin_path: &str) -> Query {
+        let visit = self.visit;
+        let target = visit.route().client_path(origin_path);
+        let target = target.as_deref().unwrap_or(origin_path);
+        let path = target.split_once('?').map_or(target, |(path, _)| path);
+        match visit
+            .config()
+            .find(visit.host.as_deref().unwrap_or_default(), path)
+        {
+            Some((route, rule)) if route.identity == visit.route().identity => rule.query.clone(),
+            _ => visit.rule().query.clone(),
+        }
+    }
+
     fn invalidate(&self, origin_path: &str) {
         let visit = self.visit;
         let name = [
             &visit.name[..visit.path_start],
-            &policy::apply_query(origin_path, &visit.rule().query),
+            &policy::apply_query(origin_path, &self.query_rule(origin_path)),
         ]
         .concat();
         visit.store().invalidate(name.as_bytes());

@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, percent_decode_str, percent_encode};
 use url::Url;
 
 use crate::config::{OriginAddress, Route};
+use crate::policy::{self, Query};
 
 /// A `Location` that names the origin, as a path on whichever name the client used.
 /// `None` leaves it as it is.
@@ -20,6 +21,34 @@ pub fn for_client(route: &Route, location: &HeaderValue) -> Option<HeaderValue> 
     }
     let guard = if starts_with_host(&path) { "/." } else { "" };
     HeaderValue::try_from(format!("{guard}{path}{fragment}")).ok()
+}
+
+/// A redirect within the site, with the client's own `parameters` that `query` kept from the origin.
+/// A page's scripts read them from the address, as with a campaign's `gclid`.
+pub fn with_dropped(
+    location: &HeaderValue,
+    host: &str,
+    parameters: &str,
+    query: &Query,
+) -> Option<HeaderValue> {
+    let site = |url: &Url| Some(url.host_str()?.trim_start_matches("www.").to_owned());
+    let own = Url::parse(&format!("http://{host}/")).ok()?;
+    let location = as_browsers_read(location);
+    if site(&own.join(&location).ok()?) != site(&own) {
+        return None;
+    }
+    let (reference, fragment) = location.split_at(location.find('#').unwrap_or(location.len()));
+    let (path, present) = reference.split_once('?').unwrap_or((reference, ""));
+    // A signature covers the whole query.
+    if policy::link_expiry(reference).is_some() {
+        return None;
+    }
+    let mut all = Vec::from_iter(policy::dropped_parameters(parameters, query, present));
+    all.first()?;
+    if !present.is_empty() {
+        all.insert(0, present);
+    }
+    HeaderValue::try_from(format!("{path}?{}{fragment}", all.join("&"))).ok()
 }
 
 /// They escape bytes outside ASCII, and skip tabs.

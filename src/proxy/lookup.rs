@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::body::Content;
 use super::deadline::within;
-use super::entry::{Entry, Marker, Object};
+use super::entry::{Entry, Marker, Object, cors_variant};
 use super::failure::Failure;
 use super::visit::Visit;
 use crate::metrics::ReadSource;
@@ -24,10 +24,22 @@ pub(super) struct Found {
 
 /// What can be had without waiting, and where it was.
 pub(super) fn at_once(visit: &Visit) -> Result<(Entry, ReadSource), NotAtHand> {
-    match get_at_once(visit, &[])? {
+    let under = |root: &[u8]| match get_at_once(visit, root)? {
         (Entry::Marker(marker), _) => get_at_once(visit, &marker.variant(visit)),
         found => Ok(found),
+    };
+    if !visit.asked.cors {
+        return under(&[]);
     }
+    let root = cors_variant(visit);
+    under(&root).or_else(|lack| match visit.store().lacks(&visit.key(&root)) {
+        true => under(&[]).and_then(|found| {
+            Some(found)
+                .filter(|found| found.0.serves_cors())
+                .ok_or(lack)
+        }),
+        false => Err(lack),
+    })
 }
 
 fn get_at_once(visit: &Visit, variant: &[u8]) -> Result<(Entry, ReadSource), NotAtHand> {
@@ -43,9 +55,22 @@ fn get_at_once(visit: &Visit, variant: &[u8]) -> Result<(Entry, ReadSource), Not
 }
 
 pub(super) async fn look_up(visit: &Visit) -> Result<Found, Failure> {
+    if !visit.asked.cors {
+        return look_under(visit, &[]).await;
+    }
+    let own = Box::pin(look_under(visit, &cors_variant(visit))).await?;
+    if own.object.is_some() {
+        return Ok(own);
+    }
+    let plain = Box::pin(look_under(visit, &[])).await?;
+    let will_do = (plain.object.clone()).is_some_and(|object| Entry::Object(object).serves_cors());
+    Ok(if will_do { plain } else { own })
+}
+
+async fn look_under(visit: &Visit, root: &[u8]) -> Result<Found, Failure> {
     let (mut key, mut entry) = match visit.own_key.get() {
-        Some(key) if visit.store().lacks(key) => (key.clone(), None),
-        _ => get(visit, &[]).await?,
+        Some(key) if root.is_empty() && visit.store().lacks(key) => (key.clone(), None),
+        _ => get(visit, root).await?,
     };
     let mut marker = None;
     if let Some(Entry::Marker(found)) = entry {
@@ -134,9 +159,12 @@ pub(super) async fn open(
     }
 }
 
-/// The URL's own key, and the marker that stands under it now.
-pub(super) async fn marker(visit: &Visit) -> Result<(Key, Option<Rc<Marker>>), Failure> {
-    Ok(match get(visit, &[]).await? {
+/// The key of `root`, and the marker that stands under it now.
+pub(super) async fn marker(
+    visit: &Visit,
+    root: &[u8],
+) -> Result<(Key, Option<Rc<Marker>>), Failure> {
+    Ok(match get(visit, root).await? {
         (key, Some(Entry::Marker(marker))) => (key, Some(marker)),
         (key, _) => (key, None),
     })

@@ -134,7 +134,7 @@ impl Miss<'_> {
             {
                 Some(self.collapsed(arrival, all_here))
             }
-            Verdict::Shared(_) => {
+            Verdict::Shared(_) | Verdict::Confirmed => {
                 queue.rounds_left = 0;
                 None
             }

@@ -62,15 +62,25 @@ pub(super) async fn obtain(visit: &Rc<Visit>) -> Reply {
                 return stored.reply(Note::STALE);
             }
             Some((stored, Reuse::Revalidate(Why::Stale))) => (Some(stored), Forward::Stale),
+            Some((stored, Reuse::Revalidate(Why::Range))) => (Some(stored), Forward::Partial),
             Some((stored, Reuse::Revalidate(Why::Request))) => (Some(stored), Forward::Request),
             Some((_, Reuse::Unusable(_))) => (None, Forward::Request),
         };
+        let lacks_lifetime = (stale.as_ref()).is_some_and(|stale| {
+            stale
+                .object
+                .head
+                .lacks_lifetime(&visit.asked, visit.settings())
+        });
         let miss = Miss {
             visit,
             stale,
             forward,
         };
         if let Some(reply) = miss.resolve(found, endings, &mut queue).await {
+            if lacks_lifetime && !visit.warming {
+                visit.lane.recorder.lacked_lifetime();
+            }
             return reply;
         }
     }
@@ -91,7 +101,7 @@ async fn consult(visit: &Visit) -> Result<(Found, Option<(Stale, Reuse)>), Failu
     if has_gaps && visit.asked.only_if_cached && !visit.asked.range {
         return Ok((found, None));
     }
-    let reuse = visit.reuse(&object.head, object.soft_purged);
+    let reuse = visit.reuse_stored(&object.head, object.length(), object.soft_purged);
     Ok((found, Some((Stale { object, content }, reuse))))
 }
 

@@ -50,10 +50,22 @@ pub(super) async fn send(
 /// `add` adds the cache's.
 pub(super) fn get(
     visit: &Visit,
+    add: impl FnMut(&mut HeaderMap),
+) -> impl Future<Output = Result<Response<Download>, Failure>> {
+    read(visit, Method::GET, add)
+}
+
+pub(super) fn head(visit: &Visit) -> impl Future<Output = Result<Response<Download>, Failure>> {
+    read(visit, Method::HEAD, |_| {})
+}
+
+fn read(
+    visit: &Visit,
+    method: Method,
     mut add: impl FnMut(&mut HeaderMap),
 ) -> impl Future<Output = Result<Response<Download>, Failure>> {
     send(visit, Upload::Empty, move |request| {
-        *request.method_mut() = Method::GET;
+        *request.method_mut() = method.clone();
         let headers = request.headers_mut();
         if visit.asked.conditional || visit.asked.range {
             drop_conditions_and_range(headers);

@@ -97,6 +97,7 @@ fn without_cookies(visit: &Visit) -> Visit {
         path_start: visit.path_start,
         own_key: visit.own_key.clone(),
         client: visit.client,
+        host: None,
         public: visit.public.clone(),
         hop: Hop::default(),
         zero_copy: false,

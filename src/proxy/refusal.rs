@@ -30,6 +30,7 @@ impl Proxy {
             let exchange = Exchange {
                 outcome: Outcome::Bypass,
                 reason: None,
+                is_personal: false,
                 status: failure.status(),
                 cache_bytes: 0,
                 origin_bytes: 0,

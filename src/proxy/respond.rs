@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::StatusCode;
 use http::header::{self, HeaderMap};
+use http::{Method, StatusCode};
 use http_body::Body as _;
 
 use super::body::{Content, Reader, ResponseBody};
@@ -137,6 +137,15 @@ pub(super) fn finish(
         && let Some(location) = headers
             .get(header::LOCATION)
             .and_then(|location| location::for_client(visit.route(), location))
+    {
+        headers.insert(header::LOCATION, location);
+    }
+    if status.is_redirection()
+        && let Some((host, parameters)) = visit.host.as_deref().zip(visit.request.uri.query())
+        && matches!(visit.request.method, Method::GET | Method::HEAD)
+        && let Some(location) = (headers.get(header::LOCATION)).and_then(|location| {
+            location::with_dropped(location, host, parameters, &visit.rule().query)
+        })
     {
         headers.insert(header::LOCATION, location);
     }

@@ -12,7 +12,7 @@ use super::visit::{Hop, Public, Visit};
 use super::worker::Proxy;
 use crate::config::{Route, Rule};
 use crate::origin;
-use crate::policy::{self, Asked};
+use crate::policy::{self, Asked, Query};
 
 pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Result<Visit, Failure> {
     let lanes = proxy.lanes();
@@ -46,14 +46,28 @@ pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Resul
     }
 
     let client = sender.address;
+    let may_be_redirected = request.uri.query().is_some() && rule.query != Query::Keep;
+    let host = (may_be_redirected || !request.method.is_safe()).then(|| sender.host.into());
     let hop = inbound::clean(&mut request, &proxy.loop_token)?;
     let strips_cookies = strips_cookies(&rule, &request.method, &hop);
     drop_credentials(&mut request.headers, route, strips_cookies);
+    let mut asked = Asked::read(&request.headers, &rule.policy);
+    asked.own_credentials = route.origin.credentials.is_some();
+    // Where a rule decides either header, the origin's answer does not depend on the client's site.
+    asked.cors = asked.cors
+        && !rule.request_headers.edits(&header::ORIGIN)
+        && !rule
+            .response_headers
+            .edits(&header::ACCESS_CONTROL_ALLOW_ORIGIN);
+    if request.uri.query().is_some() {
+        asked.link_expiry = policy::link_expiry(&name[path_start..]);
+    }
     Ok(Visit {
         proxy: proxy.clone(),
         lane: lanes.by_route[route.index].clone(),
         rule_index: rule.index,
-        asked: Asked::read(&request.headers, &rule.policy),
+        asked,
+        host,
         strictest_rule: rule.unlisted(),
         request,
         name,

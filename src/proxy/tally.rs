@@ -61,6 +61,7 @@ impl Drop for Tally {
             outcome: self.note.outcome,
             reason: self.note.reason,
             status: self.status,
+            is_personal: visit.asked.credentials || visit.asked.cookie,
             cache_bytes: self.cache_bytes,
             origin_bytes: self.origin_bytes,
             first_byte: self.first_byte,

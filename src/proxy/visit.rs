@@ -15,7 +15,7 @@ use super::worker::{Lane, Proxy};
 use crate::clock::Timestamp;
 use crate::config::{Config, Route, Rule};
 use crate::metrics::RequestLine;
-use crate::policy::{self, Answer, Asked, Head, Reuse, Settings};
+use crate::policy::{self, Answer, Asked, Head, Requester, Reuse, Settings, Why};
 use crate::pool::Pool;
 use crate::store::{Key, Store};
 
@@ -34,6 +34,8 @@ pub(super) struct Visit {
     /// The name's own, once it has been needed.
     pub own_key: OnceCell<Key>,
     pub client: IpAddr,
+    /// The host that it was routed by, kept only where a `Location` has to be compared with it.
+    pub host: Option<Box<str>>,
     /// The client's host and scheme, where the route tells them to the origin.
     pub public: Option<Public>,
     pub hop: Hop,
@@ -125,6 +127,26 @@ impl Visit {
     /// Whether an object may serve this request now.
     pub fn reuse(&self, head: &Head, soft_purged: bool) -> Reuse {
         policy::reuse(&self.asked, head, self.settings(), soft_purged, self.now())
+    }
+
+    /// The same for a stored object, which cannot answer for bytes that it may have gained since.
+    pub fn reuse_stored(&self, head: &Head, length: u64, soft_purged: bool) -> Reuse {
+        let reuse = self.reuse(head, soft_purged);
+        if !self.asked.range
+            || self.asked.only_if_cached
+            || matches!(reuse, Reuse::Revalidate(_) | Reuse::Unusable(_))
+        {
+            return reuse;
+        }
+        let lifetime = head.lifetime_for(&self.asked, self.settings()).source;
+        match policy::reaches_past(&self.request.headers, head, length, lifetime) {
+            true => Reuse::Revalidate(Why::Range),
+            false => reuse,
+        }
+    }
+
+    pub fn requester(&self) -> Requester {
+        Requester::of(&self.request.headers, self.client)
     }
 
     /// What the client's conditions and range make of an object.

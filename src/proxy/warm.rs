@@ -31,6 +31,8 @@ pub struct Kept {
     pub length: u64,
     pub vary: Option<Vary>,
     pub is_fresh: bool,
+    /// `default_ttl` would make it fresh.
+    pub lacks_lifetime: bool,
 }
 
 pub enum Fetched {
@@ -105,6 +107,7 @@ impl Wanted {
             status: head.status,
             length,
             vary: head.vary(),
+            lacks_lifetime: head.lacks_lifetime(&asked, visit.settings()),
             is_fresh: policy::reuse(&asked, head, visit.settings(), soft_purged, visit.now())
                 == Reuse::Fresh,
         }

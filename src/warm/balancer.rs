@@ -169,6 +169,7 @@ fn describe(status: StatusCode, headers: HeaderMap, length: u64) -> Kept {
     Kept {
         status,
         length,
+        lacks_lifetime: false,
         vary: Head::new(status, headers, &Asked::default(), now, now).vary(),
         is_fresh: true,
     }

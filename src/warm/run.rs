@@ -112,6 +112,7 @@ impl<C: Cache> Run<C> {
         }
         let mut summary = self.summary.borrow_mut();
         summary.never_fresh += u64::from(!first.is_fresh);
+        summary.without_lifetime += u64::from(first.lacks_lifetime);
         for field in unchosen()
             .filter(|field| *field != ACCEPT_ENCODING)
             .map(HeaderName::to_string)

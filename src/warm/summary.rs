@@ -65,6 +65,8 @@ pub struct Summary {
     pub varies_on: BTreeMap<String, u64>,
     /// Stored, but with no lifetime left, so that each request will ask the origin first.
     pub never_fresh: u64,
+    /// Those of them for which the origin states no lifetime at all.
+    pub without_lifetime: u64,
     /// Stored or fresh during the run, and gone by its end. Estimated from a sample in a long run.
     pub evicted: u64,
     pub capacity: Option<u64>,

@@ -11,6 +11,7 @@ use super::report::Report;
 use crate::cli::output::{
     self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, bytes, count, counted, styled, wrapped,
 };
+use crate::policy::NO_LIFETIME;
 use crate::warm::{Problem, Summary};
 
 impl Report {
@@ -156,11 +157,17 @@ impl Report {
             )
         };
         let mut warnings: Vec<_> = summary.varies_on.iter().map(varies).collect();
-        if summary.never_fresh > 0 {
+        if summary.without_lifetime > 0 {
             warnings.push(format!(
-                "The origin gave {} no lifetime, so each request will revalidate. \
-                 Send Cache-Control: max-age, or set default_ttl.",
-                counted(summary.never_fresh, "URL")
+                "The origin gave {} no lifetime, so each request will revalidate. {NO_LIFETIME}",
+                counted(summary.without_lifetime, "URL")
+            ));
+        }
+        if summary.never_fresh > summary.without_lifetime {
+            warnings.push(format!(
+                "{} arrived stale or with no-cache, so each request will revalidate. \
+                 `larder explain` names the cause and its remedy.",
+                counted(summary.never_fresh - summary.without_lifetime, "URL")
             ));
         }
         if summary.is_larger_than_cache() {

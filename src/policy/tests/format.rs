@@ -47,7 +47,7 @@ fn common_names_keep_their_numbers() {
 fn a_head_with_an_addition_from_a_later_release_is_a_miss() {
     let additions: [fn(&mut Vec<u8>); 4] = [
         |bytes| bytes[0] += 1,
-        |bytes| bytes[5] |= 1 << 5,
+        |bytes| bytes[5] |= 1 << 6,
         |bytes| bytes[41] = 254,
         |bytes| bytes.push(0),
     ];
@@ -56,4 +56,15 @@ fn a_head_with_an_addition_from_a_later_release_is_a_miss() {
         add(&mut bytes);
         assert_eq!(Head::decode(bytes.into()), None, "{number}");
     }
+}
+
+#[test]
+fn a_head_keeps_its_requester_and_the_limit_in_its_fields() {
+    let mut head = head(&format!(
+        "Last-Modified: {} | X-Accel-Expires: 9",
+        date(-100)
+    ));
+    head.note_requester(|| Requester::of(&headers("X-User: a"), [127, 0, 0, 1].into()));
+    assert!(head.facts.requester.is_some() && head.facts.proxy_limit == Some(9));
+    assert_eq!(from_disk(&head), head);
 }

@@ -81,9 +81,10 @@ fn a_guess_is_a_tenth_of_the_time_unchanged_and_at_most_an_hour() {
         (50, 0),
     ] {
         let response = format!("Last-Modified: {}", date(modified));
+        assert_eq!(lifetime(&response, &guessing()), (expected, Source::Guess));
         assert_eq!(
             lifetime(&response, &Settings::default()),
-            (expected, Source::Guess)
+            (0, Source::Unstated)
         );
         assert_eq!(stores("", &response), Ok(()));
     }

@@ -6,6 +6,7 @@ mod freshness;
 mod privacy;
 mod properties;
 mod revalidation;
+mod signed_links;
 mod staleness;
 mod variants;
 
@@ -66,6 +67,10 @@ fn settings(change: impl FnOnce(&mut Settings)) -> Settings {
     let mut settings = Settings::default();
     change(&mut settings);
     settings
+}
+
+fn guessing() -> Settings {
+    settings(|settings| settings.default_ttl = Some(DefaultTtl::Guess))
 }
 
 fn stores(request: &str, response: &str) -> Result<(), Reason> {

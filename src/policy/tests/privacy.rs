@@ -25,8 +25,13 @@ fn a_response_to_credentials_or_a_cookie_is_stored_only_if_it_says_so() {
         ("Cache-Control: max-age=9, public", Ok(()), Ok(())),
         ("Cache-Control: s-maxage=9", Ok(()), Ok(())),
         (
-            "Cache-Control: max-age=9, must-revalidate",
+            "Cache-Control: max-age=9, must-revalidate | ETag: \"a\"",
             Ok(()),
+            Err(RequestCookie),
+        ),
+        (
+            "Cache-Control: max-age=9, must-revalidate",
+            Err(Authorization),
             Err(RequestCookie),
         ),
         (
@@ -157,6 +162,7 @@ fn no_lifetime_setting_stores_a_response_to_credentials_or_a_cookie() {
 fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchecked() {
     for directives in [
         "max-age=0, must-revalidate",
+        "max-age=60, must-revalidate",
         "public, no-cache",
         "public, max-age=0",
         "public",
@@ -190,7 +196,7 @@ fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchec
 
 #[test]
 fn a_users_download_can_be_joined_only_while_it_is_fresh() {
-    let head = fetched(USER, 200, "Cache-Control: max-age=5, must-revalidate");
+    let head = fetched(USER, 200, "Cache-Control: max-age=5, public");
     let shares = |age| may_share(&Asked::default(), &head, &Settings::default(), at(age));
     assert_eq!([4, 5].map(shares), [true, false]);
 }
@@ -272,7 +278,7 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
         date(-9000)
     ));
     let with_default = settings(|settings| settings.default_ttl = span(99).map(DefaultTtl::Fixed));
-    for settings in [Settings::default(), with_default] {
+    for settings in [guessing(), with_default] {
         assert_eq!(reuse_with(&settings, "", &guessed, 1), Reuse::Fresh);
         for request in [USER, VISITOR] {
             assert_eq!(reuse_with(&settings, request, &guessed, 1), STALE);
@@ -284,7 +290,7 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
 }
 
 #[test]
-fn anonymous_waiters_share_a_response_that_is_stale_at_once_unless_it_says_no_cache() {
+fn anonymous_waiters_share_a_response_that_is_stale_at_once_unless_it_is_never_fresh() {
     let shares = |response| {
         may_share(
             &Asked::default(),
@@ -293,7 +299,9 @@ fn anonymous_waiters_share_a_response_that_is_stale_at_once_unless_it_says_no_ca
             ARRIVAL,
         )
     };
-    assert!(shares("Cache-Control: max-age=0 | ETag: \"a\""));
+    assert!(shares("Cache-Control: max-age=0, stale-while-revalidate=9"));
+    assert!(!shares("Cache-Control: max-age=0 | ETag: \"a\""));
+    assert!(!shares("ETag: \"a\""));
     assert!(shares("Cache-Control: max-age=9 | Age: 99"));
     assert!(!shares("Cache-Control: no-cache | ETag: \"a\""));
     assert!(!shares("Content-Type: text/html"));
@@ -332,7 +340,7 @@ fn credential_names_are_known_in_any_spelling() {
 #[test]
 fn what_browsers_players_and_package_managers_always_send_is_no_credential() {
     let names = "host connection keep-alive user-agent accept accept-encoding accept-language referer \
-                 origin priority dnt sec-gpc te upgrade-insecure-requests sec-ch-ua sec-ch-ua-mobile \
+                 priority dnt sec-gpc te upgrade-insecure-requests sec-ch-ua sec-ch-ua-mobile \
                  sec-ch-ua-platform sec-fetch-dest sec-fetch-mode sec-fetch-site sec-fetch-user \
                  sec-fetch-storage-access sec-purpose sec-websocket-key save-data x-requested-with \
                  x-client-data traceparent baggage x-playback-session-id cmcd-session icy-metadata \

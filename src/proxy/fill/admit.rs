@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use http_body::Body;
+
 use super::READ_AHEAD;
 use super::fetch::Errand;
 use super::heard::Heard;
@@ -10,7 +12,7 @@ use super::keeper::stored;
 use crate::metrics::Limit;
 use crate::origin::Download;
 use crate::policy::{self, Head, Reason};
-use crate::proxy::entry::Marker;
+use crate::proxy::entry::{Marker, cors_variant};
 use crate::proxy::lookup;
 use crate::proxy::visit::Visit;
 use crate::store::{BodyFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord, Refusal};
@@ -20,12 +22,16 @@ impl Errand {
     pub(super) async fn admit(&self, heard: &Heard) -> Result<Key, Reason> {
         let visit = &self.visit;
         keepability(visit, &heard.head, &heard.download)?;
+        let root = match visit.asked.cors && !heard.head.grants_all_sites() {
+            true => cors_variant(visit),
+            false => Vec::new(),
+        };
         let key = match heard.head.vary() {
             Some(vary) => {
-                let marker = Box::pin(self.marker_for(vary)).await?;
+                let marker = Box::pin(self.marker_for(vary, &root)).await?;
                 visit.key(&marker.variant(visit)).into_owned()
             }
-            None => visit.key(&[]).into_owned(),
+            None => visit.key(&root).into_owned(),
         };
         visit.key_hash.set(key.hash());
         // Parts of an object are kept even if the whole of it would not fit.
@@ -41,9 +47,11 @@ impl Errand {
     }
 
     /// Stored before any waiter is released, so that those with other variants collapse in turn.
-    async fn marker_for(&self, vary: policy::Vary) -> Result<Rc<Marker>, Reason> {
+    async fn marker_for(&self, vary: policy::Vary, root: &[u8]) -> Result<Rc<Marker>, Reason> {
         let visit = &self.visit;
-        let (key, current) = lookup::marker(visit).await.map_err(|_| Reason::Busy)?;
+        let (key, current) = lookup::marker(visit, root)
+            .await
+            .map_err(|_| Reason::Busy)?;
         if let Some(marker) = current.filter(|marker| marker.vary == vary) {
             return Ok(marker);
         }
@@ -90,6 +98,9 @@ pub(in crate::proxy) fn keepability(
     download: &Download,
 ) -> Result<(), Reason> {
     policy::storability(&visit.asked, head, visit.settings())?;
+    if !policy::covers_whole(&head.headers, download.size_hint().exact()) {
+        return Err(Reason::ContentRange);
+    }
     download.is_framed().then_some(()).ok_or(Reason::Unframed)
 }
 

@@ -7,7 +7,7 @@ use http::header::{self, HeaderValue};
 use http::{Response, StatusCode};
 
 use super::gaps::range_header;
-use super::heard::Heard;
+use super::heard::{Heard, read_part_as_206};
 use super::leading::Leading;
 use super::table::{Seat, Verdict};
 use super::{chunk_end, chunk_start};
@@ -74,6 +74,14 @@ impl Errand {
                     None => continue,
                 }
             }
+            let is_refused = self.visit.asked.is_refused_by(status)
+                && (self.found.object.as_ref()).is_some_and(|old| old.head.status.is_success());
+            if is_refused {
+                tracing::warn!(
+                    route = self.visit.route().name,
+                    "the origin answers {status} to larder's own credentials"
+                );
+            }
             if self
                 .stale
                 .as_ref()
@@ -91,6 +99,16 @@ impl Errand {
                 self.unshared(status, Reason::Status);
                 return Led::AskAsItCame(Reason::Status);
             };
+            if is_refused {
+                return self.keep_private(heard, Reason::OriginError);
+            }
+            if range.is_some()
+                && !policy::covers_whole(&heard.head.headers, heard.length)
+                && status == StatusCode::OK
+            {
+                range = None;
+                continue;
+            }
             let key = match self.admit(&heard).await {
                 Ok(key) => key,
                 Err(reason) => return self.keep_private(heard, reason),
@@ -146,6 +164,10 @@ impl Errand {
                 headers.insert(header::RANGE, range.clone());
             }
         });
-        Ok((answer.await?, conditional))
+        let mut answer = answer.await?;
+        if range.is_some() {
+            read_part_as_206(&mut answer);
+        }
+        Ok((answer, conditional))
     }
 }

@@ -9,6 +9,7 @@ use http::{Response, StatusCode};
 use http_body::Body;
 use parking_lot::Mutex;
 
+use super::heard::read_part_as_206;
 use super::keeper::Keeper;
 use super::pump::Pump;
 use super::transfer::{Feed, Tap, Transfer};
@@ -196,17 +197,22 @@ impl Gap {
     }
 
     async fn ask(&self) -> Result<Response<Download>, Failure> {
-        outbound::get(&self.visit, |headers| {
+        let mut answer = outbound::get(&self.visit, |headers| {
             headers.insert(header::RANGE, range_header(self.feed.0.start(), self.end));
             headers.insert(header::IF_RANGE, self.edition.validator.clone());
         })
-        .await
+        .await?;
+        read_part_as_206(&mut answer);
+        Ok(answer)
     }
 
     /// Checks the version itself, because some origins ignore `If-Range`.
     fn accept(&self, answer: &Response<Download>) -> Result<(), Failure> {
         let partial = answer.status() == StatusCode::PARTIAL_CONTENT;
         let (start, end, length) = match answer.status().as_u16() {
+            200 if !policy::covers_whole(answer.headers(), answer.body().size_hint().exact()) => {
+                return Err(Failure::BadAnswer("its Content-Range contradicts it"));
+            }
             200 => (
                 0,
                 answer.body().size_hint().exact(),

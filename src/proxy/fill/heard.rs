@@ -44,14 +44,28 @@ impl Heard {
             (whole_status, length) = (StatusCode::OK, total);
             drop_part_headers(&mut headers);
         }
+        let age = headers.get(header::AGE).cloned();
+        let mut head = Head::new(whole_status, headers, &visit.asked, requested, visit.now());
+        head.note_requester(|| visit.requester());
         Some(Heard {
-            age: headers.get(header::AGE).cloned(),
-            head: Head::new(whole_status, headers, &visit.asked, requested, visit.now()),
+            age,
+            head,
             ignored_range: ranged && status == StatusCode::OK,
             status,
             part,
             length,
             download,
         })
+    }
+}
+
+/// Some origins answer a range with 200, `Content-Range` and only that part.
+pub(super) fn read_part_as_206(answer: &mut Response<Download>) {
+    let length = answer.body().size_hint().exact();
+    let is_its_body = |(part, _): (Range<u64>, _)| Some(part.end - part.start) == length;
+    if answer.status() == StatusCode::OK
+        && policy::content_range(answer.headers()).is_some_and(is_its_body)
+    {
+        *answer.status_mut() = StatusCode::PARTIAL_CONTENT;
     }
 }

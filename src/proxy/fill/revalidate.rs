@@ -6,14 +6,14 @@ use http::{HeaderMap, StatusCode};
 
 use super::fetch::Errand;
 use super::keeper::stored;
-use super::table::Arrival;
+use super::table::{Arrival, Verdict};
 use crate::clock::Timestamp;
 use crate::metrics::Outcome;
 use crate::policy::{self, Reason};
-use crate::proxy::entry;
 use crate::proxy::note::Note;
 use crate::proxy::reply::{HeadOf, Reply};
 use crate::proxy::stale::Stale;
+use crate::proxy::{entry, outbound};
 
 impl Errand {
     /// `None` if the 304 does not vouch for what is stored, which must then be fetched afresh.
@@ -24,12 +24,20 @@ impl Errand {
     ) -> Option<Reply> {
         let visit = self.visit.clone();
         let Stale { object, content } = self.stale.take()?;
+        let is_proved = !object.head.needs_check(&visit.asked, visit.settings())
+            || object.head.is_proved_by(&headers, || visit.requester());
         let update = object
             .head
             .updated(headers, &visit.asked, requested, visit.now())?;
         // Under other `Vary` fields it would belong to another key.
         if update.head.vary() != object.head.vary() {
             return None;
+        }
+        if !is_proved {
+            let answer = outbound::head(&visit).await.ok()?;
+            (object.head)
+                .is_described_by(answer.status(), answer.headers(), object.length())
+                .then_some(())?;
         }
         let arrival = Arc::new(Arrival::new(
             &visit,
@@ -40,6 +48,9 @@ impl Errand {
         let mut refusal = policy::storability(&visit.asked, &arrival.head, visit.settings()).err();
         if let Some(reason) = refusal {
             self.unshared(StatusCode::NOT_MODIFIED, reason);
+        } else if arrival.head.is_always_checked(visit.settings()) {
+            // The next client gets a 304 of its own, and must not see this one's fields.
+            self.seat.release(Verdict::Confirmed);
         } else {
             let head = entry::encode_object(&arrival.head);
             let ticket = &self.seat.fill.ticket;

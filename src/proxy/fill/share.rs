@@ -27,6 +27,12 @@ impl Errand {
             Hint::unstorable(self.found.key.hash(), &visit.asked),
             visit.now(),
         );
+        // Left where it is, the old copy would hide the new one.
+        if let Some(old) =
+            (self.found.object.as_ref()).filter(|old| old.version.key().hash() != key.hash())
+        {
+            visit.store().remove(&old.version);
+        }
         let whole = heard.part.is_none() && heard.status != StatusCode::PARTIAL_CONTENT;
         let (reply, arrival, mut pump) = self.transfer(heard, file.clone(), None);
         self.seat.share(&key, &arrival);
@@ -48,6 +54,12 @@ impl Errand {
     pub(super) fn keep_private(mut self, heard: Heard, reason: Reason) -> Led {
         self.unshared(heard.status, reason);
         match (self.visit.answer(&heard.head, heard.length), &heard.part) {
+            // Only the origin can say which bytes of what these are.
+            _ if reason == Reason::ContentRange
+                && (self.visit.asked.range || self.visit.asked.conditional) =>
+            {
+                return Led::AskAsItCame(reason);
+            }
             (Answer::Whole, None) => {
                 let note = self.note(heard.status, Some(reason));
                 let mut relayed = Response::new(heard.download);
@@ -120,7 +132,10 @@ impl Errand {
     /// Releases the waiters, having noted whether they should queue again.
     pub(super) fn unshared(&mut self, status: StatusCode, reason: Reason) {
         let visit = &self.visit;
-        if !matches!(reason, Reason::NotAdmitted | Reason::Purged) {
+        if !matches!(
+            reason,
+            Reason::NotAdmitted | Reason::Purged | Reason::OriginError
+        ) {
             visit.engine().hints.set(
                 Hint::unstorable(self.found.key.hash(), &visit.asked),
                 Some(reason),

@@ -14,6 +14,7 @@ use crate::clock::Timestamp;
 use crate::policy::{Head, Reason, Vary};
 use crate::proxy::body::Content;
 use crate::proxy::engine::Engine;
+use crate::proxy::entry::cors_variant;
 use crate::proxy::failure::Failure;
 use crate::proxy::visit::Visit;
 use crate::store::{Key, Store, Ticket};
@@ -33,6 +34,8 @@ pub(in crate::proxy) enum Verdict {
     Shared(Arc<Arrival>),
     /// The answer, with this status, is for its own client alone.
     Unshared(StatusCode),
+    /// The origin confirmed the stored copy, but only for that one client.
+    Confirmed,
     Failed(Failure),
     /// The fetch ended without a word: it panicked, or the worker is stopping.
     Abandoned,
@@ -46,6 +49,8 @@ pub(in crate::proxy) struct Arrival {
     pub tags: Vec<Bytes>,
     /// What the answer varies on, and what its request had there.
     pub selection: Option<(Vary, Vec<u8>)>,
+    /// Its request's `Origin`, as a key has it.
+    site: Option<Vec<u8>>,
 }
 
 impl Arrival {
@@ -60,12 +65,18 @@ impl Arrival {
             content,
             origin_status,
             selection,
+            site: site(visit),
         }
     }
 
     pub fn is_variant_for(&self, visit: &Visit) -> bool {
         (self.selection.as_ref()).is_none_or(|(vary, chosen)| selected(visit, vary) == *chosen)
+            && (site(visit) == self.site || self.head.grants_all_sites())
     }
+}
+
+fn site(visit: &Visit) -> Option<Vec<u8>> {
+    visit.asked.cors.then(|| cors_variant(visit))
 }
 
 fn selected(visit: &Visit, vary: &Vary) -> Vec<u8> {

@@ -11,7 +11,7 @@ pub use super::judgement::{Judgement, Trial};
 pub use super::stored::Holding;
 use super::{judgement, stored};
 use crate::metrics::redact_query;
-use crate::policy::{self, Reuse, Why};
+use crate::policy::{Reuse, Why};
 use crate::proxy::body::Content;
 use crate::proxy::hints::Hint;
 use crate::proxy::lookup::{self, Found};
@@ -122,13 +122,7 @@ fn decide(visit: &Visit, found: &Found, content: Option<&Content>) -> (Decision,
     };
     let head = &object.head;
     let lifetime = |state| Judgement::lifetime(state, visit, head);
-    match policy::reuse(
-        &visit.asked,
-        head,
-        visit.settings(),
-        object.soft_purged,
-        visit.now(),
-    ) {
+    match visit.reuse_stored(head, object.length(), object.soft_purged) {
         Reuse::Fresh if matches!(content, Content::File(file, _) if !file.is_whole()) => (
             Decision::Partial,
             lifetime("The stored ranges are fresh, and the rest is fetched when it is asked for."),
@@ -145,6 +139,16 @@ fn decide(visit: &Visit, found: &Found, content: Option<&Content>) -> (Decision,
         Reuse::Revalidate(Why::Stale) if object.soft_purged => (
             Decision::Revalidate,
             Judgement::plain("A soft purge marked the copy stale, so the origin is asked first."),
+        ),
+        Reuse::Revalidate(Why::Range) => (
+            Decision::Revalidate,
+            Judgement::plain(
+                "The range lies past the copy's end, so the origin is asked whether it has grown.",
+            ),
+        ),
+        Reuse::Revalidate(Why::Stale) if head.needs_check(&visit.asked, visit.settings()) => (
+            Decision::Revalidate,
+            lifetime("The copy is never fresh, so the origin confirms it for each client."),
         ),
         Reuse::Revalidate(Why::Stale) => (
             Decision::Revalidate,

@@ -61,6 +61,14 @@ impl Judgement {
     pub(super) fn refusal_of(reason: Reason, visit: &Visit, head: &Head) -> Judgement {
         Judgement {
             header: policy::deciding_header(reason, &visit.request.headers, head),
+            remedy: Some(
+                match policy::storability(&visit.asked, head, visit.settings()) {
+                    Err(own) if own == reason => {
+                        policy::remedy(&visit.asked, head, visit.settings())
+                    }
+                    _ => reason.remedy().to_owned(),
+                },
+            ),
             ..Judgement::refusal(reason)
         }
     }
@@ -68,18 +76,14 @@ impl Judgement {
     /// `state`, and then how long the response lives and on whose word.
     pub(super) fn lifetime(state: &str, visit: &Visit, head: &Head) -> Judgement {
         let lifetime = head.lifetime_for(&visit.asked, visit.settings());
-        let force = "`force_ttl` would override the origin's lifetime.";
-        let default = "Send `Cache-Control: max-age` from the origin, or set `default_ttl`.";
-        let (headers, remedy): (&[&str], _) = match lifetime.source {
-            Source::CdnCacheControl => (&["cdn-cache-control"], force),
-            Source::SharedMaxAge | Source::MaxAge => (&["cache-control"], force),
-            Source::NoCache => (&["cdn-cache-control", "cache-control"], force),
-            Source::Expires => (&["expires"], force),
-            Source::Guess => (&["last-modified"], default),
-            Source::Unstated => (&[], default),
-            Source::ForceTtl => (&[], "Change `force_ttl`."),
-            Source::StatusTtl => (&[], "Change `status_ttl`."),
-            Source::DefaultTtl => (&[], "Change `default_ttl`."),
+        let headers: &[&str] = match lifetime.source {
+            Source::CdnCacheControl => &["cdn-cache-control"],
+            Source::SharedMaxAge | Source::MaxAge | Source::Credentials => &["cache-control"],
+            Source::NoCache => &["cdn-cache-control", "cache-control"],
+            Source::Expires => &["expires"],
+            Source::AccelExpires => &["x-accel-expires"],
+            Source::Guess => &["last-modified"],
+            _ => &[],
         };
         let length = units::span(lifetime.duration.as_secs_f64());
         Judgement {
@@ -89,7 +93,7 @@ impl Judgement {
             ),
             reason: None,
             header: first_line(&head.headers, headers),
-            remedy: Some(remedy.to_owned()),
+            remedy: Some(policy::remedy(&visit.asked, head, visit.settings())),
         }
     }
 }
