@@ -50,10 +50,11 @@ impl Check {
         }
         let config = Setup::new(config, None)?.config;
         let needs_restart = needs_restart(&config);
+        let warnings: Vec<_> = config.warnings.iter().map(ToString::to_string).collect();
 
         if self.json {
             let needs_restart = needs_restart.ok().flatten();
-            let report = json!({ "config": serde_json::to_value(config.effective())?, "needs_restart": needs_restart });
+            let report = json!({ "config": serde_json::to_value(config.effective())?, "needs_restart": needs_restart, "warnings": warnings });
             output::json(&report)?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -64,7 +65,15 @@ impl Check {
             Ok(Some(keys)) => format!("only a restart changes {}", keys.join(", ")),
             Err(error) => format!("whether it needs a restart is not known: {error}"),
         };
-        output::remark(format!("the config is valid; {next}"));
+        for warning in &warnings {
+            output::remark(format!("warning: {warning}"));
+        }
+        let but = if warnings.is_empty() {
+            ""
+        } else {
+            ", with warnings"
+        };
+        output::remark(format!("the config is valid{but}; {next}"));
         Ok(ExitCode::SUCCESS)
     }
 }

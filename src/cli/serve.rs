@@ -24,6 +24,7 @@ impl Serve {
         let signals = Signals::catch()?;
         let config = Config::load(&self.overrides)?;
         let _log = log::init(config.log_level)?;
+        config.log_warnings();
         let daemon = Daemon::start(config, self.overrides, Seams::default())?;
         // A closed standard output is no reason to stop serving.
         let _ = announce(&daemon, &mut io::stdout().lock());

@@ -33,6 +33,7 @@ mod source;
 mod tests;
 mod text;
 mod units;
+mod variables;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -91,6 +92,8 @@ pub struct Config {
     /// Zero outside a fleet.
     pub drain_delay: Duration,
     pub routes: Vec<Route>,
+    /// Settings that load, but may not do what was meant.
+    pub warnings: Vec<ConfigError>,
     router: Router,
     keys: Keys,
     /// Why origins cannot be asked. Verbs that only look at the directory do not mind.
@@ -130,9 +133,15 @@ impl Config {
         Ok(config)
     }
 
-    /// Fails unless there is a route and every secret was read.
+    /// Fails unless there is a route, every secret was read, and no setting is surely a mistake.
     pub fn require_origins(&self) -> Result<(), ConfigError> {
         self.unready.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn log_warnings(&self) {
+        for warning in &self.warnings {
+            tracing::warn!("{warning}");
+        }
     }
 
     /// What the cache directory keeps for [`Config::for_directory`]. It names secrets' sources only.

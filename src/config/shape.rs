@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::schema::{SCHEMA, allows, sections};
 use super::secret::SECRET;
+use super::variables::nginx_variable;
 
 /// Where each key is, by a path such as `/route/0/origin`.
 pub(super) type Places = HashMap<String, Range<usize>>;
@@ -92,6 +93,9 @@ fn fault(name: &str, value: &DeValue<'_>, schema: &Value) -> Option<String> {
             "`{name}` has bytes that are not UTF-8; save the file as UTF-8"
         )),
         DeValue::String(text) => {
+            if let Some(cause) = nginx_variable(text) {
+                return Some(cause);
+            }
             let words = schema["enum"].as_array()?;
             (!words.iter().any(|word| word == text.as_ref()))
                 .then(|| format!("`{name}` takes {}", expected(schema, value)))

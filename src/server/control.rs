@@ -92,6 +92,7 @@ impl Control {
 
     fn swap(&self) -> Result<Reloaded, StartError> {
         let config = Config::load(&self.overrides)?;
+        config.log_warnings();
         let running = &self.started_with.config;
         let needs_restart = config
             .needs_restart(&running.fixed(&self.overrides))

@@ -150,3 +150,111 @@ fn the_variables_for_routes_reach_every_route() {
         .run(["check"])
         .assert_failure("LARDER_PRESERVE_HOST: \"maybe\"");
 }
+
+/// Checks a route with these keys, and gives the place of their last line.
+fn check_route(keys: &str) -> (Output, String) {
+    let text = format!("{ROUTE}{keys}");
+    let place = format!("larder.toml:{}: ", text.lines().count());
+    (
+        Setup::new().config(text).run(["check", "larder.toml"]),
+        place,
+    )
+}
+
+fn rule(path: &str) -> String {
+    format!("[[route.rule]]\npath = '{path}'")
+}
+
+#[test]
+fn check_refuses_what_cannot_do_what_was_meant_and_gives_the_remedy() {
+    for (keys, remedy) in [
+        (
+            "request_headers.X-Real-IP = '$remote_addr'",
+            "X-Forwarded-For",
+        ),
+        (
+            "request_headers.X-Site = 'https://${host}/'",
+            "preserve_host",
+        ),
+        (
+            "response_headers.X-Cache = '$upstream_cache_status'",
+            "Cache-Status",
+        ),
+        ("rewrite = '/v2$request_uri'", "replaces a prefix"),
+        ("origin_host = '$http_host'", "preserve_host"),
+        ("query.keep = ['v', '$arg_page']", "bare name"),
+        ("[[route]]\norigin = 'http://app$uri'", "passed on"),
+        ("response_headers.'x-*-id' = ''", "its start and one `*`"),
+        ("response_headers.'x-amz-.*' = ''", "its start and one `*`"),
+        ("request_headers.'x-a-*' = '1'", "write its whole name"),
+        ("path = '/(css|js)/'", "a route for each"),
+        (&rule("*.(css|js)"), "write \"*.{css,js}\""),
+        (&rule(r"/a/.*\.(?:css|js)$"), "write \"/a/*.{css,js}\""),
+        (&rule(r"/v\d/*"), "`[0-9]` for a digit"),
+        (&rule("^/admin"), "write a glob"),
+    ] {
+        let (output, place) = check_route(keys);
+        output.assert_failure(&place).assert_failure(remedy);
+    }
+}
+
+#[test]
+fn check_warns_of_what_may_not_do_what_was_meant_and_gives_the_remedy() {
+    for (keys, remedy) in [
+        (&*rule("/admin/"), "write \"/admin/*\""),
+        (&rule("*/private/"), "write \"*/private/*\""),
+        (&rule("/admin"), "write \"/admin{,/*}\""),
+        (&rule("/api/.*"), "write `*` for any text"),
+        (&rule("*.css$"), "match themselves"),
+        (&rule("/find?q=*"), "never sees the query"),
+        (&rule("*.{css, js}"), "write \"*.{css,js}\""),
+        ("status_ttl = { 429 = '5s' }", "never stored; remove it"),
+        ("status_ttl = { 411-413 = '5s' }", "never stored; remove it"),
+        ("status_ttl = { 206 = '1d' }", "default_ttl"),
+        ("query.drop = '*_id'", "starts with one `*`"),
+        ("request_headers.X-Tier = '$my_map'", "no variables"),
+        ("rewrite = '/new/$1'", "no variables"),
+    ] {
+        let (output, place) = check_route(keys);
+        let said = &output.assert_success().stderr;
+        assert!(
+            said.contains(&format!("warning: {place}")) && said.contains(remedy),
+            "{keys}: {said}"
+        );
+    }
+}
+
+#[test]
+fn check_passes_in_silence_what_only_looks_like_a_mistake() {
+    for keys in [
+        &*rule("{/admin/}"),
+        &rule("/robots.txt"),
+        &rule("*/manifest(format=*)"),
+        &rule("/odata/$metadata*"),
+        &rule("*/c++/*.tar.*"),
+        "[[route.rule]]\npath = ['/admin', '/admin/*']",
+        "query.keep = ['$filter', 'ids[]', 'page*']",
+        "status_ttl = { 4xx = '5s' }",
+        "response_headers = { 'X-Amz-*' = '', X-Currency = 'US$' }",
+    ] {
+        let (output, _) = check_route(keys);
+        assert!(
+            !output.assert_success().stderr.contains("warning"),
+            "{}",
+            output.stderr
+        );
+    }
+}
+
+#[test]
+fn a_warning_is_logged_at_a_start_and_at_a_reload() {
+    let larder = Setup::new()
+        .config(format!("{ROUTE}{}", rule("/admin/")))
+        .start();
+    larder.await_log("larder.toml:4: \"/admin/\" matches only itself");
+    larder.write("larder.toml", format!("{ROUTE}status_ttl.429 = 1"));
+    larder.run(["reload"]).assert_success();
+    larder.await_log("larder.toml:3: status 429");
+    let report = larder.run(["check", "--json", "larder.toml"]).json();
+    assert_eq!(report["warnings"].as_array().unwrap().len(), 1);
+}

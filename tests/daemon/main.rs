@@ -6,6 +6,7 @@ mod support;
 
 mod access_log;
 mod admin;
+mod balancer_timeouts;
 mod checking;
 mod client_http2;
 mod client_limits;

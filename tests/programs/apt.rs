@@ -1,7 +1,7 @@
 //! `apt-get` through the apt recipe. All of apt's state is in the test's directory.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
@@ -54,8 +54,12 @@ fn build_repository(setup: &Setup) {
 /// Like most mirrors, it gives a date and no lifetime.
 fn mirror(root: &Path) -> Origin {
     let root = root.to_owned();
-    let modified = httpdate::fmt_http_date(SystemTime::now() - Duration::from_secs(600));
-    Origin::start(move |request| {
+    Origin::start(files(root, Duration::from_secs(600)))
+}
+
+fn files(root: PathBuf, age: Duration) -> impl Fn(&Request) -> Reply {
+    let modified = httpdate::fmt_http_date(SystemTime::now() - age);
+    move |request| {
         let path = percent_encoding::percent_decode_str(&request.path()[1..]).decode_utf8_lossy();
         match fs::read(root.join(&*path)) {
             Ok(bytes) => Reply::ok(bytes)
@@ -63,11 +67,16 @@ fn mirror(root: &Path) -> Origin {
                 .honouring(request),
             Err(_) => Reply::status(404),
         }
-    })
+    }
 }
 
 /// Updates and downloads as a new machine would, and gives the package.
 fn fetch_as(machine: &str, larder: &Larder) -> Vec<u8> {
+    fetch_from("stable main", PACKAGE, machine, larder)
+}
+
+/// `suite` follows the URL in `sources.list`. A machine keeps its lists from one call to the next.
+fn fetch_from(suite: &str, package: &str, machine: &str, larder: &Larder) -> Vec<u8> {
     let root = larder.path(machine);
     for directory in [
         "etc/apt/apt.conf.d",
@@ -78,7 +87,7 @@ fn fetch_as(machine: &str, larder: &Larder) -> Vec<u8> {
         fs::create_dir_all(root.join(directory)).unwrap();
     }
     let source = format!(
-        "deb [trusted=yes arch=all] {} stable main\n",
+        "deb [trusted=yes arch=all] {} {suite}\n",
         larder.url("/debian")
     );
     fs::write(root.join("etc/apt/sources.list"), source).unwrap();
@@ -96,7 +105,7 @@ fn fetch_as(machine: &str, larder: &Larder) -> Vec<u8> {
             .current_dir(&root))
         .assert_success();
     }
-    fs::read(root.join(PACKAGE)).unwrap()
+    fs::read(root.join(package)).unwrap()
 }
 
 #[test]
@@ -133,4 +142,44 @@ fn apt_updates_and_downloads_through_the_cache_also_with_the_mirror_stopped() {
             .is_none_or(|ttl| ttl.starts_with('-'))
     });
     assert!(fetch_as("third", &larder) == package);
+}
+
+/// Makes `debian/` a flat repository of this one version, and gives the package's name.
+fn publish_flat(setup: &Setup, version: u32) -> String {
+    let control = format!(
+        "Package: sample\nVersion: {version}\nArchitecture: all\nMaintainer: none\nDescription: sample\n"
+    );
+    setup.write("package/DEBIAN/control", control);
+    let _ = fs::remove_dir_all(setup.path("debian"));
+    fs::create_dir(setup.path("debian")).unwrap();
+    let package = format!("sample_{version}_all.deb");
+    let script = format!(
+        "dpkg-deb --nocheck --build ../package {package} && apt-ftparchive packages . > Packages \
+         && apt-ftparchive release . > ../Release && mv ../Release ."
+    );
+    run(Command::new("sh")
+        .args(["-c", &script])
+        .current_dir(setup.path("debian")))
+    .assert_success();
+    package
+}
+
+#[test]
+fn apt_follows_the_update_of_a_flat_repository() {
+    const DAY: Duration = Duration::from_secs(86400);
+    let setup = Setup::new();
+    let origin = mirror(&setup.path(""));
+    let config = recipe("apt", &[("http://mirror.example.org", &origin.url())]);
+    let larder = setup.config(config).start();
+
+    for version in 1..=2 {
+        let package = publish_flat(&larder, version);
+        // Old enough for a guessed lifetime to outlast the test.
+        origin.switch_to(files(larder.path(""), DAY * (10 - version)));
+        let published = fs::read(larder.path(&format!("debian/{package}"))).unwrap();
+        for machine in ["regular", &format!("new{version}")] {
+            assert!(fetch_from("./", &package, machine, &larder) == published);
+        }
+    }
+    assert!(origin.count("/debian/./Release") >= 4);
 }

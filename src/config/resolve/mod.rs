@@ -2,6 +2,7 @@
 
 mod fleet;
 mod identity;
+mod mistakes;
 mod origin;
 mod routes;
 mod rules;
@@ -32,6 +33,7 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
     };
     resolver.check_server()?;
     let (routes, router) = resolver.routes()?;
+    let warnings = resolver.review();
     let admin_token = keys
         .admin_token
         .as_ref()
@@ -94,6 +96,7 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         nats,
         drain_delay: (keys.fleet.as_ref()).map_or(Duration::ZERO, |fleet| fleet.drain_delay.0),
         routes,
+        warnings,
         router,
         unready,
         keys,

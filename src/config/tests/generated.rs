@@ -45,8 +45,9 @@ fn files(directory: &Path, extension: &str) -> Vec<PathBuf> {
 fn assert_loads(text: String, path: &Path) {
     let loaded =
         Source::parse(text, path).and_then(|(keys, source)| resolve::resolve(keys, &source));
-    if let Err(error) = loaded {
-        panic!("{}", error.snippet());
+    match loaded {
+        Ok(config) => assert_eq!(config.warnings, []),
+        Err(error) => panic!("{}", error.snippet()),
     }
 }
 
