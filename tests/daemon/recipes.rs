@@ -268,8 +268,9 @@ fn hls_keeps_segments_and_follows_a_live_playlist_whatever_its_name() {
     let segment = larder.get_hit("/live/1.ts");
     assert_eq!(segment.header("access-control-allow-origin"), Some("*"));
     for playlist in playlists {
-        assert!(larder.get(playlist).is_stored(), "{playlist}");
+        larder.get(playlist).assert_body("first");
     }
+    larder.get_hit("/live/a.m3u8");
 
     origin.switch_to(|_| Reply::ok("second"));
     for playlist in playlists {
@@ -279,4 +280,22 @@ fn hls_keeps_segments_and_follows_a_live_playlist_whatever_its_name() {
 
     origin.switch_to(|request| Reply::file(request, Pattern::new("segment", 1, KIB)));
     larder.get_hit(Request::get("/live/2.ts").with("Cookie", "viewer=1"));
+}
+
+#[test]
+fn hls_leaves_it_to_the_origin_who_gets_a_key() {
+    let origin = Origin::start(|request| match request.header("x-user-id") {
+        Some(_) => Reply::ok("key")
+            .cache_control("no-cache")
+            .with("ETag", "\"1\"")
+            .honouring(request),
+        None => Reply::status(403),
+    });
+    let larder = serve("hls", "http://127.0.0.1:9000", &origin).start();
+    for _ in 0..2 {
+        larder
+            .send(Request::get("/film/key").with("X-User-Id", 7))
+            .assert_body("key");
+    }
+    larder.get("/film/key").assert_status(403);
 }
