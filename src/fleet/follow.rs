@@ -9,6 +9,7 @@ use async_nats::jetstream::Message;
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::last_seen::{History, LastSeen};
 use super::link::{BATCH, Link};
 use super::{Fault, Fleet, Notice, Position};
 use crate::pool::Pool;
@@ -16,6 +17,9 @@ use crate::store::{Purge, Store, Target};
 
 /// How long a starting node stays unready for want of NATS.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long a node that is cut off from NATS trusts a copy. It is longer than a restart of NATS or
+/// an election, which should not send a whole fleet to its origin.
+const TRUST_WHILE_CUT_OFF: Duration = Duration::from_secs(30);
 const LINK_TIMEOUT: Duration = Duration::from_secs(15);
 const RECONNECT: Duration = Duration::from_millis(500);
 /// How often a quiet link is checked, and a position that only invalidations moved is saved.
@@ -67,18 +71,34 @@ impl<N: Node> Follower<'_, N> {
             }
             sleep(TICK).await;
         }
-        std::future::pending().await
+    }
+
+    /// A node with no link cannot tell whether NATS is down, or others are purging without it.
+    pub async fn distrust_while_cut_off(&self) {
+        let mut trusted_since = Instant::now();
+        loop {
+            sleep(TICK).await;
+            if self.fleet.link.lock().is_ok() {
+                trusted_since = Instant::now();
+            } else if trusted_since.elapsed() >= TRUST_WHILE_CUT_OFF
+                && self.purge(vec![Target::All], true, None).await.is_ok()
+            {
+                tracing::warn!("still without NATS: all that is stored will be revalidated");
+                trusted_since = Instant::now();
+            }
+        }
     }
 
     async fn follow_one_link(&self) -> Result<Infallible, Fault> {
         self.node.store().loaded().await;
         let link = timeout(LINK_TIMEOUT, Link::open(&self.fleet.nats)).await??;
-        self.join(link.end).await?;
+        self.join(&link).await?;
         let (messages, has_backlog) = link.read_after(self.fleet.applied()).await?;
         *self.fleet.link.lock() = Ok(link.clone());
         tracing::info!("following the fleet's purges");
         if !has_backlog {
             self.skip_to(link.end).await?;
+            self.saw(Some(link.last).filter(|last| last.sequence > 0));
             self.caught_up();
         }
 
@@ -108,15 +128,22 @@ impl<N: Node> Follower<'_, N> {
             self.skip_to(end.at(first.saturating_sub(1))).await?;
         }
         let (mut notices, mut position, mut is_last) = (Vec::new(), self.fleet.applied(), false);
+        let mut seen = self.fleet.outbox.last_seen();
         for message in batch {
             let info = message.info()?;
             if info.stream_sequence != position.sequence() + 1 {
+                self.saw(seen);
                 self.apply(&notices, position).await?;
                 return Err("a message was skipped".into());
             }
+            seen = Some(LastSeen::new(
+                info.stream_sequence,
+                info.published.unix_timestamp_nanos(),
+            ));
             notices.push(Notice::decode(&message.payload));
             (position, is_last) = (end.at(info.stream_sequence), info.pending == 0);
         }
+        self.saw(seen);
         self.apply(&notices, position).await?;
         if is_last || !end.is_past(position) {
             self.caught_up();
@@ -124,22 +151,41 @@ impl<N: Node> Follower<'_, N> {
         Ok(())
     }
 
-    /// Finds this node a position in the stream that ends at `end`.
-    async fn join(&self, end: Position) -> Result<(), Fault> {
-        let position = self.fleet.applied();
-        if position.is_in(end) && !position.is_past(end) {
-            Ok(())
-        } else if position != Position::default() {
-            tracing::warn!(
-                "the fleet's stream was replaced: all that is stored will be revalidated"
-            );
-            self.apply(&[Notice::everything_stale()], end.at(0)).await
-        } else if self.node.store().stats().objects == 0 {
+    /// Finds this node a position in the link's stream.
+    async fn join(&self, link: &Link) -> Result<(), Fault> {
+        let (position, end) = (self.fleet.applied(), link.end);
+        if position == Position::default() {
             // A new node has nothing that the stream's past could concern.
-            self.apply(&[], end).await
-        } else {
-            self.apply(&[], end.at(0)).await
+            let is_new = self.node.store().stats().objects == 0;
+            self.saw(Some(link.last).filter(|last| is_new && last.sequence > 0));
+            return self.apply(&[], if is_new { end } else { end.at(0) }).await;
         }
+        let mut resume = end.at(0);
+        let cause = if position.is_in(end) {
+            let history = match self.fleet.outbox.last_seen() {
+                _ if position.is_past(end) => History::Lost,
+                Some(seen) => link.history(seen).await?,
+                None => History::Kept,
+            };
+            match history {
+                History::Kept => return Ok(()),
+                History::Expired => {
+                    resume = position;
+                    "may have dropped purges that this node never saw"
+                }
+                History::Lost => {
+                    // A node that was away all along has no means to notice what it missed.
+                    self.fleet.outbox.make_fleet_stale();
+                    "has lost its last messages"
+                }
+            }
+        } else {
+            "was replaced"
+        };
+        tracing::warn!("the fleet's stream {cause}: all that is stored will be revalidated");
+        self.apply(&[Notice::everything_stale()], resume).await?;
+        self.saw(None);
+        Ok(())
     }
 
     /// Moves past messages that the stream no longer has, if there are any.
@@ -197,6 +243,10 @@ impl<N: Node> Follower<'_, N> {
             tracing::warn!("cannot journal the fleet's purges: {error}");
         }
         Ok(())
+    }
+
+    fn saw(&self, seen: Option<LastSeen>) {
+        self.fleet.outbox.save_last_seen(seen, self.node.store());
     }
 
     fn caught_up(&self) {

@@ -7,6 +7,7 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
 use async_nats::jetstream::{self, Context, stream};
 use async_nats::{Client, ConnectOptions};
 
+use super::last_seen::{History, LastSeen};
 use super::{Fault, Notice, Position};
 use crate::config::Nats;
 
@@ -23,6 +24,9 @@ pub struct Link {
     stream: String,
     /// The stream's last message when the link was made.
     pub end: Position,
+    /// The same message, with its time.
+    pub last: LastSeen,
+    first_sequence: u64,
 }
 
 impl Link {
@@ -44,10 +48,36 @@ impl Link {
         let info = stream.cached_info();
         Ok(Link {
             end: Position::start(info.created.unix_timestamp_nanos()).at(info.state.last_sequence),
+            last: LastSeen::new(
+                info.state.last_sequence,
+                info.state.last_timestamp.unix_timestamp_nanos(),
+            ),
+            first_sequence: info.state.first_sequence,
             stream: nats.stream.clone(),
             client,
             context,
         })
+    }
+
+    pub async fn history(&self, seen: LastSeen) -> Result<History, Fault> {
+        if seen == self.last {
+            return Ok(History::Kept);
+        } else if seen.sequence > self.last.sequence {
+            return Ok(History::Lost);
+        } else if seen.sequence < self.first_sequence {
+            return Ok(History::Expired);
+        }
+        let stream = self.context.get_stream_no_info(&self.stream).await?;
+        match stream.get_raw_message(seen.sequence).await {
+            Ok(it) if LastSeen::new(it.sequence, it.time.unix_timestamp_nanos()) == seen => {
+                Ok(History::Kept)
+            }
+            Ok(_) => Ok(History::Lost),
+            Err(error) if error.kind() == stream::RawMessageErrorKind::NoMessageFound => {
+                Ok(History::Expired)
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub fn is_connected(&self) -> bool {

@@ -1,9 +1,11 @@
 //! Purges for many nodes, carried by a NATS JetStream stream. Nodes never talk to each other.
 //!
 //! A node publishes a `notice` for each purge and, through its `outbox`, for each invalidation.
-//! Every node, that one too, `follow`s the stream and saves its `position` in its purge journal.
+//! Every node, that one too, `follow`s the stream and saves its `position` in its purge journal,
+//! with the message that it has `last_seen`.
 
 mod follow;
+mod last_seen;
 mod link;
 mod notice;
 mod outbox;
@@ -76,7 +78,10 @@ impl Fleet {
         tokio::select! {
             () = stop => {}
             () = follower.follow() => {}
-            () = follower.start_alone_if_need_be() => {}
+            () = async {
+                follower.start_alone_if_need_be().await;
+                follower.distrust_while_cut_off().await;
+            } => {}
             () = self.send_invalidations() => {}
             () = self.outbox.keep_saving(node.store()) => {}
         }

@@ -1,13 +1,16 @@
 //! Invalidations on their way to the stream. A request never waits for NATS, so those that NATS has
-//! yet to take are saved in the cache directory, for the node's next run to send.
+//! yet to take are saved in the cache directory, for the node's next run to send. The last message
+//! seen is saved with them.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
+use super::last_seen::LastSeen;
 use super::{Fleet, Notice};
 use crate::store::Store;
 
@@ -33,6 +36,23 @@ impl Outbox {
     pub fn add(&self, name: String) {
         self.unsent.lock().add(name);
         self.added.notify_one();
+    }
+
+    pub fn make_fleet_stale(&self) {
+        let mut unsent = self.unsent.lock();
+        unsent.changes += 1;
+        unsent.overflow = Some(unsent.changes);
+        self.added.notify_one();
+    }
+
+    pub fn last_seen(&self) -> Option<LastSeen> {
+        self.unsent.lock().last_seen
+    }
+
+    /// Call it before the position moves, so that the journal never has a later position.
+    pub fn save_last_seen(&self, seen: Option<LastSeen>, store: &Store) {
+        self.unsent.lock().last_seen = seen;
+        self.save(store);
     }
 
     pub fn len(&self) -> usize {
@@ -63,6 +83,13 @@ impl Outbox {
     }
 }
 
+#[derive(Default, Serialize, Deserialize)]
+struct Saved {
+    #[serde(flatten)]
+    notice: Notice,
+    last_seen: Option<LastSeen>,
+}
+
 /// A name stays here until the stream has stored a notice that was made after it was last added.
 #[derive(Default)]
 struct Unsent {
@@ -72,6 +99,7 @@ struct Unsent {
     overflow: Option<u64>,
     bytes: usize,
     changes: u64,
+    last_seen: Option<LastSeen>,
 }
 
 fn cost(name: &str) -> usize {
@@ -113,19 +141,25 @@ impl Unsent {
     }
 
     fn to_save(&self, room: usize) -> Vec<u8> {
-        if self.is_empty() {
-            return Vec::new();
-        }
-        let whole = (self.bytes <= room).then(|| self.notice().0.encode());
+        let encode = |notice| {
+            let last_seen = self.last_seen;
+            serde_json::to_vec(&Saved { notice, last_seen })
+                .expect("strings and numbers are always JSON")
+        };
+        let whole = (self.bytes <= room).then(|| encode(self.notice().0));
         (whole.filter(|bytes| bytes.len() <= room))
-            .unwrap_or_else(|| Notice::everything_stale().encode())
+            .unwrap_or_else(|| encode(Notice::everything_stale()))
     }
 
     fn restore(&mut self, saved: &[u8]) {
         if saved.is_empty() {
             return;
         }
-        let notice = Notice::decode(saved);
+        let Saved { notice, last_seen } = serde_json::from_slice(saved).unwrap_or_else(|_| Saved {
+            notice: Notice::everything_stale(),
+            last_seen: None,
+        });
+        self.last_seen = last_seen;
         notice.names.into_iter().for_each(|name| self.add(name));
         if notice.all {
             self.overflow = Some(self.changes);

@@ -50,6 +50,26 @@ impl Nats {
         server.wait();
     }
 
+    /// Keeps the server's files as they are now, for `lose_all_since_backup`.
+    pub fn back_up(&mut self) {
+        self.stop();
+        self.copy("data", "backup");
+        self.resume();
+    }
+
+    /// What a power loss does to messages that were acknowledged but not synced.
+    pub fn lose_all_since_backup(&mut self) {
+        self.stop();
+        std::fs::remove_dir_all(self.setup.path("data")).unwrap();
+        self.copy("backup", "data");
+        self.resume();
+    }
+
+    fn copy(&self, from: &str, to: &str) {
+        let paths = [from, to].map(|name| self.setup.path(name));
+        run(Command::new("cp").arg("-a").args(paths)).assert_success();
+    }
+
     pub fn resume(&mut self) {
         let mut command = Command::new("nats-server");
         let server = Process::spawn(

@@ -153,6 +153,68 @@ fn a_stream_that_was_made_again_is_not_taken_for_the_old_one() {
 }
 
 #[test]
+fn a_node_notices_that_the_stream_gave_the_numbers_of_lost_messages_to_new_ones() {
+    for later_purges in [0, 2] {
+        let (site, mut nats) = (Site::start(), Nats::start());
+        let mut away = node(&site.origin.url(), &nats.key());
+        away.run(["purge", "/kept"]).assert_success();
+        nats.back_up();
+        wait_until("a purge", || away.run(["purge", "/lost"]).status.success());
+        away.get_hit("/a");
+        away.stop();
+        nats.lose_all_since_backup();
+
+        site.publish();
+        nats.request("larder.purge.larder", r#"{"urls": ["/a"]}"#);
+        for _ in 0..later_purges {
+            nats.request("larder.purge.larder", r#"{"urls": ["/other"]}"#);
+        }
+        away.restart();
+        away.get("/a").assert_body("version 2");
+        away.await_log("has lost its last messages");
+
+        // Once is enough.
+        wait_until("its notice", || {
+            away.metric("larder_fleet_unsent_invalidations", &[]) == 0.0
+        });
+        away.run(["purge", "/other"]).assert_success();
+        away.get_hit("/a");
+        away.restart();
+        away.get("/a").assert_hit();
+    }
+}
+
+#[test]
+fn a_purge_that_the_stream_lost_still_reaches_a_node_that_was_away_all_along() {
+    let (site, mut nats) = (Site::start(), Nats::start());
+    let (mut away, up) = one_node_down(&site, &nats);
+    nats.back_up();
+    site.publish();
+    wait_until("a purge", || up.run(["purge", "/a"]).status.success());
+    nats.lose_all_since_backup();
+    wait_until("a purge", || up.run(["purge", "/other"]).status.success());
+    away.restart();
+    await_version(&away, "/a", 2);
+}
+
+#[test]
+fn a_node_that_alone_is_cut_off_soon_stops_serving_what_others_purged() {
+    let (site, nats, line) = (Site::start(), Nats::start(), Gate::new());
+    line.open();
+    let other = node(&site.origin.url(), &nats.key());
+    let cut_off = node(&site.origin.url(), &nats.key_through(&line));
+    cut_off.get_hit("/a");
+    line.close();
+    site.publish();
+    other.run(["purge", "/a"]).assert_success();
+    wait_until("the metric", || !is_connected(&cut_off));
+    // The node's patience is as long as one wait's deadline, so part of it passes here.
+    std::thread::sleep(DEADLINE / 3);
+    await_version(&cut_off, "/a", 2);
+    assert!(!is_connected(&cut_off));
+}
+
+#[test]
 fn an_unreadable_notice_makes_everything_stale_and_stops_nothing() {
     let (site, nats) = (Site::start(), Nats::start());
     let node = node(&site.origin.url(), &nats.key());
