@@ -8,6 +8,7 @@ pub mod admin;
 pub mod cli;
 pub mod clock;
 pub mod config;
+mod descriptors;
 pub mod fleet;
 pub mod metrics;
 pub mod origin;

@@ -5,6 +5,7 @@
 //!
 //! A full disk must not keep the daemon from serving, nor verbs from finding it. So a stopping daemon
 //! leaves the file's block in a spare for the next start, and one that finds no room keeps trying.
+//! A file that is deleted, alone or with its directory, is written again in the same way.
 
 #![allow(clippy::disallowed_methods, reason = "runs on no event loop")]
 
@@ -12,21 +13,20 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError::Timeout};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
 
 use super::Remote;
 use super::reply::write_line;
+use crate::store::Store;
 
 const NAME: &str = "admin.json";
 const SPARE_NAME: &str = "admin.json.spare";
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -38,7 +38,7 @@ struct Contents {
 /// The locked file. Dropping it makes the file the spare.
 struct Published {
     directory: PathBuf,
-    _locked: File,
+    locked: File,
 }
 
 impl Published {
@@ -55,47 +55,32 @@ impl Published {
         fs::rename(&spare, &path)?;
         Ok(Published {
             directory: directory.to_owned(),
-            _locked: file,
+            locked: file,
         })
+    }
+
+    fn is_in_place(&self) -> bool {
+        let id = |metadata: fs::Metadata| (metadata.dev(), metadata.ino());
+        let there = fs::metadata(self.directory.join(NAME)).map(id);
+        there.is_ok_and(|there| self.locked.metadata().is_ok_and(|own| id(own) == there))
     }
 }
 
 impl Drop for Published {
     fn drop(&mut self) {
-        // A file that stays behind is unlocked, and so harmless.
-        let _ = fs::rename(self.directory.join(NAME), self.directory.join(SPARE_NAME));
-    }
-}
-
-/// A thread that publishes the file once there is room, and hands it over when it is joined.
-struct Retry {
-    stop: mpsc::Sender<()>,
-    thread: JoinHandle<Option<Published>>,
-}
-
-impl Retry {
-    fn start(directory: PathBuf, text: Vec<u8>) -> io::Result<Retry> {
-        let (stop, stopped) = mpsc::channel();
-        let retry = move || {
-            while stopped.recv_timeout(RETRY_INTERVAL) == Err(Timeout) {
-                if let Ok(published) = Published::write(&directory, &text) {
-                    return Some(published);
-                }
-            }
-            None
-        };
-        let thread = thread::Builder::new()
-            .name("contact".to_owned())
-            .spawn(retry)?;
-        Ok(Retry { stop, thread })
+        if self.is_in_place() {
+            // A file that stays behind is unlocked, and so harmless.
+            let _ = fs::rename(self.directory.join(NAME), self.directory.join(SPARE_NAME));
+        }
     }
 }
 
 /// Dropping it withdraws the file, which may block.
 pub struct Contact {
     token: String,
-    _published: Option<Published>,
-    retry: Option<Retry>,
+    directory: PathBuf,
+    text: Vec<u8>,
+    published: Mutex<Option<Published>>,
 }
 
 impl Contact {
@@ -117,21 +102,37 @@ impl Contact {
         let mut text = Vec::new();
         write_line(&mut text, &contents);
 
-        let (published, retry) = match Published::write(directory, &text) {
+        let published = match Published::write(directory, &text) {
             Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
                 tracing::warn!(
                     "{}: {error}: commands cannot find this daemon until there is room",
                     directory.join(NAME).display()
                 );
-                (None, Some(Retry::start(directory.to_owned(), text)?))
+                None
             }
-            published => (Some(published?), None),
+            published => Some(published?),
         };
         Ok(Contact {
             token: contents.token,
-            _published: published,
-            retry,
+            directory: directory.to_owned(),
+            text,
+            published: Mutex::new(published),
         })
+    }
+
+    /// Has the file written again whenever it is missing and the directory is the store's.
+    pub fn keep_published(self, store: &Store) -> Arc<Contact> {
+        let contact = Arc::new(self);
+        let weak = Arc::downgrade(&contact);
+        store.while_held(move || weak.upgrade().iter().for_each(|contact| contact.renew()));
+        contact
+    }
+
+    fn renew(&self) {
+        let mut published = self.published.lock();
+        if !published.as_ref().is_some_and(Published::is_in_place) {
+            *published = Published::write(&self.directory, &self.text).ok();
+        }
     }
 
     pub fn token(&self) -> &str {
@@ -156,15 +157,6 @@ impl Contact {
             remote.map(Some).map_err(io::Error::other)
         };
         read().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
-    }
-}
-
-impl Drop for Contact {
-    fn drop(&mut self) {
-        if let Some(Retry { stop, thread }) = self.retry.take() {
-            drop(stop);
-            drop(thread.join());
-        }
     }
 }
 

@@ -20,6 +20,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use super::{Admin, Call, Failure, Reply, access};
+use crate::descriptors;
 
 /// Further clients wait in the kernel's backlog.
 const CONNECTIONS: usize = 256;
@@ -46,7 +47,11 @@ pub async fn serve(listener: TcpListener, admin: Rc<Admin>, token: String) {
     });
     let places = Arc::new(Semaphore::new(CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
+        let Ok((stream, _)) = listener
+            .accept()
+            .await
+            .inspect_err(descriptors::note_failure)
+        else {
             // Most likely out of descriptors, which trying again at once would not cure.
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;

@@ -87,6 +87,22 @@ fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
         );
         report(finding, "The access log shows which.");
     }
+    if snapshot.store.directory_missing > 0 {
+        let finding = "The cache directory was deleted or replaced, and nothing is being stored.";
+        report(
+            finding.to_owned(),
+            "The daemon's log says why it cannot be used.",
+        );
+    } else if snapshot.store.directory_losses > 0 {
+        let finding = format!(
+            "Times that the cache directory was deleted or replaced since the start: {}.",
+            count(snapshot.store.directory_losses)
+        );
+        report(
+            finding,
+            "It was made again, empty. To empty a cache, use `larder purge --all`.",
+        );
+    }
     let damage = snapshot.store.checksum_failures + snapshot.store.disk_errors;
     if damage > 0 {
         let finding = format!(

@@ -51,6 +51,8 @@ figures! {
         pub checksum_failures: u64,
         pub disk_errors: u64,
         pub purges: u64,
+        pub directory_losses: u64,
+        pub directory_missing: u64,
     }
 }
 

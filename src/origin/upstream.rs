@@ -16,6 +16,7 @@ use super::endpoint::{Endpoint, Place};
 use super::names::{self, Endpoints, Name};
 use super::socket::{Socket, Stream};
 use crate::config::OriginAddress;
+use crate::descriptors;
 use crate::outbox::BatchedStream;
 
 /// Bounds what one request spends on a name with many dead addresses.
@@ -149,9 +150,13 @@ impl Upstream {
         let refused = |error| OriginError::Connect(format!("{endpoint}: {error}").into());
         let dial = async {
             let stream = match &endpoint.place {
-                Place::Tcp(place) => TcpStream::connect(place).await.map_err(refused)?,
+                Place::Tcp(place) => descriptors::open(|| TcpStream::connect(place))
+                    .await
+                    .map_err(refused)?,
                 Place::Unix(path) => {
-                    let stream = UnixStream::connect(path).await.map_err(refused)?;
+                    let stream = descriptors::open(|| UnixStream::connect(path))
+                        .await
+                        .map_err(refused)?;
                     return Ok(Box::new(stream) as Box<dyn Stream>);
                 }
             };

@@ -16,6 +16,7 @@ use tokio::task::spawn_local;
 
 use super::connection::{self, Host};
 use crate::config::Listener;
+use crate::descriptors;
 use crate::metrics::Limit;
 
 /// Connections over the limit that may be open at once to be told so. Further ones are closed.
@@ -104,6 +105,8 @@ pub(super) async fn accept(
         let admitted = socket
             .accept()
             .await
+            .inspect(|(stream, _)| descriptors::note_opened(stream))
+            .inspect_err(descriptors::note_failure)
             .and_then(|accepted| admit(&host, listener, accepted, &doors, own));
         match admitted {
             Ok(()) => {}

@@ -91,7 +91,7 @@ pub struct Daemon {
     workers: Crew,
     /// Outlives the workers, so that `/readyz` and `/metrics` answer while they drain.
     admin_worker: Crew,
-    contact: Option<Contact>,
+    contact: Option<Arc<Contact>>,
 }
 
 impl Daemon {
@@ -174,7 +174,10 @@ impl Daemon {
         let setup = engine.setup();
         let token = self
             .contact
-            .insert(Contact::publish(&setup.config.cache_dir, self.admin)?)
+            .insert(
+                Contact::publish(&setup.config.cache_dir, self.admin)?
+                    .keep_published(&engine.store),
+            )
             .token()
             .to_owned();
         let mut stop = self.admin_worker.stop.subscribe();

@@ -82,6 +82,7 @@ impl Core {
         } else if self.space.is_starved() {
             Err(Refusal::NoSpace)
         } else if self.state.failing.load(Relaxed)
+            || self.is_lost()
             || !self.journal.covers(self.tickets.next_number())
         {
             Err(Refusal::DiskError)

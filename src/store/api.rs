@@ -20,6 +20,7 @@ use super::open::{Genes, read_journal};
 use super::refresh::Refresh;
 use super::*;
 use crate::clock::Clock;
+use crate::descriptors;
 use crate::pool::{Overflow, Pool};
 
 /// How long a lookup waits for the index at start-up.
@@ -51,6 +52,7 @@ impl Store {
             threads: Mutex::default(),
             loading_deadline: std::time::Instant::now() + LOADING_PATIENCE,
         };
+        descriptors::register(Arc::downgrade(&store.core) as _);
         for (name, work) in [
             ("store-keeper", background::keeper as fn(&_)),
             ("store-scribe", background::scribe),
@@ -74,6 +76,12 @@ impl Store {
         self.core.journal.copies.lock().manifest.settings = settings;
         self.core.journal.book.lock().changes += 1;
         let _ = self.core.sync_journal();
+    }
+
+    /// Has `upkeep` run once a second for as long as the directory is this store's, and as soon as
+    /// a deleted one is made again. It may block. Only the first call counts.
+    pub fn while_held(&self, upkeep: impl Fn() + Send + Sync + 'static) {
+        self.core.upkeep.get_or_init(|| Box::new(upkeep));
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -305,7 +313,7 @@ impl Store {
         self.core.journal.book.lock().unsent.clone()
     }
 
-    /// Saves what has yet to go to a stream of purges, with the journal's next write.
+    /// Saves what a follower of a stream of purges needs for its next run, with the journal's next write.
     pub fn keep_unsent(&self, unsent: Bytes) {
         let mut book = self.core.journal.book.lock();
         book.changes += u64::from(book.unsent != unsent);

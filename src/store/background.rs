@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::core::Core;
+use super::directory::Watch;
 use super::lazy::PATIENCE_SECONDS;
 use crate::sys;
 
@@ -69,8 +70,26 @@ pub fn keeper(core: &Arc<Core>) {
     core.space.keeper.get_or_init(thread::current);
     let [mut tidying, mut measuring, mut lazy_heads] =
         [KEEPER_TICK, MEASURE_PERIOD, LAZY_HEADS_PERIOD].map(Every::new);
+    let [mut watching, mut upkeep] = [KEEPER_TICK, MEASURE_PERIOD].map(Every::new);
     let is_open = || core.check_open().is_ok();
+    let mut watch = Watch::default();
     while is_open() {
+        core.files.resize();
+        let was_lost = core.is_lost();
+        if was_lost || watching.is_due() {
+            core.watch_directory(&mut watch);
+        }
+        if core.is_lost() {
+            core.empty_trash();
+            thread::park_timeout(KEEPER_TICK);
+            continue;
+        }
+        if (upkeep.is_due() || was_lost)
+            && core.check_directory().is_ok()
+            && let Some(upkeep) = core.upkeep.get()
+        {
+            upkeep();
+        }
         core.flush();
         if tidying.is_due() {
             core.remove_empty_segments();
@@ -84,7 +103,10 @@ pub fn keeper(core: &Arc<Core>) {
         if lazy_heads.is_due() {
             core.write_lazy_heads(PATIENCE_SECONDS, has_time);
         }
-        core.make_room(|| is_open() && start.elapsed() < MEASURE_PERIOD);
+        core.make_room(|| {
+            core.files.resize();
+            is_open() && start.elapsed() < MEASURE_PERIOD
+        });
         if has_time() {
             core.space.progress.notify_waiters();
             thread::park_timeout(KEEPER_TICK);
@@ -101,6 +123,10 @@ pub fn scribe(core: &Arc<Core>) {
         thread::park_timeout(SCRIBE_TICK);
         let _ = core.sync_journal();
         if !core.state.readable.load(Acquire) || core.check_open().is_err() {
+            continue;
+        }
+        if core.check_directory().is_err() {
+            core.bound_backlog();
             continue;
         }
         core.write_dead_lists(hits.is_due());

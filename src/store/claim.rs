@@ -124,11 +124,15 @@ impl CacheFile for Handle {
 
 impl Core {
     pub(super) fn empty_trash(&self) {
+        let Some(_alone) = self.emptying.try_lock() else {
+            return;
+        };
         let trash = std::mem::take(&mut *self.space.trash.lock());
         let mut stuck = Vec::new();
         for item in trash {
             match item {
                 Trash::Close(file) => drop(file),
+                Trash::Remove(..) if self.is_lost() => stuck.push(item),
                 Trash::Remove(name, bytes) => match self.remove_file(name) {
                     Ok(()) => self.space.release(bytes),
                     Err(error) => {
@@ -142,7 +146,7 @@ impl Core {
     }
 
     /// A segment's dead list goes after the segment, or its dead would rise.
-    fn remove_file(&self, name: FileName) -> io::Result<()> {
+    pub(super) fn remove_file(&self, name: FileName) -> io::Result<()> {
         use io::ErrorKind::{NotADirectory, NotFound};
         match self.disk.remove(&name.path(&self.root)) {
             Err(error) if !matches!(error.kind(), NotFound | NotADirectory) => Err(error),

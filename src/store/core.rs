@@ -2,13 +2,14 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::FixedState;
 use parking_lot::{Mutex, RwLock};
 
 use super::admission::Refusal;
+use super::directory::Tenancy;
 use super::disk::{Access, Disk, DiskFile};
 use super::format::names::FileName;
 use super::index::Index;
@@ -39,6 +40,10 @@ pub struct State {
     pub exhausted: AtomicBool,
     /// A write has failed since the disk was last measured.
     pub failing: AtomicBool,
+    /// The directory or its lock file was deleted or replaced, and has yet to be taken again.
+    pub lost: AtomicBool,
+    /// That loss took all that was stored.
+    pub discarded: AtomicBool,
     /// Bytes in batches that are not yet written.
     pub pending: AtomicU64,
     /// Segments that start-up found damaged.
@@ -68,7 +73,12 @@ pub struct Core {
     pub(super) journal: Journal,
     pub(super) files: OpenFiles,
     pub(super) counters: Counters,
-    pub(super) lock: Mutex<Option<Arc<dyn DiskFile>>>,
+    /// `None` once the store has closed.
+    pub(super) tenancy: Mutex<Option<Tenancy>>,
+    /// Held while trash is emptied, which must happen in order.
+    pub(super) emptying: Mutex<()>,
+    /// See `Store::while_held`.
+    pub(super) upkeep: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Core {
@@ -90,11 +100,12 @@ impl Core {
         access: Access,
     ) -> io::Result<Arc<dyn DiskFile>> {
         let path = name.path(&self.root);
-        match self.disk.open(&path, access) {
+        let open = || self.with_descriptor(|| self.disk.open(&path, access));
+        match open() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && access == Access::Create => {
                 self.disk
                     .create_directory(path.parent().unwrap_or(&self.root))?;
-                self.disk.open(&path, access)
+                open()
             }
             result => result,
         }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use rustix::fs::{Advice, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Resource, getrlimit};
 
+use crate::descriptors;
 use crate::pool::CacheFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,9 @@ pub struct Stamp {
     pub modified: (i64, i64),
 }
 
+/// A device and an inode number.
+pub type FileId = (u64, u64);
+
 pub trait Disk: Send + Sync {
     /// Makes its parents too. An existing directory is no error.
     fn create_directory(&self, path: &Path) -> io::Result<()>;
@@ -50,7 +53,11 @@ pub trait Disk: Send + Sync {
     fn volume(&self, path: &Path) -> io::Result<Volume>;
 
     fn descriptor_limit(&self) -> u64 {
-        getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+        descriptors::limit()
+    }
+
+    fn file_id(&self, path: &Path) -> io::Result<FileId> {
+        fs::metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
     }
 }
 
@@ -79,8 +86,7 @@ pub(super) fn read(
 
 /// Whether an error says that the process is short of something, and nothing about the file.
 pub(super) fn is_shortage(error: &io::Error) -> bool {
-    let errno = Errno::from_io_error(error);
-    matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    descriptors::ran_out(error) || Errno::from_io_error(error) == Some(Errno::NOMEM)
 }
 
 pub(super) fn damaged(cause: &'static str) -> io::Error {
@@ -111,6 +117,7 @@ impl Disk for RealDisk {
             .create(access == Access::Create)
             .mode(0o600)
             .open(path)?;
+        descriptors::note_opened(&file);
         // Both are only hints. Read-ahead would fetch neighbours that nobody asked for, and
         // updating the access time could make a read on an event loop wait.
         let _ = rustix::fs::fadvise(&file, 0, None, Advice::Random);

@@ -68,7 +68,7 @@ impl Core {
     }
 
     /// Closes a segment whose write failed, and drops the records that it lost.
-    fn give_up_unwritten(&self, segment: &Segment, start: u64) {
+    pub(super) fn give_up_unwritten(&self, segment: &Segment, start: u64) {
         self.log.lock().close(segment);
         let catalog = segment.tail.lock().catalog.clone().unwrap_or_default();
         for entry in catalog.entries() {

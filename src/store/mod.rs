@@ -10,6 +10,7 @@
 //! | the size bound | `space`, `claim`, `evict` |
 //! | a purge | `purge`, `spelling`, `aliases` |
 //! | start-up | `open`, `recover` |
+//! | a deleted directory | `directory` |
 //! | the bytes on disk | `format`, and `docs/disk-format.md` |
 //!
 //! Locks are taken in this order: the log, an index shard, the segment table, a segment's own.
@@ -22,6 +23,7 @@ mod background;
 mod body;
 mod claim;
 mod core;
+mod directory;
 mod disk;
 mod evict;
 mod flush;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 
 use super::core::{Core, State};
+use super::directory::Tenancy;
 use super::disk::{Access, Disk};
 use super::format::VERSION;
 use super::format::journal::{Manifest, Reading, Rule};
@@ -140,6 +141,39 @@ fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Mani
     }
 }
 
+/// Makes the directory if need be, and locks it unless it holds anything but a cache of our format.
+pub(super) fn lock_directory(disk: &dyn Disk, root: &Path) -> Result<Tenancy, OpenError> {
+    let failed = |cause| OpenError::Io {
+        directory: root.into(),
+        cause,
+    };
+    disk.create_directory(root).map_err(failed)?;
+    let names = disk.list(root).map_err(failed)?;
+    let was_cache = names.iter().any(|name| names::marks_a_cache(name));
+    let is_ours = |name: &str| match name {
+        SEGMENTS | BODIES => was_cache || holds_only_cache_files(disk, &root.join(name)),
+        _ => names::marks_a_cache(name),
+    };
+    // First, since a newer format may well have files that this one does not know.
+    if let Err(error @ OpenError::Format { .. }) = read_journal(disk, root) {
+        return Err(error);
+    }
+    let is_foreign = |name: &&String| !is_ours(name) && !names::is_harmless(name);
+    if let Some(name) = names.iter().filter(is_foreign).min() {
+        return Err(OpenError::Foreign {
+            directory: root.into(),
+            name: name.clone(),
+        });
+    }
+    let lock = disk
+        .open(&root.join(LOCK), Access::Create)
+        .map_err(failed)?;
+    if !lock.try_lock().map_err(failed)? {
+        return Err(OpenError::Locked(root.into()));
+    }
+    Tenancy::new(disk, root, lock).map_err(failed)
+}
+
 impl Core {
     /// Locks the directory and reads its journal. `load_index` does the rest.
     pub(super) fn open(
@@ -156,31 +190,7 @@ impl Core {
         if let Some(size) = options.max_size.filter(|&size| size < MIN_SIZE) {
             return Err(OpenError::TooSmall(size));
         }
-        disk.create_directory(&root).map_err(failed)?;
-        let names = disk.list(&root).map_err(failed)?;
-        let was_cache = names.iter().any(|name| names::marks_a_cache(name));
-        let is_ours = |name: &str| match name {
-            SEGMENTS | BODIES => was_cache || holds_only_cache_files(&*disk, &root.join(name)),
-            _ => names::marks_a_cache(name),
-        };
-        if let Some(name) = names
-            .iter()
-            .filter(|name| !is_ours(name) && !names::is_harmless(name))
-            .min()
-        {
-            // A newer format may well have files that this one does not know.
-            read_journal(&*disk, &root)?;
-            return Err(OpenError::Foreign {
-                directory: root,
-                name: name.clone(),
-            });
-        }
-        let lock = disk
-            .open(&root.join(LOCK), Access::Create)
-            .map_err(failed)?;
-        if !lock.try_lock().map_err(failed)? {
-            return Err(OpenError::Locked(root));
-        }
+        let tenancy = lock_directory(&*disk, &root)?;
         let volume = disk.volume(&root).map_err(failed)?;
 
         // Numbers follow the clock too, which keeps runs apart even if every file is lost.
@@ -228,7 +238,9 @@ impl Core {
             journal,
             files: OpenFiles::new(disk.descriptor_limit()),
             counters: Counters::default(),
-            lock: Mutex::new(Some(lock)),
+            tenancy: Mutex::new(Some(tenancy)),
+            emptying: Mutex::default(),
+            upkeep: Default::default(),
             root,
             disk,
             clock,
@@ -265,7 +277,7 @@ impl Core {
     pub(super) fn close(self: &Arc<Self>) -> io::Result<()> {
         self.state.closing.store(true, SeqCst);
         let mut result = Ok(());
-        if self.state.writable.load(Acquire) {
+        if self.state.writable.load(Acquire) && self.check_directory().is_ok() {
             let deadline = Instant::now() + LAZY_HEADS_TIME;
             self.write_lazy_heads(0, || {
                 self.flush();
@@ -290,7 +302,7 @@ impl Core {
         // Even with nothing new, this mends a copy that was damaged while we ran.
         self.journal.book.lock().changes += 1;
         result = result.and(self.sync_journal());
-        self.lock.lock().take();
+        self.tenancy.lock().take();
         result
     }
 }

@@ -97,7 +97,7 @@ impl Core {
         Ok(recovery)
     }
 
-    fn list_files(&self, directory: &Path) -> io::Result<Vec<FileName>> {
+    pub(super) fn list_files(&self, directory: &Path) -> io::Result<Vec<FileName>> {
         let names = self.list_or_clear(directory)?;
         Ok(names
             .iter()
@@ -106,7 +106,7 @@ impl Core {
     }
 
     /// An absent directory is an empty one, and a file in its place is removed.
-    fn list_or_clear(&self, directory: &Path) -> io::Result<Vec<String>> {
+    pub(super) fn list_or_clear(&self, directory: &Path) -> io::Result<Vec<String>> {
         self.disk
             .list(directory)
             .or_else(|error| match error.kind() {

@@ -16,6 +16,7 @@ pub(super) struct Counters {
     pub checksum_failures: AtomicU64,
     pub disk_errors: AtomicU64,
     pub purges: AtomicU64,
+    pub directory_losses: AtomicU64,
     eviction_ages: [AtomicU64; AGE_BOUNDS.len() + 1],
     eviction_age_sum: AtomicU64,
 }
@@ -46,6 +47,8 @@ impl Core {
             checksum_failures: counters.checksum_failures.load(Relaxed),
             disk_errors: counters.disk_errors.load(Relaxed),
             purges: counters.purges.load(Relaxed),
+            directory_losses: counters.directory_losses.load(Relaxed),
+            directory_missing: self.is_lost().into(),
         }
     }
 }

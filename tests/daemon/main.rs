@@ -42,6 +42,8 @@ mod sendfile;
 mod startup;
 mod stats;
 mod store_damage;
+mod store_descriptors;
+mod store_directory;
 mod store_fixture;
 mod store_space;
 mod thread_pool;

@@ -86,6 +86,11 @@ impl Index {
         entries
     }
 
+    /// Every entry's hash, a shard at a time.
+    pub fn hashes(&self) -> impl Iterator<Item = Vec<u64>> {
+        (self.shards.iter()).map(|shard| shard.lock().iter().map(|(hash, _)| hash).collect())
+    }
+
     #[inline]
     pub fn stamp(&self, hash: u64) -> u32 {
         self.stamps[hash as usize & (self.stamps.len() - 1)].load(Ordering::Acquire)

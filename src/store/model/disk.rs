@@ -269,6 +269,10 @@ impl Disk for FakeDisk {
         })
     }
 
+    fn file_id(&self, _: &Path) -> io::Result<(u64, u64)> {
+        Ok((0, 0))
+    }
+
     fn descriptor_limit(&self) -> u64 {
         self.state().descriptor_limit
     }

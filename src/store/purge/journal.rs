@@ -102,6 +102,7 @@ impl Core {
         {
             return Ok(());
         }
+        self.check_directory()?;
         let book = self.journal.book.lock();
         let (changes, rules) = (
             book.changes,
@@ -139,7 +140,7 @@ impl Core {
     }
 
     fn write_copy(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let file = match self.disk.open(path, Access::Write) {
+        let file = match self.with_descriptor(|| self.disk.open(path, Access::Write)) {
             Ok(file) => file,
             Err(error) if disk::is_shortage(&error) => return Err(error),
             Err(_) => {

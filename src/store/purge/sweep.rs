@@ -136,7 +136,7 @@ impl Core {
         let directory = self.root.join(SEGMENTS);
         let sync_directory = || {
             self.disk.create_directory(&directory)?;
-            self.disk.sync_directory(&directory)
+            self.with_descriptor(|| self.disk.sync_directory(&directory))
         };
         let proofs = proofs.and_then(|proofs| sync_directory().map(|()| proofs));
         let proofs = proofs.inspect_err(|_| self.journal.book.lock().swept.append(&mut rules))?;
