@@ -9,7 +9,9 @@ use percent_encoding::{percent_decode, percent_encode_byte};
 const MOST_READINGS: usize = 64;
 const MOST_BYTES: usize = 32 << 10;
 
-const STEPS: [fn(&[u8]) -> Vec<u8>; 10] = [
+type Step = fn(&[u8]) -> Vec<u8>;
+
+const STEPS: [Step; 10] = [
     decode,
     decode_but_slashes,
     backslashes_to_slashes,

@@ -224,7 +224,10 @@ fn an_ambiguous_path_never_lives_longer_than_a_reading_of_it() {
     let now = Timestamp(1_700_000_000_000);
     let heads = [200, 301, 404].into_iter().flat_map(|status| {
         ["", "no-cache", "max-age=100"].map(|stated| {
-            let headers = [("etag", "\"1\""), ("cache-control", stated)];
+            let headers = [
+                ("last-modified", "Sat, 01 Jan 2000 00:00:00 GMT"),
+                ("cache-control", stated),
+            ];
             let headers =
                 headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
             Head::new(
