@@ -26,7 +26,7 @@ fn check(input: &[u8]) {
 
     let found = Catalog::scan(&file, length, &SALT);
     let ends = (catalog.entries().iter())
-        .map(|entry| u64::from(entry.offset.get()) + entry.facts.record_length());
+        .map(|entry| u64::from(entry.offset.get()) + entry.info.record_length());
     let whole = ends.take_while(|end| *end <= length).count();
     assert_eq!(listing(&found), listing(&catalog)[..whole]);
 

@@ -24,22 +24,22 @@ fn check(input: &[u8]) {
         .take_while(|(a, b)| a == b)
         .count() as u64;
     let ends = catalog.entries().iter();
-    let ends = ends.map(|entry| u64::from(entry.offset.get()) + entry.facts.record_length());
+    let ends = ends.map(|entry| u64::from(entry.offset.get()) + entry.info.record_length());
     let survivors = ends.take_while(|end| *end <= sound).count();
     assert_eq!(listing(&scan(&bytes)), listing(&catalog)[..survivors]);
 
     let mut rest = &mut bytes[..];
-    while let Some(&Header { facts, .. }) = Header::peek(rest)
-        && facts.record_length() <= rest.len() as u64
+    while let Some(&Header { info, .. }) = Header::peek(rest)
+        && info.record_length() <= rest.len() as u64
     {
-        let (record, after) = rest.split_at_mut(facts.record_length() as usize);
-        put_checksum(record, 4, checksum([&record[facts.head().end..]]));
-        put_checksum(record, 0, checksum([&record[4..facts.head().end]]));
+        let (record, after) = rest.split_at_mut(info.record_length() as usize);
+        put_checksum(record, 4, checksum([&record[info.head().end..]]));
+        put_checksum(record, 0, checksum([&record[4..info.head().end]]));
         assert!(Header::check(record).is_some());
         rest = after;
     }
     if let Some(header) = Header::peek(rest)
-        && let Some(front) = rest.get(4..header.facts.head().end)
+        && let Some(front) = rest.get(4..header.info.head().end)
     {
         put_checksum(rest, 0, checksum([front]));
     }

@@ -3,7 +3,7 @@
 #![no_main]
 
 use larder::store::fuzzing::checksum;
-use larder::store::fuzzing::slots::{self, Checksums, SLOT, Slot};
+use larder::store::fuzzing::slots::{self, ChecksumSlot, Checksums, SLOT};
 use larder_fuzz::{Damage, damaged, shaped};
 use zerocopy::IntoBytes;
 
@@ -19,7 +19,7 @@ fn check(input: &[u8]) {
     let mut table = Vec::new();
     for (chunk, index) in chunks.iter().zip(0..) {
         match chunk {
-            Some(pieces) => table.extend(Slot::new(id, length, index, *pieces).as_bytes()),
+            Some(pieces) => table.extend(ChecksumSlot::new(id, length, index, *pieces).as_bytes()),
             None => table.extend([0; SLOT as usize]),
         }
     }

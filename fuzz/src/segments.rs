@@ -23,13 +23,13 @@ fn append(parcel: &Parcel, segment: &mut Vec<u8>, catalog: &mut Catalog) {
     let copied = |part: &&[u8]| Bytes::copy_from_slice(part);
     let encoded = encode_tags(&Vec::from_iter(tags.iter().map(copied)));
     assert_eq!(&Vec::from_iter(decode_tags(&encoded)), tags);
-    let mut facts = Facts::new_zeroed();
-    facts.body_id = u64::from(*is_in_file).into();
-    facts.body_length = (body.len() as u64).into();
+    let mut info = RecordInfo::new_zeroed();
+    info.body_id = u64::from(*is_in_file).into();
+    info.body_length = (body.len() as u64).into();
     let inline = Vec::from_iter((!is_in_file).then(|| copied(body)));
     let tags = &encoded;
     let draft = Draft::new(
-        facts,
+        info,
         Labels {
             name,
             variant,
@@ -39,7 +39,7 @@ fn append(parcel: &Parcel, segment: &mut Vec<u8>, catalog: &mut Catalog) {
         &inline,
     );
     let (hash, offset) = (SALT.key(name, variant).hash(), segment.len() as u32);
-    catalog.push(hash, offset, draft.facts(), draft.labels);
+    catalog.push(hash, offset, draft.info(), draft.labels);
     draft.write(segment);
 }
 

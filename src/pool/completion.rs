@@ -1,4 +1,4 @@
-//! The way back: the worker's done queue, its eventfd, and the loop that runs the handlers.
+//! How finished tasks return: the worker's done queue, its eventfd, and the loop that runs the handlers.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use super::queue::Refusal;
+use super::queue::PostError;
 use super::task::Job;
 use super::{Aio, PoolGauges, Task};
 
@@ -64,11 +64,11 @@ impl Pool {
                 tracing::debug!("task #{id} added to thread pool \"{}\"", self.name());
                 Ok(id)
             }
-            Err(Refusal::Full { waiting }) => {
+            Err(PostError::Full { waiting }) => {
                 self.report_overflow(waiting, posted);
                 Err(Overflow)
             }
-            Err(Refusal::Closed) => Err(Overflow),
+            Err(PostError::Closed) => Err(Overflow),
         }
     }
 

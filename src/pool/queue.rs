@@ -44,7 +44,7 @@ enum Entry<T> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum PostError {
     Full { waiting: isize },
     Closed,
 }
@@ -68,7 +68,7 @@ impl<T> Queue<T> {
         }
     }
 
-    pub fn post(&self, task: T) -> Result<(), Refusal> {
+    pub fn post(&self, task: T) -> Result<(), PostError> {
         let mut state = lock(&self.state);
         self.admit(&state)?;
         state.entries.push_back(Entry::Task(task));
@@ -97,7 +97,7 @@ impl<T> Queue<T> {
         (unfinished - state.busy, state.busy)
     }
 
-    /// A pool thread's life: runs tasks and moves them to `done` until it meets an exit.
+    /// A pool thread's main loop: runs tasks and moves them to `done` until it meets an exit.
     /// `announce` wakes the event loop.
     pub fn serve(&self, done: &DoneQueue<T>, mut run: impl FnMut(&mut T), announce: impl Fn()) {
         let mut state = lock(&self.state);
@@ -136,10 +136,10 @@ impl<T> Queue<T> {
         }
     }
 
-    fn admit(&self, state: &State<T>) -> Result<(), Refusal> {
+    fn admit(&self, state: &State<T>) -> Result<(), PostError> {
         match state.waiting {
-            _ if state.closed => Err(Refusal::Closed),
-            waiting if waiting >= self.max_queue => Err(Refusal::Full { waiting }),
+            _ if state.closed => Err(PostError::Closed),
+            waiting if waiting >= self.max_queue => Err(PostError::Full { waiting }),
             _ => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use shuttle::{Config, Runner};
 #[allow(clippy::duplicate_mod, reason = "the same code on other locks")]
 #[path = "queue.rs"]
 mod queue;
-use queue::{DoneQueue, Queue, Refusal};
+use queue::{DoneQueue, PostError, Queue};
 
 const SCHEDULES: usize = 500;
 
@@ -170,9 +170,9 @@ fn a_full_pool_refuses_and_still_shuts_down_behind_its_work() {
         }
         worker.post(0, task(2, || ()));
         let post = || worker.pools[0].post(task(3, || ()));
-        assert_eq!(post(), Err(Refusal::Full { waiting: 1 }));
+        assert_eq!(post(), Err(PostError::Full { waiting: 1 }));
         worker.pools[0].close();
-        assert_eq!(post(), Err(Refusal::Closed));
+        assert_eq!(post(), Err(PostError::Closed));
         released.wait();
         assert_eq!(worker.completed(3).len(), 3);
         worker.shut_down();

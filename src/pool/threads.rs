@@ -37,11 +37,11 @@ impl PoolThread {
                 pool.name().escape_debug()
             ))
             .stack_size(STACK_SIZE)
-            .spawn(move || own.live(&completions))?;
+            .spawn(move || own.serve(&completions))?;
         Ok(thread)
     }
 
-    fn live(&self, completions: &Completions) {
+    fn serve(&self, completions: &Completions) {
         sys::block_signals();
         if let Err(error) = sys::schedule_as_batch() {
             // A sandbox may forbid it. Posts are then dearer, and nothing else changes.

@@ -9,8 +9,8 @@ use super::core::Core;
 use super::key::Key;
 use super::space::Reservation;
 
-/// How long a write waits for the keeper.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a write waits for the flusher.
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -28,47 +28,47 @@ pub enum Refusal {
     Purged,
 }
 
-/// Why an attempt to write got nowhere.
+/// Why one attempt to write failed.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Setback {
+pub(super) enum WriteError {
     Refused(Refusal),
-    /// The keeper may help, by catching up or by freeing this many bytes.
+    /// The flusher may help, by catching up or by freeing this many bytes.
     Wait(u64),
 }
 
-impl From<Refusal> for Setback {
-    fn from(refusal: Refusal) -> Setback {
-        Setback::Refused(refusal)
+impl From<Refusal> for WriteError {
+    fn from(refusal: Refusal) -> WriteError {
+        WriteError::Refused(refusal)
     }
 }
 
 impl Core {
-    /// Repeats `attempt` whenever the keeper has made progress, for a bounded time.
-    pub(super) async fn patiently<T>(
+    /// Repeats `attempt` whenever the flusher has made progress, for a bounded time.
+    pub(super) async fn retry_write<T>(
         &self,
-        mut attempt: impl FnMut() -> Result<T, Setback>,
+        mut attempt: impl FnMut() -> Result<T, WriteError>,
     ) -> Result<T, Refusal> {
         match attempt() {
             Ok(done) => Ok(done),
-            Err(Setback::Refused(refusal)) => Err(refusal),
+            Err(WriteError::Refused(refusal)) => Err(refusal),
             // Boxed, to keep the timer out of every write's future.
-            Err(Setback::Wait(bytes)) => Box::pin(self.wait_for_room(bytes, attempt)).await,
+            Err(WriteError::Wait(bytes)) => Box::pin(self.wait_for_room(bytes, attempt)).await,
         }
     }
 
     async fn wait_for_room<T>(
         &self,
         bytes: u64,
-        mut attempt: impl FnMut() -> Result<T, Setback>,
+        mut attempt: impl FnMut() -> Result<T, WriteError>,
     ) -> Result<T, Refusal> {
         let _want = self.space.want(bytes);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + MAX_WAIT;
         loop {
             let progress = self.space.progress.notified();
             match attempt() {
                 Ok(done) => return Ok(done),
-                Err(Setback::Refused(refusal)) => return Err(refusal),
-                Err(Setback::Wait(_)) => self.space.wake_keeper(),
+                Err(WriteError::Refused(refusal)) => return Err(refusal),
+                Err(WriteError::Wait(_)) => self.space.wake_flusher(),
             }
             if timeout_at(deadline, progress).await.is_err() || Instant::now() >= deadline {
                 return Err(Refusal::Busy);
@@ -91,13 +91,13 @@ impl Core {
         }
     }
 
-    pub(super) fn check_loaded(&self) -> Result<(), Setback> {
+    pub(super) fn check_loaded(&self) -> Result<(), WriteError> {
         let is_writable = self.state.writable.load(Acquire);
-        is_writable.then_some(()).ok_or(Setback::Wait(0))
+        is_writable.then_some(()).ok_or(WriteError::Wait(0))
     }
 
     /// Room for a fill.
-    pub(super) fn reserve(&self, bytes: u64) -> Result<Reservation, Setback> {
+    pub(super) fn reserve(&self, bytes: u64) -> Result<Reservation, WriteError> {
         self.check_loaded()?;
         self.check_health()?;
         if bytes > self.space.geometry().largest_object() {
@@ -110,7 +110,7 @@ impl Core {
             .reserve(bytes)
             .ok_or_else(|| match self.state.exhausted.load(Relaxed) {
                 true => Refusal::NoSpace.into(),
-                false => Setback::Wait(bytes),
+                false => WriteError::Wait(bytes),
             })
     }
 

@@ -8,7 +8,7 @@ use std::io;
 
 use super::core::Core;
 use super::format::catalog::Parts;
-use super::purge::{Subject, Verdict};
+use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,11 +88,11 @@ impl Core {
         (self.walk_segments()).all(|segment| segment.aliases.lock().is_some())
     }
 
-    /// Loads the lists that are missing until `go_on` says no. True once none is.
-    pub(super) fn load_some_aliases(&self, go_on: impl Fn() -> bool) -> bool {
+    /// Loads the lists that are missing until `keep_going` says no. True once none is.
+    pub(super) fn load_some_aliases(&self, keep_going: impl Fn() -> bool) -> bool {
         (self.walk_segments())
             .filter(|segment| segment.aliases.lock().is_none())
-            .all(|segment| go_on() && self.load_aliases(&segment).is_ok())
+            .all(|segment| keep_going() && self.load_aliases(&segment).is_ok())
     }
 
     /// The hashes under which these canonical names may be stored, in any spelling. Of a canonical
@@ -122,12 +122,12 @@ impl Core {
         let mut spellings = BTreeSet::new();
         for hash in self.hashes_of(vec![wanted], || self.check_open())? {
             self.read_labels(hash, |_, front| {
-                let Some((facts, labels)) = front else {
+                let Some((info, labels)) = front else {
                     return;
                 };
-                let subject = Subject::stored(&self.salt, hash, labels, facts.sequence.get());
+                let subject = Subject::stored(&self.salt, hash, labels, info.sequence.get());
                 if self.salt.canonical_hash(labels.name) == wanted
-                    && self.rules.verdict(&subject) != Verdict::Gone
+                    && self.rules.effect_on(&subject) != PurgeEffect::Gone
                 {
                     spellings.insert(labels.name.to_vec());
                 }

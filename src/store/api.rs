@@ -16,7 +16,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use super::core::Core;
 use super::format::record::encode_tags;
 use super::key::Salt;
-use super::open::{Genes, read_journal};
+use super::open::{Parameters, read_journal};
 use super::refresh::Refresh;
 use super::*;
 use crate::clock::Clock;
@@ -24,7 +24,7 @@ use crate::descriptors;
 use crate::pool::{Overflow, Pool};
 
 /// How long a lookup waits for the index at start-up.
-const LOADING_PATIENCE: Duration = Duration::from_secs(5);
+const LOADING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Store {
     core: Arc<Core>,
@@ -48,14 +48,14 @@ impl Store {
         let mut salt = Salt([0; 16]);
         getrandom(&mut salt.0, GetRandomFlags::empty()).map_err(|errno| failed(errno.into()))?;
         let store = Store {
-            core: Core::open(options, disk, clock, Genes { salt, chunk: CHUNK })?,
+            core: Core::open(options, disk, clock, Parameters { salt, chunk: CHUNK })?,
             threads: Mutex::default(),
-            loading_deadline: std::time::Instant::now() + LOADING_PATIENCE,
+            loading_deadline: std::time::Instant::now() + LOADING_TIMEOUT,
         };
         descriptors::register(Arc::downgrade(&store.core) as _);
         for (name, work) in [
-            ("store-keeper", background::keeper as fn(&_)),
-            ("store-scribe", background::scribe),
+            ("store-flusher", background::flusher as fn(&_)),
+            ("store-journal", background::journal_writer),
         ] {
             let thread = background::spawn(&store.core, name, work).map_err(failed)?;
             store.threads.lock().push(thread);
@@ -74,7 +74,7 @@ impl Store {
     /// Replaces the text that the directory remembers. Blocks. A failure is logged and tried again.
     pub fn remember(&self, settings: String) {
         self.core.journal.copies.lock().manifest.settings = settings;
-        self.core.journal.book.lock().changes += 1;
+        self.core.journal.pending.lock().changes += 1;
         let _ = self.core.sync_journal();
     }
 
@@ -233,7 +233,7 @@ impl Store {
                 lazy,
             },
         )? {
-            Some(prepared) => self.core.patiently(|| self.core.commit(&prepared)).await,
+            Some(prepared) => self.core.retry_write(|| self.core.commit(&prepared)).await,
             None => Ok(()),
         }
     }
@@ -300,24 +300,24 @@ impl Store {
 
     #[cfg(test)]
     pub(super) fn has_unsettled_purges(&self) -> bool {
-        !self.core.journal.book.lock().unsettled.is_empty()
+        !self.core.journal.pending.lock().unsettled.is_empty()
     }
 
     /// The last `Purge::position`, or zero.
     pub fn position(&self) -> u64 {
-        self.core.journal.book.lock().position
+        self.core.journal.pending.lock().position
     }
 
     /// The last that `keep_unsent` was given, in this run or an earlier one.
     pub fn unsent(&self) -> Bytes {
-        self.core.journal.book.lock().unsent.clone()
+        self.core.journal.pending.lock().unsent.clone()
     }
 
     /// Saves what a follower of a stream of purges needs for its next run, with the journal's next write.
     pub fn keep_unsent(&self, unsent: Bytes) {
-        let mut book = self.core.journal.book.lock();
-        book.changes += u64::from(book.unsent != unsent);
-        book.unsent = unsent;
+        let mut pending = self.core.journal.pending.lock();
+        pending.changes += u64::from(pending.unsent != unsent);
+        pending.unsent = unsent;
     }
 
     /// The most to give `keep_unsent`: half the journal's room for rules, and quick to write.

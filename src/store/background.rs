@@ -1,5 +1,5 @@
-//! The store's two threads. The keeper loads the index, writes batches, evicts and removes files.
-//! The scribe writes the journal and dead lists, so that no purge waits behind an eviction.
+//! The store's two threads. The flusher loads the index, writes batches, evicts and removes files.
+//! The journal writer writes the journal and dead lists, so that no purge waits behind an eviction.
 
 use std::io;
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use super::core::Core;
 use super::directory::Watch;
-use super::lazy::PATIENCE_SECONDS;
+use super::lazy::MAX_DELAY_SECONDS;
 use crate::sys;
 
 /// The longest that a record waits for its write.
-const KEEPER_TICK: Duration = Duration::from_millis(100);
-const SCRIBE_TICK: Duration = Duration::from_millis(250);
+const FLUSHER_TICK: Duration = Duration::from_millis(100);
+const JOURNAL_TICK: Duration = Duration::from_millis(250);
 const MEASURE_PERIOD: Duration = Duration::from_secs(1);
 const HITS_PERIOD: Duration = Duration::from_secs(5);
 const LAZY_HEADS_PERIOD: Duration = Duration::from_secs(10);
@@ -48,7 +48,7 @@ pub fn spawn(core: &Arc<Core>, name: &str, work: fn(&Arc<Core>)) -> io::Result<J
 }
 
 /// Repeats a step of start-up until it succeeds or the store closes.
-fn insist<T>(core: &Core, mut step: impl FnMut() -> io::Result<T>) -> Option<T> {
+fn retry_until_closed<T>(core: &Core, mut step: impl FnMut() -> io::Result<T>) -> Option<T> {
     loop {
         match step() {
             Ok(done) => return Some(done),
@@ -59,18 +59,18 @@ fn insist<T>(core: &Core, mut step: impl FnMut() -> io::Result<T>) -> Option<T> 
     }
 }
 
-pub fn keeper(core: &Arc<Core>) {
-    let recovery = insist(core, || core.load_index());
+pub fn flusher(core: &Arc<Core>) {
+    let recovery = retry_until_closed(core, || core.load_index());
     if recovery
-        .and_then(|mut recovery| insist(core, || recovery.finish()))
+        .and_then(|mut recovery| retry_until_closed(core, || recovery.finish()))
         .is_none()
     {
         return;
     }
-    core.space.keeper.get_or_init(thread::current);
+    core.space.flusher.get_or_init(thread::current);
     let [mut tidying, mut measuring, mut lazy_heads] =
-        [KEEPER_TICK, MEASURE_PERIOD, LAZY_HEADS_PERIOD].map(Every::new);
-    let [mut watching, mut upkeep] = [KEEPER_TICK, MEASURE_PERIOD].map(Every::new);
+        [FLUSHER_TICK, MEASURE_PERIOD, LAZY_HEADS_PERIOD].map(Every::new);
+    let [mut watching, mut upkeep] = [FLUSHER_TICK, MEASURE_PERIOD].map(Every::new);
     let is_open = || core.check_open().is_ok();
     let mut watch = Watch::default();
     while is_open() {
@@ -81,7 +81,7 @@ pub fn keeper(core: &Arc<Core>) {
         }
         if core.is_lost() {
             core.empty_trash();
-            thread::park_timeout(KEEPER_TICK);
+            thread::park_timeout(FLUSHER_TICK);
             continue;
         }
         if (upkeep.is_due() || was_lost)
@@ -99,9 +99,9 @@ pub fn keeper(core: &Arc<Core>) {
             core.measure();
         }
         let start = Instant::now();
-        let has_time = || is_open() && start.elapsed() < KEEPER_TICK;
+        let has_time = || is_open() && start.elapsed() < FLUSHER_TICK;
         if lazy_heads.is_due() {
-            core.write_lazy_heads(PATIENCE_SECONDS, has_time);
+            core.write_lazy_heads(MAX_DELAY_SECONDS, has_time);
         }
         core.make_room(|| {
             core.files.resize();
@@ -109,18 +109,18 @@ pub fn keeper(core: &Arc<Core>) {
         });
         if has_time() {
             core.space.progress.notify_waiters();
-            thread::park_timeout(KEEPER_TICK);
+            thread::park_timeout(FLUSHER_TICK);
         }
     }
 }
 
 /// Failures are reported where they happen, and the next tick tries again.
-pub fn scribe(core: &Arc<Core>) {
+pub fn journal_writer(core: &Arc<Core>) {
     let mut hits = Every::new(HITS_PERIOD);
     let mut next_footers = Instant::now();
     let mut aliases_due = Some(Instant::now() + ALIASES_DELAY);
     while core.check_open().is_ok() {
-        thread::park_timeout(SCRIBE_TICK);
+        thread::park_timeout(JOURNAL_TICK);
         let _ = core.sync_journal();
         if !core.state.readable.load(Acquire) || core.check_open().is_err() {
             continue;
@@ -134,7 +134,7 @@ pub fn scribe(core: &Arc<Core>) {
         let with_footers = start >= next_footers;
         let synced = std::cell::Cell::new(start);
         let swept = core.sweep_backlog(with_footers, || {
-            if synced.get().elapsed() >= SCRIBE_TICK {
+            if synced.get().elapsed() >= JOURNAL_TICK {
                 let _ = core.sync_journal();
                 synced.set(Instant::now());
             }
@@ -150,7 +150,7 @@ pub fn scribe(core: &Arc<Core>) {
         core.retire_rules();
         let start = Instant::now();
         if aliases_due.is_some_and(|due| due <= start)
-            && core.load_some_aliases(|| start.elapsed() < SCRIBE_TICK / 4)
+            && core.load_some_aliases(|| start.elapsed() < JOURNAL_TICK / 4)
         {
             aliases_due = None;
         }

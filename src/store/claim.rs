@@ -1,6 +1,6 @@
 //! A file exists, and counts against the bound, for as long as anything refers to it.
 //!
-//! The last reference often drops on an event loop, so closing and removing are left to the keeper.
+//! The last reference often drops on an event loop, so closing and removing are left to the flusher.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -14,7 +14,7 @@ use super::space::{Reservation, Space};
 use crate::pool::CacheFile;
 use crate::sys::FileView;
 
-/// This much trash is worth waking the keeper for: it may be holding descriptors.
+/// This much trash is worth waking the flusher for: it may be holding descriptors.
 const TRASH_TO_WAKE: usize = 16;
 
 pub enum Trash {
@@ -22,11 +22,11 @@ pub enum Trash {
     Remove(FileName, u64),
 }
 
-fn throw_away(space: &Space, item: Trash) {
+fn add_to_trash(space: &Space, item: Trash) {
     let mut trash = space.trash.lock();
     trash.push(item);
     if trash.len() >= TRASH_TO_WAKE || space.wanted() > 0 {
-        space.wake_keeper();
+        space.wake_flusher();
     }
 }
 
@@ -58,7 +58,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        throw_away(&self.space, Trash::Remove(self.name, self.bytes()));
+        add_to_trash(&self.space, Trash::Remove(self.name, self.bytes()));
     }
 }
 
@@ -91,7 +91,7 @@ impl Handle {
     }
 }
 
-/// A mapping's hold on the file. The handle drops last, so the keeper does the closing.
+/// A mapping's hold on the file. The handle drops last, so the flusher does the closing.
 struct Mapped {
     descriptor: Arc<dyn AsFd + Send + Sync>,
     _handle: Arc<Handle>,
@@ -107,7 +107,7 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // Trash is emptied in order, so the file is closed before its bytes are released.
         if let Some(file) = self.file.take() {
-            throw_away(&self.claim.space, Trash::Close(file));
+            add_to_trash(&self.claim.space, Trash::Close(file));
         }
     }
 }
@@ -145,7 +145,7 @@ impl Core {
         self.space.trash.lock().append(&mut stuck);
     }
 
-    /// A segment's dead list goes after the segment, or its dead would rise.
+    /// A segment's dead list goes after the segment, or its purged records would come back after a restart.
     pub(super) fn remove_file(&self, name: FileName) -> io::Result<()> {
         use io::ErrorKind::{NotADirectory, NotFound};
         match self.disk.remove(&name.path(&self.root)) {

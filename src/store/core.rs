@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use parking_lot::{Mutex, RwLock};
 
 use super::admission::Refusal;
-use super::directory::Tenancy;
+use super::directory::DirectoryLock;
 use super::disk::{Access, Disk, DiskFile};
 use super::format::names::FileName;
 use super::index::Index;
@@ -74,7 +74,7 @@ pub struct Core {
     pub(super) files: OpenFiles,
     pub(super) counters: Counters,
     /// `None` once the store has closed.
-    pub(super) tenancy: Mutex<Option<Tenancy>>,
+    pub(super) directory_lock: Mutex<Option<DirectoryLock>>,
     /// Held while trash is emptied, which must happen in order.
     pub(super) emptying: Mutex<()>,
     /// See `Store::while_held`.

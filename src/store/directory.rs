@@ -18,15 +18,15 @@ use super::open::lock_directory;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 
 /// A locked directory. The open lock file keeps both ids from being used again.
-pub struct Tenancy {
+pub struct DirectoryLock {
     _lock: Arc<dyn DiskFile>,
     root: FileId,
     lock_file: FileId,
 }
 
-impl Tenancy {
-    pub fn new(disk: &dyn Disk, root: &Path, lock: Arc<dyn DiskFile>) -> io::Result<Tenancy> {
-        Ok(Tenancy {
+impl DirectoryLock {
+    pub fn new(disk: &dyn Disk, root: &Path, lock: Arc<dyn DiskFile>) -> io::Result<DirectoryLock> {
+        Ok(DirectoryLock {
             _lock: lock,
             root: disk.file_id(root)?,
             lock_file: disk.file_id(&root.join(LOCK))?,
@@ -41,7 +41,7 @@ enum Loss {
     Contents,
 }
 
-/// What the keeper knows of the directory from one look to the next.
+/// What the flusher knows of the directory from one look to the next.
 #[derive(Default)]
 pub struct Watch {
     has_seen_segments: bool,
@@ -65,7 +65,7 @@ impl Core {
     }
 
     fn find_loss(&self) -> io::Result<Option<Loss>> {
-        let ids = (self.tenancy.lock().as_ref()).map(|held| (held.root, held.lock_file));
+        let ids = (self.directory_lock.lock().as_ref()).map(|held| (held.root, held.lock_file));
         let Some((root, lock_file)) = ids else {
             return Ok(None);
         };
@@ -77,7 +77,7 @@ impl Core {
         })
     }
 
-    /// Whether the files at our path are ours to write, as of now rather than the keeper's last look.
+    /// Whether the files at our path are ours to write, as of now rather than the flusher's last look.
     pub(super) fn check_directory(&self) -> io::Result<()> {
         let has_lost_contents = self.is_lost() && self.state.discarded.load(SeqCst);
         match has_lost_contents || matches!(self.find_loss(), Ok(Some(Loss::Contents))) {
@@ -88,7 +88,7 @@ impl Core {
         }
     }
 
-    /// Looks at the directory, and recovers it when it is time. For the keeper alone.
+    /// Looks at the directory, and recovers it when it is time. For the flusher alone.
     pub(super) fn watch_directory(&self, watch: &mut Watch) {
         let segments = self.file_id(&self.root.join(SEGMENTS));
         let was_emptied = watch.has_seen_segments && matches!(segments, Ok(None));
@@ -161,15 +161,16 @@ impl Core {
             self.file_id(&self.root)?,
             self.file_id(&self.root.join(LOCK))?,
         );
-        if let (Some(root), Some(held)) = (root, &mut *self.tenancy.lock())
+        if let (Some(root), Some(held)) = (root, &mut *self.directory_lock.lock())
             && lock_file == Some(held.lock_file)
         {
             // A copy made of hard links has our own lock file, which we cannot lock twice.
             held.root = root;
         }
         if !matches!(self.find_loss(), Ok(None)) {
-            let tenancy = lock_directory(&*self.disk, &self.root).map_err(io::Error::other)?;
-            *self.tenancy.lock() = Some(tenancy);
+            let directory_lock =
+                lock_directory(&*self.disk, &self.root).map_err(io::Error::other)?;
+            *self.directory_lock.lock() = Some(directory_lock);
         }
         if loss == Loss::Contents {
             // A body that became whole meanwhile may have had its record copied.
@@ -178,8 +179,8 @@ impl Core {
         }
         self.state.discarded.store(false, SeqCst);
         self.state.lost.store(false, SeqCst);
-        self.journal.book.lock().changes += 1;
-        // A failure is reported, and the scribe tries again.
+        self.journal.pending.lock().changes += 1;
+        // A failure is reported, and the journal writer tries again.
         let _ = self.sync_journal();
         self.measure();
         Ok(())
@@ -189,9 +190,10 @@ impl Core {
     /// would vouch for them at the next start. So they go, durably, before it is written.
     fn remove_cache_files(&self) -> io::Result<()> {
         let (segments, bodies) = (self.root.join(SEGMENTS), self.root.join(BODIES));
-        let shelves = self.list_or_clear(&bodies)?;
-        let shelves = (shelves.iter().filter(|name| name.len() == 2)).map(|name| bodies.join(name));
-        for directory in shelves.chain([segments.clone()]) {
+        let subdirectories = self.list_or_clear(&bodies)?;
+        let subdirectories =
+            (subdirectories.iter().filter(|name| name.len() == 2)).map(|name| bodies.join(name));
+        for directory in subdirectories.chain([segments.clone()]) {
             let mut names = self.list_files(&directory)?;
             names.sort_by_key(|name| matches!(name, FileName::DeadList(_)));
             for name in names {

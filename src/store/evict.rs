@@ -12,8 +12,8 @@ use super::format::catalog::{Catalog, Parts};
 use super::format::names::Queue;
 use super::format::record::{self, Draft, HEADER, Header};
 use super::index::{MAX_HITS, Slot};
-use super::log::{BATCH, Placing};
-use super::purge::{Subject, Verdict};
+use super::log::{BATCH, Placement};
+use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ enum Cause {
 }
 
 /// Each copy may wait for the disk, and new records must not wait for many of those.
-const COPIES_A_FLUSH: usize = 64;
+const COPIES_PER_FLUSH: usize = 64;
 
 /// Copying this much takes a few milliseconds, which is not worth a hot record's miss.
 const QUICK_COPY: u64 = 4 << 20;
@@ -57,12 +57,12 @@ impl Core {
             || self.state.demand.load(Relaxed) && entries > self.entries_high_water()
     }
 
-    /// Evicts until there is room, or until `go_on` says no. For the keeper alone.
-    pub(super) fn make_room(&self, go_on: impl Fn() -> bool) {
+    /// Evicts until there is room, or until `keep_going` says no. For the flusher alone.
+    pub(super) fn make_room(&self, keep_going: impl Fn() -> bool) {
         // After this many rounds every record has spent its hits, and only pins are left.
         let mut attempts = (self.segments.read().len() + 1) * (usize::from(MAX_HITS) + 2);
         let mut is_exhausted = false;
-        while (self.is_short_of_bytes() || self.is_short_of_entries()) && go_on() {
+        while (self.is_short_of_bytes() || self.is_short_of_entries()) && keep_going() {
             let victim = self.pick_victim().filter(|_| attempts > 0);
             if victim.is_none_or(|(segment, cause)| self.evict(&segment, cause).is_err()) {
                 is_exhausted = true;
@@ -140,7 +140,7 @@ impl Core {
             let Some(slot) = self.index.find_at(hash, segment.slot_of(entry)) else {
                 continue;
             };
-            let is_pinned = entry.facts.body_file().is_some()
+            let is_pinned = entry.info.body_file().is_some()
                 && segment.body_at(slot).is_some_and(|body| body.is_pinned());
             let may_copy = cutoff.is_none_or(|cutoff| rank(slot) < cutoff);
             let copy = match (cause, segment.queue) {
@@ -149,12 +149,12 @@ impl Core {
                 (Cause::Age, Queue::Probation) => Some((Queue::Main, MAX_HITS)),
                 (Cause::Age, Queue::Main) => Some((Queue::Main, 1)),
             };
-            if let Some((queue, toll)) = copy {
+            if let Some((queue, hits_spent)) = copy {
                 copies += 1;
-                if copies % COPIES_A_FLUSH == 0 || self.state.pending.load(Relaxed) >= BATCH {
+                if copies % COPIES_PER_FLUSH == 0 || self.state.pending.load(Relaxed) >= BATCH {
                     self.flush();
                 }
-                if self.copy_forward(segment, hash, slot, queue, toll) {
+                if self.copy_forward(segment, hash, slot, queue, hits_spent) {
                     continue;
                 }
             }
@@ -166,7 +166,7 @@ impl Core {
                 }
                 if !slot.is_marker() {
                     self.counters
-                        .evicted(now.saturating_sub(entry.facts.stored.get()).into());
+                        .evicted(now.saturating_sub(entry.info.stored.get()).into());
                 }
             }
         }
@@ -195,7 +195,7 @@ impl Core {
         })
     }
 
-    /// Appends a record again, with its sequence number and any lazy head, and `toll` fewer hits.
+    /// Appends a record again, with its sequence number and any lazy head, and `hits_spent` fewer hits.
     /// False if it is still where it was, or gone.
     pub(super) fn copy_forward(
         &self,
@@ -203,48 +203,46 @@ impl Core {
         hash: u64,
         place: Slot,
         queue: Queue,
-        toll: u8,
+        hits_spent: u8,
     ) -> bool {
         let copy = || {
             let reading = self.read_blocking(segment, place);
             let bytes = self.sound_or_dropped(hash, segment, place, reading)?.bytes;
-            let mut facts = Header::peek(&bytes)?.facts;
-            let labels = facts.labels(&bytes[HEADER..])?;
-            let inline = [bytes.slice(facts.head().end..facts.record_length() as usize)];
-            let subject = Subject::stored(&self.salt, hash, labels, facts.sequence.get());
+            let mut info = Header::peek(&bytes)?.info;
+            let labels = info.labels(&bytes[HEADER..])?;
+            let inline = [bytes.slice(info.head().end..info.record_length() as usize)];
+            let subject = Subject::stored(&self.salt, hash, labels, info.sequence.get());
 
             let mut log = self.log.lock();
             let slot = self.index.find_at(hash, place)?;
             // A sweep in progress does not look at segments that are newer than its rule.
-            let verdict = self.rules.verdict(&subject);
-            if verdict == Verdict::Gone {
+            let effect = self.rules.effect_on(&subject);
+            if effect == PurgeEffect::Gone {
                 return None;
             }
-            if slot.is_soft() || verdict == Verdict::Stale {
-                facts.flags |= record::SOFT;
+            if slot.is_soft() || effect == PurgeEffect::Stale {
+                info.flags |= record::SOFT;
             }
             let body = segment.body_at(slot);
             if body
                 .as_ref()
                 .is_some_and(|body| body.was_whole.load(Relaxed))
             {
-                facts.flags &= !record::SPARSE;
+                info.flags &= !record::SPARSE;
             }
             let lazy = self.lazy_head(hash, slot);
-            let head = lazy
-                .as_ref()
-                .map_or(&bytes[facts.head()], |lazy| &lazy.head);
-            let draft = Draft::new(facts, labels, head, &inline);
-            if draft.facts().record_length() > record::MAX_LENGTH {
+            let head = lazy.as_ref().map_or(&bytes[info.head()], |lazy| &lazy.head);
+            let draft = Draft::new(info, labels, head, &inline);
+            if draft.info().record_length() > record::MAX_LENGTH {
                 return None;
             }
             let room = self
                 .space
-                .reserve_spare(self.cost(&log, queue, draft.facts()))?;
-            let hits = slot.hits().saturating_sub(toll);
+                .reserve_spare(self.cost(&log, queue, draft.info()))?;
+            let hits = slot.hits().saturating_sub(hits_spent);
             self.append(
                 &mut log,
-                Placing {
+                Placement {
                     hash,
                     alias_hash: subject.alias_hash,
                     queue,

@@ -13,7 +13,7 @@ use super::segment::{Batch, Segment};
 const SPARE_BUFFERS: usize = 4;
 
 impl Core {
-    /// Writes all batches, and seals the segments that have closed. For the keeper alone.
+    /// Writes all batches, and seals the segments that have closed. For the flusher alone.
     pub(super) fn flush(&self) {
         let (closed, open) = {
             let mut log = self.log.lock();

@@ -7,10 +7,10 @@ use super::core::{Core, Map};
 use super::index::Slot;
 
 const MAX_BYTES: usize = 16 << 20;
-const BYTES_AN_ENTRY: usize = 96;
+const BYTES_PER_ENTRY: usize = 96;
 
 /// A head is written once its record has been out of date for this long.
-pub const PATIENCE_SECONDS: u32 = 600;
+pub const MAX_DELAY_SECONDS: u32 = 600;
 
 #[derive(Clone)]
 pub struct LazyHead {
@@ -36,14 +36,14 @@ impl LazyHeads {
             return false;
         }
         lazy.since = self.remove(hash).map_or(lazy.since, |old| old.since);
-        self.bytes += lazy.head.len() + BYTES_AN_ENTRY;
+        self.bytes += lazy.head.len() + BYTES_PER_ENTRY;
         self.heads.insert(hash, lazy);
         true
     }
 
     pub fn remove(&mut self, hash: u64) -> Option<LazyHead> {
         let old = self.heads.remove(&hash)?;
-        self.bytes -= old.head.len() + BYTES_AN_ENTRY;
+        self.bytes -= old.head.len() + BYTES_PER_ENTRY;
         Some(old)
     }
 }
@@ -57,14 +57,14 @@ impl Core {
         lazy.filter(|lazy| lazy.place.is_at(slot))
     }
 
-    /// Writes the heads that have waited for `seconds`, until `go_on` says no.
-    pub(super) fn write_lazy_heads(&self, seconds: u32, go_on: impl Fn() -> bool) {
+    /// Writes the heads that have waited for `seconds`, until `keep_going` says no.
+    pub(super) fn write_lazy_heads(&self, seconds: u32, keep_going: impl Fn() -> bool) {
         let now = self.seconds();
         let due: Vec<(u64, Slot)> = (self.lazy_heads.lock().heads.iter())
             .filter(|(_, lazy)| now.saturating_sub(lazy.since) >= seconds)
             .map(|(&hash, lazy)| (hash, lazy.place))
             .collect();
-        for (hash, place) in due.into_iter().take_while(|_| go_on()) {
+        for (hash, place) in due.into_iter().take_while(|_| keep_going()) {
             if let Some(segment) = self.segment(place) {
                 self.copy_forward(&segment, hash, place, segment.queue, 0);
             }

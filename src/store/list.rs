@@ -9,9 +9,9 @@ use bytes::Bytes;
 
 use super::core::Core;
 use super::format::catalog::{Catalog, Entry, Parts};
-use super::format::record::{Facts, Header, Labels, SPARSE, decode_tags};
+use super::format::record::{Header, Labels, RecordInfo, SPARSE, decode_tags};
 use super::index::Slot;
-use super::purge::{Subject, Verdict};
+use super::purge::{PurgeEffect, Subject};
 use super::read::BodyRef;
 use super::segment::Segment;
 use crate::clock::Timestamp;
@@ -46,19 +46,19 @@ impl Listed<'_> {
         if let Some(lazy) = self.core.lazy_head(self.entry.hash.get(), self.slot) {
             return Some(lazy.head);
         }
-        let head = self.entry.facts.head();
+        let head = self.entry.info.head();
         let bytes = self
             .core
             .read_record(self.segment, self.slot, head.end as u64)
             .ok()?;
-        let head = Header::check_front(&bytes)?.facts.head();
+        let head = Header::check_front(&bytes)?.info.head();
         Some(Bytes::from(bytes).slice(head))
     }
 
     /// How much of the body is stored. For a sparse one this opens its file.
     pub fn present_bytes(&self) -> u64 {
         self.core
-            .present_bytes(self.segment, self.slot, &self.entry.facts)
+            .present_bytes(self.segment, self.slot, &self.entry.info)
     }
 }
 
@@ -67,10 +67,10 @@ impl Core {
         self: &Arc<Self>,
         segment: &Segment,
         slot: Slot,
-        facts: &Facts,
+        info: &RecordInfo,
     ) -> u64 {
-        let length = facts.body_length.get();
-        if !facts.has(SPARSE) {
+        let length = info.body_length.get();
+        if !info.has(SPARSE) {
             return length;
         }
         let file = segment
@@ -99,19 +99,19 @@ impl Core {
                 entry.hash.get(),
                 catalog.labels(entry).filter(|labels| wanted(labels.name))?,
             );
-            let verdict = self.rules.verdict(&Subject::stored(
+            let effect = self.rules.effect_on(&Subject::stored(
                 &self.salt,
                 hash,
                 labels,
-                entry.facts.sequence.get(),
+                entry.info.sequence.get(),
             ));
             let slot = self.index.find_at(hash, segment.slot_of(entry))?;
-            (verdict != Verdict::Gone).then(|| {
+            (effect != PurgeEffect::Gone).then(|| {
                 (
                     entry,
                     labels,
                     slot,
-                    slot.is_soft() || verdict == Verdict::Stale,
+                    slot.is_soft() || effect == PurgeEffect::Stale,
                 )
             })
         })
@@ -126,15 +126,15 @@ impl Core {
             self.check_open()?;
             let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
             for (entry, labels, slot, soft_purged) in self.live(&segment, &catalog, &wanted) {
-                let length = entry.facts.body_length.get();
+                let length = entry.info.body_length.get();
                 let listed = Listed {
                     name: labels.name,
                     variant: labels.variant,
                     length,
-                    file: entry.facts.body_file().map(|id| BodyRef { id, length }),
+                    file: entry.info.body_file().map(|id| BodyRef { id, length }),
                     soft_purged,
                     hits: slot.hits(),
-                    stored: Timestamp(u64::from(entry.facts.stored.get()) * 1000),
+                    stored: Timestamp(u64::from(entry.info.stored.get()) * 1000),
                     tags: labels.tags,
                     core: self,
                     segment: &segment,

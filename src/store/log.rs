@@ -12,12 +12,12 @@ use super::core::Core;
 use super::format::catalog::{ENTRY, TRAILER};
 use super::format::marks::{MARK, Mark};
 use super::format::names::{FileName, Queue};
-use super::format::record::{Draft, Facts};
+use super::format::record::{Draft, RecordInfo};
 use super::index::{Ghosts, MAX_SEGMENTS, Slot};
 use super::segment::{Batch, Segment, Tail};
 use super::space::Reservation;
 
-/// A batch's buffer. The keeper is woken when this much waits, and otherwise comes by itself.
+/// A batch's buffer. The flusher is woken when this much waits, and otherwise comes by itself.
 pub const BATCH: u64 = 1 << 20;
 
 /// Bounds the memory of an open segment's catalog, and the time that one eviction takes.
@@ -55,8 +55,8 @@ impl Core {
     }
 
     /// The bytes that `append` needs: the record, its line in the footer and its three marks.
-    pub(super) fn cost(&self, log: &Log, queue: Queue, facts: &Facts) -> u64 {
-        let record = facts.record_length() + (ENTRY + facts.labels_length()) as u64 + 3 * MARK;
+    pub(super) fn cost(&self, log: &Log, queue: Queue, info: &RecordInfo) -> u64 {
+        let record = info.record_length() + (ENTRY + info.labels_length()) as u64 + 3 * MARK;
         match log.open[queue as usize] {
             Some(_) => record,
             None => record + self.segment_overhead(),
@@ -73,7 +73,7 @@ impl Core {
         tail: Tail,
     ) -> Arc<Segment> {
         let mut segments = self.segments.write();
-        // Numbers go round, so that one is not reused while a stale slot may still name it.
+        // Numbers are taken in rotation, so that one is not reused while a stale slot may still name it.
         while segments.contains_key(&log.next_number) {
             log.next_number = (log.next_number + 1) % MAX_SEGMENTS;
         }
@@ -100,14 +100,20 @@ impl Core {
     }
 
     /// Copies a record into its queue's open segment, and makes it its key's entry.
-    pub(super) fn append(&self, log: &mut Log, placing: Placing, draft: &Draft, room: Reservation) {
-        let Placing {
+    pub(super) fn append(
+        &self,
+        log: &mut Log,
+        placement: Placement,
+        draft: &Draft,
+        room: Reservation,
+    ) {
+        let Placement {
             hash,
             alias_hash,
             queue,
             hits,
             body,
-        } = placing;
+        } = placement;
         let segment = if let Some(segment) = &log.open[queue as usize] {
             segment.claim.grow(room);
             Arc::clone(segment)
@@ -119,7 +125,7 @@ impl Core {
             Arc::clone(log.open[queue as usize].insert(segment))
         };
         let geometry = self.space.geometry();
-        let length = draft.facts().record_length();
+        let length = draft.info().record_length();
 
         let mut tail = segment.tail.lock();
         let offset = tail.end;
@@ -137,11 +143,11 @@ impl Core {
             }
         }
         let catalog = Arc::make_mut(tail.catalog.get_or_insert_default());
-        catalog.push(hash, offset as u32, draft.facts(), draft.labels);
+        catalog.push(hash, offset as u32, draft.info(), draft.labels);
         let records = catalog.entries().len() as u64;
         drop(tail);
 
-        let slot = Slot::new(segment.number, offset as u32, draft.facts()).with_hits(hits);
+        let slot = Slot::new(segment.number, offset as u32, draft.info()).with_hits(hits);
         if hits > 0 {
             segment.mark(Mark::Hit, slot.offset());
         }
@@ -160,11 +166,11 @@ impl Core {
             log.close(&segment);
         }
         if self.state.pending.fetch_add(length, Relaxed) + length >= BATCH {
-            self.space.wake_keeper();
+            self.space.wake_flusher();
         }
     }
 
-    /// Makes a record its key's entry, in place of any other. Asks for the log as proof of the lock.
+    /// Makes a record its key's entry, in place of any other. Takes the log to prove that it is locked.
     pub(super) fn install(
         &self,
         _: &mut Log,
@@ -188,7 +194,7 @@ impl Core {
                 .insert(slot.offset(), Arc::clone(body));
         }
         if let Some(old) = self.index.insert(hash, slot) {
-            self.bury(hash, old);
+            self.account_for_removal(hash, old);
         }
     }
 
@@ -199,11 +205,12 @@ impl Core {
 
     pub(super) fn drop_locked(&self, _: &mut Log, hash: u64, place: Slot) -> bool {
         let old = self.index.remove(hash, place);
-        old.inspect(|&old| self.bury(hash, old)).is_some()
+        old.inspect(|&old| self.account_for_removal(hash, old))
+            .is_some()
     }
 
-    /// Settles the accounts of an entry that has left the index.
-    fn bury(&self, hash: u64, old: Slot) {
+    /// Updates the counters, dead list and body of an entry that has left the index.
+    fn account_for_removal(&self, hash: u64, old: Slot) {
         self.counters.entries.fetch_sub(1, Relaxed);
         self.counters
             .objects
@@ -234,7 +241,7 @@ impl Core {
 }
 
 /// Where and how a record enters the log.
-pub struct Placing<'a> {
+pub struct Placement<'a> {
     pub hash: u64,
     /// Of its canonical name, if it is spelled otherwise.
     pub alias_hash: Option<u64>,

@@ -1,6 +1,6 @@
 //! Records on disk: their index, eviction, purges and recovery. A head is opaque bytes here.
 //!
-//! [`Store`] is the face that event loops see. Behind it a synchronous `Core` does all the work,
+//! [`Store`] is the interface for event loops. Behind it a synchronous `Core` does all the work,
 //! on pool threads, on the two threads of `background`, or under the model test.
 //!
 //! | To follow | Read |

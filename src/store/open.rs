@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 
 use super::core::{Core, State};
-use super::directory::Tenancy;
+use super::directory::DirectoryLock;
 use super::disk::{Access, Disk};
 use super::format::VERSION;
-use super::format::journal::{Manifest, Reading, Rule};
+use super::format::journal::{Decoded, Manifest, Rule};
 use super::format::names::{self, BODIES, FileName, JOURNALS, LOCK, SEGMENTS};
 use super::index::Index;
 use super::key::Salt;
@@ -62,7 +62,7 @@ pub enum OpenError {
 }
 
 /// What is random or fixed in a real store, and chosen in the model test.
-pub(super) struct Genes {
+pub(super) struct Parameters {
     /// For a new directory.
     pub salt: Salt,
     pub chunk: u64,
@@ -77,14 +77,14 @@ pub(super) fn read_journal(
     let mut obstacle = None;
     for copy in 0..JOURNALS.len() {
         match Journal::read_copy(disk, root, copy) {
-            Ok(Reading::Sound(manifest, rules)) => sound.push((manifest, rules, copy)),
-            Ok(Reading::OtherVersion(version)) => {
+            Ok(Decoded::Sound(manifest, rules)) => sound.push((manifest, rules, copy)),
+            Ok(Decoded::OtherVersion(version)) => {
                 return Err(OpenError::Format {
                     directory: root.into(),
                     version,
                 });
             }
-            Ok(Reading::Damaged) => {}
+            Ok(Decoded::Damaged) => {}
             Err(error) if matches!(error.kind(), NotFound | IsADirectory) => {}
             Err(error) => obstacle = Some(error),
         }
@@ -112,7 +112,7 @@ fn holds_only_cache_files(disk: &dyn Disk, directory: &Path) -> bool {
 }
 
 /// For a new directory, or one that has lost both copies of its journal. Nothing then shows which
-/// of its records were purged, so the watermark disowns them all.
+/// of its records were purged, so the watermark is set above them all.
 fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Manifest {
     let old_files = disk.list(&root.join(SEGMENTS)).unwrap_or_default();
     let ids = old_files
@@ -142,7 +142,7 @@ fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Mani
 }
 
 /// Makes the directory if need be, and locks it unless it holds anything but a cache of our format.
-pub(super) fn lock_directory(disk: &dyn Disk, root: &Path) -> Result<Tenancy, OpenError> {
+pub(super) fn lock_directory(disk: &dyn Disk, root: &Path) -> Result<DirectoryLock, OpenError> {
     let failed = |cause| OpenError::Io {
         directory: root.into(),
         cause,
@@ -171,7 +171,7 @@ pub(super) fn lock_directory(disk: &dyn Disk, root: &Path) -> Result<Tenancy, Op
     if !lock.try_lock().map_err(failed)? {
         return Err(OpenError::Locked(root.into()));
     }
-    Tenancy::new(disk, root, lock).map_err(failed)
+    DirectoryLock::new(disk, root, lock).map_err(failed)
 }
 
 impl Core {
@@ -180,7 +180,7 @@ impl Core {
         options: Options,
         disk: Arc<dyn Disk>,
         clock: Arc<dyn Clock>,
-        genes: Genes,
+        parameters: Parameters,
     ) -> Result<Arc<Core>, OpenError> {
         let root = options.directory;
         let failed = |cause| OpenError::Io {
@@ -190,14 +190,14 @@ impl Core {
         if let Some(size) = options.max_size.filter(|&size| size < MIN_SIZE) {
             return Err(OpenError::TooSmall(size));
         }
-        let tenancy = lock_directory(&*disk, &root)?;
+        let directory_lock = lock_directory(&*disk, &root)?;
         let volume = disk.volume(&root).map_err(failed)?;
 
         // Numbers follow the clock too, which keeps runs apart even if every file is lost.
         let by_clock = clock.now().0.min(1 << 42) << 20;
         let (mut manifest, rules, newest) = read_journal(&*disk, &root)?.unwrap_or_else(|| {
             (
-                new_manifest(&*disk, &root, by_clock, genes.salt),
+                new_manifest(&*disk, &root, by_clock, parameters.salt),
                 Vec::new(),
                 1,
             )
@@ -220,7 +220,7 @@ impl Core {
         let journal = Journal::new(manifest, newest, volume.block);
         let core = Arc::new(Core {
             salt,
-            chunk: genes.chunk,
+            chunk: parameters.chunk,
             max_entries,
             state: State::default(),
             space: Arc::new(Space::new(
@@ -238,7 +238,7 @@ impl Core {
             journal,
             files: OpenFiles::new(disk.descriptor_limit()),
             counters: Counters::default(),
-            tenancy: Mutex::new(Some(tenancy)),
+            directory_lock: Mutex::new(Some(directory_lock)),
             emptying: Mutex::default(),
             upkeep: Default::default(),
             root,
@@ -257,12 +257,12 @@ impl Core {
     /// Follows the free space and the size of the directories, and gives a failing disk a new chance.
     pub(super) fn measure(&self) {
         let bodies = self.root.join(BODIES);
-        let shelves = self.disk.list(&bodies).unwrap_or_default();
-        let shelves = shelves.iter().map(|name| bodies.join(name));
+        let subdirectories = self.disk.list(&bodies).unwrap_or_default();
+        let subdirectories = subdirectories.iter().map(|name| bodies.join(name));
         let fixed = [self.root.clone(), self.root.join(SEGMENTS), bodies.clone()];
         let size = |path: PathBuf| self.disk.allocated(&path).unwrap_or(self.space.block);
-        // The first shelf is counted before it exists, like the other directories.
-        let directories = shelves.map(size).sum::<u64>().max(self.space.block)
+        // The first subdirectory is counted before it exists, like the other directories.
+        let directories = subdirectories.map(size).sum::<u64>().max(self.space.block)
             + fixed.map(size).iter().sum::<u64>();
         let free = self
             .disk
@@ -300,9 +300,9 @@ impl Core {
             result = result.and(self.sweep_backlog(false, || Ok(())));
         }
         // Even with nothing new, this mends a copy that was damaged while we ran.
-        self.journal.book.lock().changes += 1;
+        self.journal.pending.lock().changes += 1;
         result = result.and(self.sync_journal());
-        self.tenancy.lock().take();
+        self.directory_lock.lock().take();
         result
     }
 }

@@ -25,7 +25,7 @@ const LEAST_OPEN: u64 = 2;
 const GROWTH_PERIOD: Duration = Duration::from_secs(5);
 
 /// An open body holds its checksums in memory. One for each of these counts as another file.
-const BYTES_A_WEIGHT: u64 = 64 << 20;
+const BYTES_PER_WEIGHT: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub struct Weight;
@@ -38,7 +38,7 @@ impl Weighter<u64, Arc<SegmentFile>> for Weight {
 
 impl Weighter<u64, Arc<BodyFile>> for Weight {
     fn weight(&self, _: &u64, body: &Arc<BodyFile>) -> u64 {
-        1 + body.length().unwrap_or(0) / BYTES_A_WEIGHT
+        1 + body.length().unwrap_or(0) / BYTES_PER_WEIGHT
     }
 }
 
@@ -73,7 +73,7 @@ impl OpenFiles {
         (self.bodies).set_capacity((self.bodies.weight() / 2).max(LEAST_OPEN));
     }
 
-    /// Shrinks if that was asked for, and otherwise grows when it is time. For the keeper.
+    /// Shrinks if that was asked for, and otherwise grows when it is time. For the flusher.
     pub fn resize(&self) {
         if self.should_shrink.swap(false, Relaxed) {
             return self.shrink();
@@ -92,7 +92,7 @@ impl OpenFiles {
 impl Holder for Core {
     fn give_way(&self) {
         self.files.should_shrink.store(true, Relaxed);
-        self.space.wake_keeper();
+        self.space.wake_flusher();
     }
 }
 

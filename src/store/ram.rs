@@ -10,14 +10,14 @@ use quick_cache::unsync::{Cache, DefaultLifecycle};
 use super::{Record, Store, Version};
 use crate::sys;
 
-/// A parsed head takes about this many times its encoded size, and a slot this much beside it.
+/// A parsed head takes about this many times its encoded size, and an item this much beside it.
 const HEAD_FACTOR: u64 = 5;
-const SLOT_OVERHEAD: u64 = 640;
+const ITEM_OVERHEAD: u64 = 640;
 /// A full tier admits one in this many candidates: the hot ones get in soon, and a set that
 /// cannot fit is spared the churn.
 const ADMISSION_ODDS: u32 = 16;
 
-struct Slot<T> {
+struct Item<T> {
     version: Version,
     weight: u64,
     value: T,
@@ -26,15 +26,15 @@ struct Slot<T> {
 #[derive(Clone)]
 struct BySize;
 
-impl<T> Weighter<u64, Slot<T>> for BySize {
-    fn weight(&self, _: &u64, slot: &Slot<T>) -> u64 {
-        slot.weight
+impl<T> Weighter<u64, Item<T>> for BySize {
+    fn weight(&self, _: &u64, item: &Item<T>) -> u64 {
+        item.weight
     }
 }
 
 pub struct RamTier<T> {
     /// By a fast hash of the key, so that a hit needs no SHA-256.
-    slots: Cache<u64, Slot<T>, BySize, foldhash::fast::RandomState, DefaultLifecycle<u64, Slot<T>>>,
+    items: Cache<u64, Item<T>, BySize, foldhash::fast::RandomState, DefaultLifecycle<u64, Item<T>>>,
     hasher: foldhash::quality::RandomState,
     random: fastrand::Rng,
 }
@@ -42,7 +42,7 @@ pub struct RamTier<T> {
 impl<T: Clone> RamTier<T> {
     pub fn new(capacity: u64) -> RamTier<T> {
         RamTier {
-            slots: Cache::with(capacity, BySize, Default::default(), Default::default()),
+            items: Cache::with(capacity, BySize, Default::default(), Default::default()),
             hasher: Default::default(),
             random: fastrand::Rng::new(),
         }
@@ -57,20 +57,20 @@ impl<T: Clone> RamTier<T> {
         variant: &[u8],
         prefetch: impl FnOnce(&T),
     ) -> Option<T> {
-        if self.slots.is_empty() {
+        if self.items.is_empty() {
             return None;
         }
         let hash = self.hasher.hash_one((name, variant));
-        let slot = self.slots.get(&hash)?;
-        sys::prefetch(slot.version.key().name().as_ptr(), name.len());
-        prefetch(&slot.value);
-        if slot.version.key().name() != name || slot.version.key().variant() != variant {
+        let item = self.items.get(&hash)?;
+        sys::prefetch(item.version.key().name().as_ptr(), name.len());
+        prefetch(&item.value);
+        if item.version.key().name() != name || item.version.key().variant() != variant {
             return None;
         }
-        if store.is_current(&slot.version) {
-            return Some(slot.value.clone());
+        if store.is_current(&item.version) {
+            return Some(item.value.clone());
         }
-        self.slots.remove(&hash);
+        self.items.remove(&hash);
         None
     }
 
@@ -79,19 +79,19 @@ impl<T: Clone> RamTier<T> {
     pub fn offer(&mut self, record: &Record, body: usize, value: impl FnOnce() -> Option<T>) {
         let key = record.version.key();
         let hash = self.hasher.hash_one((key.name(), key.variant()));
-        let weight = SLOT_OVERHEAD
+        let weight = ITEM_OVERHEAD
             + record.head.len() as u64 * HEAD_FACTOR
             + (body + 2 * (key.name().len() + key.variant().len())) as u64;
-        let has_room = self.slots.weight() + weight <= self.slots.capacity();
-        let may_displace = weight <= self.slots.capacity() / 4 && record.hits > 0;
+        let has_room = self.items.weight() + weight <= self.items.capacity();
+        let may_displace = weight <= self.items.capacity() / 4 && record.hits > 0;
         let is_admitted = has_room
             || may_displace
-                && (self.slots.contains_key(&hash) || self.random.u32(..ADMISSION_ODDS) == 0);
+                && (self.items.contains_key(&hash) || self.random.u32(..ADMISSION_ODDS) == 0);
         if let Some(value) = is_admitted.then(value).flatten() {
             let version = record.version.clone();
-            self.slots.insert(
+            self.items.insert(
                 hash,
-                Slot {
+                Item {
                     version,
                     weight,
                     value,

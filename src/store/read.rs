@@ -13,7 +13,7 @@ use super::format::marks::Mark;
 use super::format::record::{HEADER, Header};
 use super::index::{MAX_HITS, Slot};
 use super::key::Key;
-use super::purge::{Subject, Verdict};
+use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
 use super::segment_file::{CheckedBody, SegmentFile, Witness};
 use crate::pool::{Filled, Overflow, Pool, ReadPath, file_cache_aio_read, read_at_once};
@@ -96,7 +96,7 @@ pub(super) struct Found {
 }
 
 /// A read, with whether its checksums held.
-type Reading = io::Result<Filled<bool>>;
+type ReadResult = io::Result<Filled<bool>>;
 
 /// The entry changed while it was being read.
 pub(super) struct Moved;
@@ -176,7 +176,7 @@ impl Core {
         self: &Arc<Self>,
         found: &mut Found,
         pool: &Pool,
-    ) -> Result<Reading, Overflow> {
+    ) -> Result<ReadResult, Overflow> {
         let slot = found.slot;
         if let Some(bytes) = found.segment.unwritten(slot.offset().into(), slot.length()) {
             return Ok(Ok(Filled::new(bytes, |_| true, ReadPath::Inline)));
@@ -188,7 +188,7 @@ impl Core {
         Ok(pool.run(move || core.read_blocking(&segment, slot))?.await)
     }
 
-    pub(super) fn read_blocking(&self, segment: &Segment, slot: Slot) -> Reading {
+    pub(super) fn read_blocking(&self, segment: &Segment, slot: Slot) -> ReadResult {
         let bytes = self.read_record(segment, slot, slot.length())?;
         Ok(Filled::new(bytes, is_sound, ReadPath::Pool))
     }
@@ -199,7 +199,7 @@ impl Core {
         hash: u64,
         segment: &Segment,
         slot: Slot,
-        reading: Reading,
+        reading: ReadResult,
     ) -> Option<Filled<bool>> {
         let error = match reading {
             Ok(filled) if filled.verdict => return Some(filled),
@@ -217,7 +217,7 @@ impl Core {
         &self,
         key: &Key,
         found: &Found,
-        reading: Reading,
+        reading: ReadResult,
     ) -> Result<Option<Record>, Moved> {
         let slot = found.slot;
         let Some(Filled { bytes, path, .. }) =
@@ -225,25 +225,27 @@ impl Core {
         else {
             return Ok(None);
         };
-        let Some(Header { facts, .. }) = Header::peek(&bytes) else {
+        let Some(Header { info, .. }) = Header::peek(&bytes) else {
             return Ok(None);
         };
-        let labels = facts.labels(&bytes[HEADER..]);
+        let labels = info.labels(&bytes[HEADER..]);
         let Some(labels) =
             labels.filter(|own| own.name == key.name() && own.variant == key.variant())
         else {
             return Ok(None);
         };
-        let sequence = facts.sequence.get();
+        let sequence = info.sequence.get();
         // Before the rules are asked, so that a purge is seen in one or the other.
         let stamp = found.stamp.wrapping_add(self.alias_stamp(key));
-        let verdict = self.rules.verdict(&Subject::of(key, labels.tags, sequence));
-        if verdict == Verdict::Gone {
+        let effect = self
+            .rules
+            .effect_on(&Subject::of(key, labels.tags, sequence));
+        if effect == PurgeEffect::Gone {
             return Ok(None);
         }
         let (head, revision) = match self.lazy_head(key.hash(), slot) {
             Some(lazy) => (lazy.head, lazy.revision),
-            None => (bytes.slice(facts.head()), 0),
+            None => (bytes.slice(info.head()), 0),
         };
         let version = Version {
             stamp: stamp.into(),
@@ -253,16 +255,16 @@ impl Core {
             place: slot,
             sequence,
             tags: labels.tags.into(),
-            soft: slot.is_soft() || verdict == Verdict::Stale,
+            soft: slot.is_soft() || effect == PurgeEffect::Stale,
             revision,
         };
         // A purge may have come, been swept and retired while the disk was busy.
         if !self.still_holds(&version) {
             return Err(Moved);
         }
-        let length = facts.body_length.get();
-        let inline = facts.head().end..facts.record_length() as usize;
-        let body = match facts.body_file() {
+        let length = info.body_length.get();
+        let inline = info.head().end..info.record_length() as usize;
+        let body = match info.body_file() {
             Some(id) => Body::File(BodyRef { id, length }),
             None => Body::Inline(bytes.slice(inline.clone())),
         };
@@ -313,12 +315,12 @@ impl Core {
     #[cold]
     fn recheck(&self, version: &Version, (stamp, epoch): (u32, u64)) -> bool {
         // Rules first: one that has retired by now has left its mark on the index.
-        let verdict = self.rules.verdict(&version.subject());
+        let effect = self.rules.effect_on(&version.subject());
         let hash = version.key.hash();
         let holds = self.index.find_at(hash, version.place).is_some_and(|slot| {
             let revision = self.lazy_head(hash, slot).map_or(0, |lazy| lazy.revision);
-            verdict != Verdict::Gone
-                && version.soft == (slot.is_soft() || verdict == Verdict::Stale)
+            effect != PurgeEffect::Gone
+                && version.soft == (slot.is_soft() || effect == PurgeEffect::Stale)
                 && version.revision == revision
         });
         if holds {

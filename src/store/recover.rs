@@ -1,4 +1,4 @@
-//! Start-up: the index is each segment's catalog less its dead list. What cannot be proved goes.
+//! Start-up: the index is each segment's catalog less its dead list. A segment that may have lost purges is removed.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -24,7 +24,7 @@ const MAX_DEAD_LIST: u64 = 16 << 20;
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
 
 /// A record whose key already had one. Its predecessor's mark had not reached the disk.
-struct Rival {
+struct Duplicate {
     segment: Arc<Segment>,
     entry: Entry,
     slot: Slot,
@@ -35,7 +35,7 @@ pub(super) struct Recovery<'a> {
     core: &'a Core,
     /// Every body that a live record names, by id.
     bodies: Map<u64, Arc<StoredBody>>,
-    rivals: Vec<Rival>,
+    duplicates: Vec<Duplicate>,
     /// With the room that their footers need.
     unsealed: Vec<(Arc<Segment>, u64)>,
 }
@@ -57,7 +57,7 @@ impl Core {
         let mut recovery = Recovery {
             core: self,
             bodies: Map::default(),
-            rivals: Vec::new(),
+            duplicates: Vec::new(),
             unsealed: Vec::new(),
         };
         for &name in &names {
@@ -68,7 +68,7 @@ impl Core {
             let has_dead_list = dead_lists.remove(&id);
             let proof = manifest.proofs.get(&id).copied();
             let Some(proof) = proof.or((id >= manifest.watermark).then_some(0)) else {
-                self.disown(name);
+                self.remove_later(name);
                 continue;
             };
             let mut load = || recovery.load_segment(id, queue, has_dead_list, proof.into());
@@ -85,13 +85,13 @@ impl Core {
             if let Err(error) = loaded {
                 self.report(name, &error);
                 self.state.damaged_at_start.fetch_add(1, Relaxed);
-                self.disown(name);
+                self.remove_later(name);
             }
         }
         dead_lists
             .into_iter()
-            .for_each(|id| self.disown(FileName::DeadList(id)));
-        recovery.settle_rivals();
+            .for_each(|id| self.remove_later(FileName::DeadList(id)));
+        recovery.resolve_duplicates();
         self.state.readable.store(true, Release);
         self.space.progress.notify_waiters();
         Ok(recovery)
@@ -125,7 +125,7 @@ impl Core {
     }
 
     /// Has a file removed. It counts against the bound until then.
-    fn disown(&self, name: FileName) {
+    fn remove_later(&self, name: FileName) {
         let dead_list = match name {
             FileName::Segment(id, _) => self.allocated(FileName::DeadList(id)),
             _ => 0,
@@ -253,11 +253,11 @@ impl Recovery<'_> {
     }
 
     fn admit(&mut self, segment: &Arc<Segment>, entry: &Entry, slot: Slot) {
-        let (core, facts, hash) = (self.core, &entry.facts, entry.hash.get());
-        let body = facts.body_file().map(|id| {
+        let (core, info, hash) = (self.core, &entry.info, entry.hash.get());
+        let body = info.body_file().map(|id| {
             let inherit = || {
-                let length = facts.body_length.get();
-                let chunks = if facts.has(SPARSE) {
+                let length = info.body_length.get();
+                let chunks = if info.has(SPARSE) {
                     core.allocated(FileName::Body(id)).min(length)
                 } else {
                     length
@@ -265,16 +265,16 @@ impl Recovery<'_> {
                 StoredBody::new(
                     id,
                     core.space.inherit(chunks + core.body_overhead(length)),
-                    !facts.has(SPARSE),
+                    !info.has(SPARSE),
                 )
             };
             Arc::clone(self.bodies.entry(id).or_insert_with(inherit))
         });
-        if facts.variant_length.get() > 0 {
+        if info.variant_length.get() > 0 {
             core.index.note_variant(hash);
         }
         if core.index.find(hash).is_some() {
-            self.rivals.push(Rival {
+            self.duplicates.push(Duplicate {
                 segment: Arc::clone(segment),
                 entry: *entry,
                 slot,
@@ -286,23 +286,23 @@ impl Recovery<'_> {
     }
 
     /// The higher sequence number wins, and of two copies the later.
-    fn settle_rivals(&mut self) {
+    fn resolve_duplicates(&mut self) {
         let core = self.core;
-        for Rival {
+        for Duplicate {
             segment,
             entry,
             slot,
             body,
-        } in self.rivals.drain(..)
+        } in self.duplicates.drain(..)
         {
             let hash = entry.hash.get();
-            let sitting = core.index.find(hash).and_then(|slot| {
+            let installed = core.index.find(hash).and_then(|slot| {
                 let bytes = core
                     .read_record(&*core.segment(slot)?, slot, HEADER as u64)
                     .ok()?;
-                Some(Header::peek(&bytes)?.facts.sequence.get())
+                Some(Header::peek(&bytes)?.info.sequence.get())
             });
-            if sitting <= Some(entry.facts.sequence.get())
+            if installed <= Some(entry.info.sequence.get())
                 && body.as_ref().is_none_or(|body| body.is_live())
             {
                 core.install(&mut core.log.lock(), &segment, hash, slot, body.as_ref());
@@ -318,15 +318,15 @@ impl Recovery<'_> {
         let directory = core.root.join(BODIES);
         let mut orphans = Vec::new();
         let mut present = Vec::with_capacity(self.bodies.len());
-        for shelf in core.list_or_clear(&directory)? {
-            if shelf.len() != 2 || u8::from_str_radix(&shelf, 16).is_err() {
+        for subdirectory in core.list_or_clear(&directory)? {
+            if subdirectory.len() != 2 || u8::from_str_radix(&subdirectory, 16).is_err() {
                 continue;
             }
-            let shelf = directory.join(shelf);
-            let names = core.list_files(&shelf)?;
+            let subdirectory = directory.join(subdirectory);
+            let names = core.list_files(&subdirectory)?;
             if names.is_empty() {
                 // Directories never shrink. If others have put files there, this fails.
-                let _ = core.disk.remove(&shelf);
+                let _ = core.disk.remove(&subdirectory);
             }
             for id in names.into_iter().map(FileName::id) {
                 if self.bodies.contains_key(&id) {
@@ -339,7 +339,7 @@ impl Recovery<'_> {
         }
         orphans
             .into_iter()
-            .for_each(|id| core.disown(FileName::Body(id)));
+            .for_each(|id| core.remove_later(FileName::Body(id)));
         for id in present {
             self.bodies.remove(&id);
         }

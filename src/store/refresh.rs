@@ -9,7 +9,7 @@ use super::core::Core;
 use super::format::record::{self, Draft};
 use super::index::Slot;
 use super::lazy::LazyHead;
-use super::purge::Verdict;
+use super::purge::PurgeEffect;
 use super::read::{Body, Version};
 use super::tickets::Ticket;
 use super::write::{Prepared, labels};
@@ -40,19 +40,19 @@ impl Core {
         if lazy && *tags == *version.tags && self.refresh_lazily(ticket, version, head) {
             return Ok(None);
         }
-        let mut facts = self.new_facts(ticket, version.place.is_marker());
+        let mut info = self.new_info(ticket, version.place.is_marker());
         let (inline, body) = match old {
             Body::Inline(bytes) => {
-                facts.body_length = (bytes.len() as u64).into();
+                info.body_length = (bytes.len() as u64).into();
                 (std::slice::from_ref(bytes), None)
             }
             Body::File(file) => {
                 let body = self
                     .stored_body(&version.key, file.id)
                     .ok_or(Refusal::Purged)?;
-                (facts.body_id, facts.body_length) = (file.id.into(), file.length.into());
+                (info.body_id, info.body_length) = (file.id.into(), file.length.into());
                 if !body.was_whole.load(Relaxed) {
-                    facts.flags |= record::SPARSE;
+                    info.flags |= record::SPARSE;
                 }
                 (&[][..], Some(body))
             }
@@ -60,7 +60,7 @@ impl Core {
         Ok(Some(Prepared {
             ticket,
             key: &version.key,
-            draft: Draft::new(facts, labels(&version.key, tags), head, inline),
+            draft: Draft::new(info, labels(&version.key, tags), head, inline),
             body,
             warmed: false,
             replaces: Some(version),
@@ -71,7 +71,7 @@ impl Core {
     fn refresh_lazily(&self, ticket: &Ticket, version: &Version, head: &[u8]) -> bool {
         let (hash, place) = (version.key.hash(), version.place);
         let _log = self.log.lock();
-        let is_untouched = self.rules.verdict(&version.subject()) == Verdict::Untouched;
+        let is_untouched = self.rules.effect_on(&version.subject()) == PurgeEffect::Untouched;
         if !is_untouched || self.index.find_at(hash, place).is_none_or(Slot::is_soft) {
             return false;
         }

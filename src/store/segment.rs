@@ -15,7 +15,7 @@ use super::disk::{self, Access};
 use super::format::catalog::{Catalog, Entry, Parts};
 use super::format::marks::Mark;
 use super::format::names::Queue;
-use super::format::record::{self, Facts, HEADER, Header, Labels};
+use super::format::record::{self, HEADER, Header, Labels, RecordInfo};
 use super::index::Slot;
 use super::read::{Found, Touch};
 use super::segment_file::SegmentFile;
@@ -23,7 +23,7 @@ use super::segment_file::SegmentFile;
 /// A record with a head of ordinary size is read with this, whatever its body.
 const FRONT: u64 = 4096;
 
-/// Records that wait to be written. The keeper takes a reference while it writes, and that alone
+/// Records that wait to be written. The flusher takes a reference while it writes, and that alone
 /// makes the next record start a new batch.
 #[derive(Clone)]
 pub struct Batch {
@@ -97,7 +97,7 @@ impl Segment {
     }
 
     pub fn slot_of(&self, entry: &Entry) -> Slot {
-        Slot::new(self.number, entry.offset.get(), &entry.facts)
+        Slot::new(self.number, entry.offset.get(), &entry.info)
     }
 
     pub fn body_at(&self, slot: Slot) -> Option<Arc<StoredBody>> {
@@ -172,7 +172,7 @@ impl Core {
     pub(super) fn read_labels(
         &self,
         hash: u64,
-        visit: impl FnOnce(&Found, Option<(&Facts, Labels)>),
+        visit: impl FnOnce(&Found, Option<(&RecordInfo, Labels)>),
     ) {
         let Some(found) = self.find(hash, Touch::No) else {
             return;
@@ -185,8 +185,8 @@ impl Core {
         if Header::check_front(&bytes).is_none() {
             bytes = read(found.slot.length());
         }
-        let facts = Header::check_front(&bytes).map(|header| &header.facts);
-        let front = facts.and_then(|facts| Some((facts, facts.labels(&bytes[HEADER..])?)));
+        let info = Header::check_front(&bytes).map(|header| &header.info);
+        let front = info.and_then(|info| Some((info, info.labels(&bytes[HEADER..])?)));
         visit(&found, front);
     }
 

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::claim::Trash;
 use super::disk::Volume;
-use super::format::names::MAX_SHELVES;
+use super::format::names::MAX_BODY_DIRECTORIES;
 use super::index::MAX_OFFSET;
 
 const MIB: u64 = 1 << 20;
@@ -59,8 +59,8 @@ impl Geometry {
     }
 
     /// A directory for bodies costs a block or more, so a small cache has one.
-    pub fn shelves(self) -> u64 {
-        (self.limit >> 30).clamp(1, MAX_SHELVES)
+    pub fn body_directories(self) -> u64 {
+        (self.limit >> 30).clamp(1, MAX_BODY_DIRECTORIES)
     }
 }
 
@@ -85,7 +85,7 @@ pub struct Space {
     pub trash: Mutex<Vec<Trash>>,
     /// Tells waiting fills to try again.
     pub progress: Notify,
-    pub keeper: OnceLock<Thread>,
+    pub flusher: OnceLock<Thread>,
 }
 
 impl Space {
@@ -104,7 +104,7 @@ impl Space {
             writing: AtomicU64::new(0),
             trash: Mutex::default(),
             progress: Notify::new(),
-            keeper: OnceLock::new(),
+            flusher: OnceLock::new(),
         }
     }
 
@@ -129,7 +129,7 @@ impl Space {
         Geometry { limit }
     }
 
-    /// The limit, if the disk had all the room in the world.
+    /// The limit that `max_size` alone sets, whatever the free space.
     pub fn stated_limit(&self) -> u64 {
         self.capacity
             .saturating_sub(self.allowance + self.directories())
@@ -163,7 +163,7 @@ impl Space {
         let geometry = self.geometry();
         let reservation = self.reserve_under(geometry.usable(), bytes);
         if self.used() > geometry.high_water() {
-            self.wake_keeper();
+            self.wake_flusher();
         }
         reservation
     }
@@ -209,9 +209,9 @@ impl Space {
         Want { space: self, bytes }
     }
 
-    pub fn wake_keeper(&self) {
-        if let Some(keeper) = self.keeper.get() {
-            keeper.unpark();
+    pub fn wake_flusher(&self) {
+        if let Some(flusher) = self.flusher.get() {
+            flusher.unpark();
         }
     }
 }

@@ -9,7 +9,7 @@ use super::key::Key;
 
 const SHARDS: usize = 64;
 
-struct Holder {
+struct ActiveTicket {
     canonical_hash: u64,
     sequence: u64,
     /// The keys under which a later fill has already stored. The index has no room for sequence
@@ -20,14 +20,14 @@ struct Holder {
 pub(super) struct Tickets {
     /// Numbers both records and files.
     next: AtomicU64,
-    holders: [Mutex<Vec<Holder>>; SHARDS],
+    active: [Mutex<Vec<ActiveTicket>>; SHARDS],
 }
 
 impl Tickets {
     pub fn new(first: u64) -> Tickets {
         Tickets {
             next: AtomicU64::new(first),
-            holders: std::array::from_fn(|_| Mutex::default()),
+            active: std::array::from_fn(|_| Mutex::default()),
         }
     }
 
@@ -42,9 +42,9 @@ impl Tickets {
 
     pub fn issue(self: &Arc<Self>, key: &Key) -> Ticket {
         // Numbered under the lock, so that whoever holds a later number finds this ticket.
-        let mut holders = self.shard(key.canonical_hash()).lock();
+        let mut active = self.shard(key.canonical_hash()).lock();
         let sequence = self.take_numbers(1);
-        holders.push(Holder {
+        active.push(ActiveTicket {
             canonical_hash: key.canonical_hash(),
             sequence,
             overtaken: Vec::new(),
@@ -57,43 +57,43 @@ impl Tickets {
     }
 
     pub fn is_overtaken(&self, ticket: &Ticket, key: &Key) -> bool {
-        let holders = self.shard(key.canonical_hash()).lock();
-        let own = holders
+        let active = self.shard(key.canonical_hash()).lock();
+        let own = active
             .iter()
-            .find(|holder| holder.sequence == ticket.sequence);
-        own.is_some_and(|holder| holder.overtaken.contains(&key.hash()))
+            .find(|other| other.sequence == ticket.sequence);
+        own.is_some_and(|other| other.overtaken.contains(&key.hash()))
     }
 
     pub fn overtake(&self, ticket: &Ticket, key: &Key) {
-        for holder in self.shard(key.canonical_hash()).lock().iter_mut() {
+        for other in self.shard(key.canonical_hash()).lock().iter_mut() {
             let is_behind =
-                holder.canonical_hash == key.canonical_hash() && holder.sequence < ticket.sequence;
-            if is_behind && !holder.overtaken.contains(&key.hash()) {
-                holder.overtaken.push(key.hash());
+                other.canonical_hash == key.canonical_hash() && other.sequence < ticket.sequence;
+            if is_behind && !other.overtaken.contains(&key.hash()) {
+                other.overtaken.push(key.hash());
             }
         }
     }
 
     /// The lowest number in flight.
     pub fn oldest(&self) -> Option<u64> {
-        let oldest = |shard: &Mutex<Vec<Holder>>| Some(shard.lock().first()?.sequence);
-        self.holders.iter().filter_map(oldest).min()
+        let oldest = |shard: &Mutex<Vec<ActiveTicket>>| Some(shard.lock().first()?.sequence);
+        self.active.iter().filter_map(oldest).min()
     }
 
     pub fn oldest_for(&self, canonical_hash: u64) -> Option<u64> {
-        let holders = self.shard(canonical_hash).lock();
-        let oldest = holders
+        let active = self.shard(canonical_hash).lock();
+        let oldest = active
             .iter()
-            .find(|holder| holder.canonical_hash == canonical_hash);
-        oldest.map(|holder| holder.sequence)
+            .find(|other| other.canonical_hash == canonical_hash);
+        oldest.map(|other| other.sequence)
     }
 
-    fn shard(&self, canonical_hash: u64) -> &Mutex<Vec<Holder>> {
-        &self.holders[canonical_hash as usize % SHARDS]
+    fn shard(&self, canonical_hash: u64) -> &Mutex<Vec<ActiveTicket>> {
+        &self.active[canonical_hash as usize % SHARDS]
     }
 }
 
-/// A fill's place in time, taken when its origin request starts. Purges that come later stay in
+/// A fill's sequence number, taken when its origin request starts. Purges that come later stay in
 /// force against it for as long as it lives. It is good for any variant of its name.
 pub struct Ticket {
     pub(super) key: Key,
@@ -109,9 +109,9 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut holders = self.tickets.shard(self.key.canonical_hash()).lock();
-        if let Ok(place) = holders.binary_search_by_key(&self.sequence, |holder| holder.sequence) {
-            holders.remove(place);
+        let mut active = self.tickets.shard(self.key.canonical_hash()).lock();
+        if let Ok(place) = active.binary_search_by_key(&self.sequence, |other| other.sequence) {
+            active.remove(place);
         }
     }
 }

@@ -10,7 +10,7 @@ use super::body::StoredBody;
 use super::core::Core;
 use super::disk::{self, damaged};
 use super::format::catalog::{Entry, Parts};
-use super::format::journal::Reading;
+use super::format::journal::Decoded;
 use super::format::names::{FileName, JOURNALS};
 use super::index::Slot;
 use super::purge::Journal;
@@ -98,7 +98,7 @@ impl Core {
         let _unchanging = self.journal.copies.lock();
         for (copy, name) in JOURNALS.iter().enumerate() {
             let error = match Journal::read_copy(&*self.disk, &self.root, copy) {
-                Ok(Reading::Sound(..)) => continue,
+                Ok(Decoded::Sound(..)) => continue,
                 Ok(_) => damaged("the journal fails its checksum"),
                 Err(error) => error,
             };
@@ -121,7 +121,7 @@ impl Core {
         {
             return Err(in_segment(damaged("a record fails its checksum")));
         }
-        let length = entry.facts.body_length.get();
+        let length = entry.info.body_length.get();
         match segment.body_at(slot) {
             Some(body) => self
                 .verify_body(&body, length)

@@ -7,15 +7,15 @@ use bytes::Bytes;
 use zerocopy::FromZeros;
 
 use super::INLINE_LIMIT;
-use super::admission::{Refusal, Setback};
+use super::admission::{Refusal, WriteError};
 use super::body::{BodyFile, StoredBody};
 use super::core::Core;
 use super::format::names::Queue;
-use super::format::record::{self, Draft, Facts, Labels, encode_tags};
+use super::format::record::{self, Draft, Labels, RecordInfo, encode_tags};
 use super::index::Slot;
 use super::key::Key;
-use super::log::Placing;
-use super::purge::{Subject, Verdict};
+use super::log::Placement;
+use super::purge::{PurgeEffect, Subject};
 use super::read::Version;
 use super::tickets::Ticket;
 
@@ -61,8 +61,8 @@ pub(super) struct Prepared<'a> {
 impl Core {
     pub(super) fn is_purged(&self, ticket: &Ticket, tags: &[u8]) -> bool {
         self.rules
-            .verdict(&Subject::of(&ticket.key, tags, ticket.sequence()))
-            != Verdict::Untouched
+            .effect_on(&Subject::of(&ticket.key, tags, ticket.sequence()))
+            != PurgeEffect::Untouched
     }
 
     /// `tags` are the record's, encoded.
@@ -72,23 +72,23 @@ impl Core {
         record: NewRecord<'a>,
         tags: &'a [u8],
     ) -> Result<Prepared<'a>, Refusal> {
-        let mut facts = self.new_facts(ticket, record.kind == Kind::Marker);
+        let mut info = self.new_info(ticket, record.kind == Kind::Marker);
         let (inline, body) = match record.body {
             NewBody::Inline(parts) => {
                 let length: usize = parts.iter().map(Bytes::len).sum();
                 if length > INLINE_LIMIT {
                     return Err(Refusal::TooLarge);
                 }
-                facts.body_length = (length as u64).into();
+                info.body_length = (length as u64).into();
                 (parts, None)
             }
             NewBody::File(file) => {
-                facts.body_id = file.id().into();
-                facts.body_length = file.length().ok_or(Refusal::DiskError)?.into();
+                info.body_id = file.id().into();
+                info.body_length = file.length().ok_or(Refusal::DiskError)?.into();
                 if file.is_whole() {
                     file.stored().was_whole.store(true, Relaxed);
                 } else {
-                    facts.flags |= record::SPARSE;
+                    info.flags |= record::SPARSE;
                 }
                 (&[][..], Some(Arc::clone(file.stored())))
             }
@@ -96,23 +96,23 @@ impl Core {
         Ok(Prepared {
             ticket,
             key: record.key,
-            draft: Draft::new(facts, labels(record.key, tags), record.head, inline),
+            draft: Draft::new(info, labels(record.key, tags), record.head, inline),
             body,
             warmed: record.warmed,
             replaces: None,
         })
     }
 
-    pub(super) fn new_facts(&self, ticket: &Ticket, is_marker: bool) -> Facts {
-        Facts {
+    pub(super) fn new_info(&self, ticket: &Ticket, is_marker: bool) -> RecordInfo {
+        RecordInfo {
             sequence: ticket.sequence().into(),
             stored: self.seconds().into(),
             flags: if is_marker { record::MARKER } else { 0 }.into(),
-            ..Facts::new_zeroed()
+            ..RecordInfo::new_zeroed()
         }
     }
 
-    pub(super) fn commit(&self, prepared: &Prepared) -> Result<(), Setback> {
+    pub(super) fn commit(&self, prepared: &Prepared) -> Result<(), WriteError> {
         let Prepared {
             ticket,
             key,
@@ -121,7 +121,7 @@ impl Core {
             ..
         } = prepared;
         let hash = key.hash();
-        if draft.facts().record_length() > record::MAX_LENGTH {
+        if draft.info().record_length() > record::MAX_LENGTH {
             return Err(Refusal::TooLarge.into());
         }
         self.check_loaded()?;
@@ -139,19 +139,19 @@ impl Core {
         if let Some(version) = prepared.replaces {
             // A live body file shows that the object is the same, wherever its record has moved.
             let is_there = body.is_some() || old.is_some_and(|old| old.is_at(version.place));
-            if !is_there || self.rules.verdict(&version.subject()) == Verdict::Gone {
+            if !is_there || self.rules.effect_on(&version.subject()) == PurgeEffect::Gone {
                 return Err(Refusal::Purged.into());
             }
         }
         let entries = self.counters.entries.load(Relaxed);
         if old.is_none() && entries >= self.entries_high_water() {
             self.state.demand.store(true, Relaxed);
-            self.space.wake_keeper();
+            self.space.wake_flusher();
         }
         if old.is_none() && entries >= self.max_entries
             || self.state.pending.load(Relaxed) >= MAX_PENDING
         {
-            return Err(Setback::Wait(0));
+            return Err(WriteError::Wait(0));
         }
         let was_in_main = || {
             old.and_then(|old| self.segment(old))
@@ -161,15 +161,15 @@ impl Core {
             true => Queue::Main,
             false => Queue::Probation,
         };
-        let room = self.reserve(self.cost(&log, queue, draft.facts()))?;
-        let placing = Placing {
+        let room = self.reserve(self.cost(&log, queue, draft.info()))?;
+        let placement = Placement {
             hash,
             alias_hash: key.alias_hash(),
             queue,
             hits: old.map_or(0, Slot::hits),
             body: body.as_ref(),
         };
-        self.append(&mut log, placing, draft, room);
+        self.append(&mut log, placement, draft, room);
         self.tickets.overtake(ticket, key);
         Ok(())
     }
@@ -177,7 +177,7 @@ impl Core {
     pub(super) async fn put(&self, ticket: &Ticket, record: NewRecord<'_>) -> Result<(), Refusal> {
         let tags = encode_tags(record.tags);
         let prepared = self.prepare(ticket, record, &tags)?;
-        self.patiently(|| self.commit(&prepared)).await?;
+        self.retry_write(|| self.commit(&prepared)).await?;
         if let NewBody::File(file) = record.body {
             self.keep_open(file);
         }

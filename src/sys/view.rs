@@ -17,7 +17,7 @@ use memmap2::{Mmap, MmapOptions};
 use parking_lot::Mutex;
 
 /// Pages asked about in one `mincore` call.
-const PAGES_A_CALL: usize = 1024;
+const PAGES_PER_CALL: usize = 1024;
 
 /// A read-only mapping of a file, which serves only to give its bytes addresses.
 pub struct FileView {
@@ -44,10 +44,10 @@ impl FileView {
             return false;
         };
         let page = rustix::param::page_size();
-        let mut states = [0u8; PAGES_A_CALL];
-        let starts = (range.start - range.start % page..range.end).step_by(PAGES_A_CALL * page);
+        let mut states = [0u8; PAGES_PER_CALL];
+        let starts = (range.start - range.start % page..range.end).step_by(PAGES_PER_CALL * page);
         starts.into_iter().all(|start| {
-            let span = (range.end - start).min(PAGES_A_CALL * page);
+            let span = (range.end - start).min(PAGES_PER_CALL * page);
             let address = self.map[start..].as_ptr().cast_mut().cast();
             // SAFETY: the span starts on a page and lies within the mapping, and `states` has a
             // byte for each of its pages.

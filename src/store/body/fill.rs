@@ -10,12 +10,12 @@ use zerocopy::IntoBytes;
 use super::StoredBody;
 use super::file::{BodyFile, Chunk};
 use crate::pool::Pool;
-use crate::store::admission::{Refusal, Setback};
+use crate::store::admission::{Refusal, WriteError};
 use crate::store::claim::Handle;
 use crate::store::core::Core;
 use crate::store::disk::Access;
-use crate::store::format::names::MAX_SHELVES;
-use crate::store::format::slots::{self, PIECES, SLOT, Slot};
+use crate::store::format::names::MAX_BODY_DIRECTORIES;
+use crate::store::format::slots::{self, ChecksumSlot, PIECES, SLOT};
 use crate::store::space::Reservation;
 
 /// Bounds the memory of an open body's checksums, at 40 MiB.
@@ -35,7 +35,7 @@ impl Core {
         length: Option<u64>,
         pool: &Pool,
     ) -> Result<Arc<BodyFile>, Refusal> {
-        let room = self.patiently(|| self.reserve_body(length)).await?;
+        let room = self.retry_write(|| self.reserve_body(length)).await?;
         let core = Arc::clone(self);
         on_pool(pool, move || core.create_body_file(length, room)).await
     }
@@ -44,7 +44,7 @@ impl Core {
     pub(in crate::store) fn reserve_body(
         &self,
         length: Option<u64>,
-    ) -> Result<Reservation, Setback> {
+    ) -> Result<Reservation, WriteError> {
         let length = length.unwrap_or(0);
         if length / self.chunk >= MAX_CHUNKS || self.slots_length(length) > self.space.capacity / 64
         {
@@ -58,10 +58,10 @@ impl Core {
         length: Option<u64>,
         room: Reservation,
     ) -> Result<Arc<BodyFile>, Refusal> {
-        // Of these numbers, take the one that names the wanted shelf.
-        let first = self.tickets.take_numbers(MAX_SHELVES);
-        let shelf = first / MAX_SHELVES % self.space.geometry().shelves();
-        let id = first + shelf.wrapping_sub(first) % MAX_SHELVES;
+        // Of these numbers, take the one that names the wanted subdirectory.
+        let first = self.tickets.take_numbers(MAX_BODY_DIRECTORIES);
+        let subdirectory = first / MAX_BODY_DIRECTORIES % self.space.geometry().body_directories();
+        let id = first + subdirectory.wrapping_sub(first) % MAX_BODY_DIRECTORIES;
         let stored = StoredBody::new(id, room, false);
         let create = || {
             let handle = Handle::new(
@@ -99,7 +99,7 @@ impl BodyFile {
         let core = self.core.upgrade().ok_or(Refusal::Busy)?;
         let length = parts.iter().map(|part| part.len() as u64).sum();
         let room = core
-            .patiently(|| self.reserve_chunk(&core, index, length))
+            .retry_write(|| self.reserve_chunk(&core, index, length))
             .await?;
         let file = Arc::clone(self);
         on_pool(pool, move || file.store_chunk(&core, index, &parts, room)).await
@@ -117,7 +117,7 @@ impl BodyFile {
         core: &Core,
         index: u64,
         length: u64,
-    ) -> Result<Reservation, Setback> {
+    ) -> Result<Reservation, WriteError> {
         if index >= MAX_CHUNKS
             || self.stored.claim.bytes() + length
                 > core.space.geometry().largest_object() + self.chunk
@@ -160,7 +160,7 @@ impl BodyFile {
         let file = self.handle.file();
         let result = file.write_at(index * self.chunk, &parts).and_then(|()| {
             self.length().map_or(Ok(()), |whole| {
-                let slot = Slot::new(self.id(), whole, index, checksums);
+                let slot = ChecksumSlot::new(self.id(), whole, index, checksums);
                 file.write_at(whole + index * SLOT, &[slot.as_bytes()])
             })
         });
@@ -194,11 +194,12 @@ impl BodyFile {
             Chunk::Present {
                 length, checksums, ..
             } if u64::from(length) == whole.saturating_sub(index * self.chunk).min(self.chunk) => {
-                Some(Slot::new(self.id(), whole, index, checksums))
+                Some(ChecksumSlot::new(self.id(), whole, index, checksums))
             }
             _ => None,
         };
-        let table: Option<Vec<Slot>> = self.chunks.lock().all.iter().zip(0..).map(slot).collect();
+        let table: Option<Vec<ChecksumSlot>> =
+            self.chunks.lock().all.iter().zip(0..).map(slot).collect();
         let table = table.filter(|table| table.len() as u64 == whole.div_ceil(self.chunk));
         let table = table.ok_or(Refusal::DiskError)?;
         let written: io::Result<()> = self.handle.file().write_at(whole, &[table.as_bytes()]);

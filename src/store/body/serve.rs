@@ -18,9 +18,9 @@ use crate::store::format::slots::PIECES;
 use crate::store::{LONGEST_VIEW, PIECE};
 
 /// What a slow reader holds in memory.
-const PIECES_A_COPY: u64 = 2;
+const PIECES_PER_COPY: u64 = 2;
 
-const PIECES_A_VIEW: u64 = LONGEST_VIEW / PIECE;
+const PIECES_PER_VIEW: u64 = LONGEST_VIEW / PIECE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
@@ -144,7 +144,10 @@ impl BodyFile {
     /// At most `limit` bytes from `offset`, if they may be sent unseen.
     pub fn view(&self, offset: u64, limit: u64, pool: &Pool) -> Option<Bytes> {
         let stamp = (pool.aio() == Aio::Auto).then(|| self.handle.file().stamp().ok())??;
-        let (size, pieces) = (self.piece_size(), self.pieces(offset, limit, PIECES_A_VIEW));
+        let (size, pieces) = (
+            self.piece_size(),
+            self.pieces(offset, limit, PIECES_PER_VIEW),
+        );
         let mut chunks = self.chunks.lock();
         chunks.observe(stamp);
         let verified = pieces
@@ -163,7 +166,10 @@ impl BodyFile {
     }
 
     fn plan(&self, offset: u64, limit: u64) -> Option<Plan> {
-        let (size, pieces) = (self.piece_size(), self.pieces(offset, limit, PIECES_A_COPY));
+        let (size, pieces) = (
+            self.piece_size(),
+            self.pieces(offset, limit, PIECES_PER_COPY),
+        );
         let mut chunks = self.chunks.lock();
         let mut plan = Plan {
             pieces: pieces.start..pieces.start,

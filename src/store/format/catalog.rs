@@ -14,7 +14,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::checksum;
-use super::record::{Facts, HEADER, Header, Labels, MAX_LENGTH};
+use super::record::{HEADER, Header, Labels, MAX_LENGTH, RecordInfo};
 use crate::store::disk::{self, DiskFile, damaged};
 use crate::store::key::Salt;
 
@@ -31,7 +31,7 @@ pub struct Entry {
     pub hash: U64,
     pub offset: U32,
     labels_offset: U32,
-    pub facts: Facts,
+    pub info: RecordInfo,
 }
 
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -66,12 +66,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn push(&mut self, hash: u64, offset: u32, facts: &Facts, labels: Labels) {
+    pub fn push(&mut self, hash: u64, offset: u32, info: &RecordInfo, labels: Labels) {
         let entry = Entry {
             hash: hash.into(),
             offset: offset.into(),
             labels_offset: (self.labels.len() as u32).into(),
-            facts: *facts,
+            info: *info,
         };
         self.entries.extend_from_slice(entry.as_bytes());
         for part in labels.parts() {
@@ -86,12 +86,12 @@ impl Catalog {
     /// `None` if the catalog was read without its labels.
     pub fn labels(&self, entry: &Entry) -> Option<Labels<'_>> {
         let bytes = self.labels.get(entry.labels_offset.get() as usize..)?;
-        entry.facts.labels(bytes)
+        entry.info.labels(bytes)
     }
 
     /// Where the last record ends.
     pub fn end(&self) -> u64 {
-        let end = |last: &Entry| u64::from(last.offset.get()) + last.facts.record_length();
+        let end = |last: &Entry| u64::from(last.offset.get()) + last.info.record_length();
         self.entries().last().map_or(0, end)
     }
 
@@ -145,12 +145,12 @@ impl Catalog {
                 return catalog;
             };
             let mut rest = &window[..];
-            while let Some(Header { facts, .. }) = Header::check(rest)
-                && let Some(labels) = facts.labels(&rest[HEADER..])
+            while let Some(Header { info, .. }) = Header::check(rest)
+                && let Some(labels) = info.labels(&rest[HEADER..])
             {
                 let hash = salt.key(labels.name, labels.variant).hash();
-                catalog.push(hash, catalog.end() as u32, facts, labels);
-                rest = &rest[facts.record_length() as usize..];
+                catalog.push(hash, catalog.end() as u32, info, labels);
+                rest = &rest[info.record_length() as usize..];
             }
             let may_be_cut_by_window = start + wanted < length && (rest.len() as u64) < MAX_LENGTH;
             if !may_be_cut_by_window {

@@ -59,7 +59,7 @@ pub struct Manifest {
     pub unsent: Bytes,
 }
 
-pub enum Reading {
+pub enum Decoded {
     Sound(Manifest, Vec<Rule>),
     OtherVersion(u32),
     Damaged,
@@ -125,17 +125,17 @@ pub fn encode(manifest: &Manifest, rules: &[Rule]) -> Vec<u8> {
     out
 }
 
-pub fn decode(bytes: &[u8]) -> Reading {
+pub fn decode(bytes: &[u8]) -> Decoded {
     let version = bytes.get(MAGIC.len()..).and_then(<[u8]>::first_chunk);
     let version = version.map_or(0, |version| u32::from_le_bytes(*version));
     match bytes.strip_prefix(&preamble(version)[..]) {
-        Some(rest) if version == VERSION => decode_body(rest).unwrap_or(Reading::Damaged),
-        Some(_) => Reading::OtherVersion(version),
-        None => Reading::Damaged,
+        Some(rest) if version == VERSION => decode_body(rest).unwrap_or(Decoded::Damaged),
+        Some(_) => Decoded::OtherVersion(version),
+        None => Decoded::Damaged,
     }
 }
 
-fn decode_body(mut input: &[u8]) -> Option<Reading> {
+fn decode_body(mut input: &[u8]) -> Option<Decoded> {
     let length = input.try_get_u32_le().ok()?;
     let expected = input.try_get_u32_le().ok()?;
     let body = input.get(..length as usize);
@@ -157,7 +157,7 @@ fn decode_body(mut input: &[u8]) -> Option<Reading> {
     let rules = (0..input.try_get_u32_le().ok()?).map(|_| decode_rule(input));
     let rules = rules.collect::<Option<_>>()?;
     manifest.unsent = Bytes::copy_from_slice(take_bytes(input)?);
-    Some(Reading::Sound(manifest, rules))
+    Some(Decoded::Sound(manifest, rules))
 }
 
 fn decode_rule(input: &mut &[u8]) -> Option<Rule> {

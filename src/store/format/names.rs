@@ -5,7 +5,7 @@
 //! journal.a, journal.b
 //! segments/ID.probation, ID.main     records
 //! segments/ID.dead                   that segment's dead list
-//! bodies/SHELF/ID                    a large body; SHELF is the last two digits of its ID
+//! bodies/XX/ID                    a large body; XX is the last two digits of its ID
 //! ```
 
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub const LOCK: &str = "larder.lock";
 pub const JOURNALS: [&str; 2] = ["journal.a", "journal.b"];
 pub const SEGMENTS: &str = "segments";
 pub const BODIES: &str = "bodies";
-pub const MAX_SHELVES: u64 = 256;
+pub const MAX_BODY_DIRECTORIES: u64 = 256;
 
 /// S3-FIFO's two queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl FileName {
             FileName::Segment(id, Queue::Probation) => format!("{SEGMENTS}/{id:016x}.probation"),
             FileName::Segment(id, Queue::Main) => format!("{SEGMENTS}/{id:016x}.main"),
             FileName::DeadList(id) => format!("{SEGMENTS}/{id:016x}.dead"),
-            FileName::Body(id) => format!("{BODIES}/{:02x}/{id:016x}", id % MAX_SHELVES),
+            FileName::Body(id) => format!("{BODIES}/{:02x}/{id:016x}", id % MAX_BODY_DIRECTORIES),
         })
     }
 

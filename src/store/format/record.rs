@@ -3,7 +3,7 @@
 //! ```text
 //! checksum       u32   of all that follows, up to the end of the head
 //! body checksum  u32   of an inline body
-//! facts          48 bytes, see `Facts`
+//! info          48 bytes, see `RecordInfo`
 //! name, variant, tags (each a u32 length and its bytes), head, inline body
 //! ```
 
@@ -31,7 +31,7 @@ pub const SPARSE: u32 = 4;
 /// What a record says of itself, and its segment's catalog repeats.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
-pub struct Facts {
+pub struct RecordInfo {
     pub sequence: U64,
     /// Zero for an inline body.
     pub body_id: U64,
@@ -45,7 +45,7 @@ pub struct Facts {
     pub head_length: U32,
 }
 
-impl Facts {
+impl RecordInfo {
     pub fn has(&self, flag: u32) -> bool {
         self.flags.get() & flag != 0
     }
@@ -121,7 +121,7 @@ pub fn decode_tags(mut encoded: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub struct Header {
     checksum: U32,
     body_checksum: U32,
-    pub facts: Facts,
+    pub info: RecordInfo,
 }
 
 impl Header {
@@ -133,15 +133,15 @@ impl Header {
     /// Checks a record up to the end of its head.
     pub fn check_front(bytes: &[u8]) -> Option<&Header> {
         let header = Header::peek(bytes)?;
-        let covered = bytes.get(size_of::<U32>()..header.facts.head().end)?;
+        let covered = bytes.get(size_of::<U32>()..header.info.head().end)?;
         (checksum([covered]) == header.checksum.get()).then_some(header)
     }
 
     /// Checks a whole record. Other bytes may follow it.
     pub fn check(bytes: &[u8]) -> Option<&Header> {
         let header = Header::check_front(bytes)?;
-        let facts = &header.facts;
-        let body = bytes.get(facts.head().end..facts.record_length() as usize)?;
+        let info = &header.info;
+        let body = bytes.get(info.head().end..info.record_length() as usize)?;
         (checksum([body]) == header.body_checksum.get()).then_some(header)
     }
 }
@@ -156,14 +156,19 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// Fills in the lengths of the labels and the head.
-    pub fn new(mut facts: Facts, labels: Labels<'a>, head: &'a [u8], body: &'a [Bytes]) -> Self {
+    pub fn new(
+        mut info: RecordInfo,
+        labels: Labels<'a>,
+        head: &'a [u8],
+        body: &'a [Bytes],
+    ) -> Self {
         let length = |part: &[u8]| U32::new(u32::try_from(part.len()).unwrap_or(u32::MAX));
-        [facts.name_length, facts.variant_length, facts.tags_length] = labels.parts().map(length);
-        facts.head_length = length(head);
+        [info.name_length, info.variant_length, info.tags_length] = labels.parts().map(length);
+        info.head_length = length(head);
         let mut header = Header {
             checksum: U32::ZERO,
             body_checksum: checksum(body.iter().map(|part| &part[..])).into(),
-            facts,
+            info,
         };
         let rest = &header.as_bytes()[size_of::<U32>()..];
         header.checksum = checksum([rest, labels.name, labels.variant, labels.tags, head]).into();
@@ -175,8 +180,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn facts(&self) -> &Facts {
-        &self.header.facts
+    pub fn info(&self) -> &RecordInfo {
+        &self.header.info
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {

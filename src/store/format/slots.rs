@@ -18,36 +18,36 @@ use super::checksum;
 use crate::store::disk::damaged;
 
 pub const PIECES: usize = 8;
-pub const SLOT: u64 = size_of::<Slot>() as u64;
+pub const SLOT: u64 = size_of::<ChecksumSlot>() as u64;
 const _: () = assert!(SLOT == 36);
 
 pub type Checksums = [u32; PIECES];
 
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
-pub struct Slot {
+pub struct ChecksumSlot {
     pieces: [U32; PIECES],
     checksum: U32,
 }
 
-impl Slot {
-    pub fn new(id: u64, length: u64, index: u64, pieces: Checksums) -> Slot {
+impl ChecksumSlot {
+    pub fn new(id: u64, length: u64, index: u64, pieces: Checksums) -> ChecksumSlot {
         let pieces = pieces.map(U32::new);
         let place = [id, length, index].map(u64::to_le_bytes);
         let checksum = checksum([place.as_flattened(), pieces.as_bytes()]).into();
-        Slot { pieces, checksum }
+        ChecksumSlot { pieces, checksum }
     }
 }
 
 /// Each chunk's checksums, or `None` where it is absent.
 pub fn decode(id: u64, length: u64, table: &[u8]) -> io::Result<Vec<Option<Checksums>>> {
     let bad = || damaged("the body's checksums are damaged");
-    let slots = <[Slot]>::ref_from_bytes(table).map_err(|_| bad())?;
-    let decode = |(slot, index): (&Slot, u64)| {
+    let slots = <[ChecksumSlot]>::ref_from_bytes(table).map_err(|_| bad())?;
+    let decode = |(slot, index): (&ChecksumSlot, u64)| {
         let pieces = slot.pieces.map(U32::get);
         if slot.as_bytes() == [0; SLOT as usize] {
             Ok(None)
-        } else if slot.checksum == Slot::new(id, length, index, pieces).checksum {
+        } else if slot.checksum == ChecksumSlot::new(id, length, index, pieces).checksum {
             Ok(Some(pieces))
         } else {
             Err(bad())

@@ -4,7 +4,7 @@
 //! | segment 20 | offset 28 | length 11 | marker | lazy | soft | hits 2 |
 //! ```
 
-use crate::store::format::record::{self, Facts};
+use crate::store::format::record::{self, RecordInfo};
 
 pub const MAX_SEGMENTS: u32 = 1 << 20;
 pub const MAX_OFFSET: u64 = 1 << 28;
@@ -22,15 +22,15 @@ pub struct Slot(u64);
 
 impl Slot {
     /// `segment` is the segment's number in this run, not its id.
-    pub fn new(segment: u32, offset: u32, facts: &Facts) -> Slot {
+    pub fn new(segment: u32, offset: u32, info: &RecordInfo) -> Slot {
         // A tiny floating-point number, rounded up: a read takes at most 2% too much.
-        let length = facts.record_length();
+        let length = info.record_length();
         let exponent = (u64::BITS - (length - 1).leading_zeros()).saturating_sub(MANTISSA_BITS);
         let mantissa = (length - 1) >> exponent;
         let length = u64::from(exponent) << MANTISSA_BITS | mantissa;
         Slot(u64::from(segment) << 44 | u64::from(offset) << 16 | length << STATE_BITS)
-            .with(MARKER, facts.has(record::MARKER))
-            .with(SOFT, facts.has(record::SOFT))
+            .with(MARKER, info.has(record::MARKER))
+            .with(SOFT, info.has(record::SOFT))
     }
 
     pub fn segment(self) -> u32 {

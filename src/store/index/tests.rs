@@ -3,16 +3,16 @@ use std::collections::HashMap;
 use zerocopy::FromZeros;
 
 use super::*;
-use crate::store::format::record::{Facts, HEADER, MAX_LENGTH};
+use crate::store::format::record::{HEADER, MAX_LENGTH, RecordInfo};
 
 fn slot(offset: u32, length: u64) -> Slot {
     let body_length = (length - HEADER as u64).into();
     Slot::new(
         MAX_SEGMENTS - 1,
         offset,
-        &Facts {
+        &RecordInfo {
             body_length,
-            ..Facts::new_zeroed()
+            ..RecordInfo::new_zeroed()
         },
     )
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::oracle::{Answer, Object, Oracle};
 use super::world::{CHUNK, World};
-use crate::store::admission::Setback;
+use crate::store::admission::WriteError;
 use crate::store::core::Core;
 use crate::store::format::record::encode_tags;
 use crate::store::refresh::Refresh;
@@ -111,16 +111,16 @@ impl World {
         }
     }
 
-    /// As `Core::patiently`, with the keeper run by hand.
-    fn patiently<T>(
+    /// As `Core::retry_write`, with the flusher run by hand.
+    fn retry_write<T>(
         &self,
         core: &Arc<Core>,
-        attempt: impl Fn() -> Result<T, Setback>,
+        attempt: impl Fn() -> Result<T, WriteError>,
     ) -> Option<T> {
         match attempt() {
-            Err(Setback::Wait(bytes)) => {
+            Err(WriteError::Wait(bytes)) => {
                 let _want = core.space.want(bytes);
-                self.keep(core);
+                self.run_flusher(core);
                 attempt().ok()
             }
             result => result.ok(),
@@ -146,7 +146,7 @@ impl World {
         };
         let tags = encode_tags(&answer.tags);
         let prepared = core.prepare(&fill.ticket, record, &tags).ok()?;
-        self.patiently(core, || core.commit(&prepared))?;
+        self.retry_write(core, || core.commit(&prepared))?;
         self.committed(fill);
         if let NewBody::File(file) = body {
             core.keep_open(file);
@@ -175,7 +175,7 @@ impl World {
             }
             Plan::Large => {
                 let known = (self.below(4) > 0).then_some(length);
-                let room = self.patiently(core, || core.reserve_body(known))?;
+                let room = self.retry_write(core, || core.reserve_body(known))?;
                 let file = core.create_body_file(known, room).ok()?;
                 fill.plan = self.chunks(Arc::clone(&file), &answer);
                 if known.is_some() && self.below(2) == 0 {
@@ -186,8 +186,9 @@ impl World {
                 for index in left.split_off(left.len().saturating_sub(self.below(8) as usize)) {
                     let chunk = body
                         .slice((index * CHUNK) as usize..length.min((index + 1) * CHUNK) as usize);
-                    let room = self
-                        .patiently(core, || file.reserve_chunk(core, index, chunk.len() as u64))?;
+                    let room = self.retry_write(core, || {
+                        file.reserve_chunk(core, index, chunk.len() as u64)
+                    })?;
                     file.store_chunk(core, index, &self.split(chunk), room)
                         .ok()?;
                 }
@@ -231,7 +232,7 @@ impl World {
             lazy: self.below(2) == 0,
         };
         if let Some(prepared) = core.prepare_refresh(&fill.ticket, refresh).ok()? {
-            self.patiently(core, || core.commit(&prepared))?;
+            self.retry_write(core, || core.commit(&prepared))?;
             self.committed(fill);
         }
         Some(())

@@ -14,7 +14,7 @@ use super::oracle::{Object, Oracle};
 use crate::clock::{Clock, Timestamp};
 use crate::store::core::Core;
 use crate::store::key::Salt;
-use crate::store::open::Genes;
+use crate::store::open::Parameters;
 use crate::store::*;
 
 pub const CHUNK: u64 = 8 << 10;
@@ -47,8 +47,8 @@ pub struct World {
     held: RefCell<Vec<Held>>,
     /// How many steps are in the middle of a disk call.
     depth: Cell<u32>,
-    keeper_is_busy: Cell<bool>,
-    scribe_is_busy: Cell<bool>,
+    flusher_is_busy: Cell<bool>,
+    journal_writer_is_busy: Cell<bool>,
 }
 
 impl World {
@@ -72,8 +72,8 @@ impl World {
             fills: RefCell::default(),
             held: RefCell::default(),
             depth: 0.into(),
-            keeper_is_busy: false.into(),
-            scribe_is_busy: false.into(),
+            flusher_is_busy: false.into(),
+            journal_writer_is_busy: false.into(),
             rng: rng.into(),
         })
     }
@@ -151,8 +151,8 @@ impl World {
                     }
                 }
             }
-            84..91 => self.keep(core),
-            91..95 => self.scribe(core),
+            84..91 => self.run_flusher(core),
+            91..95 => self.run_journal_writer(core),
             95..97 => {
                 let (name, began) = (self.any_object().name(), self.oracle.borrow_mut().now());
                 core.invalidate(&name);
@@ -165,8 +165,8 @@ impl World {
         self.depth.set(self.depth.get() - 1);
     }
 
-    pub fn keep(&self, core: &Arc<Core>) {
-        if self.keeper_is_busy.replace(true) {
+    pub fn run_flusher(&self, core: &Arc<Core>) {
+        if self.flusher_is_busy.replace(true) {
             return;
         }
         core.flush();
@@ -182,11 +182,11 @@ impl World {
         if core.space.used() <= core.space.stated_limit() {
             self.disk.state().bound = Some(self.capacity.get());
         }
-        self.keeper_is_busy.set(false);
+        self.flusher_is_busy.set(false);
     }
 
-    fn scribe(&self, core: &Arc<Core>) {
-        if core.journal.copies.is_locked() || self.scribe_is_busy.replace(true) {
+    fn run_journal_writer(&self, core: &Arc<Core>) {
+        if core.journal.copies.is_locked() || self.journal_writer_is_busy.replace(true) {
             return;
         }
         let began = self.oracle.borrow_mut().now();
@@ -196,7 +196,7 @@ impl World {
         core.write_dead_lists(self.below(2) == 0);
         let _ = core.sweep_backlog(self.below(4) > 0, || Ok(()));
         core.retire_rules();
-        self.scribe_is_busy.set(false);
+        self.journal_writer_is_busy.set(false);
     }
 
     fn purge(&self, core: &Arc<Core>) {
@@ -244,10 +244,10 @@ impl World {
             .collect()
     }
 
-    /// Closes the store, or kills it once the keeper has had its turn. Neither may lose anything.
+    /// Closes the store, or kills it once the flusher has had its turn. Neither may lose anything.
     fn restart_gently(&self) {
         let core = self.core();
-        self.keep(&core);
+        self.run_flusher(&core);
         let before = self.survey();
         if self.below(2) == 0 {
             let began = self.oracle.borrow_mut().now();
@@ -273,7 +273,7 @@ impl World {
         }
     }
 
-    /// Ends the run that there is without a word, starts another, and returns what that has.
+    /// Kills the current run, starts another, and returns what that has.
     fn start(&self) -> Vec<Object> {
         for _ in 0..1000 {
             self.fills.take();
@@ -308,7 +308,7 @@ impl World {
             max_objects: self.max_objects,
             ..Options::default()
         };
-        let genes = Genes {
+        let parameters = Parameters {
             salt: Salt(self.rng.borrow_mut().u128(..).to_le_bytes()),
             chunk: CHUNK,
         };
@@ -316,7 +316,7 @@ impl World {
             options,
             Arc::new(self.disk.clone()),
             self.clock.clone(),
-            genes,
+            parameters,
         )
         .ok()?;
         self.core.replace(Some(Arc::clone(&core)));
@@ -345,13 +345,13 @@ impl World {
         core.defer(core.record_purge(&everything).unwrap());
         core.sweep_backlog(true, || Ok(())).unwrap();
         for _ in 0..3 {
-            self.keep(core);
+            self.run_flusher(core);
         }
         self.evictions
             .set(self.evictions.get() + core.stats().evictions);
-        let book = core.journal.book.lock();
+        let pending = core.journal.pending.lock();
         assert!(
-            book.unsettled.is_empty() && book.lingering.is_empty(),
+            pending.unsettled.is_empty() && pending.lingering.is_empty(),
             "rules leaked"
         );
         assert_eq!(core.counters.entries.load(Relaxed), 0, "entries leaked");

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::store::core::Core;
 use crate::store::disk::{self, Access, Disk};
-use crate::store::format::journal::{self, Manifest, Reading, Rule, Scope};
+use crate::store::format::journal::{self, Decoded, Manifest, Rule, Scope};
 use crate::store::format::names::JOURNALS;
 
 /// How far ahead of the numbers in use the journal's ceiling is kept.
@@ -22,7 +22,7 @@ const MAX_LENGTH: u64 = 64 << 20;
 
 /// Rules on their way from being issued to being forgotten.
 #[derive(Default)]
-pub struct Book {
+pub struct PendingRules {
     /// By sequence number: those that the dead lists do not yet stand in for.
     pub unsettled: BTreeMap<u64, Rule>,
     /// Of those, the ones that nobody is sweeping.
@@ -45,7 +45,7 @@ pub struct Copies {
 
 pub struct Journal {
     /// Never held across I/O.
-    pub book: Mutex<Book>,
+    pub pending: Mutex<PendingRules>,
     /// Held while the journal is written, and for nothing longer.
     pub copies: Mutex<Copies>,
     /// Held while dead lists are written.
@@ -61,11 +61,11 @@ impl Journal {
     pub fn new(manifest: Manifest, newest: usize, block: u64) -> Journal {
         let fixed = (MIN_LENGTH + manifest.settings.len()) as u64;
         Journal {
-            book: Mutex::new(Book {
+            pending: Mutex::new(PendingRules {
                 position: manifest.position,
                 unsent: manifest.unsent.clone(),
                 changes: 1,
-                ..Book::default()
+                ..PendingRules::default()
             }),
             allowance: (fixed + (manifest.max_size / 512).min(MAX_LENGTH / 4))
                 .next_multiple_of(block),
@@ -84,7 +84,7 @@ impl Journal {
         number < self.ceiling_written.load(Relaxed)
     }
 
-    pub fn read_copy(disk: &dyn Disk, root: &Path, copy: usize) -> io::Result<Reading> {
+    pub fn read_copy(disk: &dyn Disk, root: &Path, copy: usize) -> io::Result<Decoded> {
         let file = disk.open(&root.join(JOURNALS[copy]), Access::Read)?;
         let length = file.stamp()?.length.min(MAX_LENGTH);
         Ok(journal::decode(&disk::read(&*file, 0, length as usize)?))
@@ -94,7 +94,7 @@ impl Journal {
 impl Core {
     /// Returns once every change so far is on disk in both copies. Concurrent callers share a write.
     pub(in crate::store) fn sync_journal(&self) -> io::Result<()> {
-        let needed = self.journal.book.lock().changes;
+        let needed = self.journal.pending.lock().changes;
         let mut copies = self.journal.copies.lock();
         let next = self.tickets.next_number();
         if self.journal.changes_written.load(Relaxed) >= needed
@@ -103,15 +103,15 @@ impl Core {
             return Ok(());
         }
         self.check_directory()?;
-        let book = self.journal.book.lock();
+        let pending = self.journal.pending.lock();
         let (changes, rules) = (
-            book.changes,
-            Vec::from_iter(book.unsettled.values().cloned()),
+            pending.changes,
+            Vec::from_iter(pending.unsettled.values().cloned()),
         );
         let manifest = &mut copies.manifest;
-        manifest.position = book.position;
-        manifest.unsent = book.unsent.clone();
-        drop(book);
+        manifest.position = pending.position;
+        manifest.unsent = pending.unsent.clone();
+        drop(pending);
         manifest.generation += 1;
         manifest.ceiling = next + LEASE;
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use journal::{Journal, LEASE};
-pub(super) use rules::{Rules, Subject, Verdict};
+pub(super) use rules::{PurgeEffect, Rules, Subject};
 
 use super::core::Core;
 use super::format::journal::{Rule, Scope};
@@ -75,9 +75,9 @@ impl Core {
         if let Scope::Name(hash) = rule.scope {
             self.index.move_stamp(hash);
         }
-        let mut book = self.journal.book.lock();
-        book.unsettled.insert(rule.sequence, rule.clone());
-        book.changes += 1;
+        let mut pending = self.journal.pending.lock();
+        pending.unsettled.insert(rule.sequence, rule.clone());
+        pending.changes += 1;
     }
 
     fn issue(&self, scope: Scope, soft: bool) -> Rule {
@@ -94,7 +94,7 @@ impl Core {
 
     /// Leaves rules to `sweep_backlog`.
     pub(super) fn defer(&self, rules: impl IntoIterator<Item = Rule>) {
-        self.journal.book.lock().unswept.extend(rules);
+        self.journal.pending.lock().unswept.extend(rules);
     }
 
     pub(super) fn invalidate(&self, name: &[u8]) {
@@ -108,9 +108,9 @@ impl Core {
         let issue = |scope| self.issue(scope, purge.soft);
         let mut rules: Vec<Rule> = self.scopes(&purge.targets).into_iter().map(issue).collect();
         if let Some(position) = purge.position {
-            let mut book = self.journal.book.lock();
-            book.position = position;
-            book.changes += 1;
+            let mut pending = self.journal.pending.lock();
+            pending.position = position;
+            pending.changes += 1;
         }
         self.sync_journal()
             .inspect_err(|_| self.defer(rules.drain(..)))?;
@@ -121,7 +121,7 @@ impl Core {
     pub(super) fn sweep_now(self: &Arc<Self>, mut rules: Vec<Rule>) -> io::Result<Purged> {
         let purged = self.sweep(&rules, false, || self.check_open());
         match purged {
-            Ok(_) => self.journal.book.lock().swept.append(&mut rules),
+            Ok(_) => self.journal.pending.lock().swept.append(&mut rules),
             Err(_) => self.defer(rules),
         }
         purged
@@ -144,7 +144,7 @@ impl Core {
         with_footers: bool,
         between: impl Fn() -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut rules = std::mem::take(&mut self.journal.book.lock().unswept);
+        let mut rules = std::mem::take(&mut self.journal.pending.lock().unswept);
         if !with_footers && !rules.is_empty() {
             let lacks_aliases = !self.has_all_aliases();
             self.defer(Vec::from_iter(
@@ -155,29 +155,29 @@ impl Core {
             self.sweep(&rules, false, between)
                 .inspect_err(|_| self.defer(rules.drain(..)))?;
         }
-        let mut book = self.journal.book.lock();
-        book.swept.append(&mut rules);
-        let has_swept = !book.swept.is_empty();
-        drop(book);
+        let mut pending = self.journal.pending.lock();
+        pending.swept.append(&mut rules);
+        let has_swept = !pending.swept.is_empty();
+        drop(pending);
         if has_swept { self.settle() } else { Ok(()) }
     }
 
     /// For when rules cannot be settled: if they have piled up beyond reason, one that purges
     /// everything replaces them.
     pub(super) fn bound_backlog(&self) {
-        let mut book = self.journal.book.lock();
-        if book.unswept.len() + book.swept.len() < MAX_UNSWEPT {
+        let mut pending = self.journal.pending.lock();
+        if pending.unswept.len() + pending.swept.len() < MAX_UNSWEPT {
             return;
         }
         let rules = [
-            std::mem::take(&mut book.unswept),
-            std::mem::take(&mut book.swept),
+            std::mem::take(&mut pending.unswept),
+            std::mem::take(&mut pending.swept),
         ];
-        drop(book);
+        drop(pending);
         tracing::warn!("purges cannot be written to the cache directory: purging everything");
         self.defer([self.issue(Scope::All, false)]);
         for rule in rules.iter().flatten() {
-            self.journal.book.lock().unsettled.remove(&rule.sequence);
+            self.journal.pending.lock().unsettled.remove(&rule.sequence);
             self.rules.remove(rule);
         }
     }

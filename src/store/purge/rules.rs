@@ -55,7 +55,7 @@ impl<'a> Subject<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum PurgeEffect {
     Untouched,
     Stale,
     Gone,
@@ -124,7 +124,7 @@ impl RuleSet {
             && self.tags.is_empty()
     }
 
-    pub fn verdict(&self, subject: &Subject) -> Verdict {
+    pub fn effect_on(&self, subject: &Subject) -> PurgeEffect {
         let canonical = (subject.alias_hash.is_some() && !self.prefixes.is_empty())
             .then(|| spelling::canonical(subject.name));
         let spellings = [subject.name].into_iter().chain(canonical.as_deref());
@@ -136,14 +136,14 @@ impl RuleSet {
         let hashes = [subject.name_hash].into_iter().chain(subject.alias_hash);
         let tags = decode_tags(subject.tags).filter_map(|tag| self.tags.get(tag));
         let judge = |&[hard, soft]: &Latest| match subject.sequence {
-            sequence if sequence < hard => Verdict::Gone,
-            sequence if sequence < soft => Verdict::Stale,
-            _ => Verdict::Untouched,
+            sequence if sequence < hard => PurgeEffect::Gone,
+            sequence if sequence < soft => PurgeEffect::Stale,
+            _ => PurgeEffect::Untouched,
         };
         let matching = prefixes
             .chain(tags)
             .chain(hashes.filter_map(|hash| self.names.get(&hash)));
-        matching.map(judge).fold(judge(&self.all), Verdict::max)
+        matching.map(judge).fold(judge(&self.all), PurgeEffect::max)
     }
 }
 
@@ -162,10 +162,10 @@ impl Rules {
         self.epoch.load(SeqCst)
     }
 
-    pub fn verdict(&self, subject: &Subject) -> Verdict {
+    pub fn effect_on(&self, subject: &Subject) -> PurgeEffect {
         match self.any.load(SeqCst) {
-            true => self.set.read().verdict(subject),
-            false => Verdict::Untouched,
+            true => self.set.read().effect_on(subject),
+            false => PurgeEffect::Untouched,
         }
     }
 

@@ -1,17 +1,17 @@
-//! Applying rules to the records they match, and then letting the rules go.
+//! Applying rules to the records they match, and then retiring the rules.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
 use super::Purged;
-use super::rules::{RuleSet, Subject, Verdict};
+use super::rules::{PurgeEffect, RuleSet, Subject};
 use crate::store::core::Core;
 use crate::store::format::catalog::Parts;
 use crate::store::format::journal::{Rule, Scope};
 use crate::store::format::marks::Mark;
 use crate::store::format::names::SEGMENTS;
-use crate::store::format::record::{Facts, Labels};
+use crate::store::format::record::{Labels, RecordInfo};
 use crate::store::index::Slot;
 use crate::store::segment::Segment;
 
@@ -23,21 +23,28 @@ struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    fn judge(&mut self, segment: &Segment, hash: u64, place: Slot, facts: &Facts, labels: Labels) {
+    fn judge(
+        &mut self,
+        segment: &Segment,
+        hash: u64,
+        place: Slot,
+        info: &RecordInfo,
+        labels: Labels,
+    ) {
         let core = self.core;
-        let verdict = self.rules.verdict(&Subject::stored(
+        let effect = self.rules.effect_on(&Subject::stored(
             &core.salt,
             hash,
             labels,
-            facts.sequence.get(),
+            info.sequence.get(),
         ));
-        if verdict == Verdict::Untouched {
+        if effect == PurgeEffect::Untouched {
             return;
         }
-        let bytes = core.present_bytes(segment, place, facts);
+        let bytes = core.present_bytes(segment, place, info);
         let was_there = if self.dry_run {
             core.index.find_at(hash, place).is_some()
-        } else if verdict == Verdict::Gone {
+        } else if effect == PurgeEffect::Gone {
             core.drop_entry(hash, place)
         } else {
             let _log = core.log.lock();
@@ -57,7 +64,7 @@ impl Sweep<'_> {
     fn visit(&mut self, hash: u64) {
         let core = self.core;
         core.read_labels(hash, |found, front| match front {
-            Some((facts, labels)) => self.judge(&found.segment, hash, found.slot, facts, labels),
+            Some((info, labels)) => self.judge(&found.segment, hash, found.slot, info, labels),
             None if self.dry_run => {}
             None => _ = core.drop_entry(hash, found.slot),
         });
@@ -109,7 +116,7 @@ impl Core {
                         &segment,
                         entry.hash.get(),
                         segment.slot_of(entry),
-                        &entry.facts,
+                        &entry.info,
                         labels,
                     );
                 }
@@ -118,11 +125,11 @@ impl Core {
         Ok(sweep.purged)
     }
 
-    /// Lets the dead lists stand in for the rules that are swept: syncs the lists, then writes
+    /// Replaces swept rules by dead lists: syncs the lists, then writes
     /// their lengths to the journal in the rules' place.
     pub(in crate::store) fn settle(&self) -> io::Result<()> {
         let writing = self.journal.dead_lists.lock();
-        let mut rules = std::mem::take(&mut self.journal.book.lock().swept);
+        let mut rules = std::mem::take(&mut self.journal.pending.lock().swept);
         let (segments, watermark) = {
             let log = self.log.lock();
             (
@@ -139,24 +146,25 @@ impl Core {
             self.with_descriptor(|| self.disk.sync_directory(&directory))
         };
         let proofs = proofs.and_then(|proofs| sync_directory().map(|()| proofs));
-        let proofs = proofs.inspect_err(|_| self.journal.book.lock().swept.append(&mut rules))?;
+        let proofs =
+            proofs.inspect_err(|_| self.journal.pending.lock().swept.append(&mut rules))?;
 
         let mut copies = self.journal.copies.lock();
         (copies.manifest.proofs, copies.manifest.watermark) = (proofs, watermark);
-        let mut book = self.journal.book.lock();
+        let mut pending = self.journal.pending.lock();
         for rule in &rules {
-            book.unsettled.remove(&rule.sequence);
+            pending.unsettled.remove(&rule.sequence);
         }
-        book.lingering.append(&mut rules);
-        book.changes += 1;
-        drop((book, copies, writing));
+        pending.lingering.append(&mut rules);
+        pending.changes += 1;
+        drop((pending, copies, writing));
         self.retire_rules();
         self.sync_journal()
     }
 
     /// Forgets the settled rules that no fill in flight is older than.
     pub(in crate::store) fn retire_rules(&self) {
-        let mut rules = std::mem::take(&mut self.journal.book.lock().lingering);
+        let mut rules = std::mem::take(&mut self.journal.pending.lock().lingering);
         if rules.is_empty() {
             return;
         }
@@ -172,6 +180,6 @@ impl Core {
             }
             is_needed
         });
-        self.journal.book.lock().lingering.append(&mut rules);
+        self.journal.pending.lock().lingering.append(&mut rules);
     }
 }
