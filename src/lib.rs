@@ -10,6 +10,7 @@ pub mod clock;
 pub mod config;
 mod descriptors;
 pub mod fleet;
+mod limited_log;
 pub mod metrics;
 pub mod origin;
 pub mod outbox;

@@ -153,7 +153,8 @@ fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -
     }
     let missed_bytes = sum(|miss| miss.origin_bytes);
     let refused = *traffic.not_stored.get(reason.as_str())?;
-    let of_bytes = ratio(missed_bytes, traffic.sent_bytes()).unwrap_or(0.0);
+    // Clients that leave early take less than was fetched for them.
+    let of_bytes = ratio(missed_bytes, traffic.sent_bytes().max(missed_bytes)).unwrap_or(0.0);
     let of_requests = ratio(refused, traffic.requests())?;
     let by_bytes = of_bytes >= of_requests;
     let (share, unit) = if by_bytes {
@@ -257,6 +258,7 @@ mod tests {
     use super::*;
     use crate::metrics::tests::exchange;
     use crate::metrics::{Exchange, Metrics, Summary};
+    use crate::outbox::Meter;
 
     /// The findings after 7000 misses, given each one's path and key, in a cache of 250 objects.
     fn findings(reason: Option<Reason>, request: fn(u64) -> (String, u64)) -> Vec<String> {
@@ -270,6 +272,7 @@ mod tests {
                 object_size,
                 ..exchange(Outcome::Miss, &path, 4000)
             });
+            route.count(4000, true);
             reason.inspect(|&reason| route.not_stored(reason));
         }
         let mut snapshot = metrics.snapshot();

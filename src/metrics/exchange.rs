@@ -95,6 +95,13 @@ pub struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
+    pub fn add_bytes(&mut self, bytes: u64, from_origin: bool) {
+        match from_origin {
+            true => self.origin_bytes += bytes,
+            false => self.cache_bytes += bytes,
+        }
+    }
+
     /// Everyone, if the answer is a success that is stored, or that only lacked the room.
     pub(super) fn audience(&self) -> Audience {
         let is_stored = self.reason.is_none() && self.outcome != Outcome::Bypass;

@@ -22,6 +22,7 @@ pub struct Guard(Arc<Spool>);
 
 impl Drop for Guard {
     fn drop(&mut self) {
+        crate::limited_log::flush();
         self.0.close();
     }
 }

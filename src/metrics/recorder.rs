@@ -1,9 +1,10 @@
 //! A worker's own counters. Recording a hit takes no lock and writes nothing that is shared.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -16,8 +17,8 @@ use super::histogram::Latencies;
 use super::misses::MissTable;
 use super::size_curve::Sampler;
 use super::{Exchange, Limit, Outcome, ReadSource, RouteTraffic, Tally, Traffic};
+use crate::outbox::Meter;
 use crate::policy::{NO_LIFETIME, Reason};
-use std::sync::Once;
 
 const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 
@@ -28,7 +29,7 @@ pub(super) struct WorkerCounters {
     refused: [Counter; Limit::COUNT],
     connections_opened: Counter,
     connections_closed: Counter,
-    routes: Mutex<Vec<Arc<RouteCounters>>>,
+    routes: Mutex<HashMap<String, Arc<RouteCounters>>>,
     pub misses: Mutex<MissTable>,
     pub sampler: Sampler,
 }
@@ -37,6 +38,8 @@ pub(super) struct WorkerCounters {
 #[repr(align(128))]
 struct RouteCounters {
     name: String,
+    /// The worker's config no longer has this route.
+    is_removed: AtomicBool,
     results: [Counter; Outcome::COUNT],
     statuses: [Counter; STATUS_CLASSES.len()],
     cache_bytes: Counter,
@@ -72,17 +75,28 @@ impl Recorder {
     pub fn route(&self, name: &str) -> Rc<RouteRecorder> {
         let mut routes = self.routes.borrow_mut();
         let route = routes.entry(name.to_owned()).or_insert_with(|| {
-            let counters = Arc::new(RouteCounters {
-                name: name.to_owned(),
-                ..Default::default()
+            let mut known = self.worker.routes.lock();
+            let counters = known.entry(name.to_owned()).or_insert_with(|| {
+                Arc::new(RouteCounters {
+                    name: name.to_owned(),
+                    ..Default::default()
+                })
             });
-            self.worker.routes.lock().push(counters.clone());
+            counters.is_removed.store(false, Relaxed);
             Rc::new(RouteRecorder {
                 worker: self.worker.clone(),
-                counters,
+                counters: counters.clone(),
             })
         });
         route.clone()
+    }
+
+    /// The series of any other route go once its last request has ended.
+    pub fn retain_routes(&self, is_kept: impl Fn(&str) -> bool) {
+        let mut routes = self.routes.borrow_mut();
+        for (_, route) in routes.extract_if(|name, _| !is_kept(name)) {
+            route.counters.is_removed.store(true, Relaxed);
+        }
     }
 
     #[inline]
@@ -104,15 +118,13 @@ impl Recorder {
 }
 
 impl RouteRecorder {
-    /// Once a response, when its body ends or its client leaves.
+    /// Once a response, when its body ends or its client leaves. Its bytes count through [`Meter`].
     #[inline]
     pub fn served(&self, exchange: &Exchange) {
         let counters = &*self.counters;
         let class = usize::from(exchange.status.as_u16() / 100).clamp(1, STATUS_CLASSES.len());
         counters.results[exchange.outcome as usize].add(1);
         counters.statuses[class - 1].add(1);
-        counters.cache_bytes.add(exchange.cache_bytes);
-        counters.origin_bytes.add(exchange.origin_bytes);
         counters.first_byte.observe(exchange.first_byte);
         if let Some(size) = exchange.object_size {
             let sent = exchange.cache_bytes + exchange.origin_bytes;
@@ -159,6 +171,15 @@ impl RouteRecorder {
     }
 }
 
+impl Meter for RouteRecorder {
+    fn count(&self, bytes: u64, from_origin: bool) {
+        match from_origin {
+            true => self.counters.origin_bytes.add(bytes),
+            false => self.counters.cache_bytes.add(bytes),
+        }
+    }
+}
+
 impl WorkerCounters {
     pub fn new(sampler: Sampler) -> WorkerCounters {
         WorkerCounters {
@@ -172,13 +193,28 @@ impl WorkerCounters {
         }
     }
 
+    /// The routes that this worker has, or still serves a request of.
+    pub fn routes_in_use(&self) -> Vec<String> {
+        let mut routes = self.routes.lock();
+        let in_use = |(name, route): (&String, _)| (!is_finished(route)).then(|| name.clone());
+        routes.iter_mut().filter_map(in_use).collect()
+    }
+
+    /// Forgets the removed routes that are not `in_use`, and gives their final counts.
+    pub fn take_removed(&self, in_use: &HashSet<String>) -> Vec<(String, RouteTraffic)> {
+        let mut routes = self.routes.lock();
+        let gone = routes.extract_if(|name, route| !in_use.contains(name) && is_finished(route));
+        gone.map(|(name, route)| (name, route.read())).collect()
+    }
+
     pub fn read(&self) -> Traffic {
         let routes = self.routes.lock().clone();
         Traffic {
             routes: routes
-                .iter()
-                .map(|route| (route.name.clone(), route.read()))
+                .into_iter()
+                .map(|(name, route)| (name, route.read()))
                 .collect(),
+            removed_routes: RouteTraffic::default(),
             reads: labelled(ReadSource::iter().map(Into::into), &self.reads),
             refused: labelled(Limit::iter().map(Into::into), &self.refused),
             connections_opened: self.connections_opened.get(),
@@ -207,6 +243,11 @@ impl RouteCounters {
             origin_first_byte: self.origin_first_byte.read(),
         }
     }
+}
+
+/// Whether the route is removed, and nothing can count on it any more.
+fn is_finished(route: &mut Arc<RouteCounters>) -> bool {
+    Arc::get_mut(route).is_some_and(|route| route.is_removed.load(Relaxed))
 }
 
 fn labelled(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> Tally {

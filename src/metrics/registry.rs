@@ -1,6 +1,6 @@
 //! The process's counters, and the periods that make up "the last hour".
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,7 +10,7 @@ use super::figures::tally;
 use super::misses::rank;
 use super::recorder::WorkerCounters;
 use super::size_curve::SizeCurve;
-use super::{Figures, Miss, Recorder, Snapshot, Traffic, access_log, log};
+use super::{Figures, Miss, Recorder, RouteTraffic, Snapshot, Traffic, access_log, log};
 
 const PERIOD: Duration = Duration::from_secs(5 * 60);
 const PERIODS: usize = 12;
@@ -23,6 +23,7 @@ pub struct Metrics {
     size_curve: SizeCurve,
     /// Oldest first, and never empty.
     periods: Mutex<VecDeque<Period>>,
+    removed_routes: Mutex<RouteTraffic>,
     reloads: Mutex<Reloads>,
 }
 
@@ -55,6 +56,7 @@ impl Metrics {
             workers: Mutex::default(),
             size_curve: SizeCurve::new(capacity),
             periods: Mutex::new([first].into()),
+            removed_routes: Mutex::default(),
             reloads: Mutex::default(),
         })
     }
@@ -79,10 +81,33 @@ impl Metrics {
         self.snapshot_at(Instant::now())
     }
 
+    /// Adds the routes that are gone to one nameless sum, and gives it. A route goes from all
+    /// workers at once, or its series would fall, which Prometheus takes for a restart.
+    fn fold_removed_routes(
+        &self,
+        workers: &[Arc<WorkerCounters>],
+        periods: &mut VecDeque<Period>,
+    ) -> RouteTraffic {
+        let in_use: HashSet<_> = workers.iter().flat_map(|it| it.routes_in_use()).collect();
+        let mut sum = self.removed_routes.lock();
+        for (name, traffic) in workers.iter().flat_map(|it| it.take_removed(&in_use)) {
+            sum.add(&traffic);
+            for before in periods.iter_mut().map(|period| &mut period.traffic_before) {
+                if let Some(earlier) = before.routes.remove(&name) {
+                    before.removed_routes.add(&earlier);
+                }
+            }
+        }
+        sum.clone()
+    }
+
     pub(super) fn snapshot_at(&self, now: Instant) -> Snapshot {
         let mut periods = self.periods.lock();
         let workers = self.workers.lock().clone();
-        let mut total = Traffic::default();
+        let mut total = Traffic {
+            removed_routes: self.fold_removed_routes(&workers, &mut periods),
+            ..Traffic::default()
+        };
         workers.iter().for_each(|worker| total.add(&worker.read()));
         total.simulated = self
             .size_curve

@@ -5,6 +5,7 @@ use strum::IntoEnumIterator;
 
 use super::catalog::CATALOG;
 use super::*;
+use crate::outbox::Meter;
 use crate::policy::Reason;
 
 pub fn exchange(outcome: Outcome, path: &str, origin_bytes: u64) -> Exchange<'_> {
@@ -38,9 +39,9 @@ fn workers_add_up_and_a_route_name_stays_a_label() {
             scope.spawn(|| {
                 let recorder = metrics.recorder();
                 (0..1000).for_each(|_| {
-                    recorder
-                        .route("a\"}\n")
-                        .served(&exchange(Outcome::Miss, "/", 7))
+                    let route = recorder.route("a\"}\n");
+                    route.served(&exchange(Outcome::Miss, "/", 7));
+                    route.count(7, true);
                 });
             });
         }
@@ -77,11 +78,32 @@ fn a_mended_miss_leaves_the_last_hour_but_not_the_totals() {
 }
 
 #[test]
+fn a_removed_route_leaves_all_workers_at_once_and_the_last_hour_stays_true() {
+    let metrics = Metrics::new(1 << 20);
+    let workers = [metrics.recorder(), metrics.recorder()];
+    let serve = || (workers.iter()).for_each(|it| it.route("old").served(&private("/")));
+    let start = Instant::now();
+    let at = |minute: u64| metrics.snapshot_at(start + Duration::from_secs(minute * 60));
+    serve();
+    (0..=65).for_each(|minute| drop(at(minute)));
+    serve();
+    workers[0].retain_routes(|_| false);
+    assert_eq!(at(66).total.routes["old"].requests(), 4);
+    workers[1].retain_routes(|_| false);
+    let Snapshot { total, recent, .. } = at(67);
+    assert!(total.routes.is_empty() && recent.routes.is_empty());
+    assert_eq!(total.all_routes().requests(), 4);
+    assert_eq!(recent.all_routes().requests(), 2);
+}
+
+#[test]
 fn nodes_add_up_and_hidden_urls_regroup() {
     let mut fleet = Snapshot::default();
     for path in ["/api/a", "/api/b", "/users/c"] {
         let metrics = Metrics::new(1 << 20);
-        metrics.recorder().route("site").served(&private(path));
+        let route = metrics.recorder().route("site");
+        route.served(&private(path));
+        route.count(100, true);
         fleet.add(&metrics.snapshot());
     }
     assert_eq!(
@@ -102,8 +124,9 @@ fn nodes_add_up_and_hidden_urls_regroup() {
 fn the_metrics_page_is_current() {
     let mut page = String::from(
         "# Metrics\n\n<!-- Generated from src/metrics/catalog.rs by `UPDATE_DOCS=1 cargo test --lib metrics`. -->\n\n\
-         `GET /metrics` on the admin port needs no token. Counters survive a reload. A response is counted when\n\
-         its body ends or its client leaves. [Monitoring](monitoring.md) says how to read them.\n",
+         `GET /metrics` on the admin port needs no token. Counters survive a reload, and a removed route's series\n\
+         go when its last request has ended. A response is counted when its body ends or its client leaves, and its\n\
+         bytes as the socket takes them. [Monitoring](monitoring.md) says how to read them.\n",
     );
     for (section, metrics) in CATALOG {
         write!(

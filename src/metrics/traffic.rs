@@ -10,6 +10,8 @@ use super::{Figures, Histogram, Outcome, Tally};
 figures! {
     pub struct Traffic {
         pub routes: BTreeMap<String, RouteTraffic>,
+        /// The sum of the routes that reloads have removed, so that totals never fall.
+        pub removed_routes: RouteTraffic,
         /// By `ReadSource`.
         pub reads: Tally,
         /// By `Limit`.
@@ -52,7 +54,7 @@ figures! {
 
 impl Traffic {
     pub fn all_routes(&self) -> RouteTraffic {
-        let mut sum = RouteTraffic::default();
+        let mut sum = self.removed_routes.clone();
         self.routes.values().for_each(|route| sum.add(route));
         sum
     }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::OriginError;
+use crate::limited_log;
 
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(30);
@@ -67,7 +68,7 @@ impl Endpoint {
         let mut rest = self.rest.lock();
         if !self.down.swap(true, Relaxed) {
             rest.length = FIRST_REST;
-            tracing::warn!("origin address {self} is failing: {error}");
+            limited_log::warn(format_args!("origin address {self} is failing: {error}"));
         }
         rest.until = Instant::now() + rest.length;
     }
@@ -75,7 +76,7 @@ impl Endpoint {
     pub fn answered(&self) {
         // The load keeps the usual case free of shared writes.
         if self.down.load(Relaxed) && self.down.swap(false, Relaxed) {
-            tracing::info!("origin address {self} answers again");
+            limited_log::info(format_args!("origin address {self} answers again"));
         }
     }
 }

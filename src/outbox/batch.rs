@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Line;
 use super::parcel::{Parcel, Tail};
+use super::{Line, receipt};
 
 /// A batch this large is sent at once, while its bytes are still in the processor's cache.
 const FULL: usize = 128 << 10;
@@ -54,6 +54,7 @@ pub(super) fn deliver() {
         }
         bytes.clear();
     });
+    receipt::settle_batch();
 }
 
 impl Batch {
@@ -85,5 +86,6 @@ impl Drop for Courier {
             batch.writes.clear();
             batch.has_courier = false;
         });
+        receipt::forget_batch();
     }
 }

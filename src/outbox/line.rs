@@ -16,8 +16,8 @@ use tokio::io::{Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::batch;
 use super::parcel::{Parcel, Tail};
+use super::{batch, receipt};
 use crate::sys;
 
 /// A backlog whose owner has gone is given up when the socket takes nothing for this long.
@@ -27,6 +27,8 @@ const ORPHAN_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Line {
     stream: TcpStream,
     sent: AtomicU64,
+    /// Bytes that have been accepted, and that the kernel has not taken.
+    unsent: AtomicU64,
     is_in_batch: AtomicBool,
     has_backlog: AtomicBool,
     is_socket_full: AtomicBool,
@@ -36,11 +38,21 @@ pub struct Line {
     writer: AtomicWaker,
 }
 
+/// Stands for the task that sends a line's backlog, however that ends.
+struct Backlog(Arc<Line>);
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        receipt::settle(&self.0);
+    }
+}
+
 impl Line {
     pub fn new(stream: TcpStream) -> Arc<Line> {
         Arc::new(Line {
             stream,
             sent: AtomicU64::new(0),
+            unsent: AtomicU64::new(0),
             is_in_batch: AtomicBool::new(false),
             has_backlog: AtomicBool::new(false),
             is_socket_full: AtomicBool::new(false),
@@ -57,6 +69,18 @@ impl Line {
     /// The bytes that the kernel has taken.
     pub fn sent(&self) -> u64 {
         self.sent.load(Relaxed)
+    }
+
+    pub(super) fn unsent(&self) -> u64 {
+        self.unsent.load(Relaxed)
+    }
+
+    pub(super) fn is_in_batch(&self) -> bool {
+        self.is_in_batch.load(Relaxed)
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
     }
 
     /// Whether bytes wait for the peer to read.
@@ -110,6 +134,7 @@ impl Line {
         ready!(self.poll_caught_up(context))?;
         if suits_a_batch {
             let length = parcel.length();
+            self.unsent.store(self.unsent() + length as u64, Relaxed);
             self.is_in_batch.store(true, Relaxed);
             batch::post(self, parcel);
             return Poll::Ready(Ok(length));
@@ -173,15 +198,16 @@ impl Line {
         if !had_backlog {
             self.has_backlog.store(true, Relaxed);
             self.is_socket_full.store(true, Relaxed);
-            tokio::task::spawn_local(self.clone().catch_up());
+            let backlog = Backlog(self.clone());
+            tokio::task::spawn_local(async move { backlog.0.catch_up().await });
         }
         Ok(())
     }
 
-    async fn catch_up(self: Arc<Self>) {
+    async fn catch_up(self: &Arc<Self>) {
         while self.has_backlog.load(Relaxed) {
             let waited = timeout(ORPHAN_PATIENCE, self.stream.writable()).await;
-            if waited.is_err() && Arc::strong_count(&self) == 1 {
+            if waited.is_err() && Arc::strong_count(self) == 1 {
                 return;
             }
             if let Err(error) = waited.unwrap_or(Ok(())).and_then(|()| self.send_backlog()) {
@@ -206,7 +232,7 @@ impl Line {
     fn send_some(&self, bytes: &[u8], tail: &Tail) -> io::Result<usize> {
         match self.try_send(|socket| tail.send_after(socket, bytes)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-            sent => sent,
+            sent => sent.inspect(|&sent| self.unsent.store(self.unsent() - sent as u64, Relaxed)),
         }
     }
 

@@ -9,10 +9,12 @@
 mod batch;
 mod line;
 mod parcel;
+mod receipt;
 mod stream;
 #[cfg(test)]
 mod tests;
 
 pub use line::Line;
 pub use parcel::{LARGEST_TAIL, lend};
+pub use receipt::{Meter, Receipt};
 pub use stream::BatchedStream;

@@ -80,7 +80,7 @@ impl Reason {
             ),
             Reason::RequestCookie => (
                 "The request carried a cookie, and the response does not say that it may be shared.",
-                "If it is the same for every visitor, send `Cache-Control: public` from the origin or set `strip_cookies`.",
+                "If it is the same for every visitor, send `Cache-Control: public` from the origin, or set `refetch_anonymously`. A path that needs no login can take `strip_cookies`.",
             ),
             Reason::Private => (
                 "The origin marked the response `private`.",

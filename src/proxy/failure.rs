@@ -73,6 +73,12 @@ impl Failure {
         }
     }
 
+    /// Whether it is a 502 whose cause is not yet in the log. The origin's errors are logged where
+    /// they happen, since a stale copy may hide them from the client.
+    pub(super) fn is_unlogged(&self) -> bool {
+        self.status() == StatusCode::BAD_GATEWAY && !matches!(self, Failure::Origin(_))
+    }
+
     pub(super) fn limit(&self) -> Limit {
         match self {
             Failure::UrlTooLong(_) => Limit::UrlSize,

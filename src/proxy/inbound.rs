@@ -1,7 +1,7 @@
 //! What a request says of its sender and host, and how much of that to believe.
 
 use std::cell::Cell;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::request::Parts;
@@ -80,7 +80,7 @@ fn own_host(request: &Parts) -> Result<&str, Failure> {
 pub(super) fn client_address(headers: &HeaderMap, peer: &Peer, config: &Config) -> IpAddr {
     let mut address = peer.address;
     if is_trusted(address, config) {
-        for hop in from_last(headers, &FORWARDED_FOR).map_while(|hop| hop.parse::<IpAddr>().ok()) {
+        for hop in from_last(headers, &FORWARDED_FOR).map_while(hop_address) {
             address = hop.to_canonical();
             if !is_trusted(address, config) {
                 break;
@@ -88,6 +88,28 @@ pub(super) fn client_address(headers: &HeaderMap, peer: &Peer, config: &Config) 
         }
     }
     address
+}
+
+/// One item of `X-Forwarded-For`. No standard gives its form, and balancers add a port, brackets,
+/// quotes or a zone, as in `192.0.2.1:4711` and `"[fe80::1%eth0]:4711"`.
+fn hop_address(hop: &str) -> Option<IpAddr> {
+    let bare = |text: &str| match text.split_once('%') {
+        Some((address, _zone)) => address.parse::<Ipv6Addr>().ok().map(IpAddr::V6),
+        None => text.parse().ok(),
+    };
+    let host = |text: &str| bare(unwrapped(text, '[', ']'));
+    let hop = unwrapped(hop, '"', '"');
+    host(hop).or_else(|| {
+        let (address, port) = hop.rsplit_once(':')?;
+        port.parse::<u16>().ok().and_then(|_| host(address))
+    })
+}
+
+fn unwrapped(text: &str, open: char, close: char) -> &str {
+    let inner = text
+        .strip_prefix(open)
+        .and_then(|it| it.strip_suffix(close));
+    inner.unwrap_or(text)
 }
 
 fn is_trusted(address: IpAddr, config: &Config) -> bool {

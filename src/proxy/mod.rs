@@ -19,6 +19,7 @@ mod inbound;
 mod inspect;
 mod invalidation;
 mod location;
+mod log_entry;
 mod lookup;
 mod miss;
 mod note;
@@ -50,7 +51,7 @@ use hyper::body::Incoming;
 
 use crate::store::NotAtHand;
 
-pub use body::ResponseBody;
+pub use body::{Chunk, ResponseBody};
 pub use engine::{Engine, Setup};
 pub use failure::Failure;
 pub use fill::FillProgress;

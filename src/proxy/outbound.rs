@@ -33,11 +33,22 @@ pub(super) async fn send(
     let started = Instant::now();
     let mut response = visit.lane.client.send(make).await.map_err(|error| {
         visit.lane.recorder.origin_failed(error.word());
-        tracing::debug!(route = visit.route().name, "{error}");
+        if error.status().is_server_error() {
+            visit.lane.warn(format_args!("{error}"));
+        } else {
+            tracing::debug!(route = visit.route().name, "{error}");
+        }
         Failure::Origin(error)
     })?;
     visit.lane.recorder.origin_answered(started.elapsed());
-    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+    let status = response.status();
+    // The client cannot tell these from larder's own.
+    if matches!(status.as_u16(), 502..=504) {
+        visit
+            .lane
+            .warn(format_args!("the origin answered {status}"));
+    }
+    if status != StatusCode::SWITCHING_PROTOCOLS {
         unframe(response.headers_mut());
     }
     if strips_cookies(visit.rule(), &visit.request.method, &visit.hop) {

@@ -102,7 +102,7 @@ fn without_cookies(visit: &Visit) -> Visit {
         hop: Hop::default(),
         zero_copy: false,
         warming: false,
-        line: None,
+        line: Default::default(),
         started: Cell::new(None),
         key_hash: Cell::new(0),
     }

@@ -1,6 +1,5 @@
 //! Requests that are turned away before they have a route, and are still counted and logged.
 
-use http::header;
 use http::request::Parts;
 
 use super::Response;
@@ -22,7 +21,7 @@ impl Proxy {
     pub(super) fn refuse(
         &self,
         failure: &Failure,
-        line: Option<Box<RequestLine>>,
+        line: Option<RequestLine>,
         is_head: bool,
     ) -> Response {
         self.recorder.refused(failure.limit());
@@ -46,9 +45,8 @@ impl Proxy {
     }
 
     /// What the access log, if there is one, says of a request as it came.
-    pub(super) fn request_line(&self, request: &Parts, peer: &Peer) -> Option<Box<RequestLine>> {
+    pub(super) fn request_line(&self, request: &Parts, peer: &Peer) -> Option<RequestLine> {
         self.log.as_ref()?;
-        let field = |name| request.headers.get(name).cloned();
         let config = &self.lanes().setup.config;
         let (client, https) = match inbound::Sender::read(request, peer, config) {
             Ok(sender) => (sender.address, sender.https),
@@ -57,16 +55,11 @@ impl Proxy {
                 peer.tls,
             ),
         };
-        Some(Box::new(RequestLine {
+        Some(RequestLine::new(
+            request,
             client,
             https,
-            method: request.method.clone(),
-            uri: request.uri.clone(),
-            version: request.version,
-            host: field(header::HOST),
-            referer: field(header::REFERER),
-            user_agent: field(header::USER_AGENT),
-            started: self.engine.clock.now(),
-        }))
+            self.engine.clock.now(),
+        ))
     }
 }

@@ -116,6 +116,9 @@ pub(super) fn relay(visit: &Rc<Visit>, answer: http::Response<Download>, note: N
 
 pub(super) fn fail(visit: &Rc<Visit>, failure: &Failure, note: Note) -> Response {
     let note = note.because(failure.reason().or(note.reason));
+    if failure.is_unlogged() {
+        visit.lane.warn(format_args!("{failure}"));
+    }
     let mut response = failure.response(visit.is_head());
     drop(Tally::new(visit, note, response.status(), None));
     response

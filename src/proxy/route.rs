@@ -78,7 +78,7 @@ pub(super) fn route(proxy: &Rc<Proxy>, mut request: Parts, peer: &Peer) -> Resul
         hop,
         zero_copy: peer.zero_copy,
         warming: false,
-        line: None,
+        line: Cell::new(None),
         started: Cell::new(None),
         key_hash: Cell::new(0),
     })

@@ -1,23 +1,26 @@
-//! Counts one response, and reports it to the metrics and the access log when it ends.
+//! Counts one response, and reports it to the metrics when its body ends.
 
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::StatusCode;
 
+use super::body::Chunk;
+use super::log_entry::LogEntry;
 use super::note::Note;
 use super::visit::Visit;
 use crate::metrics::Exchange;
+use crate::outbox::Meter;
 
 /// Reports on drop, so that a response that its client left is counted too.
 pub(super) struct Tally {
     pub visit: Rc<Visit>,
-    note: Note,
-    status: StatusCode,
-    first_byte: Duration,
-    object_size: Option<u64>,
-    pub cache_bytes: u64,
-    pub origin_bytes: u64,
+    /// With the bytes handed to hyper, which are what the response cost the cache and the origin.
+    exchange: Exchange<'static>,
+    /// Counts those of them that the socket takes. It outlives the visit, and must not hold it:
+    /// hyper can reuse its read buffer only when the request's head is gone.
+    meter: Option<Rc<dyn Meter>>,
 }
 
 impl Tally {
@@ -28,26 +31,50 @@ impl Tally {
         status: StatusCode,
         object_size: Option<u64>,
     ) -> Tally {
-        Tally {
-            first_byte: visit
-                .started
-                .get()
-                .map_or(Duration::ZERO, |started| started.elapsed()),
-            visit: visit.clone(),
-            note,
+        let exchange = Exchange {
+            outcome: note.outcome,
+            reason: note.reason,
             status,
-            object_size,
+            is_personal: visit.asked.credentials || visit.asked.cookie,
             cache_bytes: 0,
             origin_bytes: 0,
+            first_byte: (visit.started.get()).map_or(Duration::ZERO, |started| started.elapsed()),
+            name: &[],
+            path_start: visit.path_start,
+            key_hash: 0,
+            object_size,
+        };
+        let meter = || -> Rc<dyn Meter> {
+            match visit.line.take() {
+                Some(line) => {
+                    LogEntry::new(visit.proxy.clone(), visit.lane.clone(), line, exchange)
+                }
+                None => visit.lane.recorder.clone(),
+            }
+        };
+        Tally {
+            visit: visit.clone(),
+            exchange,
+            meter: (!visit.warming).then(meter),
         }
     }
 
+    /// Makes `bytes` the next part of the body.
+    pub fn chunk(&mut self, bytes: Bytes, from_origin: bool) -> Chunk {
+        self.exchange.add_bytes(bytes.len() as u64, from_origin);
+        Chunk {
+            bytes,
+            from_origin,
+            meter: self.meter.clone(),
+        }
+    }
+
+    /// Counts bytes that the caller has itself sent.
     pub fn count(&mut self, bytes: usize, from_origin: bool) {
-        *(if from_origin {
-            &mut self.origin_bytes
-        } else {
-            &mut self.cache_bytes
-        }) += bytes as u64;
+        self.exchange.add_bytes(bytes as u64, from_origin);
+        if let Some(meter) = &self.meter {
+            meter.count(bytes as u64, from_origin);
+        }
     }
 }
 
@@ -57,25 +84,13 @@ impl Drop for Tally {
         if visit.warming {
             return;
         }
-        let exchange = Exchange {
-            outcome: self.note.outcome,
-            reason: self.note.reason,
-            status: self.status,
-            is_personal: visit.asked.credentials || visit.asked.cookie,
-            cache_bytes: self.cache_bytes,
-            origin_bytes: self.origin_bytes,
-            first_byte: self.first_byte,
+        visit.lane.recorder.served(&Exchange {
             name: visit.name.as_bytes(),
-            path_start: visit.path_start,
             key_hash: visit.key_hash.get(),
-            object_size: self.object_size,
-        };
-        visit.lane.recorder.served(&exchange);
-        if let Some(reason) = self.note.reason {
+            ..self.exchange
+        });
+        if let Some(reason) = self.exchange.reason {
             visit.lane.recorder.not_stored(reason);
-        }
-        if let Some((log, line)) = visit.proxy.log.as_ref().zip(visit.line.as_ref()) {
-            log.line(line, &exchange, &visit.route().name, visit.now());
         }
     }
 }

@@ -42,7 +42,8 @@ pub(super) struct Visit {
     pub zero_copy: bool,
     /// Made by `warm`: counts no hit, and its object skips probation.
     pub warming: bool,
-    pub line: Option<Box<RequestLine>>,
+    /// Until the response takes it.
+    pub line: Cell<Option<RequestLine>>,
     /// Unset on a hot hit, which reads no precise clock.
     pub started: Cell<Option<Instant>>,
     /// Of the last key looked up.
@@ -63,8 +64,8 @@ pub struct Hop {
 }
 
 impl Visit {
-    pub fn logged_as(mut self, line: Option<Box<RequestLine>>) -> Visit {
-        self.line = line;
+    pub fn logged_as(self, line: Option<RequestLine>) -> Visit {
+        self.line.set(line);
         self
     }
 

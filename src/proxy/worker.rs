@@ -1,7 +1,8 @@
 //! What one worker keeps for itself, so that a hit writes nothing that another core reads.
 
 use std::cell::{Ref, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use super::engine::{Engine, Setup};
 use super::entry::Entry;
 use super::scratch::Scratch;
 use crate::config::Route;
+use crate::limited_log;
 use crate::metrics::{LogWriter, Recorder, RouteRecorder};
 use crate::origin::Client;
 use crate::pool::{DEFAULT_POOL, Pool, Pools};
@@ -54,6 +56,12 @@ impl Lane {
     pub fn route(&self) -> &Route {
         &self.setup.config.routes[self.index]
     }
+
+    /// Logs trouble on this route, at a limited rate. `what` holds no URL: one may be a secret.
+    #[track_caller]
+    pub fn warn(&self, what: fmt::Arguments) {
+        limited_log::warn(format_args!("route {:?}: {what}", self.route().name));
+    }
 }
 
 impl Proxy {
@@ -93,6 +101,11 @@ impl Proxy {
     /// The setup in force.
     pub fn setup(&self) -> Arc<Setup> {
         self.lanes().setup.clone()
+    }
+
+    /// Lets go of the routes that a reload has removed, without waiting for a request.
+    pub fn notice_reload(&self) {
+        self.lanes();
     }
 
     pub(super) fn lanes(&self) -> Ref<'_, Lanes> {
@@ -155,6 +168,8 @@ impl Lanes {
                 recorder: recorder.route(&route.name),
             }));
         }
+        let names: HashSet<&str> = (setup.config.routes.iter()).map(|it| &*it.name).collect();
+        recorder.retain_routes(|name| names.contains(name));
         Lanes {
             generation,
             setup,

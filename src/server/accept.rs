@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -17,12 +17,12 @@ use tokio::task::spawn_local;
 use super::connection::{self, Host};
 use crate::config::Listener;
 use crate::descriptors;
+use crate::limited_log;
 use crate::metrics::Limit;
 
 /// Connections over the limit that may be open at once to be told so. Further ones are closed.
 const SURPLUS: usize = 128;
 const BACK_OFF: Duration = Duration::from_millis(50);
-const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
 pub(super) struct Arrival<S> {
     pub stream: S,
@@ -100,7 +100,6 @@ pub(super) async fn accept(
     doors: Arc<[Arc<Door>]>,
     own: usize,
 ) {
-    let mut warned: Option<Instant> = None;
     loop {
         let admitted = socket
             .accept()
@@ -113,13 +112,8 @@ pub(super) async fn accept(
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             // Most likely out of descriptors. The backlog holds the clients meanwhile.
             Err(error) => {
-                if warned.is_none_or(|warned| warned.elapsed() >= BETWEEN_WARNINGS) {
-                    warned = Some(Instant::now());
-                    tracing::warn!(
-                        "cannot accept on {}: {error}",
-                        socket.local_addr().unwrap_or(listener.address)
-                    );
-                }
+                let address = socket.local_addr().unwrap_or(listener.address);
+                limited_log::warn(format_args!("cannot accept on {address}: {error}"));
                 tokio::time::sleep(BACK_OFF).await;
             }
         }
@@ -176,7 +170,7 @@ fn admit(
 pub(super) async fn receive(host: Rc<Host>, mut handed: Handed) {
     while let Some(arrival) = handed.recv().await {
         if let Err(error) = adopt(&host, arrival) {
-            tracing::warn!("cannot take over a connection: {error}");
+            limited_log::warn(format_args!("cannot take over a connection: {error}"));
         }
     }
 }

@@ -19,9 +19,10 @@ use crate::admin::{self, Admin, Contact, Reloaded};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, ConfigError, Listener, Overrides};
 use crate::fleet::Fleet;
+use crate::limited_log;
 use crate::metrics::AccessLog;
 use crate::origin::SetupError;
-use crate::proxy::{Engine, Setup};
+use crate::proxy::{Engine, Proxy, Setup};
 use crate::store::{self, Disk, OpenError, RealDisk, Store};
 use crate::sys;
 
@@ -192,15 +193,16 @@ impl Daemon {
                     control,
                     proxy: proxy.clone(),
                 };
-                let admin = Admin::new(proxy, Some(Box::new(daemon)));
+                let admin = Admin::new(proxy.clone(), Some(Box::new(daemon)));
                 Ok(async move {
                     let stop = async { drop(stop.wait_for(|stop| *stop).await) };
                     tokio::select! {
-                        () = admin::serve(socket, admin.clone(), token) => {}
-                        () = admin.keep_history() => {}
-                        () = keep_heap_small() => {}
-                        () = admin.follow_fleet(stop) => {}
-                    }
+                                            () = admin::serve(socket, admin.clone(), token) => {}
+                                            () = admin.keep_history() => {}
+                                            () = keep_heap_small() => {}
+                    () = tidy_up(&proxy) => {}
+                                            () = admin.follow_fleet(stop) => {}
+                                        }
                 })
             },
         )
@@ -211,6 +213,15 @@ async fn keep_heap_small() {
     loop {
         tokio::time::sleep(BETWEEN_TRIMS).await;
         sys::release_free_memory();
+    }
+}
+
+/// Does what would otherwise wait for the next request or the next fault.
+async fn tidy_up(proxy: &Proxy) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        proxy.notice_reload();
+        limited_log::flush_due();
     }
 }
 

@@ -1,21 +1,19 @@
 //! The PROXY protocol header, versions 1 and 2, by which a balancer names the real client.
 
-use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
-use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
+use crate::limited_log;
+
 const TEXT_PREFIX: &[u8] = b"PROXY ";
 const LONGEST_TEXT: usize = 107;
 /// Holds all but a header with many extensions.
 const PEEK_SIZE: usize = 512;
-/// Anyone who reaches the port can cause the warning.
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Header {
@@ -40,12 +38,8 @@ pub fn check_peer(peer: IpAddr, trusted_proxies: &[IpNet]) -> io::Result<()> {
     if is_trusted {
         return Ok(());
     }
-    thread_local!(static WARNED: Cell<Option<Instant>> = const { Cell::new(None) });
     let cause = format!("{peer} reached a proxy_protocol listener, and is not in trusted_proxies");
-    if (WARNED.get()).is_none_or(|then| then.elapsed() >= WARNING_INTERVAL) {
-        WARNED.set(Some(Instant::now()));
-        tracing::warn!("closing a connection: {cause}");
-    }
+    limited_log::warn(format_args!("closing a connection: {cause}"));
     Err(io::Error::new(ErrorKind::PermissionDenied, cause))
 }
 

@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::Either;
 use http::{HeaderValue, Request, Response, StatusCode, Version, header};
@@ -15,6 +14,7 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::connection::Host;
+use super::metered::Metered;
 use super::watchdog::{InFlight, Watched};
 use crate::outbox;
 use crate::proxy::{Failure, Peer, Responding, ResponseBody};
@@ -110,21 +110,22 @@ pub(super) struct WatchedBody {
 }
 
 impl Body for WatchedBody {
-    type Data = Bytes;
+    type Data = Metered;
     type Error = Failure;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let polled = Pin::new(&mut self.body).poll_frame(context);
+    ) -> Poll<Option<Result<Frame<Metered>, Failure>>> {
+        let polled = self.body.poll_chunk(context);
         self.in_flight.polled(polled.is_pending());
         if let Poll::Ready(Some(Ok(frame))) = &polled
-            && let Some(data) = frame.data_ref().filter(|_| self.zero_copy)
+            && let Some(chunk) = frame.data_ref().filter(|_| self.zero_copy)
         {
-            outbox::lend(data);
+            outbox::lend(&chunk.bytes);
         }
-        polled
+        let watched = &self.in_flight.watched;
+        polled.map_ok(|frame| frame.map_data(|chunk| Metered::new(chunk, watched)))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -149,6 +149,30 @@ fn only_a_trusted_proxys_word_is_taken() {
     }
 }
 
+#[test]
+fn a_forwarded_address_may_come_with_a_port_brackets_quotes_or_a_zone() {
+    let origin = mirror();
+    let config = "trusted_proxies = ['127.0.0.1', '10.0.0.0/8']";
+    let larder = Setup::new().origin(&origin).config(config).start();
+    for (forwarded, client) in [
+        ("192.0.2.1:4711", "192.0.2.1"),
+        ("203.0.113.9, 192.0.2.1:4711, 10.1.1.1:80", "192.0.2.1"),
+        ("[2001:db8::1]:4711", "2001:db8::1"),
+        ("[2001:db8::1]", "2001:db8::1"),
+        ("\"[2001:db8::1]:4711\"", "2001:db8::1"),
+        ("[::ffff:192.0.2.1]:4711, [::ffff:10.1.1.1]:80", "192.0.2.1"),
+        ("[fe80::1%eth0]:4711", "fe80::1"),
+        ("2001:db8::1:54711", "2001:db8::1"),
+        ("2001:db8::1:4711", "2001:db8::1:4711"),
+        // What lies behind a hop that cannot be read is the client's own word.
+        ("203.0.113.9, unknown", "127.0.0.1"),
+        ("203.0.113.9, 192.0.2.1:http", "127.0.0.1"),
+    ] {
+        let request = Request::get("/").with("X-Forwarded-For", forwarded);
+        assert_eq!(larder.send(request).text(), client, "{forwarded}");
+    }
+}
+
 /// Starts the daemon as systemd would: the socket is descriptor 3.
 fn activate(setup: &Setup, socket: &TcpListener) -> Larder {
     let serve = setup.serve_command();

@@ -34,7 +34,7 @@ fn a_partly_cached_response_counts_each_byte_by_where_it_came_from() {
     let larder = Larder::start(&origin);
     let first_chunk = Request::get("/film").with("Range", format!("bytes=0-{}", MIB - 1));
     larder.send(first_chunk).assert_body(film.part(0..MIB));
-    larder.await_requests(1);
+    larder.await_bytes_sent(MIB);
     wait_until("the chunk to be stored", || {
         larder.metric("larder_fills", &[]) == 0.0
     });
@@ -42,6 +42,7 @@ fn a_partly_cached_response_counts_each_byte_by_where_it_came_from() {
 
     larder.get("/film").assert_body(film);
     larder.await_requests(2);
+    larder.await_bytes_sent(17 * MIB);
     assert_eq!(
         (sent(&larder, "cache"), sent(&larder, "origin")),
         (MIB, 16 * MIB)
@@ -99,7 +100,7 @@ fn after_a_mixed_run_the_counters_equal_what_clients_and_origin_counted() {
         .iter()
         .map(|response| response.body.len() as u64)
         .sum();
-    assert_eq!(sent(&larder, "cache") + sent(&larder, "origin"), received);
+    larder.await_bytes_sent(received);
     assert_eq!(
         counted("larder_origin_requests_total", &[]),
         origin.total() as u64
@@ -147,6 +148,7 @@ fn collapsed_requests_charge_the_origin_once() {
         .iter_mut()
         .for_each(|client| client.expect_rest(body));
     larder.await_requests(5);
+    larder.await_bytes_sent(500 * KIB);
     assert_eq!(results(&larder), [("miss", 1), ("collapsed", 4)].into());
     assert_eq!(
         (sent(&larder, "cache"), sent(&larder, "origin")),
@@ -243,4 +245,36 @@ fn the_store_and_the_pools_report() {
         "two workers and the admin port's"
     );
     assert!(metric("process_resident_memory_bytes") as u64 > MIB);
+}
+
+#[test]
+fn a_removed_routes_series_go_after_its_last_request_and_the_totals_stay() {
+    let gate = Gate::new();
+    let slow = Reply::ok("slowly").pause_at(1, &gate);
+    let origin = Origin::start(move |request| match request.path() {
+        "/slow" => slow.clone(),
+        _ => Reply::fresh("hello"),
+    });
+    let config = |index| format!("[[route]]\nname = 'r{index}'\norigin = '{}'", origin.url());
+    let larder = Setup::new().config(config(0)).start();
+    let routes = || {
+        let text = larder.admin("/metrics").text();
+        let has_series = |index: &u32| text.contains(&format!("route=\"r{index}\""));
+        (0..=20).filter(has_series).collect::<Vec<_>>()
+    };
+    let mut client = larder.connect();
+    client.begin("/slow");
+    for index in 1..=20 {
+        larder.write("larder.toml", config(index));
+        let reload = Request::new("POST", "/reload");
+        larder.admin_with_token(reload).assert_status(200);
+        larder.get("/a").assert_body("hello");
+    }
+    wait_until("the idle routes to go", || routes() == [0, 20]);
+    gate.open();
+    client.expect_rest("slowly");
+    wait_until("the busy route to go", || routes() == [20]);
+    let overall = &larder.admin("/stats").json()["summary"]["overall"];
+    assert_eq!(overall["requests"], 21);
+    assert_eq!(overall["sent_bytes"], 20 * 5 + 6);
 }

@@ -31,6 +31,15 @@ impl Larder {
         self.get("/account/18/a");
         self.get(&format!("{ODD_PREFIX}page"));
         self.await_requests(10);
+        self.await_bytes_sent(120 * KIB);
+    }
+
+    /// Bytes are counted just after the socket takes them, so a client can be there first.
+    #[track_caller]
+    pub fn await_bytes_sent(&self, count: u64) {
+        wait_until("the bytes to be counted", || {
+            self.metric("larder_response_bytes_total", &[]) == count as f64
+        });
     }
 
     /// A response is counted just after its last byte, so a client can be there first.

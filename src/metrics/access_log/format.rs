@@ -3,7 +3,7 @@
 
 use std::net::IpAddr;
 
-use http::{HeaderValue, Version};
+use http::Version;
 
 use super::RequestLine;
 use crate::clock::Timestamp;
@@ -56,14 +56,12 @@ impl Lines {
     ) {
         self.set_date(now.0 / 1000);
         self.set_client(request.client);
-        let target = (request.uri.path_and_query()).map_or("/", |target| target.as_str());
-        let target = redact_target(target, exchange.audience(), &self.harmless_parameters);
-        let authority = request
-            .uri
-            .authority()
-            .map(|authority| authority.as_str().as_bytes());
-        let host = authority.or(request.host.as_ref().map(HeaderValue::as_bytes));
-        let referer = request.referer.as_ref().map(HeaderValue::as_bytes);
+        let target = redact_target(
+            request.target(),
+            exchange.audience(),
+            &self.harmless_parameters,
+        );
+        let (host, referer) = (request.host(), request.referer());
         let referer = referer.map(|url| redact_referer(str::from_utf8(url).unwrap_or(REDACTED)));
         let fields = Fields {
             method: request.method.as_str().as_bytes(),
@@ -77,7 +75,7 @@ impl Lines {
             // Without any user and password.
             host: host.and_then(|host| host.rsplit(|&byte| byte == b'@').next()),
             referer: referer.as_deref().map(str::as_bytes),
-            user_agent: request.user_agent.as_ref().map(HeaderValue::as_bytes),
+            user_agent: request.user_agent(),
             route: route.as_bytes(),
             duration_millis: now.0.saturating_sub(request.started.0),
         };
@@ -238,19 +236,13 @@ mod tests {
     use crate::policy::Reason;
 
     fn line(format: LogFormat) -> String {
-        let request = RequestLine {
-            client: "::ffff:192.0.2.7".parse().unwrap(),
-            https: true,
-            method: http::Method::GET,
-            uri: "/a?v=1&token=hush".parse().unwrap(),
-            version: Version::HTTP_11,
-            host: Some(HeaderValue::from_static("a.example")),
-            referer: Some(HeaderValue::from_static(
-                "https://b.example/page?reset=hush",
-            )),
-            user_agent: Some(HeaderValue::from_bytes(b"x\"\\\t\xc2\x9b\xff").unwrap()),
-            started: Timestamp(1_000_000_000_000),
-        };
+        let request = http::Request::get("/a?v=1&token=hush")
+            .header("host", "a.example")
+            .header("referer", "https://b.example/page?reset=hush")
+            .header("user-agent", &b"x\"\\\t\xc2\x9b\xff"[..]);
+        let (request, ()) = request.body(()).unwrap().into_parts();
+        let client = "::ffff:192.0.2.7".parse().unwrap();
+        let request = RequestLine::new(&request, client, true, Timestamp(1_000_000_000_000));
         let exchange = Exchange {
             reason: Some(Reason::Private),
             cache_bytes: 2,

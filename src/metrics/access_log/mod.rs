@@ -2,21 +2,21 @@
 
 mod file;
 mod format;
+mod request;
 
 use std::cell::RefCell;
 use std::io;
-use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use http::{HeaderValue, Method, Uri, Version};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use self::file::LogFile;
 use self::format::Lines;
+pub use self::request::RequestLine;
 use super::Exchange;
 use super::spool::Spool;
 use crate::clock::Timestamp;
@@ -30,19 +30,6 @@ static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn dropped() -> u64 {
     DROPPED.load(Ordering::Relaxed)
-}
-
-/// What is kept of a request until its response ends.
-pub struct RequestLine {
-    pub client: IpAddr,
-    pub https: bool,
-    pub method: Method,
-    pub uri: Uri,
-    pub version: Version,
-    pub host: Option<HeaderValue>,
-    pub referer: Option<HeaderValue>,
-    pub user_agent: Option<HeaderValue>,
-    pub started: Timestamp,
 }
 
 pub struct AccessLog {

@@ -3,6 +3,7 @@
 mod reader;
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -16,6 +17,7 @@ use super::failure::Failure;
 use super::fill::Transfer;
 use super::tally::Tally;
 use crate::origin::Download;
+use crate::outbox::Meter;
 use crate::store::BodyFile;
 
 /// Where an object's bytes are.
@@ -49,13 +51,21 @@ impl Content {
     }
 }
 
+/// Part of a body, with what its bytes are to be counted on as they are sent.
+#[derive(Default)]
+pub struct Chunk {
+    pub bytes: Bytes,
+    pub from_origin: bool,
+    pub meter: Option<Rc<dyn Meter>>,
+}
+
 /// Ends cleanly only after its last byte. Whatever else happens is an error, which the client sees.
 pub struct ResponseBody(Kind);
 
 enum Kind {
-    Whole(Bytes),
+    Whole(Chunk),
     Pieces {
-        pieces: LocalBoxStream<'static, Result<Bytes, Failure>>,
+        pieces: LocalBoxStream<'static, Result<Chunk, Failure>>,
         remaining: Option<u64>,
     },
     Relayed(Box<(Download, Tally)>),
@@ -67,16 +77,19 @@ impl Default for ResponseBody {
     }
 }
 
+/// larder's own words, which are not counted.
 impl From<Bytes> for ResponseBody {
     fn from(bytes: Bytes) -> ResponseBody {
-        ResponseBody(Kind::Whole(bytes))
+        ResponseBody(Kind::Whole(Chunk {
+            bytes,
+            ..Chunk::default()
+        }))
     }
 }
 
 impl ResponseBody {
     pub(super) fn stored(bytes: Bytes, mut tally: Tally) -> ResponseBody {
-        tally.count(bytes.len(), false);
-        bytes.into()
+        ResponseBody(Kind::Whole(tally.chunk(bytes, false)))
     }
 
     pub(super) fn relayed(download: Download, tally: Tally) -> ResponseBody {
@@ -85,21 +98,55 @@ impl ResponseBody {
 
     pub(super) fn read_by(mut reader: Reader, mut tally: Tally) -> ResponseBody {
         if let Some(piece) = reader.take_if_all() {
-            tally.count(piece.bytes.len(), piece.from_origin);
-            return piece.bytes.into();
+            return ResponseBody(Kind::Whole(tally.chunk(piece.bytes, piece.from_origin)));
         }
         let remaining = reader.remaining();
         let pieces =
             futures_util::stream::try_unfold(Box::new((reader, tally)), async |mut state| {
-                let Some(piece) = state.0.next().await? else {
-                    return Ok(None);
-                };
-                state.1.count(piece.bytes.len(), piece.from_origin);
-                Ok(Some((piece.bytes, state)))
+                let (reader, tally) = &mut *state;
+                let piece = reader.next().await.inspect_err(|failure| {
+                    if failure.is_unlogged() {
+                        (tally.visit.lane).warn(format_args!("a response was cut: {failure}"));
+                    }
+                })?;
+                let chunk = piece.map(|piece| tally.chunk(piece.bytes, piece.from_origin));
+                Ok(chunk.map(|chunk| (chunk, state)))
             });
         ResponseBody(Kind::Pieces {
             pieces: pieces.boxed_local(),
             remaining,
+        })
+    }
+
+    /// As `poll_frame`, for a caller that sends the bytes to a client.
+    pub fn poll_chunk(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Chunk>, Failure>>> {
+        Poll::Ready(match &mut self.0 {
+            Kind::Whole(chunk) => {
+                (!chunk.bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(chunk))))
+            }
+            Kind::Pieces { pieces, remaining } => {
+                ready!(pieces.poll_next_unpin(context)).map(|chunk| {
+                    let chunk = chunk?;
+                    *remaining = remaining.map(|remaining| remaining - chunk.bytes.len() as u64);
+                    Ok(Frame::data(chunk))
+                })
+            }
+            Kind::Relayed(relay) => {
+                let (download, tally) = &mut **relay;
+                ready!(Pin::new(download).poll_frame(context)).map(|frame| {
+                    let lane = &tally.visit.lane;
+                    let frame = frame.map_err(|error| {
+                        lane.warn(format_args!("a body was cut short: {error}"));
+                        Failure::Origin(error)
+                    })?;
+                    let length = frame.data_ref().map_or(0, Bytes::len);
+                    lane.recorder.origin_bytes(length as u64);
+                    Ok(frame.map_data(|bytes| tally.chunk(bytes, true)))
+                })
+            }
         })
     }
 }
@@ -112,34 +159,12 @@ impl Body for ResponseBody {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        Poll::Ready(match &mut self.0 {
-            Kind::Whole(bytes) => {
-                (!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))
-            }
-            Kind::Pieces { pieces, remaining } => {
-                ready!(pieces.poll_next_unpin(context)).map(|piece| {
-                    let bytes = piece?;
-                    *remaining = remaining.map(|remaining| remaining - bytes.len() as u64);
-                    Ok(Frame::data(bytes))
-                })
-            }
-            Kind::Relayed(relay) => {
-                let (download, tally) = &mut **relay;
-                ready!(Pin::new(download).poll_frame(context)).map(|frame| {
-                    let recorder = &tally.visit.lane.recorder;
-                    let frame = frame.map_err(Failure::Origin)?;
-                    let length = frame.data_ref().map_or(0, Bytes::len);
-                    recorder.origin_bytes(length as u64);
-                    tally.count(length, true);
-                    Ok(frame)
-                })
-            }
-        })
+        (self.poll_chunk(context)).map_ok(|frame| frame.map_data(|chunk| chunk.bytes))
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Kind::Whole(bytes) => bytes.is_empty(),
+            Kind::Whole(chunk) => chunk.bytes.is_empty(),
             Kind::Pieces { remaining, .. } => *remaining == Some(0),
             Kind::Relayed(relay) => relay.0.is_end_stream(),
         }
@@ -147,7 +172,7 @@ impl Body for ResponseBody {
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Whole(chunk) => SizeHint::with_exact(chunk.bytes.len() as u64),
             Kind::Pieces { remaining, .. } => {
                 remaining.map_or_else(SizeHint::default, SizeHint::with_exact)
             }

@@ -77,10 +77,9 @@ impl Errand {
             let is_refused = self.visit.asked.is_refused_by(status)
                 && (self.found.object.as_ref()).is_some_and(|old| old.head.status.is_success());
             if is_refused {
-                tracing::warn!(
-                    route = self.visit.route().name,
+                (self.visit.lane).warn(format_args!(
                     "the origin answers {status} to larder's own credentials"
-                );
+                ));
             }
             if self
                 .stale

@@ -42,10 +42,7 @@ impl Pump {
 
     pub async fn run(mut self) {
         if let Err(failure) = self.pump().await {
-            tracing::warn!(
-                route = self.visit.route().name,
-                "a body was cut short: {failure}"
-            );
+            (self.visit.lane).warn(format_args!("a body was cut short: {failure}"));
             // Nobody may join what has failed.
             self.stop_keeping(Reason::CutShort);
             self.feed.fail(failure);
