@@ -156,7 +156,7 @@ class Bench:
         require("fresh", rerun["fresh"], count)
         shutil.copytree(self.directory / "seed", self.directory / "copy")
         self.origin.processes.stop()
-        body = self.origin.body(PAGE)
+        body = self.origin.file(PAGE).read_bytes()
         with self.daemon("copy") as (port, _), closing(connect(port)) as connection:
             for number in range(count):
                 response, got = ask(connection, path_of(PAGE, number))

@@ -17,6 +17,7 @@ from .fleet import SERVERS, Fleet, entrants
 from .machine import CORES, Invalid, find_program, join_client_core, output_of
 from .options import PROJECT, Options, parse
 from .origin import Origin
+from .publish import publish
 from .report import as_json, markdown
 from .results import Result
 from .runner import run_row
@@ -25,7 +26,11 @@ CLIENTS = ("wrk", "h2load", "curl", "openssl", "taskset")
 
 
 def find_programs(options: Options) -> dict[str, str]:
-    given = {"larder": options.larder, "nginx-new": options.new_nginx}
+    given = {
+        "larder": options.larder,
+        "larder-old": options.old_larder,
+        "nginx-new": options.new_nginx,
+    }
     if "larder" in options.servers and not options.larder:
         if subprocess.call(["cargo", "build", "--release", "--locked"], cwd=PROJECT):
             raise Invalid("larder did not build")
@@ -74,6 +79,8 @@ def main() -> int:
     options = parse()
     if len(CORES) < 2:
         raise Invalid("the server and the client need a core each")
+    if os.getuid() != 0 and any(row.setup.file_system for row in options.rows):
+        raise Invalid("the slow-* rows need root; choose others with --rows")
     programs = find_programs(options)
     facts = circumstances(options, programs)
     options.output.mkdir(parents=True, exist_ok=True)
@@ -92,7 +99,10 @@ def main() -> int:
     (options.output / "chart.svg").write_text(chart(results))
     print(markdown(results))
     print(f"\nOn {facts['machine']}. results.json and chart.svg are in {options.output}")
-    return int(len(results) < len(options.rows) or any(result.faults for result in results))
+    is_whole = len(results) == len(options.rows)
+    if options.publish and is_whole:
+        publish(results, PROJECT / "docs")
+    return int(not is_whole or any(result.faults for result in results))
 
 
 if __name__ == "__main__":

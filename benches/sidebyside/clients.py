@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from .machine import Invalid, output_of
+from .machine import DEADLINE, Invalid, output_of
 from .servers.base import Server
 from .workload import Load, Request
 
@@ -26,6 +26,8 @@ class Traffic:
     requests: int
     seconds: float
     p99_ms: float
+    # The bytes that it received.
+    volume: int
 
 
 def drive(
@@ -41,21 +43,29 @@ def drive(
     url = f"http://127.0.0.1:{server.port}" if is_plain else f"https://127.0.0.1:{server.tls_port}"
     headers = [word for line in load.headers for word in ("-H", line)]
     if load.protocol in ("h2", "handshakes"):
-        traffic, received = h2load(url, load, plan, seconds, headers)
+        traffic = h2load(url, load, plan, seconds, headers)
     else:
         priority = ["nice"] if in_background else []
-        traffic, received = wrk(url, load, plan, seconds, [*priority, "wrk", *headers], once)
+        traffic = wrk(url, load, plan, seconds, [*priority, "wrk", *headers], once)
     sizes = [request.size for request in plan]
     is_finished = once and traffic.requests == len(plan)
     least = sum(sizes) if is_finished else traffic.requests * min(sizes)
-    if traffic.requests == 0 or received < least:
-        raise Invalid(f"{traffic.requests} answers came to {received} bytes, not {least}")
+    if traffic.requests == 0 or traffic.volume < least:
+        raise Invalid(f"{traffic.requests} answers came to {traffic.volume} bytes, not {least}")
+    return traffic
+
+
+def drive_all(server: Server, load: Load, plan: list[Request]) -> Traffic:
+    """Goes through the plan once, however long it takes."""
+    traffic = drive(server, load, plan, DEADLINE, once=True)
+    if traffic.requests != len(plan):
+        raise Invalid(f"only {traffic.requests} of {len(plan)} requests finished in time")
     return traffic
 
 
 def wrk(
     url: str, load: Load, plan: list[Request], seconds: int, command: list[str], once: bool
-) -> tuple[Traffic, int]:
+) -> Traffic:
     connections = min(load.connections, len(plan)) if once else load.connections
     with NamedTemporaryFile("w") as file:
         file.writelines(f"{request.path}\t{request.header}\n" for request in plan)
@@ -66,13 +76,12 @@ def wrk(
     summary = json.loads(output[output.index("{") : output.rindex("}") + 1])
     if errors := {kind: count for kind, count in summary["errors"].items() if count}:
         raise Invalid(f"wrk saw errors: {errors}")
-    traffic = Traffic(summary["requests"], summary["seconds"], summary["p99_us"] / 1000)
-    return traffic, summary["bytes"]
+    return Traffic(
+        summary["requests"], summary["seconds"], summary["p99_us"] / 1000, summary["bytes"]
+    )
 
 
-def h2load(
-    url: str, load: Load, plan: list[Request], seconds: int, headers: list[str]
-) -> tuple[Traffic, int]:
+def h2load(url: str, load: Load, plan: list[Request], seconds: int, headers: list[str]) -> Traffic:
     # As many requests in flight as with wrk, but as a browser sends them: several a connection.
     is_h2 = load.protocol == "h2"
     shape = [f"-c{load.connections // 8}", "-m8"] if is_h2 else [f"-c{load.connections}", "--h1"]
@@ -95,7 +104,6 @@ def h2load(
         raise Invalid(f"h2load saw errors: {re.findall('^requests:.*', output, re.MULTILINE)}")
     latencies = sorted(int(microseconds) for _, _, microseconds in answers)
     rate = float(re.findall(r"([\d.]+) req/s", output)[0])
-    traffic = Traffic(
-        len(answers), len(answers) / rate, latencies[len(latencies) * 99 // 100] / 1000
-    )
-    return traffic, int(re.findall(r"\((\d+)\) data", output)[0])
+    p99_ms = latencies[len(latencies) * 99 // 100] / 1000
+    volume = int(re.findall(r"\((\d+)\) data", output)[0])
+    return Traffic(len(answers), len(answers) / rate, p99_ms, volume)

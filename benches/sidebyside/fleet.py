@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from .workload import Row, Setup
 # Each server's class and program, in the order of the table's columns.
 SERVERS: dict[str, tuple[type[Server], str]] = {
     "larder": (Larder, "larder"),
+    "larder-old": (Larder, "larder-old"),
     "nginx": (Nginx, "nginx"),
     "nginx-threads": (NginxThreads, "nginx"),
     "nginx-new": (Nginx, "nginx-new"),
@@ -38,7 +38,7 @@ def entrants(row: Row, chosen: Iterable[str]) -> dict[str, Entrant]:
     """By column."""
     for_peers = replace(row.setup, pool_reads=False, workers=1)
     columns = {name: Entrant(name, for_peers) for name in row.peers}
-    columns["larder"] = Entrant("larder", row.setup)
+    columns |= {name: Entrant(name, row.setup) for name in ("larder", "larder-old")}
     if row.control:
         columns["control"] = Entrant("larder", row.control)
     return {
@@ -79,6 +79,4 @@ class Fleet:
 
     def keep_only(self, needed: Iterable[Entrant]) -> None:
         for entrant in self.running.keys() - set(needed):
-            server = self.running.pop(entrant)
-            server.processes.stop()
-            shutil.rmtree(server.directory)
+            self.running.pop(entrant).remove()

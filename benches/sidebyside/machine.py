@@ -8,11 +8,14 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from signal import SIGKILL
 
 CORES = sorted(os.sched_getaffinity(0))
 DEADLINE = 120
+TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class Invalid(Exception):
@@ -27,6 +30,28 @@ def server_cores(count: int) -> list[int]:
 def join_client_core() -> None:
     """Moves this process there. The client and the origin inherit it."""
     os.sched_setaffinity(0, {CORES[1]})
+
+
+@dataclass(frozen=True)
+class CoreTime:
+    """Seconds on one core, whoever spent them: the kernel's writeback and interrupts too."""
+
+    busy: float
+    awaiting_disk: float
+
+    def __sub__(self, earlier: CoreTime) -> CoreTime:
+        return CoreTime(self.busy - earlier.busy, self.awaiting_disk - earlier.awaiting_disk)
+
+
+def core_times() -> list[CoreTime]:
+    """The server's core and the client's. Only differences between readings mean anything."""
+    lines = {line.split()[0]: line.split() for line in Path("/proc/stat").read_text().splitlines()}
+    now, times = time.monotonic(), []
+    for core in CORES[:2]:
+        # The kernel times these three exactly, but only samples the busy states.
+        idle, iowait, stolen = (int(lines[f"cpu{core}"][field]) / TICKS for field in (4, 5, 8))
+        times.append(CoreTime(now - idle - iowait - stolen, iowait))
+    return times
 
 
 def find_program(name: str) -> str | None:
@@ -118,8 +143,13 @@ class ProcessGroup:
 
     def cpu_seconds(self) -> float:
         """User and system time, with that of children that have ended."""
-        ticks = sum(int(field) for fields in self.members().values() for field in fields[11:15])
-        return ticks / os.sysconf("SC_CLK_TCK")
+        seconds = 0.0
+        for pid, fields in self.members().items():
+            # The id is that of clock_getcpuclockid(3). Ticks are too coarse for a cheap run.
+            with suppress(OSError):
+                seconds += time.clock_gettime(~pid << 3 | 2)
+            seconds += (int(fields[13]) + int(fields[14])) / TICKS
+        return seconds
 
     def memory(self) -> int:
         """Resident bytes, with each page that processes share divided among them."""

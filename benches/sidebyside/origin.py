@@ -8,6 +8,7 @@ from pathlib import Path
 from .machine import CORES, ProcessGroup, port_of, reserve_port, wait_until
 from .probe import answers, ask, connect
 from .servers.nginx import nginx_command
+from .workload import MIB
 
 # Uncacheable, so that asking a server whether it is up stores nothing.
 PING = "/site0/uncacheable/1/ping"
@@ -18,7 +19,10 @@ class Origin:
         self.directory = directory
         directory.mkdir()
         for size in {1, *sizes}:
-            (directory / str(size)).write_bytes(random.Random(size).randbytes(size))
+            chance = random.Random(size)
+            with self.file(size).open("wb") as file:
+                for offset in range(0, size, MIB):
+                    file.write(chance.randbytes(min(MIB, size - offset)))
         self.holder = reserve_port()
         self.port = port_of(self.holder)
         fresh = 'add_header Cache-Control "max-age=86400";'
@@ -66,5 +70,5 @@ class Origin:
         with closing(connect(self.port)) as connection:
             return ask(connection, path)[0].headers["ETag"]
 
-    def body(self, size: int) -> bytes:
-        return (self.directory / str(size)).read_bytes()
+    def file(self, size: int) -> Path:
+        return self.directory / str(size)

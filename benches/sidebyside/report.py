@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 
 from .fleet import SERVERS
 from .results import Result, means
-from .workload import Figure
+from .workload import GB, Figure
 
 
 def number(value: float) -> str:
@@ -15,22 +16,15 @@ def number(value: float) -> str:
 
 
 def markdown(results: list[Result]) -> str:
-    used = {column for result in results for column in (*result.runs, *result.faults)}
-    columns = [name for name in (*SERVERS, "control") if name in used]
-    main = [["Row", "Workload", "Unit", *columns, "Ratio", "Target"]]
-    beside = [["Requests a second / p99 in ms", *columns]]
-    for result in results:
-        row, figures, ratio = result.row, result.figures(), result.ratio()
-        cells = [
-            number(figures[name]) if name in figures else "invalid" if name in result.faults else ""
-            for name in columns
-        ]
-        target = f"{row.target:g}x" if row.limit is None else f"at most {row.limit:g}"
-        verdict = {True: ", met", False: ", MISSED", None: ""}[result.meets_target()]
-        against = f"{ratio:.2f}x {result.best_rival()}" if ratio else ""
-        main.append([row.name, row.title, row.figure.value, *cells, against, target + verdict])
-        if any(rates := [rate_and_latency(result, name) for name in columns]):
-            beside.append([row.name, *rates])
+    tables = [
+        main_table(results),
+        side_table("Requests a second / p99 in ms", results, rate_and_latency),
+        side_table(
+            "MB a second / ms of CPU a GB on the server's core + the client's", results, bulk
+        ),
+        side_table("Share of the misses that was stored", results, stored),
+        side_table("Share of the body that was read from the disk", results, from_disk),
+    ]
     notes = [
         f"Geometric mean of {len(rows)} {name} rows: {mean:.2f}x ({', '.join(rows)})"
         for name, (mean, rows) in means(results).items()
@@ -40,17 +34,78 @@ def markdown(results: list[Result]) -> str:
         for result in results
         for column, fault in result.faults.items()
     ]
-    return "\n\n".join([table(main), table(beside), *notes])
+    return "\n\n".join([*filter(None, tables), *notes])
+
+
+def columns_of(results: list[Result]) -> list[str]:
+    used = {column for result in results for column in (*result.runs, *result.faults)}
+    return [name for name in (*SERVERS, "control", "disk") if name in used]
+
+
+def main_table(results: list[Result]) -> str:
+    columns = columns_of(results)
+    has_old = "larder-old" in columns
+    lines = [["Row", "Workload", "Unit", *columns, "Ratio", "Target", *["Against old"] * has_old]]
+    for result in results:
+        row, figures, ratio = result.row, result.figures(), result.ratio()
+        cells = [
+            number(figures[name]) if name in figures else "invalid" if name in result.faults else ""
+            for name in columns
+        ]
+        cells += [f"{ratio:.2f}x {result.best_rival()}" if ratio else "", verdict(result)]
+        if has_old:
+            cells.append(f"{gain:.2f}x" if (gain := result.against("larder-old")) else "")
+        lines.append([row.name, row.title, row.figure.value, *cells])
+    return table(lines)
+
+
+def verdict(result: Result) -> str:
+    row = result.row
+    target = f"{row.target:g}x" if row.limit is None else f"at most {row.limit:g}"
+    if row.condition:
+        target += f" and {row.condition.value}"
+    if not result.is_valid():
+        return f"{target}, **invalid**"
+    return target + {True: ", met", False: ", **missed**", None: ""}[result.meets_target()]
+
+
+def side_table(title: str, results: list[Result], cell: Callable[[Result, str], str]) -> str:
+    """Of the rows and columns that have anything to show."""
+    columns = [name for name in columns_of(results) if any(cell(it, name) for it in results)]
+    lines = [[result.row.name, *(cell(result, name) for name in columns)] for result in results]
+    return table([[title, *columns], *(line for line in lines if any(line[1:]))]) if columns else ""
 
 
 def rate_and_latency(result: Result, column: str) -> str:
-    medians = (result.median(column, figure) for figure in (Figure.RATE, Figure.P99))
+    if result.row.load.volume:
+        return ""
+    medians = (result.median(column, figure.key) for figure in (Figure.RATE, Figure.P99))
     return " / ".join(number(value) for value in medians if value)
 
 
+def bulk(result: Result, column: str) -> str:
+    keys = (Figure.BYTES.key, "server_core", "client_core")
+    rate, server, client = (result.median(column, key) for key in keys)
+    if not result.row.load.volume or rate is None or server is None or client is None:
+        return ""
+    to_ms_a_gb = GB / result.row.objects[0].size / 1000
+    return f"{number(rate)} / {number(server * to_ms_a_gb)} + {number(client * to_ms_a_gb)}"
+
+
+def stored(result: Result, column: str) -> str:
+    share = result.stored_share(column)
+    # Rounded down, so that 100% means all.
+    return "" if share is None else f"{math.floor(share * 1000) / 10:g}%"
+
+
+def from_disk(result: Result, column: str) -> str:
+    share = result.median(column, "disk_share")
+    return "" if share is None else f"{share:.0%}"
+
+
 def table(lines: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    ruled = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    ruled = [lines[0], ["---"] * len(lines[0]), *lines[1:]]
+    widths = [max(map(len, column)) for column in zip(*ruled, strict=True)]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in ruled)
 
 
@@ -65,6 +120,7 @@ def as_json(results: list[Result], circumstances: Mapping[str, object]) -> str:
             "ratio": result.ratio(),
             "target": result.row.target if result.row.limit is None else None,
             "limit": result.row.limit,
+            "against_old": result.against("larder-old"),
             "met": result.meets_target(),
             "runs": result.runs,
             "faults": result.faults,

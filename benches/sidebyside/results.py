@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from statistics import geometric_mean, median
+from statistics import fmean, geometric_mean, median
 
 from .methods import Sample
-from .workload import Figure, Row
+from .workload import Condition, Figure, Row
+
+# Rates this close are within the spread of their runs.
+LEVEL = 0.95
 
 
 @dataclass
@@ -16,35 +19,62 @@ class Result:
     runs: dict[str, list[Sample]] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
 
-    def median(self, column: str, figure: Figure) -> float | None:
-        values = [run[figure.key] for run in self.runs.get(column, []) if figure.key in run]
+    def values(self, column: str, key: str) -> list[float]:
+        return [run[key] for run in self.runs.get(column, []) if key in run]
+
+    def median(self, column: str, key: str) -> float | None:
+        values = self.values(column, key)
         return median(values) if values else None
 
-    def figures(self) -> dict[str, float]:
-        """The figure that the row compares, for each column that has it."""
-        medians = {column: self.median(column, self.row.figure) for column in self.runs}
-        return {column: value for column, value in medians.items() if value is not None}
+    def figures(self, figure: Figure | None = None) -> dict[str, float]:
+        """By default the figure that the row compares, for each column that has it."""
+        figure = figure or self.row.figure
+        summary = max if figure is Figure.SLOWEST else median
+        values = {column: self.values(column, figure.key) for column in self.runs}
+        return {column: summary(runs) for column, runs in values.items() if runs}
+
+    def stored_share(self, column: str) -> float | None:
+        shares = self.values(column, "stored_share")
+        return fmean(shares) if shares else None
+
+    def rivals(self) -> tuple[str, ...]:
+        return self.row.rivals or self.row.peers or ("control",)
+
+    def is_valid(self) -> bool:
+        """A rival with no figure might have been the best."""
+        return not self.faults.keys() & {"larder", *self.rivals()}
+
+    def against(self, column: str, figure: Figure | None = None) -> float | None:
+        """How many times better than that column larder is."""
+        figures = self.figures(figure)
+        ours, theirs = figures.get("larder", 0), figures.get(column, 0)
+        return (figure or self.row.figure).advantage(ours, theirs) if ours and theirs else None
 
     def best_rival(self) -> str | None:
-        figures, row = self.figures(), self.row
-        rivals = [name for name in row.rivals or row.peers or ["control"] if name in figures]
-        best = max if row.figure is Figure.RATE else min
-        return best(rivals, key=figures.__getitem__) if rivals else None
+        ratios = {name: ratio for name in self.rivals() if (ratio := self.against(name))}
+        return min(ratios, key=ratios.__getitem__) if ratios and self.is_valid() else None
 
     def ratio(self) -> float | None:
-        """How many times better than its best rival larder is."""
-        figures = self.figures()
-        ours, theirs = figures.get("larder"), figures.get(self.best_rival() or "")
-        if ours is None or theirs is None or min(ours, theirs) <= 0:
-            return None
-        return ours / theirs if self.row.figure is Figure.RATE else theirs / ours
+        return self.against(self.best_rival() or "")
+
+    def meets_condition(self) -> bool:
+        match self.row.condition:
+            case Condition.ALL_STORED:
+                return self.stored_share("larder") == 1
+            case Condition.LEVEL_IN_BYTES:
+                ratios = (self.against(name, Figure.BYTES) for name in self.rivals())
+                return all(ratio >= LEVEL for ratio in ratios if ratio)
+            case Condition.FROM_MEMORY:
+                return max(self.values("larder", "disk_share")) < 0.01
+            case None:
+                return True
 
     def meets_target(self) -> bool | None:
         if self.row.limit is not None:
             ours = self.figures().get("larder")
-            return None if ours is None else ours <= self.row.limit
+            return None if ours is None else ours <= self.row.limit and self.meets_condition()
         ratio = self.ratio()
-        return None if ratio is None else ratio >= self.row.target
+        return None if ratio is None else ratio >= self.row.target and self.meets_condition()
 
 
 def means(results: list[Result]) -> dict[str, tuple[float, list[str]]]:

@@ -1,8 +1,8 @@
-"""What is measured. Rows that share a setup stand together, so that they share their fills."""
+"""The rows of small objects and of features. Those that share a setup stand together, so that they share their fills."""
 
 from dataclasses import replace
 
-from .workload import KIB, MIB, Figure, Load, Objects, Row, Setup
+from .workload import KB, KIB, MIB, Condition, Figure, Load, Objects, Row, Setup
 
 PLAIN = ("nginx", "nginx-new", "varnish", "ats")
 ALL = (*PLAIN, "nginx-threads", "nginx-new-threads")
@@ -16,8 +16,9 @@ PERSISTENT = (*NGINX, *NGINX_THREADS, "ats")
 SMALL = Objects(10_000, KIB)
 HOT = Objects(1_000, KIB)
 LARGE = Objects(300, MIB)
-MANY = Objects(100_000, 8 * KIB)
-NEW = Objects(50_000, 8 * KIB, name="new")
+MANY = Objects(110_000, 7 * KB)
+NEW = Objects(50_000, 7 * KB, name="new")
+WARM_UP = Objects(2_000, 7 * KB, name="warm-up")
 # 2 GiB in all.
 MIX = (
     Objects(10_000, 200),
@@ -48,12 +49,13 @@ BROWSER = (
     "Connection: keep-alive",
 )
 
-IN_MEMORY = Setup("small")
-TLS = Setup("tls", tls=True)
+IN_MEMORY = Setup("small", all_in_ram=True)
+TLS = Setup("tls", tls=True, all_in_ram=True)
+MEDIUM = Setup("medium", tcp_nopush=False, all_in_ram=True)
 ON_DISK = Setup("disk", cache_mib=4096)
 
 # fmt: off
-ROWS = (
+SMALL_ROWS = (
     Row("idle", "idle process", "IdleProcess", Setup("idle"), (), PLAIN,
         figure=Figure.MEMORY, limit=30),
     Row("idle-connection", "idle connection, of 5,000", "IdleConnections", Setup("idle"), (HOT,),
@@ -65,12 +67,8 @@ ROWS = (
         replace(IN_MEMORY, pool_reads=True), (SMALL,), NGINX_THREADS, target=2.5),
     Row("hit-16k", "hit, 5,000 of 16 KiB", "Hits", IN_MEMORY, (Objects(5_000, 16 * KIB),), ALL,
         target=1.5, headline=True),
-    Row("hit-1m", "hit, 300 of 1 MiB", "Hits", IN_MEMORY, (LARGE,), ALL,
-        target=1.5, headline=True),
-    Row("hit-64k", "hit, 5,000 of 64 KiB", "Hits", Setup("medium"), (Objects(5_000, 64 * KIB),),
-        PLAIN),
-    Row("hit-200k", "hit, 3,000 of 200 KB", "Hits", Setup("medium"), (Objects(3_000, 200_000),),
-        PLAIN),
+    Row("hit-64k", "hit, 5,000 of 64 KiB", "Hits", MEDIUM, (Objects(5_000, 64 * KIB),), PLAIN),
+    Row("hit-200k", "hit, 3,000 of 200 KB", "Hits", MEDIUM, (Objects(3_000, 200_000),), PLAIN),
     Row("uncacheable", "uncacheable, 1 KiB", "Passes", IN_MEMORY,
         (replace(HOT, caching="uncacheable"),), PLAIN, target=1.1),
     Row("browser", "hit, 1 KiB, a browser's headers", "Hits", IN_MEMORY, (SMALL,), PLAIN,
@@ -79,8 +77,8 @@ ROWS = (
         PLAIN),
     Row("not-modified", "304 from the cache", "Hits", IN_MEMORY, (SMALL,), PLAIN,
         Load(revalidate=True)),
-    Row("ranges", "64 KiB ranges in 4 files of 64 MiB", "Hits", Setup("ranges", tcp_nopush=False),
-        (Objects(4, 64 * MIB),), PLAIN, Load(range_length=64 * KIB)),
+    Row("ranges", "64 KiB ranges in 4 files of 64 MiB", "Hits", MEDIUM, (Objects(4, 64 * MIB),),
+        PLAIN, Load(range_length=64 * KIB)),
     Row("new-connection", "hit, 1 KiB, a connection each", "Hits", IN_MEMORY, (SMALL,), PLAIN,
         Load(headers=("Connection: close",))),
     Row("two-workers", "hit, 1 KiB, two workers (control: one)", "Hits",
@@ -97,22 +95,21 @@ ROWS = (
         target=1.5),
     Row("h2-1k", "hit, 1 KiB, HTTP/2", "Hits", TLS, (SMALL,), WITH_TLS, Load(protocol="h2"),
         target=1.5),
-    Row("tls-1m", "hit, 1 MiB, TLS", "Hits", TLS, (LARGE,), WITH_TLS, Load(protocol="https")),
     Row("h2-1m", "hit, 1 MiB, HTTP/2", "Hits", TLS, (LARGE,), WITH_TLS, Load(protocol="h2")),
     Row("handshake", "hit, 1 KiB, a full TLS handshake each", "Hits", TLS, (SMALL,), WITH_TLS,
         Load(protocol="handshakes", headers=("Connection: close",))),
 
-    Row("hit-8k", "hit, 100,000 of 8 KiB, in the page cache", "Hits", ON_DISK, (MANY,), ALL,
-        target=2.5, headline=True),
-    Row("cold", "cold hit from disk, 100,000 of 8 KiB", "ColdHits", ON_DISK, (MANY,), PERSISTENT,
-        figure=Figure.RATE, target=2.5, headline=True, stretch=2),
+    Row("hit-7k", "hit, 110,000 of 7 KB, in memory", "Hits", Setup("many", all_in_ram=True),
+        (MANY,), PLAIN, target=2.2, headline=True, stretch=2),
+    Row("cold-7k", "cold hit, 110,000 of 7 KB", "ColdHits", ON_DISK, (MANY,), PERSISTENT,
+        figure=Figure.RATE, target=2, headline=True, stretch=2),
     Row("saturated", "hot hit beside cold reads and fills", "Saturation", ON_DISK,
         (HOT, MANY, Objects(12_000, 128 * KIB, name="new")), PERSISTENT,
         Load(connections=8, pause_ms=2), Figure.P99, target=2, rivals=NGINX_THREADS),
 
-    Row("miss", "miss and store, 50,000 of 8 KiB", "Misses", Setup("misses"), (NEW,), ALL,
-        target=2, headline=True, stretch=3),
-    Row("evicting", "the same, into a full cache", "Misses", Setup("full", cache_mib=256),
+    Row("miss-7k", "miss, 50,000 of 7 KB", "Misses", Setup("misses"), (NEW, WARM_UP), PLAIN,
+        target=2, condition=Condition.ALL_STORED, headline=True, stretch=3),
+    Row("evicting", "the same, into a full cache", "Evictions", Setup("full", cache_mib=256),
         (NEW, Objects(9_000, 32 * KIB)), PLAIN, stretch=3),
     Row("zipf", "Zipf mix, 200 B to 100 MB, four times the cache", "Zipf",
         Setup("mix", cache_mib=512, tcp_nopush=False), MIX, PLAIN),

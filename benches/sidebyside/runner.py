@@ -13,12 +13,16 @@ from pathlib import Path
 
 from .fleet import Entrant, Fleet
 from .machine import DEADLINE, Invalid
-from .methods import METHODS, Pace
+from .methods import METHODS, Method, Pace, Sample
 from .origin import Origin
 from .report import number
 from .results import Result
 from .servers.base import Server
 from .workload import Row
+
+# A server is warm once a run is no more than this many times better than the best before it.
+STEADY = 1.05
+WARMING_RUNS = 8
 
 
 def run_row(
@@ -54,7 +58,11 @@ def run_row(
     for index in range(pace.runs if method.is_repeatable else 1):
         for column in list(result.runs):
             with attempt(column):
-                result.runs[column].append(method.run(servers[column], index))
+                server, is_cold = servers[column], index == 0 and method.warms_up
+                sample = first_steady_run(method, server) if is_cold else method.run(server, index)
+                result.runs[column].append(sample)
+        for column, sample in method.reference().items():
+            result.runs.setdefault(column, []).append(sample)
     if profile and method.is_repeatable and "larder" in result.runs:
         with attempt("larder"), profiling(servers["larder"], profile):
             method.run(servers["larder"], pace.runs)
@@ -64,6 +72,17 @@ def run_row(
     took = time.monotonic() - started
     print(f"{row.name} ({took:.0f} s): {', '.join(figures + faults)}", file=sys.stderr)
     return result
+
+
+def first_steady_run(method: Method, server: Server) -> Sample:
+    figure = method.row.figure
+    best = method.run(server, 0)
+    for _ in range(WARMING_RUNS):
+        sample = method.run(server, 0)
+        if figure.advantage(sample[figure.key], best[figure.key]) <= STEADY:
+            return sample
+        best = sample
+    raise Invalid(f"still getting faster after {WARMING_RUNS} runs")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 KIB = 1 << 10
 MIB = 1 << 20
+KB, MB, GB = 10**3, 10**6, 10**9
 
 
 class Request(NamedTuple):
@@ -34,6 +35,10 @@ class Setup:
     tcp_nopush: bool = True
     # For nginx alone, which needs 1 MiB for each 8,000 objects.
     keys_zone_mib: int = 64
+    # For Traffic Server alone, which bypasses the page cache: a RAM cache that takes everything.
+    all_in_ram: bool = False
+    # The cache is on a loop device of its own, with this file system.
+    file_system: str = ""
     # For larder alone: `--aio threads --memory 0`.
     pool_reads: bool = False
     # For larder alone. Each worker adds a core, which on two cores is the client's.
@@ -83,6 +88,10 @@ class Load:
     revalidate: bool = False
     # Ask for ranges of this length at random offsets, and expect a 206.
     range_length: int = 0
+    # If set, a run is this many bytes and not a time, so that it cuts no large body short.
+    volume: int = 0
+    # For a single download: which request for its object it is, from 1.
+    nth: int = 0
 
 
 class Figure(Enum):
@@ -90,7 +99,9 @@ class Figure(Enum):
 
     CPU = "µs of CPU a request"
     RATE = "requests a second"
+    BYTES = "MB a second"
     P99 = "ms at the 99th percentile"
+    SLOWEST = "ms for the slowest"
     SECONDS = "seconds"
     MEMORY = "MiB"
     CONNECTION = "KiB a connection"
@@ -99,6 +110,18 @@ class Figure(Enum):
     def key(self) -> str:
         """Its name in a sample."""
         return self.name.lower()
+
+    def advantage(self, ours: float, theirs: float) -> float:
+        """How many times better the first is."""
+        return ours / theirs if self in (Figure.RATE, Figure.BYTES) else theirs / ours
+
+
+class Condition(Enum):
+    """What a target may ask besides its ratio or limit."""
+
+    ALL_STORED = "all stored"
+    LEVEL_IN_BYTES = "level in bytes"
+    FROM_MEMORY = "from memory"
 
 
 @dataclass(frozen=True)
@@ -116,7 +139,8 @@ class Row:
     target: float = 1.0
     # In place of `target`: the most that larder's own figure may be.
     limit: float | None = None
-    # The peers that the target is about, if not all.
+    condition: Condition | None = None
+    # The columns that the target is about, if not those of all the peers.
     rivals: tuple[str, ...] = ()
     # A second larder with this setup runs too, as the server "control".
     control: Setup | None = None

@@ -2,9 +2,11 @@
 
 from .base import Method, Pace, Sample
 from .disk import ColdHits, Saturation
-from .fills import Misses, Warming, Zipf
+from .download import Download
+from .fills import Evictions, Misses, Warming, Zipf
 from .hits import Hits, Passes
 from .memory import IdleConnections, IdleProcess
+from .slow_disk import SlowDisk
 from .startup import IndexLoad
 
 __all__ = ["METHODS", "Method", "Pace", "Sample"]
@@ -13,6 +15,8 @@ METHODS: dict[str, type[Method]] = {
     method.__name__: method
     for method in (
         ColdHits,
+        Download,
+        Evictions,
         Hits,
         IdleConnections,
         IdleProcess,
@@ -20,6 +24,7 @@ METHODS: dict[str, type[Method]] = {
         Misses,
         Passes,
         Saturation,
+        SlowDisk,
         Warming,
         Zipf,
     )

@@ -26,16 +26,15 @@ class ColdHits(Method):
 
     def prepare(self, server: Server) -> None:
         self.hold(server, self.objects[0])
+        # Before the restart, so that every measured read is its object's first.
+        self.check_answer(server, self.plan[-1])
         if server.has_ram_cache:
             server.restart()
-        self.check_answer(server, self.plan[-1], 200, self.origin.body(self.plan[-1].size))
 
     def run(self, server: Server, index: int) -> Sample:
-        load, plan = self.row.load, self.share(self.plan, index)
+        plan = self.share(self.plan, index)
         drop_from_page_cache(server.cache)
-        before = server.processes.bytes_from_disk()
-        sample = self.measure(server, lambda: drive(server, load, plan, self.seconds, once=True))
-        sample["disk_bytes"] = server.processes.bytes_from_disk() - before
+        sample = self.measure(server, lambda: self.play(server, plan, once=True))
         if sample["disk_bytes"] < 0.9 * sample["requests"] * plan[0].size:
             raise Invalid(f"only {sample['disk_bytes']} bytes came from the disk")
         return require_hits(sample)

@@ -5,21 +5,21 @@ import random
 import time
 from functools import cached_property
 
-from ..clients import Traffic, drive
-from ..machine import DEADLINE, Invalid, output_of
+from ..clients import Traffic, drive_all
+from ..machine import Invalid, drop_from_page_cache, output_of
 from ..servers.base import Server
 from ..servers.larder import Larder
-from ..workload import Request, shuffled
+from ..workload import Figure, Request, shuffled
 from .base import Method, Sample, require_misses
 
-# Time for batched writes to reach their files.
-SETTLE = 0.5
+# At most this many of a run's misses are asked for again, to find the share that was stored.
+CHECKED = 2_000
 ZIPF_EXPONENT = 0.9
 ZIPF_REQUESTS = 15_000
 
 
 class Misses(Method):
-    """Each object of the first set once. A second set fills the cache beforehand."""
+    """Each object of the first set once. Any others are stored beforehand."""
 
     def prepare(self, server: Server) -> None:
         for objects in self.objects[1:]:
@@ -28,17 +28,40 @@ class Misses(Method):
     def run(self, server: Server, index: int) -> Sample:
         plan = self.share(self.objects[0].requests(), index)
         os.sync()
-        sample = require_misses(self.measure(server, lambda: self.fetch(server, plan), SETTLE))
-        # A server that stores less has done less work.
-        latest = plan[: int(sample["requests"])][-500:]
-        sample["stored_share"] = 1 - self.send_all(server, latest) / len(latest)
-        if sample["stored_share"] < 0.95:
-            raise Invalid(f"only {sample['stored_share']:.0%} of the misses were stored")
-        self.check_answer(server, latest[0], 200, self.origin.body(latest[0].size))
-        return sample
+        sample = require_misses(self.measure(server, lambda: self.fetch(server, plan), fills=True))
+        checked = self.to_check(plan[: int(sample["requests"])])
+        stored = 1 - self.send_all(server, checked) / len(checked)
+        if stored <= 0:
+            raise Invalid("none of the misses was stored")
+        if index == 0:
+            self.check_answer(server, checked[0])
+        if self.row.load.volume:
+            # Or the servers that come later would find memory full of this one's pages.
+            drop_from_page_cache(server.cache)
+        # A miss counts only if it was stored.
+        for cost in (Figure.CPU.key, "server_core", "client_core"):
+            sample[cost] /= stored
+        for rate in (Figure.RATE.key, Figure.BYTES.key):
+            sample[rate] *= stored
+        return sample | {"stored_share": stored}
 
     def fetch(self, server: Server, plan: list[Request]) -> Traffic:
-        return drive(server, self.row.load, plan, self.seconds, once=True)
+        return self.play(server, plan, once=True)
+
+    def to_check(self, fetched: list[Request]) -> list[Request]:
+        """Those to ask for again, from all parts of the run."""
+        if len(fetched) < len(self.share(self.objects[0].requests(), self.pace.runs - 1)):
+            # The run's time was up, and the client left its last requests unfinished.
+            fetched = fetched[: -self.row.load.connections] or fetched
+        return random.Random(1).sample(fetched, min(len(fetched), CHECKED))
+
+
+class Evictions(Misses):
+    """The same, where the other sets have filled the cache."""
+
+    def to_check(self, fetched: list[Request]) -> list[Request]:
+        """The earlier ones may rightly have been evicted."""
+        return super().to_check(fetched[-500:])
 
 
 class Warming(Misses):
@@ -59,7 +82,9 @@ class Warming(Misses):
             command += ["--config", listing]
         started = time.monotonic()
         output_of(command)
-        return Traffic(len(plan), time.monotonic() - started, 0)
+        return Traffic(
+            len(plan), time.monotonic() - started, 0, sum(request.size for request in plan)
+        )
 
 
 class Zipf(Method):
@@ -83,8 +108,6 @@ class Zipf(Method):
     def run(self, server: Server, index: int) -> Sample:
         load, trace = self.row.load, self.traces[index]
         os.sync()
-        sample = self.measure(server, lambda: drive(server, load, trace, DEADLINE, True), SETTLE)
-        if sample["requests"] != len(trace):
-            raise Invalid("the trace did not finish in time")
+        sample = self.measure(server, lambda: drive_all(server, load, trace), fills=True)
         sample["hit_share"] = 1 - sample["origin_requests"] / len(trace)
         return sample

@@ -1,11 +1,10 @@
-"""Steady traffic for a fixed time."""
+"""Steady traffic that leaves the cache as it is."""
 
 import random
 from functools import cached_property
 
-from ..clients import drive
 from ..servers.base import Server
-from ..workload import Load, Request, shuffled
+from ..workload import Request, shuffled
 from .base import Method, Sample, require_hits, require_misses
 
 RANGES = 4096
@@ -15,6 +14,8 @@ STRAY_READS = 2 << 20
 
 class Hits(Method):
     """Round and round a set that the server holds."""
+
+    warms_up = True
 
     @cached_property
     def plan(self) -> list[Request]:
@@ -35,14 +36,12 @@ class Hits(Method):
 
     def prepare(self, server: Server) -> None:
         self.hold(server, self.objects[0])
-        first, body, load = self.plan[0], self.origin.body(self.objects[0].size), self.row.load
+        first, load = self.plan[0], self.row.load
         if load.range_length:
             start = int(first.header.partition("=")[2].partition("-")[0])
-            self.check_answer(server, first, 206, body[start : start + first.size])
+            self.check_answer(server, first, 206, start)
         else:
-            self.check_answer(server, first, 304 if load.revalidate else 200, body[: first.size])
-        # Earlier rows have pushed the set out of whatever the server keeps for its hottest.
-        drive(server, Load(), self.plan[:10_000], 1, once=True)
+            self.check_answer(server, first, 304 if load.revalidate else 200)
 
     def run(self, server: Server, index: int) -> Sample:
         sample = self.attempt(server)
@@ -53,19 +52,17 @@ class Hits(Method):
         return require_hits(sample)
 
     def attempt(self, server: Server) -> Sample:
-        load, before = self.row.load, server.processes.bytes_from_disk()
-        sample = self.measure(server, lambda: drive(server, load, self.plan, self.seconds))
-        return sample | {"disk_bytes": server.processes.bytes_from_disk() - before}
+        return self.measure(server, lambda: self.play(server, self.plan, once=False))
 
 
 class Passes(Method):
     """Round and round a set that may not be stored."""
 
+    warms_up = True
+
     def prepare(self, server: Server) -> None:
-        requests = self.objects[0].requests()
-        self.send_all(server, requests)
-        self.check_answer(server, requests[0], 200, self.origin.body(requests[0].size))
+        self.check_answer(server, self.objects[0].requests()[0])
 
     def run(self, server: Server, index: int) -> Sample:
-        load, plan = self.row.load, self.objects[0].requests()
-        return require_misses(self.measure(server, lambda: drive(server, load, plan, self.seconds)))
+        plan = self.objects[0].requests()
+        return require_misses(self.measure(server, lambda: self.play(server, plan, once=False)))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import shutil
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..loop_disk import LoopDisk
 from ..machine import ProcessGroup, port_of, reserve_port, server_cores, wait_until
 from ..probe import answers
 from ..workload import Objects, Setup
@@ -38,7 +42,12 @@ class Server(ABC):
         self.environment: dict[str, str] = {}
         # The sets that it has been filled with.
         self.held: set[Objects] = set()
+        # How often each path has been downloaded on its own.
+        self.downloads: Counter[str] = Counter()
+        # When a fill last reached the origin.
+        self.last_fill = -math.inf
         self.cache.mkdir(parents=True)
+        self.disk = LoopDisk(self.cache, setup.file_system) if setup.file_system else None
         self.command = self.configure()
         self.processes = self.spawn()
 
@@ -66,6 +75,12 @@ class Server(ABC):
     def await_index(self) -> float:
         """For a server that has just become ready: the seconds that its index took to load."""
         return time.monotonic() - self.started
+
+    def remove(self) -> None:
+        self.processes.stop()
+        if self.disk:
+            self.disk.remove()
+        shutil.rmtree(self.directory)
 
     def restart(self) -> None:
         self.processes.stop()

@@ -63,6 +63,7 @@ class Nginx(Server):
             proxy_buffer_size 32k;
             proxy_buffers 8 64k;
             proxy_busy_buffers_size 128k;
+            proxy_max_temp_file_size 0;
             add_header Cache-Status $upstream_cache_status;
             upstream origin {{
                 server 127.0.0.1:{self.around.origin_port};

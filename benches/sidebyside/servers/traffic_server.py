@@ -40,6 +40,13 @@ class TrafficServer(Server):
             "log.logging_enabled": 0,
             "net.listen_backlog": 4096,
         }
+        if self.setup.all_in_ram:
+            records |= {
+                "cache.ram_cache.size": self.setup.cache_mib << 20,
+                # By default it takes an object on its second read, and none over 4 MiB.
+                "cache.ram_cache.use_seen_filter": 0,
+                "cache.ram_cache_cutoff": self.setup.cache_mib << 20,
+            }
         origin = f"http://127.0.0.1:{around.origin_port}"
         files = {
             "records.config": [
@@ -68,5 +75,5 @@ class TrafficServer(Server):
 
     def restart(self) -> None:
         # What it has stored since its directory was last written would be lost.
-        time.sleep(2 * DIRECTORY_SYNC_SECONDS)
+        time.sleep(max(0, self.last_fill + 2 * DIRECTORY_SYNC_SECONDS - time.monotonic()))
         super().restart()
