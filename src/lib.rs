@@ -5,11 +5,13 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests may block"))]
 
 pub mod admin;
+pub mod cache;
 pub mod cli;
 pub mod clock;
 pub mod config;
 mod descriptors;
 pub mod fleet;
+pub mod inspect;
 mod limited_log;
 pub mod metrics;
 pub mod origin;

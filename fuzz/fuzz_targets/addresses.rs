@@ -5,9 +5,9 @@
 use std::sync::LazyLock;
 
 use larder::config::Config;
+use larder::inspect::address::{self, Address};
 use larder::metrics::redact_query;
 use larder::policy::{Query, apply_query};
-use larder::proxy::address::{self, Address};
 use larder_fuzz::assert_can_be_requested;
 use url::Url;
 

@@ -13,7 +13,7 @@ fn check(input: &[u8]) {
     strip_hop_by_hop(&mut request);
     strip_hop_by_hop(&mut response);
     let settings = Settings::default();
-    let asked = Asked::read(&request, &settings);
+    let asked = RequestDirectives::read(&request, &settings);
     let head = Head::new(StatusCode::OK, response.clone(), &asked, NOW, NOW);
     match storability(&asked, &head, &settings) {
         Ok(()) => assert_may_be_shared(&request, &response),

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use http::{HeaderMap, HeaderValue, Request};
 use larder::config::Config;
 use larder::proxy::Peer;
-use larder::proxy::fuzzing::{Sender, clean};
+use larder::proxy::request::inbound::{Sender, clean};
 use larder_fuzz::headers::{blocks, text};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {

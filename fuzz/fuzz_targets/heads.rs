@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use http::HeaderMap;
-use larder::policy::{Asked, Head, Vary};
+use larder::policy::{Head, RequestDirectives, Vary};
 use larder_fuzz::headers::*;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
@@ -20,7 +20,7 @@ fn check(input: &[u8]) {
     };
     let again = stored(&head);
     assert_eq!(stored(&again), again);
-    let anonymous = Asked::default();
+    let anonymous = RequestDirectives::default();
     assert_eq!(verdicts(&anonymous, &head), verdicts(&anonymous, &again));
     assert!(head.tags().is_sorted());
     head.vary();

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use http::HeaderValue;
 use larder::config::Config;
-use larder::proxy::fuzzing::location_for_client;
+use larder::proxy::response::location::for_client as location_for_client;
 use url::{Position, Url};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {

@@ -10,7 +10,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 
 fn check(input: &[u8]) {
     let [request, response, _] = blocks(input);
-    let head = Head::new(StatusCode::OK, response, &Asked::default(), NOW, NOW);
+    let head = Head::new(
+        StatusCode::OK,
+        response,
+        &RequestDirectives::default(),
+        NOW,
+        NOW,
+    );
     let asks = |name| request.contains_key(name);
     for length in [0, 1, 100, 1 << 40, i64::MAX as u64] {
         match answer(&Method::GET, &request, &head, Some(length)) {

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use larder::proxy::address::Address;
+use larder::inspect::address::Address;
 use larder::warm::source::{self, Place, Sink};
 use larder_fuzz::assert_can_be_requested;
 

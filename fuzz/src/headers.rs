@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use larder::clock::Timestamp;
-use larder::policy::{Asked, Head, Reuse, Settings, reuse};
+use larder::policy::{Head, RequestDirectives, Reuse, Settings, reuse};
 
 /// Sun, 06 Nov 1994 08:49:37 GMT, as in the seeds.
 pub const NOW: Timestamp = Timestamp(784_111_777_000);
@@ -36,7 +36,7 @@ pub fn stored(head: &Head) -> Head {
 }
 
 /// What is done with a head at ever later times.
-pub fn verdicts(asked: &Asked, head: &Head) -> [Reuse; 5] {
+pub fn verdicts(asked: &RequestDirectives, head: &Head) -> [Reuse; 5] {
     let at = |millis| Timestamp(NOW.0 + millis);
     [0, 1000, 60_000, 1 << 32, 1 << 50]
         .map(|millis| reuse(asked, head, &Settings::default(), false, at(millis)))

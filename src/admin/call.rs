@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::{Body, Failure};
-use crate::proxy::address::excerpt;
+use crate::inspect::address::excerpt;
 
 /// Room for a purge of some 100,000 URLs.
 const JSON_LIMIT: usize = 16 << 20;

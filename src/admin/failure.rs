@@ -7,8 +7,10 @@ use http::{HeaderValue, Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::{Reply, reply};
-use crate::proxy::address::excerpt;
-use crate::proxy::{self, BadUrl};
+use crate::cache::CacheError;
+use crate::inspect::BadUrl;
+use crate::inspect::address::excerpt;
+use crate::proxy::ProxyError;
 
 /// How a failure looks on the wire, as a whole answer or as a stream's last line.
 #[derive(Serialize, Deserialize)]
@@ -48,7 +50,7 @@ impl Failure {
     pub fn of_url(url: &str, bad: BadUrl) -> Failure {
         match bad {
             BadUrl::Address(_) => Failure::bad_request(bad),
-            BadUrl::Refused(proxy::Failure::Overflow) => Failure::unavailable(bad),
+            BadUrl::Refused(ProxyError::Cache(CacheError::Overflow)) => Failure::unavailable(bad),
             _ => Failure::bad_request(format!("{}: {bad}", excerpt(url))),
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::targets::MOST_KEYS;
 use super::{Admin, Call, Failure, Reply, reply};
 use crate::fleet::Notice;
-use crate::proxy::address::excerpt;
+use crate::inspect::address::excerpt;
 use crate::store::{Purge, Target};
 
 #[derive(Default, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use super::{Admin, Failure};
 use crate::fleet::Notice;
-use crate::proxy::Scope;
+use crate::inspect::Scope;
 use crate::store::Target;
 
 /// A URL is a key for each route and host that it may mean, so the body's size bounds nothing.

@@ -12,8 +12,8 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::lines::{self, LineReader, LineWriter};
 use super::{Call, Failure, Reply, headers};
 use crate::config::Size;
+use crate::inspect::address;
 use crate::metrics::redact_query;
-use crate::proxy::address;
 use crate::warm::{Cache, Event, MOST_CONCURRENCY, Options, Outcome, Problem, Run};
 
 pub(super) const PARAMETERS: &[&str] = &["concurrency", "rate", "max_bytes", "refresh", "check"];

@@ -9,7 +9,7 @@ use super::Exit;
 use super::output::{self, DOUBTFUL, FAINT, GOOD, STRONG, bytes, printable, span, styled};
 use super::target::{Need, Target};
 use crate::admin::explain::Question;
-use crate::proxy::explain::{Decision, Explanation, Holding, Judgement, Trial};
+use crate::inspect::explain::{Explanation, Holding, Judgement, Prospect, Trial};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -105,7 +105,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
             ),
         )?;
     }
-    let style = if explanation.decision == Decision::Hit {
+    let style = if explanation.decision == Prospect::Hit {
         GOOD
     } else {
         DOUBTFUL

@@ -6,7 +6,7 @@
 use http::header::{CACHE_CONTROL, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::policy::{CDN_CACHE_CONTROL, Directives};
+use crate::policy::{CDN_CACHE_CONTROL, CacheControl};
 
 /// Who may keep a response for a configured lifetime.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,13 +66,13 @@ pub(super) fn restrict(
     }
 }
 
-fn directives<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> Directives {
-    let mut directives = Directives::default();
+fn directives<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> CacheControl {
+    let mut directives = CacheControl::default();
     (lines.into_iter()).for_each(|line| directives.read(line.as_bytes()));
     directives
 }
 
-fn has_ban(said: &Directives) -> bool {
+fn has_ban(said: &CacheControl) -> bool {
     said.private || said.no_store || said.no_cache
 }
 

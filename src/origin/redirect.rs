@@ -9,7 +9,7 @@ use url::{Position, Url};
 use super::upstream::{Dialer, Upstream};
 use super::{OriginError, SetupError, Upload, trust};
 use crate::config::{self, HostPattern, OriginAddress};
-use crate::policy::{CDN_CACHE_CONTROL, Directives, field_members, is_credential};
+use crate::policy::{CDN_CACHE_CONTROL, CacheControl, field_members, is_credential};
 
 const MOST_HOPS: usize = 5;
 
@@ -170,7 +170,7 @@ impl Trail {
 }
 
 fn is_private(headers: &HeaderMap) -> bool {
-    let mut directives = Directives::default();
+    let mut directives = CacheControl::default();
     for name in [CACHE_CONTROL, CDN_CACHE_CONTROL] {
         for line in headers.get_all(name) {
             directives.read(line.as_bytes());

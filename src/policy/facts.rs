@@ -2,12 +2,12 @@
 
 use http::{HeaderMap, StatusCode};
 
+use super::cache_control::CacheControl;
 use super::date::parse_date;
-use super::directives::Directives;
 use super::proxy_fields::proxy_limit;
 use super::survey::Survey;
 use super::syntax::{EntityTag, members, seconds};
-use super::{Asked, Requester, Vary};
+use super::{RequestDirectives, Requester, Vary};
 use crate::clock::Timestamp;
 
 const LONGEST_GUESS_MILLIS: i64 = 3_600_000;
@@ -85,7 +85,7 @@ impl Facts {
         status: StatusCode,
         headers: &HeaderMap,
         survey: &Survey,
-        asked: &Asked,
+        directives: &RequestDirectives,
         requested: Timestamp,
         received: Timestamp,
     ) -> Facts {
@@ -93,8 +93,8 @@ impl Facts {
             received,
             ..Facts::default()
         };
-        facts.set(Flag::FetchedWithCredentials, asked.credentials);
-        facts.set(Flag::FetchedWithCookie, asked.cookie);
+        facts.set(Flag::FetchedWithCredentials, directives.credentials);
+        facts.set(Flag::FetchedWithCookie, directives.cookie);
         facts.set(Flag::SetsCookie, survey.sets_cookie);
         facts.set(Flag::Streaming, survey.is_streaming);
         facts.set(Flag::Varies, survey.has_vary || survey.has_coding);
@@ -102,7 +102,7 @@ impl Facts {
         facts.set(Flag::Unmatchable, is_unmatchable);
         let tag = survey.entity_tag.parse(EntityTag::parse);
         facts.set(Flag::EntityTag, tag.is_some());
-        facts.note_directives(status, headers, &survey.directives);
+        facts.note_directives(status, headers, &survey.cache_control);
         facts.note_times(survey, requested);
         if survey.has_proxy_field {
             facts.proxy_limit = proxy_limit(headers, received);
@@ -113,7 +113,7 @@ impl Facts {
         facts
     }
 
-    fn note_directives(&mut self, status: StatusCode, headers: &HeaderMap, said: &Directives) {
+    fn note_directives(&mut self, status: StatusCode, headers: &HeaderMap, said: &CacheControl) {
         let understood = said.must_understand && status.canonical_reason().is_some();
         let withholds = said.withheld.iter().any(|name| headers.contains_key(name));
         self.set(Flag::NotUnderstood, said.must_understand && !understood);
@@ -143,7 +143,7 @@ impl Facts {
         let corrected_age = delay.saturating_add(u64::from(stated_age.unwrap_or(0)) * 1000);
         self.initial_age_millis = apparent_age.max(corrected_age);
 
-        let has_directive = self.stated_seconds.is_some() || survey.directives.targeted;
+        let has_directive = self.stated_seconds.is_some() || survey.cache_control.targeted;
         if !has_directive && survey.expires.is_present() {
             let span = (survey.expires.parse(parse_date)).map_or(0, |expires| expires - date);
             self.stated_seconds = Some(span.clamp(0, 1 << 31) as u32);

@@ -72,7 +72,7 @@ impl Head {
     pub fn encode(&self, out: &mut Vec<u8>) {
         let mut facts = self.facts;
         let withheld = if facts.has(Flag::Withholds) {
-            Survey::of(&self.headers).directives.withheld
+            Survey::of(&self.headers).cache_control.withheld
         } else {
             Vec::new()
         };

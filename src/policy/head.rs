@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use super::facts::{Facts, Flag};
 use super::survey::Survey;
 use super::syntax::EntityTag;
-use super::{Asked, Vary};
+use super::{RequestDirectives, Vary};
 use crate::clock::Timestamp;
 
 /// Changing `headers` afterwards does not change how the rules treat it.
@@ -26,12 +26,12 @@ impl Head {
     pub fn new(
         status: StatusCode,
         mut headers: HeaderMap,
-        asked: &Asked,
+        directives: &RequestDirectives,
         requested: Timestamp,
         received: Timestamp,
     ) -> Head {
         let survey = Survey::of(&headers);
-        let facts = Facts::read(status, &headers, &survey, asked, requested, received);
+        let facts = Facts::read(status, &headers, &survey, directives, requested, received);
         let (has_age, has_date) = (survey.age.is_some(), survey.date.is_present());
         if has_age {
             headers.remove(AGE);

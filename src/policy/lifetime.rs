@@ -6,7 +6,7 @@ use http::StatusCode;
 use http::header::LOCATION;
 
 use super::facts::Flag;
-use super::{Asked, DefaultTtl, Head, Settings, link_expiry};
+use super::{DefaultTtl, Head, RequestDirectives, Settings, link_expiry};
 use crate::clock::Timestamp;
 
 /// A response is fresh while its age is less than `duration`.
@@ -60,11 +60,11 @@ impl Source {
 impl Head {
     /// Its lifetime for an anonymous request.
     pub fn lifetime(&self, settings: &Settings) -> Lifetime {
-        self.lifetime_for(&Asked::default(), settings)
+        self.lifetime_for(&RequestDirectives::default(), settings)
     }
 
-    pub fn lifetime_for(&self, asked: &Asked, settings: &Settings) -> Lifetime {
-        let mut lifetime = self.uncapped_lifetime(asked, settings);
+    pub fn lifetime_for(&self, directives: &RequestDirectives, settings: &Settings) -> Lifetime {
+        let mut lifetime = self.uncapped_lifetime(directives, settings);
         let mut cap = |ttl: Option<Duration>, source| {
             if let Some(cap) = ttl.map(|ttl| self.configured(ttl, source))
                 && cap.duration < lifetime.duration
@@ -80,23 +80,23 @@ impl Head {
         );
         cap(proxy_limit, Source::AccelExpires);
         cap(
-            self.link_expiry(asked).map(from_arrival),
+            self.link_expiry(directives).map(from_arrival),
             Source::SignedLink,
         );
         lifetime
     }
 
     /// When the request's signed URL expires, or the one to which this response redirects.
-    pub(super) fn link_expiry(&self, asked: &Asked) -> Option<Timestamp> {
+    pub(super) fn link_expiry(&self, directives: &RequestDirectives) -> Option<Timestamp> {
         if !self.status.is_redirection() {
-            return asked.link_expiry;
+            return directives.link_expiry;
         }
         let target = (self.headers.get(LOCATION)).and_then(|url| link_expiry(url.to_str().ok()?));
-        target.into_iter().chain(asked.link_expiry).min()
+        target.into_iter().chain(directives.link_expiry).min()
     }
 
-    fn uncapped_lifetime(&self, asked: &Asked, settings: &Settings) -> Lifetime {
-        if self.is_checked_for_credentials(asked, settings) {
+    fn uncapped_lifetime(&self, directives: &RequestDirectives, settings: &Settings) -> Lifetime {
+        if self.is_checked_for_credentials(directives, settings) {
             let (duration, source) = (Duration::ZERO, Source::Credentials);
             return Lifetime { duration, source };
         }
@@ -105,12 +105,13 @@ impl Head {
         if let Some(ttl) = settings.force_ttl.filter(|_| is_content(self.status)) {
             let forced = self.configured(ttl, Source::ForceTtl);
             // A short lifetime may be all that makes the origin check each user's access.
-            let guarded = fetched_for_someone || asked.credentials && !settings.same_for_everyone;
+            let guarded =
+                fetched_for_someone || directives.credentials && !settings.same_for_everyone;
             if !guarded || stated.is_some_and(|stated| forced.duration < stated.duration) {
                 return forced;
             }
         }
-        let anonymous = !fetched_for_someone && !asked.is_identified(settings);
+        let anonymous = !fetched_for_someone && !directives.is_identified(settings);
         stated
             .or_else(|| anonymous.then(|| self.fallback_lifetime(settings))?)
             .unwrap_or(Lifetime {
@@ -120,8 +121,12 @@ impl Head {
     }
 
     /// RFC 9111 3.5 lets `must-revalidate` stand for `public`, but origins send it on personal pages.
-    fn is_checked_for_credentials(&self, asked: &Asked, settings: &Settings) -> bool {
-        (asked.credentials || self.has(Flag::FetchedWithCredentials))
+    fn is_checked_for_credentials(
+        &self,
+        directives: &RequestDirectives,
+        settings: &Settings,
+    ) -> bool {
+        (directives.credentials || self.has(Flag::FetchedWithCredentials))
             && !settings.same_for_everyone
             && !(self.has(Flag::Public) || self.has(Flag::SharedMaxAge))
     }

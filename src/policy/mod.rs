@@ -1,15 +1,14 @@
 //! HTTP's caching rules as pure functions: they read no clock, socket or file.
 //!
-//! A request is read into an [`Asked`] and a response into a [`Head`], once each. [`storability()`]
+//! A request is read into an [`RequestDirectives`] and a response into a [`Head`], once each. [`storability()`]
 //! says whether a response is kept, [`reuse()`] whether a kept one serves a request, and [`answer()`]
 //! with which status and bytes. `docs/caching.md` states the rules in prose.
 
 mod answer;
-mod asked;
+mod cache_control;
 mod check;
 mod cors;
 mod date;
-mod directives;
 mod facts;
 mod fields;
 mod format;
@@ -22,6 +21,7 @@ mod query;
 mod range;
 mod reason;
 mod remedy;
+mod request_directives;
 mod reuse;
 mod revalidation;
 mod settings;
@@ -34,21 +34,21 @@ mod tests;
 mod vary;
 
 pub use answer::{Answer, answer, not_modified_headers, reaches_past};
-pub use asked::Asked;
+pub(crate) use cache_control::{CDN_CACHE_CONTROL, CacheControl};
 pub use check::Requester;
 pub use cors::select_origin;
 pub use date::parse_date;
-pub(crate) use directives::{CDN_CACHE_CONTROL, Directives};
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;
 pub use invalidation::invalidated_paths;
 pub use lifetime::{Lifetime, Source};
 pub use negotiation::{BROWSER_ENCODINGS, normalise_request};
 pub use query::{Query, apply_query, dropped_parameters};
-pub use range::{ByteRange, content_range, covers_whole, requested_range};
+pub use range::{ByteRange, content_range, covers_whole, drop_part_headers, requested_range};
 pub use reason::Reason;
 pub use remedy::{NO_LIFETIME, remedy};
-pub use reuse::{Failure, Reuse, Why, may_share, reuse, serves_stale};
+pub use request_directives::RequestDirectives;
+pub use reuse::{Reuse, Trouble, Why, may_share, reuse, serves_stale};
 pub use revalidation::Update;
 pub use settings::{DefaultTtl, Settings};
 pub use signed_link::link_expiry;

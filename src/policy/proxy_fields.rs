@@ -4,7 +4,7 @@
 
 use http::HeaderMap;
 
-use super::directives::Directives;
+use super::cache_control::CacheControl;
 use super::syntax::{number, seconds};
 use crate::clock::Timestamp;
 
@@ -27,7 +27,7 @@ pub(super) fn proxy_limit(response: &HeaderMap, received: Timestamp) -> Option<u
         match name.as_str() {
             "x-accel-expires" => Some(expires(value, received).unwrap_or(0)),
             "surrogate-control" => {
-                let mut directives = Directives::default();
+                let mut directives = CacheControl::default();
                 directives.read(value);
                 directives.no_store.then_some(0)
             }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use http::HeaderMap;
 use http::header::{CONTENT_RANGE, RANGE};
+use http::{HeaderMap, HeaderValue};
 
 use super::syntax::{members, number, only, split_once, strip_prefix_in_any_case};
 
@@ -24,6 +24,17 @@ impl ByteRange {
             ByteRange::Suffix(count) => length.saturating_sub(count)..length,
         };
         (!range.is_empty()).then_some(range)
+    }
+}
+
+impl From<ByteRange> for HeaderValue {
+    fn from(range: ByteRange) -> HeaderValue {
+        let text = match range {
+            ByteRange::Span(first, last) => format!("bytes={first}-{last}"),
+            ByteRange::From(first) => format!("bytes={first}-"),
+            ByteRange::Suffix(count) => format!("bytes=-{count}"),
+        };
+        HeaderValue::try_from(text).expect("digits are valid in a header")
     }
 }
 
@@ -61,4 +72,19 @@ pub fn content_range(response: &HeaderMap) -> Option<(Range<u64>, Option<u64>)> 
 pub fn covers_whole(response: &HeaderMap, length: Option<u64>) -> bool {
     !response.contains_key(CONTENT_RANGE)
         || length.is_some_and(|length| content_range(response) == Some((0..length, Some(length))))
+}
+
+/// Removes what describes the bytes of one message, and so is false of any other part of the object.
+pub fn drop_part_headers(headers: &mut HeaderMap) {
+    let is_of_part = |name: &str| {
+        matches!(name, "content-range" | "content-md5" | "content-digest")
+            || name.starts_with("x-amz-checksum-")
+    };
+    while let Some(name) = headers
+        .keys()
+        .find(|name| is_of_part(name.as_str()))
+        .cloned()
+    {
+        headers.remove(name);
+    }
 }

@@ -4,32 +4,34 @@ use std::time::Duration;
 
 use super::facts::Flag;
 use super::lifetime::is_content;
-use super::{Asked, Head, Reason, Settings, Source, describes_one_exchange, storability};
+use super::{
+    Head, Reason, RequestDirectives, Settings, Source, describes_one_exchange, storability,
+};
 
 /// A `Date` this far behind ours is worth a word: it is more than a slow answer explains.
 const SLOW_CLOCK: Duration = Duration::from_secs(5);
 
 /// Covers every obstacle in turn, since removing the first would only show the second.
-pub fn remedy(asked: &Asked, head: &Head, settings: &Settings) -> String {
-    let (mut asked, mut head) = (*asked, head.clone());
+pub fn remedy(directives: &RequestDirectives, head: &Head, settings: &Settings) -> String {
+    let (mut directives, mut head) = (*directives, head.clone());
     let mut steps = Vec::new();
     if describes_one_exchange(head.status) {
         let status = head.status.as_u16();
         return format!("None: a {status} answers one request alone, and is never stored.");
     }
-    while let Err(reason) = storability(&asked, &head, settings) {
+    while let Err(reason) = storability(&directives, &head, settings) {
         match reason {
             Reason::SetCookie => head.facts.set(Flag::SetsCookie, false),
-            Reason::RequestNoStore => asked.no_store = false,
+            Reason::RequestNoStore => directives.no_store = false,
             Reason::RequestCookie => {
-                asked.cookie = false;
+                directives.cookie = false;
                 head.facts.set(Flag::FetchedWithCookie, false);
             }
             Reason::Authorization => {
-                asked.credentials = false;
+                directives.credentials = false;
                 head.facts.set(Flag::FetchedWithCredentials, false);
             }
-            Reason::Private | Reason::NoStore if head.is_personal(&asked, settings) => {
+            Reason::Private | Reason::NoStore if head.is_personal(&directives, settings) => {
                 return PERSONAL_PAGE.to_owned();
             }
             Reason::NoFreshness | Reason::Status => break,
@@ -40,8 +42,8 @@ pub fn remedy(asked: &Asked, head: &Head, settings: &Settings) -> String {
         }
         steps.push(reason.remedy().to_owned());
     }
-    if steps.is_empty() || head.arrives_stale(&asked, settings) {
-        steps.push(head.lifetime_remedy(&asked, settings));
+    if steps.is_empty() || head.arrives_stale(&directives, settings) {
+        steps.push(head.lifetime_remedy(&directives, settings));
     }
     steps.join(" Then: ")
 }
@@ -51,13 +53,13 @@ const PERSONAL_PAGE: &str =
     "None is needed: it is one user's page, which no shared cache may keep.";
 
 impl Head {
-    fn arrives_stale(&self, asked: &Asked, settings: &Settings) -> bool {
-        self.age(self.facts.received) >= self.lifetime_for(asked, settings).duration
+    fn arrives_stale(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
+        self.age(self.facts.received) >= self.lifetime_for(directives, settings).duration
     }
 
-    fn lifetime_remedy(&self, asked: &Asked, settings: &Settings) -> String {
-        let lifetime = self.lifetime_for(asked, settings);
-        let is_personal = self.is_personal(asked, settings);
+    fn lifetime_remedy(&self, directives: &RequestDirectives, settings: &Settings) -> String {
+        let lifetime = self.lifetime_for(directives, settings);
+        let is_personal = self.is_personal(directives, settings);
         let status = self.status.as_u16();
         let force = match is_content(self.status) && !is_personal {
             true => ", or set `force_ttl`",
@@ -92,10 +94,10 @@ impl Head {
     }
 
     /// Whether `default_ttl` would spare the origin this client's requests.
-    pub fn lacks_lifetime(&self, asked: &Asked, settings: &Settings) -> bool {
-        self.lifetime_for(asked, settings).source == Source::Unstated
+    pub fn lacks_lifetime(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
+        self.lifetime_for(directives, settings).source == Source::Unstated
             && is_content(self.status)
-            && !self.is_personal(asked, settings)
+            && !self.is_personal(directives, settings)
     }
 }
 

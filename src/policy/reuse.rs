@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::facts::Flag;
-use super::{Asked, Head, Reason, Settings, Source};
+use super::{Head, Reason, RequestDirectives, Settings, Source};
 use crate::clock::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,30 +29,30 @@ pub enum Why {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub enum Trouble {
     /// The origin refused, timed out or hung up with no answer.
     Unreachable,
     Status(StatusCode),
 }
 
 pub fn reuse(
-    asked: &Asked,
+    directives: &RequestDirectives,
     head: &Head,
     settings: &Settings,
     soft_purged: bool,
     now: Timestamp,
 ) -> Reuse {
-    if let Err(reason) = visibility(asked, head, settings, now) {
+    if let Err(reason) = visibility(directives, head, settings, now) {
         return Reuse::Unusable(reason);
     }
-    let lifetime = head.lifetime_for(asked, settings).duration;
+    let lifetime = head.lifetime_for(directives, settings).duration;
     let age = head.age(now);
-    let too_old = asked.max_age.is_some_and(|most| age >= span(most));
-    let ends_too_soon = (asked.min_fresh).is_some_and(|least| age + span(least) >= lifetime);
+    let too_old = directives.max_age.is_some_and(|most| age >= span(most));
+    let ends_too_soon = (directives.min_fresh).is_some_and(|least| age + span(least) >= lifetime);
     if age < lifetime && !soft_purged {
         // A reload does not reach past an immutable response; a forced reload does.
         let reloaded = too_old && !head.has(Flag::Immutable);
-        return if asked.no_cache || reloaded || ends_too_soon {
+        return if directives.no_cache || reloaded || ends_too_soon {
             Reuse::Revalidate(Why::Request)
         } else {
             Reuse::Fresh
@@ -61,14 +61,21 @@ pub fn reuse(
     if let Err(reason) = head.usefulness(settings) {
         return Reuse::Unusable(reason);
     }
-    if asked.no_cache || too_old || asked.min_fresh.is_some() {
+    if directives.no_cache || too_old || directives.min_fresh.is_some() {
         return Reuse::Revalidate(Why::Stale);
     }
     let staleness = age.saturating_sub(lifetime);
-    if staleness < head.refresh_window(asked, settings) {
+    if staleness < head.refresh_window(directives, settings) {
         Reuse::StaleWhileRevalidate
     } else if !soft_purged
-        && staleness < window(None, asked.max_stale.map(span), asked, head, settings)
+        && staleness
+            < window(
+                None,
+                directives.max_stale.map(span),
+                directives,
+                head,
+                settings,
+            )
     {
         Reuse::Stale
     } else {
@@ -78,7 +85,12 @@ pub fn reuse(
 
 /// Whether a waiter may take an answer that is still arriving for another client. The caller
 /// compares their variants.
-pub fn may_share(waiter: &Asked, head: &Head, settings: &Settings, now: Timestamp) -> bool {
+pub fn may_share(
+    waiter: &RequestDirectives,
+    head: &Head,
+    settings: &Settings,
+    now: Timestamp,
+) -> bool {
     let is_usable = visibility(waiter, head, settings, now).and(head.usefulness(settings));
     if is_usable.is_err() || head.has(Flag::Withholds) || head.needs_check(waiter, settings) {
         return false;
@@ -89,31 +101,39 @@ pub fn may_share(waiter: &Asked, head: &Head, settings: &Settings, now: Timestam
 
 /// Whether the stored response stands in for a failed revalidation.
 pub fn serves_stale(
-    failure: Failure,
-    asked: &Asked,
+    trouble: Trouble,
+    directives: &RequestDirectives,
     head: &Head,
     settings: &Settings,
     soft_purged: bool,
     now: Timestamp,
 ) -> bool {
-    let usable = visibility(asked, head, settings, now).and_then(|()| head.usefulness(settings));
-    if usable.is_err() || asked.no_cache && asked.stale_if_error.is_none() {
+    let usable =
+        visibility(directives, head, settings, now).and_then(|()| head.usefulness(settings));
+    if usable.is_err() || directives.no_cache && directives.stale_if_error.is_none() {
         return false;
     }
-    let lifetime = head.lifetime_for(asked, settings).duration;
+    let lifetime = head.lifetime_for(directives, settings).duration;
     let age = head.age(now);
-    let configured = match failure {
-        Failure::Unreachable if age < lifetime && !soft_purged => return true,
-        Failure::Unreachable => (settings.stale_if_error).max(Some(settings.stale_if_unreachable)),
-        Failure::Status(status)
-            if matches!(status.as_u16(), 500 | 502..=504) || asked.is_refused_by(status) =>
+    let configured = match trouble {
+        Trouble::Unreachable if age < lifetime && !soft_purged => return true,
+        Trouble::Unreachable => (settings.stale_if_error).max(Some(settings.stale_if_unreachable)),
+        Trouble::Status(status)
+            if matches!(status.as_u16(), 500 | 502..=504) || directives.is_refused_by(status) =>
         {
             settings.stale_if_error
         }
-        Failure::Status(_) => return false,
+        Trouble::Status(_) => return false,
     };
-    let others = configured.max(asked.stale_if_error.map(span));
-    age.saturating_sub(lifetime) < window(head.facts.stale_if_error, others, asked, head, settings)
+    let others = configured.max(directives.stale_if_error.map(span));
+    age.saturating_sub(lifetime)
+        < window(
+            head.facts.stale_if_error,
+            others,
+            directives,
+            head,
+            settings,
+        )
 }
 
 impl Head {
@@ -122,12 +142,16 @@ impl Head {
     }
 
     /// How long past its lifetime it is served while it is refreshed in the background.
-    pub(super) fn refresh_window(&self, asked: &Asked, settings: &Settings) -> Duration {
+    pub(super) fn refresh_window(
+        &self,
+        directives: &RequestDirectives,
+        settings: &Settings,
+    ) -> Duration {
         let stated = self.facts.stale_while_revalidate;
         window(
             stated,
             settings.stale_while_revalidate,
-            asked,
+            directives,
             self,
             settings,
         )
@@ -135,31 +159,31 @@ impl Head {
 
     /// Whether no client ever gets it unchecked: not while it is refreshed, nor in an outage.
     pub fn is_always_checked(&self, settings: &Settings) -> bool {
-        let (anyone, stated) = (Asked::default(), self.facts.stale_if_error);
+        let (anyone, stated) = (RequestDirectives::default(), self.facts.stale_if_error);
         self.needs_check(&anyone, settings)
             && window(stated, Some(Duration::MAX), &anyone, self, settings).is_zero()
     }
 
     /// Whether it passes to or from a request with credentials or cookies.
-    pub(super) fn is_personal(&self, asked: &Asked, settings: &Settings) -> bool {
-        asked.is_identified(settings) || self.was_fetched_for_someone(settings)
+    pub(super) fn is_personal(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
+        directives.is_identified(settings) || self.was_fetched_for_someone(settings)
     }
 }
 
 /// A request with credentials sees only what could have been stored for it. A cookie alone
 /// hides nothing: origins that differ by cookie say so in `Vary`.
 fn visibility(
-    asked: &Asked,
+    directives: &RequestDirectives,
     head: &Head,
     settings: &Settings,
     now: Timestamp,
 ) -> Result<(), Reason> {
-    let without_cookie = Asked {
+    let without_cookie = RequestDirectives {
         cookie: false,
-        ..*asked
+        ..*directives
     };
     head.shareability(&without_cookie, settings)?;
-    head.link_validity(asked, now)
+    head.link_validity(directives, now)
 }
 
 /// How long past its lifetime a response may serve. The origin's own window comes first, and holds
@@ -167,7 +191,7 @@ fn visibility(
 fn window(
     stated: Option<u32>,
     others: Option<Duration>,
-    asked: &Asked,
+    directives: &RequestDirectives,
     head: &Head,
     settings: &Settings,
 ) -> Duration {
@@ -177,12 +201,12 @@ fn window(
     if let Some(seconds) = stated {
         return span(seconds);
     }
-    let lifetime = head.lifetime_for(asked, settings);
+    let lifetime = head.lifetime_for(directives, settings);
     // The origin may be checking each client, by something that we do not know as a credential.
     let may_be_guarded = matches!(
         lifetime.source,
         Source::Unstated | Source::Guess | Source::Expires
-    ) || head.is_personal(asked, settings);
+    ) || head.is_personal(directives, settings);
     if head.has(Flag::SharedMaxAge) || may_be_guarded && lifetime.duration.is_zero() {
         return Duration::ZERO;
     }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::date::date_field;
 use super::facts::Flag;
 use super::syntax::field_members;
-use super::{Asked, Head};
+use super::{Head, RequestDirectives};
 use crate::clock::Timestamp;
 
 /// Each 304 may add fields to a head. One that has gathered more than this is fetched afresh.
@@ -50,7 +50,7 @@ impl Head {
     pub fn updated(
         &self,
         mut not_modified: HeaderMap,
-        asked: &Asked,
+        directives: &RequestDirectives,
         requested: Timestamp,
         received: Timestamp,
     ) -> Option<Update> {
@@ -68,10 +68,10 @@ impl Head {
         if headers.len() > MOST_FIELD_LINES {
             return None;
         }
-        let fetchers = Asked {
-            credentials: asked.credentials || self.has(Flag::FetchedWithCredentials),
-            cookie: asked.cookie || self.has(Flag::FetchedWithCookie),
-            ..*asked
+        let fetchers = RequestDirectives {
+            credentials: directives.credentials || self.has(Flag::FetchedWithCredentials),
+            cookie: directives.cookie || self.has(Flag::FetchedWithCookie),
+            ..*directives
         };
         let mut head = Head::new(self.status, headers, &fetchers, requested, received);
         // Time passing proves nothing about bytes that were fetched before.

@@ -5,26 +5,34 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, StatusCode};
 
-use super::directives::CDN_CACHE_CONTROL;
+use super::cache_control::CDN_CACHE_CONTROL;
 use super::facts::Flag;
 use super::lifetime::is_cacheable_by_default;
 use super::proxy_fields::is_proxy_field;
 use super::syntax::combined;
-use super::{Asked, Head, Reason, Settings, Source, is_credential};
+use super::{Head, Reason, RequestDirectives, Settings, Source, is_credential};
 use crate::clock::Timestamp;
 
 /// Whether the response to a GET may be stored. A 206 is judged by the 200 that it is part of.
-pub fn storability(asked: &Asked, head: &Head, settings: &Settings) -> Result<(), Reason> {
-    head.shareability(asked, settings)?;
-    head.link_validity(asked, head.facts.received)?;
+pub fn storability(
+    directives: &RequestDirectives,
+    head: &Head,
+    settings: &Settings,
+) -> Result<(), Reason> {
+    head.shareability(directives, settings)?;
+    head.link_validity(directives, head.facts.received)?;
     head.usefulness(settings)?;
-    refuse_if(asked.no_store, Reason::RequestNoStore)
+    refuse_if(directives.no_store, Reason::RequestNoStore)
 }
 
 impl Head {
     /// Whether others may see it, and what `fetcher` adds to it. Asked again at each lookup, since
     /// the setting under which it was stored may be gone.
-    pub(super) fn shareability(&self, fetcher: &Asked, settings: &Settings) -> Result<(), Reason> {
+    pub(super) fn shareability(
+        &self,
+        fetcher: &RequestDirectives,
+        settings: &Settings,
+    ) -> Result<(), Reason> {
         refuse_if(self.has(Flag::Streaming), Reason::Streaming)?;
         refuse_if(self.has(Flag::NoStore), Reason::NoStore)?;
         refuse_if(self.facts.proxy_limit == Some(0), Reason::Accel)?;
@@ -61,8 +69,14 @@ impl Head {
         refuse_if(!has_validator && !usable_stale, reason)
     }
 
-    pub(super) fn link_validity(&self, asked: &Asked, now: Timestamp) -> Result<(), Reason> {
-        let has_expired = self.link_expiry(asked).is_some_and(|expiry| expiry <= now);
+    pub(super) fn link_validity(
+        &self,
+        directives: &RequestDirectives,
+        now: Timestamp,
+    ) -> Result<(), Reason> {
+        let has_expired = self
+            .link_expiry(directives)
+            .is_some_and(|expiry| expiry <= now);
         refuse_if(has_expired, Reason::LinkExpired)
     }
 

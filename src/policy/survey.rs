@@ -2,13 +2,13 @@
 
 use http::HeaderMap;
 
-use super::directives::{CDN_CACHE_CONTROL, Directives, says_no_cache};
+use super::cache_control::{CDN_CACHE_CONTROL, CacheControl, says_no_cache};
 use super::proxy_fields::is_proxy_field;
 use super::syntax::{combined, strip_prefix_in_any_case};
 
 #[derive(Default)]
 pub struct Survey<'a> {
-    pub directives: Directives,
+    pub cache_control: CacheControl,
     pub date: Single<'a>,
     pub expires: Single<'a>,
     pub last_modified: Single<'a>,
@@ -30,7 +30,7 @@ impl<'a> Survey<'a> {
         for (name, value) in response {
             let value = value.as_bytes();
             match name.as_str() {
-                "cache-control" => survey.directives.read(value),
+                "cache-control" => survey.cache_control.read(value),
                 "cdn-cache-control" => has_targeted = true,
                 "date" => survey.date.add(value),
                 "expires" => survey.expires.add(value),
@@ -47,7 +47,7 @@ impl<'a> Survey<'a> {
             }
         }
         if has_targeted && let Some(field) = combined(response, CDN_CACHE_CONTROL) {
-            survey.directives = survey.directives.with_targeted(&field);
+            survey.cache_control = survey.cache_control.with_targeted(&field);
         }
         survey
     }

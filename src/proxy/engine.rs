@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::fill::{FillProgress, Fills, Gaps};
-use super::hints::Hints;
+use crate::cache::Cache;
 use crate::clock::Clock;
 use crate::config::{Config, OriginAddress};
 use crate::fleet::Fleet;
@@ -54,6 +53,7 @@ impl Setup {
 
 pub struct Engine {
     pub store: Arc<Store>,
+    pub cache: Arc<Cache>,
     pub metrics: Arc<Metrics>,
     pub clock: Arc<dyn Clock>,
     pub access_log: Option<Arc<AccessLog>>,
@@ -63,9 +63,6 @@ pub struct Engine {
     /// Counts reloads, so that a worker notices one without taking the lock.
     generation: AtomicU64,
     pub(super) pool_gauges: Mutex<Vec<Arc<PoolGauges>>>,
-    pub(super) fills: Fills,
-    pub(super) gaps: Gaps,
-    pub(super) hints: Hints,
     /// Tells this process from other larders in a chain.
     pub(super) id: u64,
 }
@@ -79,6 +76,7 @@ impl Engine {
     ) -> Arc<Engine> {
         Arc::new(Engine {
             metrics: Metrics::new(store.stats().capacity),
+            cache: Cache::new(store.clone(), clock.clone()),
             store,
             clock,
             access_log,
@@ -87,9 +85,6 @@ impl Engine {
             setup: Mutex::new(Arc::new(setup)),
             generation: AtomicU64::new(0),
             pool_gauges: Mutex::default(),
-            fills: Fills::default(),
-            gaps: Gaps::default(),
-            hints: Hints::default(),
         })
     }
 
@@ -105,11 +100,6 @@ impl Engine {
 
     pub(super) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
-    }
-
-    /// How many fills are writing to the store, and at most `limit` of the fills under way.
-    pub fn fills_in_progress(&self, limit: usize) -> (usize, Vec<FillProgress>) {
-        (self.fills.storing(), self.fills.progress(limit))
     }
 
     /// Of every worker's pools.

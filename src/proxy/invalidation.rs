@@ -3,28 +3,28 @@
 use http::header;
 use http::{HeaderMap, StatusCode};
 
-use super::visit::Visit;
+use super::context::RequestContext;
 use crate::policy::{self, Query};
 
 /// An unsafe request under way. If no answer is seen the origin may still have acted, so what is
 /// stored for its target goes then too.
-pub(super) struct Write<'a> {
-    visit: &'a Visit,
+pub(super) struct UnsafeRequest<'a> {
+    context: &'a RequestContext,
     answered: bool,
 }
 
-impl<'a> Write<'a> {
-    pub fn of(visit: &'a Visit) -> Option<Write<'a>> {
+impl<'a> UnsafeRequest<'a> {
+    pub fn of(context: &'a RequestContext) -> Option<UnsafeRequest<'a>> {
         let answered = false;
-        (!visit.request.method.is_safe()).then(|| Write { visit, answered })
+        (!context.request.method.is_safe()).then(|| UnsafeRequest { context, answered })
     }
 
     pub fn answered(mut self, status: StatusCode, headers: &HeaderMap) {
         self.answered = true;
-        let visit = self.visit;
+        let context = self.context;
         let hosts = [
-            Some(&visit.route().origin.host),
-            visit.request.headers.get(header::HOST),
+            Some(&context.route().origin.host),
+            context.request.headers.get(header::HOST),
         ];
         let mut own: Vec<&str> = hosts
             .iter()
@@ -32,17 +32,17 @@ impl<'a> Write<'a> {
             .filter_map(|host| host.to_str().ok())
             .collect();
         own.extend(
-            visit
+            context
                 .request
                 .uri
                 .authority()
                 .map(|authority| authority.as_str()),
         );
         for path in policy::invalidated_paths(
-            &visit.request.method,
+            &context.request.method,
             status,
             headers,
-            visit.origin_path(),
+            context.origin_path(),
             &own,
         ) {
             self.invalidate(&path);
@@ -51,37 +51,37 @@ impl<'a> Write<'a> {
 
     /// The `query` that a read of this path falls under, which may not be the write's own.
     fn query_rule(&self, origin_path: &str) -> Query {
-        let visit = self.visit;
-        let target = visit.route().client_path(origin_path);
+        let context = self.context;
+        let target = context.route().client_path(origin_path);
         let target = target.as_deref().unwrap_or(origin_path);
         let path = target.split_once('?').map_or(target, |(path, _)| path);
-        match visit
+        match context
             .config()
-            .find(visit.host.as_deref().unwrap_or_default(), path)
+            .find(context.host.as_deref().unwrap_or_default(), path)
         {
-            Some((route, rule)) if route.identity == visit.route().identity => rule.query.clone(),
-            _ => visit.rule().query.clone(),
+            Some((route, rule)) if route.identity == context.route().identity => rule.query.clone(),
+            _ => context.rule().query.clone(),
         }
     }
 
     fn invalidate(&self, origin_path: &str) {
-        let visit = self.visit;
+        let context = self.context;
         let name = [
-            &visit.name[..visit.path_start],
+            &context.name[..context.path_start],
             &policy::apply_query(origin_path, &self.query_rule(origin_path)),
         ]
         .concat();
-        visit.store().invalidate(name.as_bytes());
-        if let Some(fleet) = visit.engine().fleet.get() {
+        context.store().invalidate(name.as_bytes());
+        if let Some(fleet) = context.engine().fleet.get() {
             fleet.invalidate(name.as_bytes());
         }
     }
 }
 
-impl Drop for Write<'_> {
+impl Drop for UnsafeRequest<'_> {
     fn drop(&mut self) {
         if !self.answered {
-            self.invalidate(self.visit.origin_path());
+            self.invalidate(self.context.origin_path());
         }
     }
 }

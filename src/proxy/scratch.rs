@@ -54,6 +54,14 @@ impl Scratch {
         self.maps.borrow_mut().pop().unwrap_or_default()
     }
 
+    pub fn copy_of(&self, headers: &HeaderMap) -> HeaderMap {
+        let mut copy = self.headers();
+        for (name, value) in headers {
+            copy.append(name, value.clone());
+        }
+        copy
+    }
+
     pub fn recycle(&self, mut headers: HeaderMap) {
         let mut maps = self.maps.borrow_mut();
         if maps.len() < SPARE_MAPS && headers.capacity() <= LARGEST_SPARE_MAP {

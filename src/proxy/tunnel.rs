@@ -11,11 +11,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::failure::Failure;
-use super::note::Note;
-use super::tally::Tally;
-use super::visit::Visit;
-use super::{Response, respond};
+use super::context::RequestContext;
+use super::response::body::Response;
+use super::response::cache_status::CacheStatus;
+use super::response::stats::RequestStats;
+use super::response::{deliver, head};
+use crate::cache::CacheError;
 use crate::origin::Download;
 use crate::policy;
 
@@ -24,50 +25,51 @@ const IDLE_LIMIT: Duration = Duration::from_secs(3600);
 const BUFFER: usize = 16 << 10;
 
 pub(super) fn switch(
-    visit: &Rc<Visit>,
+    context: &Rc<RequestContext>,
     mut answer: http::Response<Download>,
-    note: Note,
+    cache_status: CacheStatus,
 ) -> Response {
-    let client = visit
+    let client = context
         .hop
         .upgrade
         .as_ref()
         .and_then(|(_, upgrade)| upgrade.take());
     let Some((client, protocol)) = client.zip(answer.headers().get(header::UPGRADE).cloned())
     else {
-        return respond::fail(
-            visit,
-            &Failure::BadAnswer("it switched protocols unasked"),
-            note,
+        return deliver::error(
+            context,
+            &CacheError::BadAnswer("it switched protocols unasked").into(),
+            cache_status,
         );
     };
     let origin = hyper::upgrade::on(&mut answer);
-    let (mut head, download) = answer.into_parts();
-    policy::strip_hop_by_hop(&mut head.headers);
-    head.headers.insert(header::UPGRADE, protocol);
-    head.headers
+    let (mut parts, download) = answer.into_parts();
+    policy::strip_hop_by_hop(&mut parts.headers);
+    parts.headers.insert(header::UPGRADE, protocol);
+    parts
+        .headers
         .insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-    let note = note.answered(head.status);
-    let tally = Tally::new(visit, note, head.status, None);
+    let cache_status = cache_status.answered(parts.status);
+    let stats = RequestStats::new(context, cache_status, parts.status, None);
     tokio::task::spawn_local(async move {
-        tunnel(client, origin, tally).await;
+        tunnel(client, origin, stats).await;
         // It may hold the connection's place under the origin's cap.
         drop(download);
     });
-    respond::finish(
-        visit,
-        head.status,
-        head.headers,
+    head::finish(
+        context,
+        parts.status,
+        parts.headers,
         Default::default(),
-        &note,
+        &cache_status,
         None,
     )
 }
 
-async fn tunnel(client: OnUpgrade, origin: OnUpgrade, mut tally: Tally) {
-    let visit = tally.visit.clone();
+async fn tunnel(client: OnUpgrade, origin: OnUpgrade, mut stats: RequestStats) {
+    let context = stats.context.clone();
     let switched = async { tokio::try_join!(client, origin) };
-    let Ok(Ok((client, origin))) = timeout(visit.config().limits.client_timeout, switched).await
+    let Ok(Ok((client, origin))) = timeout(context.config().limits.client_timeout, switched).await
     else {
         return;
     };
@@ -76,8 +78,8 @@ async fn tunnel(client: OnUpgrade, origin: OnUpgrade, mut tally: Tally) {
     let moved = Notify::new();
     let up = copy(from_client, to_origin, |_| moved.notify_one());
     let down = copy(from_origin, to_client, |bytes| {
-        visit.lane.recorder.origin_bytes(bytes as u64);
-        tally.count(bytes, true);
+        context.cache().recorder.origin_bytes(bytes as u64);
+        stats.count(bytes, true);
         moved.notify_one();
     });
     tokio::select! {

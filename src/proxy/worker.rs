@@ -2,38 +2,30 @@
 
 use std::cell::{Ref, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use http::HeaderValue;
-use tokio::sync::watch;
 
 use super::engine::{Engine, Setup};
-use super::entry::Entry;
 use super::scratch::Scratch;
+use crate::cache::{RouteCache, WorkerCache};
 use crate::config::Route;
-use crate::limited_log;
-use crate::metrics::{LogWriter, Recorder, RouteRecorder};
+use crate::metrics::{LogWriter, Recorder};
 use crate::origin::Client;
 use crate::pool::{DEFAULT_POOL, Pool, Pools};
-use crate::store::RamTier;
 
 pub struct Proxy {
     pub engine: Arc<Engine>,
     /// The default pool comes first.
     pools: Vec<Pool>,
-    pub recorder: Recorder,
+    pub recorder: Rc<Recorder>,
     pub(super) log: Option<LogWriter>,
-    pub(super) ram: RefCell<RamTier<Entry>>,
+    pub cache: Rc<WorkerCache>,
     pub(super) scratch: Scratch,
     /// Our entry in `CDN-Loop`. It names this process, so that larder may front larder.
     pub(super) loop_token: HeaderValue,
     lanes: RefCell<Lanes>,
-    /// Each background task holds a receiver, so that shutdown can wait for them.
-    tasks: watch::Sender<()>,
 }
 
 /// One worker's view of one setup.
@@ -48,19 +40,12 @@ pub(super) struct Lane {
     pub setup: Arc<Setup>,
     index: usize,
     pub client: Client,
-    pub pool: Pool,
-    pub recorder: Rc<RouteRecorder>,
+    pub cache: RouteCache,
 }
 
 impl Lane {
     pub fn route(&self) -> &Route {
         &self.setup.config.routes[self.index]
-    }
-
-    /// Logs trouble on this route, at a limited rate. `what` holds no URL: one may be a secret.
-    #[track_caller]
-    pub fn warn(&self, what: fmt::Arguments) {
-        limited_log::warn(format_args!("route {:?}: {what}", self.route().name));
     }
 }
 
@@ -76,18 +61,18 @@ impl Proxy {
             .filter_map(|spec| pools.get(&spec.name))
             .collect();
         pools.sort_by_key(|pool| pool.name() != DEFAULT_POOL);
-        let recorder = engine.metrics.recorder();
+        let recorder = Rc::new(engine.metrics.recorder());
+        let cache = WorkerCache::new(memory, recorder.clone());
         Rc::new(Proxy {
-            lanes: RefCell::new(Lanes::new(&engine, &pools, &recorder, &[])),
+            lanes: RefCell::new(Lanes::new(&engine, &pools, &cache, &[])),
             log: engine.access_log.as_ref().map(|log| log.writer()),
-            ram: RefCell::new(RamTier::new(memory)),
+            cache,
             scratch: Scratch::default(),
             loop_token: HeaderValue::try_from(format!(
                 "{}; id={:016x}",
                 setup.config.name, engine.id
             ))
             .expect("the config's name is a token"),
-            tasks: watch::Sender::new(()),
             engine,
             pools,
             recorder,
@@ -111,36 +96,15 @@ impl Proxy {
     pub(super) fn lanes(&self) -> Ref<'_, Lanes> {
         if self.lanes.borrow().generation != self.engine.generation() {
             self.lanes.replace_with(|old| {
-                Lanes::new(&self.engine, &self.pools, &self.recorder, &old.by_route)
+                Lanes::new(&self.engine, &self.pools, &self.cache, &old.by_route)
             });
         }
         self.lanes.borrow()
     }
-
-    /// Runs work that belongs to no client.
-    pub(super) fn spawn(&self, work: impl Future<Output = ()> + 'static) {
-        let running = self.tasks.subscribe();
-        tokio::task::spawn_local(async move {
-            work.await;
-            drop(running);
-        });
-    }
-
-    /// The same, for work that often ends without waiting and then needs no task.
-    pub(super) fn start(&self, mut work: LocalBoxFuture<'static, ()>) {
-        if (&mut work).now_or_never().is_none() {
-            self.spawn(work);
-        }
-    }
-
-    /// Resolves when no fill of this worker is running.
-    pub async fn idle(&self) {
-        self.tasks.closed().await;
-    }
 }
 
 impl Lanes {
-    fn new(engine: &Engine, pools: &[Pool], recorder: &Recorder, old: &[Rc<Lane>]) -> Lanes {
+    fn new(engine: &Engine, pools: &[Pool], cache: &Rc<WorkerCache>, old: &[Rc<Lane>]) -> Lanes {
         // Read first: a reload in between then only causes one more rebuild.
         let generation = engine.generation();
         let setup = engine.setup();
@@ -164,12 +128,18 @@ impl Lanes {
                 setup: setup.clone(),
                 index,
                 client,
-                pool,
-                recorder: recorder.route(&route.name),
+                cache: RouteCache {
+                    shared: engine.cache.clone(),
+                    worker: cache.clone(),
+                    pool,
+                    recorder: cache.recorder.route(&route.name),
+                    route_name: route.name.clone(),
+                    fill_limit: setup.config.limits.fills,
+                },
             }));
         }
         let names: HashSet<&str> = (setup.config.routes.iter()).map(|it| &*it.name).collect();
-        recorder.retain_routes(|name| names.contains(name));
+        cache.recorder.retain_routes(|name| names.contains(name));
         Lanes {
             generation,
             setup,

@@ -17,7 +17,7 @@ use super::connection::Host;
 use super::metered::Metered;
 use super::watchdog::{InFlight, Watched};
 use crate::outbox;
-use crate::proxy::{Failure, Peer, Responding, ResponseBody};
+use crate::proxy::{Peer, ProxyError, Responding, ResponseBody};
 
 pub(super) struct Service {
     pub host: Rc<Host>,
@@ -43,7 +43,7 @@ impl hyper::service::Service<Request<Incoming>> for Service {
             Either::Left(ready(proxy.turn_away(
                 &request,
                 &self.peer,
-                &Failure::TooManyConnections,
+                &ProxyError::TooManyConnections,
             )))
         } else {
             let peer = Peer {
@@ -111,12 +111,12 @@ pub(super) struct WatchedBody {
 
 impl Body for WatchedBody {
     type Data = Metered;
-    type Error = Failure;
+    type Error = ProxyError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Metered>, Failure>>> {
+    ) -> Poll<Option<Result<Frame<Metered>, ProxyError>>> {
         let polled = self.body.poll_chunk(context);
         self.in_flight.polled(polled.is_pending());
         if let Poll::Ready(Some(Ok(frame))) = &polled

@@ -41,7 +41,7 @@ pub fn run_worker<T>(
         let pools = Pools::start(index, &setup.config.thread_pools, setup.config.aio)?;
         let proxy = Proxy::new(engine, &pools, memory);
         let output = job(proxy.clone()).await;
-        let _ = timeout(LOOSE_ENDS, proxy.idle()).await;
+        let _ = timeout(LOOSE_ENDS, proxy.cache.idle()).await;
         let _ = timeout(LOOSE_ENDS, pools.shutdown()).await;
         Ok(output)
     })

@@ -10,12 +10,13 @@ use sfv::{List, ListEntry, Parser};
 use url::{Position, Url};
 
 use super::Cache;
+use super::local::{Fetched, Kept, origins_error, unstored};
 use crate::clock::Timestamp;
 use crate::config::{self, OriginAddress};
+use crate::inspect::address::Address;
+use crate::inspect::introduce;
 use crate::origin::{Client, Download, Origin, Upload};
-use crate::policy::{Asked, Head, Reason};
-use crate::proxy::address::Address;
-use crate::proxy::{Fetched, Kept, introduce, origins_error, unstored};
+use crate::policy::{Head, Reason, RequestDirectives};
 
 /// Asks the balancer for the URL's own node, however busy that is.
 const WARMING: &str = "larder-warm";
@@ -170,7 +171,7 @@ fn describe(status: StatusCode, headers: HeaderMap, length: u64) -> Kept {
         status,
         length,
         lacks_lifetime: false,
-        vary: Head::new(status, headers, &Asked::default(), now, now).vary(),
+        vary: Head::new(status, headers, &RequestDirectives::default(), now, now).vary(),
         is_fresh: true,
     }
 }

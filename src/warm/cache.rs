@@ -7,8 +7,9 @@ use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::Body;
 
+use super::local::{Fetched, Kept, Wanted};
 use crate::policy::Reason;
-use crate::proxy::{Fetched, Kept, Proxy, ResponseBody, Wanted};
+use crate::proxy::{Proxy, ResponseBody};
 
 #[allow(async_fn_in_trait, reason = "a run stays on one thread")]
 pub trait Cache {

@@ -10,10 +10,10 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::time::Instant;
 
 use super::Cache;
+use super::local::{Fetched, origins_error};
 use super::pace::Pace;
 use super::source::DOCUMENT_LIMIT;
 use crate::metrics::redact_query;
-use crate::proxy::{Fetched, origins_error};
 
 /// Waits for a busy origin as for any URL: it is most likely busy with this very run.
 pub async fn read_document(

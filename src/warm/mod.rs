@@ -7,6 +7,7 @@ mod balancer;
 mod budget;
 mod cache;
 mod document;
+mod local;
 mod pace;
 mod run;
 pub mod source;

@@ -9,10 +9,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use super::budget::Budget;
+use super::local::{Fetched, Kept};
 use super::pace::Pace;
 use super::{Cache, Outcome, Summary};
 use crate::policy::{BROWSER_ENCODINGS, Vary};
-use crate::proxy::{Fetched, Kept};
 
 pub const MOST_CONCURRENCY: usize = 1024;
 /// What browsers ask for over HTTPS, over plain HTTP, and for media. Tools ask for the last too.

@@ -15,7 +15,10 @@ const SLOW: Duration = Duration::from_secs(1);
 
 pub fn snapshot(engine: &Engine) -> Snapshot {
     let now = engine.clock.now();
-    let (fills_running, mut fills) = engine.fills_in_progress(FILLS_READ);
+    let (fills_running, mut fills) = (
+        engine.cache.locks.storing(),
+        engine.cache.locks.progress(FILLS_READ),
+    );
     fills.retain(|fill| {
         fill.received > 0 || fill.length.is_some() || now.since(fill.started) >= SLOW
     });

@@ -13,7 +13,7 @@ use http::Request;
 use super::Exit;
 use super::target::{Fallible, Need, Target};
 use crate::admin::Body;
-use crate::proxy::Stored;
+use crate::inspect::Stored;
 use printer::{Form, Printer};
 
 pub const EXAMPLES: &str = "\

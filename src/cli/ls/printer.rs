@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use crate::cli::output::{FAINT, STRONG, bytes, counted, printable, span, styled};
+use crate::inspect::Stored;
 use crate::metrics::redact_query;
-use crate::proxy::Stored;
 
 pub enum Form {
     /// With the URLs already printed that have variants.

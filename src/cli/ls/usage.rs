@@ -10,7 +10,7 @@ use super::printer::write_total;
 use super::{Ls, Sort};
 use crate::cli::output::{self, STRONG, bytes, count, printable, styled};
 use crate::cli::target::Fallible;
-use crate::proxy::address::Address;
+use crate::inspect::address::Address;
 
 #[derive(Serialize)]
 struct Usage {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{ORIGIN, load, route};
 use crate::clock::Timestamp;
 use crate::config::Config;
-use crate::policy::{Asked, Head, Query, Settings};
+use crate::policy::{Head, Query, RequestDirectives, Settings};
 
 fn routes(tables: &[&str]) -> Config {
     load(
@@ -233,7 +233,7 @@ fn an_ambiguous_path_never_lives_longer_than_a_reading_of_it() {
             Head::new(
                 status.try_into().unwrap(),
                 headers.into_iter().collect(),
-                &Asked::default(),
+                &RequestDirectives::default(),
                 now,
                 now,
             )

@@ -112,7 +112,7 @@ fn statuses_are_stored_by_default_when_stated_fresh_or_never() {
     let modified = format!("Last-Modified: {}", date(-9000));
     let stores = |status, response: &str| {
         storability(
-            &Asked::default(),
+            &RequestDirectives::default(),
             &fetched("", status, response),
             &Settings::default(),
         )
@@ -199,7 +199,7 @@ fn age_is_the_larger_of_what_date_and_age_say_plus_the_time_held() {
     let slow = Head::new(
         StatusCode::OK,
         headers("Age: 5"),
-        &Asked::default(),
+        &RequestDirectives::default(),
         at(-2),
         ARRIVAL,
     );

@@ -43,8 +43,8 @@ fn span(seconds: u64) -> Option<Duration> {
     Some(Duration::from_secs(seconds))
 }
 
-fn asked(request: &str) -> Asked {
-    Asked::read(&headers(request), &Settings::default())
+fn asked(request: &str) -> RequestDirectives {
+    RequestDirectives::read(&headers(request), &Settings::default())
 }
 
 fn fetched(request: &str, status: u16, response: &str) -> Head {
@@ -79,7 +79,7 @@ fn stores(request: &str, response: &str) -> Result<(), Reason> {
 }
 
 fn reuse_with(settings: &Settings, request: &str, head: &Head, seconds: i64) -> Reuse {
-    let asked = Asked::read(&headers(request), settings);
+    let asked = RequestDirectives::read(&headers(request), settings);
     reuse(&asked, head, settings, false, at(seconds))
 }
 

@@ -132,7 +132,7 @@ fn no_setting_stores_or_shares_what_the_origin_keeps_private() {
             Reason::Streaming,
         ),
     ] {
-        let (head, anyone) = (head(response), Asked::default());
+        let (head, anyone) = (head(response), RequestDirectives::default());
         assert_eq!(
             storability(&anyone, &head, &settings),
             Err(reason),
@@ -154,7 +154,12 @@ fn no_lifetime_setting_stores_a_response_to_credentials_or_a_cookie() {
             storability(&asked(request), &head, &generous()),
             Err(reason)
         );
-        assert!(!may_share(&Asked::default(), &head, &generous(), ARRIVAL));
+        assert!(!may_share(
+            &RequestDirectives::default(),
+            &head,
+            &generous(),
+            ARRIVAL
+        ));
     }
 }
 
@@ -171,8 +176,11 @@ fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchec
             "Cache-Control: {directives} | Last-Modified: {}",
             date(-9000)
         );
-        let (head, settings, anyone) =
-            (fetched(USER, 200, &response), generous(), Asked::default());
+        let (head, settings, anyone) = (
+            fetched(USER, 200, &response),
+            generous(),
+            RequestDirectives::default(),
+        );
         assert_eq!(storability(&asked(USER), &head, &settings), Ok(()));
         assert!(
             !may_share(&anyone, &head, &settings, ARRIVAL),
@@ -184,7 +192,7 @@ fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchec
             STALE
         );
         assert!(!serves_stale(
-            Failure::Unreachable,
+            Trouble::Unreachable,
             &anyone,
             &head,
             &settings,
@@ -197,7 +205,14 @@ fn a_response_that_the_origin_checks_each_time_never_passes_between_users_unchec
 #[test]
 fn a_users_download_can_be_joined_only_while_it_is_fresh() {
     let head = fetched(USER, 200, "Cache-Control: max-age=5, public");
-    let shares = |age| may_share(&Asked::default(), &head, &Settings::default(), at(age));
+    let shares = |age| {
+        may_share(
+            &RequestDirectives::default(),
+            &head,
+            &Settings::default(),
+            at(age),
+        )
+    };
     assert_eq!([4, 5].map(shares), [true, false]);
 }
 
@@ -223,7 +238,7 @@ fn what_a_removed_setting_stored_is_no_longer_served() {
         (&kept_errors, "", 500, "", Reason::Status),
         (&kept_errors, "", 200, "", Reason::NoFreshness),
     ] {
-        let asked = Asked::read(&headers(request), earlier);
+        let asked = RequestDirectives::read(&headers(request), earlier);
         let status = StatusCode::from_u16(status).unwrap();
         let head = from_disk(&Head::new(
             status,
@@ -236,9 +251,9 @@ fn what_a_removed_setting_stored_is_no_longer_served() {
         assert_eq!(reuse_with(earlier, request, &head, 1), Reuse::Fresh);
         assert_eq!(reuse_with(earlier, "", &head, 1), Reuse::Fresh);
         assert_eq!(reuse_at("", &head, 1), Reuse::Unusable(reason));
-        let (anyone, now) = (Asked::default(), Settings::default());
+        let (anyone, now) = (RequestDirectives::default(), Settings::default());
         assert!(!serves_stale(
-            Failure::Unreachable,
+            Trouble::Unreachable,
             &anyone,
             &head,
             &now,
@@ -293,7 +308,7 @@ fn credentials_reuse_only_what_could_be_theirs_and_cookies_only_what_is_stated_f
 fn anonymous_waiters_share_a_response_that_is_stale_at_once_unless_it_is_never_fresh() {
     let shares = |response| {
         may_share(
-            &Asked::default(),
+            &RequestDirectives::default(),
             &head(response),
             &Settings::default(),
             ARRIVAL,
@@ -312,12 +327,12 @@ fn fields_named_by_private_or_no_cache_reach_only_the_client_that_fetched_them()
     let head =
         head("Cache-Control: max-age=9, private=\"A, b\", no-cache=c | A: 1 | A: 2 | C: 3 | D: 4");
     assert_eq!(
-        storability(&Asked::default(), &head, &Settings::default()),
+        storability(&RequestDirectives::default(), &head, &Settings::default()),
         Ok(())
     );
     assert!(head.headers.contains_key("a"));
     assert!(!may_share(
-        &Asked::default(),
+        &RequestDirectives::default(),
         &head,
         &Settings::default(),
         ARRIVAL
@@ -347,7 +362,11 @@ fn what_browsers_players_and_package_managers_always_send_is_no_credential() {
                  npm-session npm-auth-type npm-command git-protocol if-range x-forwarded-for via";
     for name in names.split_whitespace() {
         assert!(!is_credential(&name.parse().unwrap()), "{name}");
-        assert_eq!(asked(&format!("{name}: a")), Asked::default(), "{name}");
+        assert_eq!(
+            asked(&format!("{name}: a")),
+            RequestDirectives::default(),
+            "{name}"
+        );
     }
 }
 

@@ -127,7 +127,7 @@ fn liberties(fetcher: &str, status: u16, response: &str) -> Vec<bool> {
             liberties.push(reuse == Reuse::Fresh);
             liberties.push(!matches!(reuse, Reuse::Revalidate(_) | Reuse::Unusable(_)));
             liberties.push(serves_stale(
-                Failure::Unreachable,
+                Trouble::Unreachable,
                 &request,
                 &head,
                 &settings,

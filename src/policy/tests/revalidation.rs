@@ -45,7 +45,7 @@ fn a_304_cannot_bring_a_cookie_or_a_private_head_to_others() {
             Err(reason)
         );
         assert!(!may_share(
-            &Asked::default(),
+            &RequestDirectives::default(),
             &update.head,
             &settings,
             ARRIVAL

@@ -1,11 +1,11 @@
 use super::*;
 
-const ERROR: Failure = Failure::Status(StatusCode::SERVICE_UNAVAILABLE);
+const ERROR: Trouble = Trouble::Status(StatusCode::SERVICE_UNAVAILABLE);
 
-fn stands_in(failure: Failure, request: &str, directives: &str, seconds: i64) -> bool {
+fn stands_in(trouble: Trouble, request: &str, directives: &str, seconds: i64) -> bool {
     let head = head(&format!("Cache-Control: {directives} | ETag: \"a\""));
     serves_stale(
-        failure,
+        trouble,
         &asked(request),
         &head,
         &Settings::default(),
@@ -31,7 +31,10 @@ fn configured_windows_apply_only_where_the_origin_states_none() {
     let settings = settings(|settings| {
         (settings.stale_while_revalidate, settings.stale_if_error) = (span(60), span(60));
     });
-    let (silent, anyone) = (head("Cache-Control: max-age=10"), Asked::default());
+    let (silent, anyone) = (
+        head("Cache-Control: max-age=10"),
+        RequestDirectives::default(),
+    );
     assert_eq!(
         reuse_with(&settings, "", &silent, 69),
         Reuse::StaleWhileRevalidate
@@ -58,28 +61,28 @@ fn configured_windows_apply_only_where_the_origin_states_none() {
 
 #[test]
 fn an_unreachable_origin_is_covered_for_an_hour_and_an_error_only_if_allowed() {
-    assert!(stands_in(Failure::Unreachable, "", "max-age=10", 3609));
-    assert!(!stands_in(Failure::Unreachable, "", "max-age=10", 3610));
+    assert!(stands_in(Trouble::Unreachable, "", "max-age=10", 3609));
+    assert!(!stands_in(Trouble::Unreachable, "", "max-age=10", 3610));
     assert!(stands_in(
-        Failure::Unreachable,
+        Trouble::Unreachable,
         "Cache-Control: max-age=0",
         "max-age=10",
         20
     ));
     assert!(!stands_in(
-        Failure::Unreachable,
+        Trouble::Unreachable,
         "Cache-Control: no-cache",
         "max-age=10",
         20
     ));
     assert!(!stands_in(
-        Failure::Unreachable,
+        Trouble::Unreachable,
         "Authorization: a",
         "max-age=10",
         20
     ));
     assert!(!stands_in(
-        Failure::Unreachable,
+        Trouble::Unreachable,
         "",
         "max-age=10, stale-if-error=5",
         15
@@ -94,7 +97,7 @@ fn an_unreachable_origin_is_covered_for_an_hour_and_an_error_only_if_allowed() {
         "max-age=10",
         14
     ));
-    let gone = Failure::Status(StatusCode::NOT_FOUND);
+    let gone = Trouble::Status(StatusCode::NOT_FOUND);
     assert!(!stands_in(gone, "", "max-age=10, stale-if-error=5", 11));
 }
 
@@ -108,7 +111,7 @@ fn a_response_can_forbid_every_stale_use() {
     ] {
         let directives = format!("max-age=10, {ban}");
         assert!(
-            !stands_in(Failure::Unreachable, "", &directives, 11),
+            !stands_in(Trouble::Unreachable, "", &directives, 11),
             "{ban}"
         );
         let head = head(&format!("Cache-Control: {directives} | ETag: \"a\""));
@@ -146,7 +149,7 @@ fn a_soft_purged_response_is_stale_but_still_covers_for_the_origin() {
     let plain = head("Cache-Control: max-age=100, immutable");
     assert_eq!(reuse(&lenient, &plain, &settings, true, at(1)), STALE);
     assert!(serves_stale(
-        Failure::Unreachable,
+        Trouble::Unreachable,
         &lenient,
         &plain,
         &settings,
@@ -155,7 +158,7 @@ fn a_soft_purged_response_is_stale_but_still_covers_for_the_origin() {
     ));
     let strict = head("Cache-Control: max-age=100, must-revalidate");
     assert!(!serves_stale(
-        Failure::Unreachable,
+        Trouble::Unreachable,
         &lenient,
         &strict,
         &settings,

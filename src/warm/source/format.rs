@@ -2,7 +2,7 @@
 
 use super::table::Layout;
 use super::{Stop, log, sitemap};
-use crate::proxy::address;
+use crate::inspect::address;
 
 pub enum Format {
     List,

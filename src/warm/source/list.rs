@@ -2,7 +2,7 @@
 
 use super::text::{NOT_UTF8, Text};
 use super::{Emit, Item, Stop, table};
-use crate::proxy::address;
+use crate::inspect::address;
 
 /// Past this many, lines of prose are no titles but a list of something else.
 const MOST_TITLES: u32 = 10;

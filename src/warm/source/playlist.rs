@@ -1,7 +1,7 @@
 //! HLS playlists (RFC 8216): a master's renditions, and a rendition's segments.
 
 use super::{Emit, Item, Stop};
-use crate::proxy::address;
+use crate::inspect::address;
 
 /// Tags whose `URI` attribute names another playlist.
 const PLAYLIST_TAGS: [&str; 3] = [

@@ -12,8 +12,8 @@ use super::format::{self, Format};
 use super::popularity::Popularity;
 use super::text::{DOCUMENT_LIMIT, Text};
 use super::{Emit, Item, Place, Sink, Stop, list, log, playlist, sitemap, table};
+use crate::inspect::address::{self, Address};
 use crate::metrics::redact_query;
-use crate::proxy::address::{self, Address};
 
 /// An index of indexes of sitemaps is three deep.
 const DEPTH_LIMIT: usize = 5;

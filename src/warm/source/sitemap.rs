@@ -6,7 +6,7 @@ use quick_xml::events::{BytesRef, BytesStart, Event};
 
 use super::text::count_lines;
 use super::{Emit, Item, Stop};
-use crate::proxy::address;
+use crate::inspect::address;
 
 /// `<urlset><url><loc>`. An extension's `<image:loc>` lies deeper.
 const LOCATION_DEPTH: usize = 3;

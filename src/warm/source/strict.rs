@@ -5,7 +5,7 @@ use std::io::Read;
 use super::format::Format;
 use super::text::Text;
 use super::{Emit, Item, Place, Stop, list, table};
-use crate::proxy::address::Address;
+use crate::inspect::address::Address;
 
 /// The URLs of a list or CSV export, as they are written. An error names the first bad line.
 pub fn read_list(source: &str, bytes: impl Read, limit: usize) -> Result<Vec<String>, String> {

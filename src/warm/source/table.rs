@@ -6,7 +6,7 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::text::{LINE_LIMIT, NOT_UTF8, Text};
 use super::{Emit, Item, Stop};
-use crate::proxy::address::{self, looks_like_address};
+use crate::inspect::address::{self, looks_like_address};
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 const COLUMN_LIMIT: usize = 16_384;

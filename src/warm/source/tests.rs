@@ -6,7 +6,7 @@ use flate2::write::GzEncoder;
 
 use super::text::Text;
 use super::*;
-use crate::proxy::address::Address;
+use crate::inspect::address::Address;
 
 #[derive(Default)]
 struct Found {

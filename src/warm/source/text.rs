@@ -6,7 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::Stop;
-use crate::proxy::address::looks_like_address;
+use crate::inspect::address::looks_like_address;
 
 /// Twice what the sitemap protocol allows.
 pub const DOCUMENT_LIMIT: usize = 100 << 20;

@@ -1,0 +1,83 @@
+//! Finds a response its key and its room in the store.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::deadline::stored;
+use super::entry::{Entry, encode_marker};
+use super::lock::WritePermit;
+use super::lookup::{self, Found};
+use super::origin_response::OriginResponse;
+use super::ranges::READ_AHEAD;
+use super::request::CacheRequest;
+use super::variant::{Marker, Partition};
+use crate::metrics::Limit;
+use crate::policy::{Reason, Vary};
+use crate::store::{BodyFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord};
+
+pub struct Admission {
+    pub key: Key,
+    /// For a body that is known to need one.
+    pub(super) file: Option<Arc<BodyFile>>,
+}
+
+pub async fn admit(
+    request: CacheRequest<'_>,
+    response: &OriginResponse,
+    found: &Found,
+    permit: &mut WritePermit,
+) -> Result<Admission, Reason> {
+    let mut variant = Partition::of(request.directives, &response.head).variant(request.headers);
+    if let Some(vary) = response.head.vary() {
+        let marker = Box::pin(marker_for(request, &variant, vary, permit)).await?;
+        variant = marker.variant(request.headers);
+    }
+    let key = match found.key.variant() == variant {
+        true => found.key.clone(),
+        false => request.key(&variant),
+    };
+    // Parts of an object are kept even if the whole of it would not fit.
+    let size = match &response.part {
+        Some(part) => Some((part.end - part.start).min(READ_AHEAD)),
+        None => response.length,
+    };
+    request.store().admits(&key, size, request.is_internal)?;
+    if !permit.start_storing(request.cache.fill_limit) {
+        request.cache.worker.recorder.refused(Limit::Fills);
+        return Err(Reason::Busy);
+    }
+    let is_large = (response.length).is_some_and(|length| length > INLINE_LIMIT as u64);
+    let mut file = None;
+    if is_large || response.part.is_some() {
+        let creating = (request.store()).create_body(response.length, &request.cache.pool);
+        file = Some(Box::pin(stored(creating)).await?);
+    }
+    Ok(Admission { key, file })
+}
+
+/// Stored before any waiter is released, so that those with other variants collapse in turn.
+async fn marker_for(
+    request: CacheRequest<'_>,
+    partition: &[u8],
+    vary: Vary,
+    permit: &WritePermit,
+) -> Result<Rc<Marker>, Reason> {
+    let key = request.key(partition);
+    let current = lookup::read(request, &key).await;
+    if let Some((Entry::Marker(marker), _)) = current.map_err(|_| Reason::Busy)?
+        && marker.vary == vary
+    {
+        return Ok(marker);
+    }
+    let marker = Marker::new(vary);
+    let record = NewRecord {
+        key: &key,
+        head: &encode_marker(&marker),
+        tags: &[],
+        body: NewBody::Inline(&[]),
+        kind: Kind::Marker,
+        warmed: request.is_internal,
+    };
+    stored(request.store().put(&permit.lock.ticket, record)).await?;
+    Ok(Rc::new(marker))
+}

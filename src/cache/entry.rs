@@ -1,0 +1,138 @@
+//! What the cache keeps under a key. The store sees only a record's head bytes:
+//!
+//! | First byte | Then |
+//! |---|---|
+//! | 0, an object | its `policy::Head` |
+//! | 1, a `Vary` marker | a generation (8 bytes), then the `policy::Vary` |
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::variant::Marker;
+use crate::policy::{self, Head, Vary};
+use crate::store::{Body, CheckedBody, Record, Version};
+use crate::sys;
+
+const OBJECT: u8 = 0;
+const MARKER: u8 = 1;
+/// About what a `HeaderMap` and a record take for their fields.
+const FIELD_SIZE: usize = 104;
+const USUAL_HEAD: usize = 192;
+/// What an `Rc` keeps ahead of its value.
+const COUNTS: usize = 2 * size_of::<usize>();
+
+#[derive(Clone)]
+pub enum Entry {
+    Object(Rc<Object>),
+    Marker(Rc<Marker>),
+    /// Only in the RAM tier.
+    Outline(Rc<Outline>),
+}
+
+pub struct Object {
+    pub version: Version,
+    pub head: Head,
+    pub body: Body,
+    pub soft_purged: bool,
+}
+
+/// An object whose body is left in the page cache, for `sendfile`.
+pub struct Outline {
+    pub head: Head,
+    pub body: CheckedBody,
+    pub soft_purged: bool,
+    pub key_hash: u64,
+}
+
+impl Object {
+    pub fn length(&self) -> u64 {
+        match &self.body {
+            Body::Inline(bytes) => bytes.len() as u64,
+            Body::File(file) => file.length,
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn head(&self) -> Option<&Head> {
+        match self {
+            Entry::Object(object) => Some(&object.head),
+            Entry::Outline(outline) => Some(&outline.head),
+            Entry::Marker(_) => None,
+        }
+    }
+
+    pub fn decode(record: &Record) -> Option<Entry> {
+        match record.head.split_first()? {
+            (&OBJECT, _) => {
+                let object = Object {
+                    version: record.version.clone(),
+                    head: decode_object(&record.head)?,
+                    body: record.body.clone(),
+                    soft_purged: record.soft_purged,
+                };
+                // 0.1.0 stored a part as the whole if the origin sent it with a 200.
+                policy::covers_whole(&object.head.headers, Some(object.length()))
+                    .then(|| Entry::Object(Rc::new(object)))
+            }
+            (&MARKER, rest) => {
+                let (generation, vary) = rest.split_first_chunk()?;
+                Some(Entry::Marker(Rc::new(Marker {
+                    generation: *generation,
+                    vary: Vary::decode(vary)?,
+                })))
+            }
+            _ => None,
+        }
+    }
+
+    /// A set of objects outgrows the processor's cache, so sending one starts with several misses.
+    pub fn prefetch(&self) {
+        let Entry::Object(object) = self else {
+            return;
+        };
+        sys::prefetch(
+            Rc::as_ptr(object).wrapping_byte_sub(COUNTS),
+            COUNTS + size_of::<Object>(),
+        );
+        let fields = &object.head.headers;
+        if let Some(first) = fields.values().next() {
+            sys::prefetch(first, fields.len() * FIELD_SIZE);
+        }
+        if let Body::Inline(bytes) = &object.body {
+            // In a record the head's values come just before the body.
+            let start = bytes.as_ptr().wrapping_sub(USUAL_HEAD);
+            sys::prefetch(start, USUAL_HEAD + bytes.len().min(1024));
+        }
+    }
+
+    pub fn outline(record: &Record) -> Option<Entry> {
+        Some(Entry::Outline(Rc::new(Outline {
+            body: record.checked.clone()?,
+            // A copy, or the head would keep the whole record in memory.
+            head: decode_object(&Bytes::copy_from_slice(&record.head))?,
+            soft_purged: record.soft_purged,
+            key_hash: record.version.key().hash(),
+        })))
+    }
+}
+
+pub(super) fn encode_object(head: &Head) -> Vec<u8> {
+    let mut out = Vec::with_capacity(512);
+    out.push(OBJECT);
+    head.encode(&mut out);
+    out
+}
+
+pub fn decode_object(head: &Bytes) -> Option<Head> {
+    head.starts_with(&[OBJECT])
+        .then(|| Head::decode(head.slice(1..)))?
+}
+
+pub(super) fn encode_marker(marker: &Marker) -> Vec<u8> {
+    let mut out = vec![MARKER];
+    out.extend_from_slice(&marker.generation);
+    marker.vary.encode(&mut out);
+    out
+}

@@ -1,0 +1,45 @@
+//! Objects in the store and on their way to it. It knows a request only as a [`CacheRequest`].
+//!
+//! | To follow | Read |
+//! |---|---|
+//! | a hit | `lookup`, `entry`, `reader` |
+//! | requests that share a fetch | `lock` |
+//! | a response being stored | `admit`, `fill`, `stream`, `writer` |
+//! | the missing part of a body | `reader`, `gap`, `ranges` |
+
+mod admit;
+mod content;
+mod deadline;
+mod entry;
+mod error;
+mod fill;
+mod gap;
+mod gap_table;
+mod lock;
+mod lookup;
+mod marks;
+mod origin_response;
+mod ranges;
+mod reader;
+mod request;
+mod shared;
+mod stream;
+mod variant;
+mod writer;
+
+pub use admit::{Admission, admit};
+pub use content::{Content, HeadRef, InFlight, Representation};
+pub use entry::{Entry, Object, Outline, decode_object};
+pub use error::CacheError;
+pub use fill::start_fill;
+pub use gap::fill_gaps;
+pub use lock::{CacheLock, FetchOutcome, FillProgress, Turn, WritePermit};
+pub use lookup::{Found, Lookup, StoredCopy};
+pub use marks::UrlMark;
+pub use origin_response::OriginResponse;
+pub use ranges::{chunk_aligned, read_part_as_206};
+pub use reader::{BodyReader, Piece};
+pub use request::{CacheRequest, Fetcher};
+pub use shared::{Cache, RouteCache, WorkerCache};
+pub use variant::describe_variant;
+pub use writer::refresh;

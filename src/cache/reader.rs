@@ -1,0 +1,306 @@
+//! Reads a range of one object, at its client's pace, from wherever each piece is: a stream's
+//! window, the body file, or the origin.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::content::Content;
+use super::deadline::{READ_DEADLINE, within};
+use super::error::CacheError;
+use super::gap::fetch_gap;
+use super::marks::UrlMark;
+use super::ranges::{READ_AHEAD, Validator};
+use super::request::Fetcher;
+use super::stream::{Peek, StreamReader};
+use crate::metrics::Outcome;
+use crate::policy::Head;
+use crate::store::{BodyFile, CHUNK, PIECE, ReadError};
+
+/// A first gap this near is asked for before the head is sent, when a changed object or a dead
+/// origin can still get a proper answer. A further one would sit idle until the origin hung up.
+const NEAR: u64 = 8 * CHUNK;
+/// Gap fetches that may end without yielding a byte before the response is given up.
+const FRUITLESS_FETCHES: u8 = 3;
+
+pub struct Piece {
+    pub bytes: Bytes,
+    pub from_origin: bool,
+}
+
+pub struct BodyReader {
+    fetcher: Rc<dyn Fetcher>,
+    /// Each piece is the least that can be checked.
+    is_frugal: bool,
+    offset: u64,
+    /// `None` until a body of unknown length ends.
+    end: Option<u64>,
+    /// How far gaps are fetched: past `end` for a sequential reader.
+    horizon: Option<u64>,
+    length: Option<u64>,
+    validator: Option<Validator>,
+    file: Option<Arc<BodyFile>>,
+    file_failed: bool,
+    /// What this request fetches may go into the file, and so to others.
+    may_store: bool,
+    reader: Option<StreamReader>,
+    first: Option<Piece>,
+}
+
+impl BodyReader {
+    pub fn new(
+        fetcher: Rc<dyn Fetcher>,
+        head: &Head,
+        content: Content,
+        reader: Option<StreamReader>,
+        start: u64,
+        end: Option<u64>,
+        is_frugal: bool,
+    ) -> BodyReader {
+        let length = content.length();
+        let file = match content {
+            Content::File(file, _) => Some(file),
+            Content::Stream(stream) => stream.file(),
+            Content::Bytes(_) => None,
+        };
+        let has_gaps = file.as_ref().is_some_and(|file| !file.is_whole());
+        BodyReader {
+            is_frugal,
+            offset: start,
+            end,
+            horizon: end,
+            length,
+            validator: Validator::of(head, length),
+            may_store: has_gaps && fetcher.request().storability(head).is_ok(),
+            file,
+            file_failed: false,
+            reader,
+            first: None,
+            fetcher,
+        }
+    }
+
+    /// Does what can fail before the head is sent. Says what became of the request if it turns out
+    /// to need more from the origin.
+    pub async fn open(&mut self) -> Result<Option<Outcome>, CacheError> {
+        let mut outcome = None;
+        if let Some((gap, in_range)) = self.first_gap() {
+            if !in_range {
+                drop(self.fetch(gap));
+            } else if !self
+                .reader
+                .as_ref()
+                .is_some_and(|reader| self.waits_on(reader, gap))
+            {
+                let has_arrived = self.has_arrived();
+                outcome = Some(Box::pin(self.open_gap(gap)).await?).filter(|_| !has_arrived);
+            }
+        }
+        if self.remaining() != Some(0) {
+            self.first = match self.peek() {
+                Peek::Here(bytes) => Some(self.advance(bytes)),
+                _ if self.is_stored() => Some(self.read_stored().await?),
+                _ => None,
+            };
+        }
+        Ok(outcome)
+    }
+
+    /// Whether all of the body is here, though its last chunks may still be on their way to the file.
+    fn has_arrived(&self) -> bool {
+        let gaps = &self.fetcher.request().cache.shared.gaps;
+        let has_all = |file: &BodyFile| gaps.of(file).iter().any(|stream| stream.is_whole());
+        (self.file.as_deref()).is_some_and(|file| has_all(file) || file.is_whole())
+    }
+
+    /// The first missing offset before the horizon, and whether the client asked for it.
+    fn first_gap(&mut self) -> Option<(u64, bool)> {
+        let file = self.file.as_ref().filter(|file| !file.is_whole())?;
+        let (end, length) = self.end.zip(self.length)?;
+        let mut horizon = end;
+        if self.fetcher.request().directives.range && self.may_store {
+            let request = self.fetcher.request();
+            if request.is_marked(UrlMark::ReadUpTo(file.id(), self.offset)) {
+                horizon = end.saturating_add(READ_AHEAD).min(length);
+            }
+            request.mark(UrlMark::ReadUpTo(file.id(), end));
+        }
+        self.horizon = Some(horizon);
+        let chunk =
+            (self.offset / CHUNK..horizon.div_ceil(CHUNK)).find(|&chunk| !file.has_chunk(chunk))?;
+        let gap = self.offset.max(chunk * CHUNK);
+        Some((gap, gap < end))
+    }
+
+    async fn open_gap(&mut self, gap: u64) -> Result<Outcome, CacheError> {
+        if gap - self.offset > NEAR {
+            return Ok(Outcome::Partial);
+        }
+        self.reader = self.fetch(gap)?;
+        let Some(reader) = &self.reader else {
+            return Ok(Outcome::Partial);
+        };
+        reader.opened().await?;
+        Ok(match self.end {
+            _ if reader.caused.is_empty() => Outcome::Collapsed,
+            Some(end) if gap == self.offset && end <= reader.caused.end => Outcome::Miss,
+            _ => Outcome::Partial,
+        })
+    }
+
+    /// Counts a piece already read.
+    pub fn remaining(&self) -> Option<u64> {
+        let held = self
+            .first
+            .as_ref()
+            .map_or(0, |piece| piece.bytes.len() as u64);
+        self.end.map(|end| end - self.offset + held)
+    }
+
+    /// The first piece, if there is no other.
+    pub fn take_if_all(&mut self) -> Option<Piece> {
+        self.first.take_if(|_| Some(self.offset) == self.end)
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Piece>, CacheError> {
+        if let Some(piece) = self.first.take() {
+            return Ok(Some(piece));
+        }
+        let mut fetches = 0;
+        while Some(self.offset) != self.end {
+            match (self.peek(), &self.reader) {
+                (Peek::Here(bytes), _) => return Ok(Some(self.advance(bytes))),
+                (Peek::End, _) => break,
+                _ if self.is_stored() => match self.read_stored().await {
+                    Ok(piece) => return Ok(Some(piece)),
+                    // With the head sent, a full queue is waited out.
+                    Err(CacheError::Overflow) => {
+                        self.file_failed =
+                            within(READ_DEADLINE, self.fetcher.request().cache.pool.room())
+                                .await
+                                .is_none()
+                    }
+                    Err(_) => {}
+                },
+                (Peek::Coming, Some(reader)) if self.waits_on(reader, self.offset) => {
+                    reader.arrival(self.offset).await
+                }
+                (Peek::Failed(error), _) => {
+                    // Left in the store, a part that cannot be completed would cut every retry too.
+                    if let (CacheError::Changed | CacheError::BadAnswer(_), Some(file)) =
+                        (&error, &self.file)
+                    {
+                        file.discard();
+                    }
+                    return Err(error);
+                }
+                _ if fetches == FRUITLESS_FETCHES => return Err(CacheError::Unavailable),
+                _ => {
+                    fetches += 1;
+                    // An origin that caps its ranges below a chunk never gets this far from the
+                    // chunk's start, so the last try is for the very offset.
+                    self.may_store &= fetches < FRUITLESS_FETCHES;
+                    self.reader = self.fetch(self.offset)?;
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn waits_on(&self, reader: &StreamReader, offset: u64) -> bool {
+        reader.caused.contains(&offset) || reader.stream.serves(offset) || self.validator.is_none()
+    }
+
+    /// Says nothing to a stream that is too far behind to be waited for: it would hurry after.
+    fn peek(&self) -> Peek {
+        match &self.reader {
+            Some(reader)
+                if self.offset <= reader.stream.received()
+                    || self.waits_on(reader, self.offset) =>
+            {
+                reader.peek(self.offset, self.limit())
+            }
+            _ => Peek::Elsewhere,
+        }
+    }
+
+    /// How long the next piece may be. It stays on one side of the line between cache and origin.
+    fn limit(&self) -> u64 {
+        let lines = self
+            .reader
+            .iter()
+            .flat_map(|reader| [reader.caused.start, reader.caused.end]);
+        let end = lines
+            .filter(|&line| line > self.offset)
+            .fold(self.end.unwrap_or(u64::MAX), u64::min);
+        end - self.offset
+    }
+
+    fn advance(&mut self, bytes: Bytes) -> Piece {
+        let from_origin = self
+            .reader
+            .as_ref()
+            .is_some_and(|reader| reader.caused.contains(&self.offset));
+        self.offset += bytes.len() as u64;
+        Piece { bytes, from_origin }
+    }
+
+    /// A body of unknown length gets its file, and then its length, on the way.
+    fn stored_in(&self) -> Option<Arc<BodyFile>> {
+        let file = self
+            .file
+            .clone()
+            .or_else(|| self.reader.as_ref()?.stream.file());
+        file.filter(|file| !self.file_failed && file.has_chunk(self.offset / CHUNK))
+    }
+
+    fn is_stored(&self) -> bool {
+        self.stored_in().is_some()
+    }
+
+    async fn read_stored(&mut self) -> Result<Piece, CacheError> {
+        let file = self.stored_in().ok_or(CacheError::Unavailable)?;
+        let (request, mut limit) = (self.fetcher.request(), self.limit());
+        if self.is_frugal {
+            limit = limit.min(PIECE - self.offset % PIECE);
+        }
+        match within(
+            READ_DEADLINE,
+            file.read(self.offset, limit, request.zero_copy, &request.cache.pool),
+        )
+        .await
+        {
+            Some(Ok((bytes, path))) => {
+                request.cache.worker.recorder.read(path.into());
+                Ok(self.advance(bytes))
+            }
+            Some(Err(ReadError::Overflow)) => Err(CacheError::Overflow),
+            Some(Err(ReadError::Damaged)) | None => {
+                self.file_failed = true;
+                Err(CacheError::Unavailable)
+            }
+        }
+    }
+
+    fn fetch(&self, offset: u64) -> Result<Option<StreamReader>, CacheError> {
+        let validator = self.validator.as_ref().ok_or(CacheError::Unavailable)?;
+        if self.fetcher.request().directives.only_if_cached {
+            return Err(CacheError::NotCached);
+        }
+        let file = self
+            .file
+            .as_ref()
+            .filter(|file| self.may_store && !self.file_failed && file.is_live());
+        // Reading ahead is of no use if nothing is kept.
+        let horizon = if file.is_some() {
+            self.horizon
+        } else {
+            self.end
+        };
+        if horizon.is_some_and(|horizon| offset >= horizon) {
+            return Ok(None);
+        }
+        Ok(fetch_gap(&self.fetcher, validator, file, offset, horizon))
+    }
+}

@@ -1,0 +1,211 @@
+//! What would become of one request, and why.
+
+use std::rc::Rc;
+
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::BadUrl;
+pub use super::judgement::{Judgement, Trial};
+pub use super::stored::Holding;
+use super::{judgement, stored};
+use crate::cache::{Found, Lookup, StoredCopy};
+use crate::metrics::redact_query;
+use crate::policy::Why;
+use crate::proxy::{self, Decision, Proxy, ProxyError, RequestContext};
+
+#[derive(Serialize, Deserialize)]
+pub struct Explanation {
+    /// With secrets in its query taken out.
+    pub key: String,
+    pub config_file: Option<String>,
+    pub route: RouteTaken,
+    pub rule: RuleTaken,
+    pub stored: Vec<Holding>,
+    /// Beyond those in `stored`.
+    pub more_variants: u64,
+    pub decision: Prospect,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    /// Only if the origin was asked.
+    pub origin: Option<Trial>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RouteTaken {
+    pub name: String,
+    pub line: Option<usize>,
+    pub origin: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RuleTaken {
+    pub pattern: Option<String>,
+    pub line: Option<usize>,
+    /// The path is ambiguous, so only the settings on which all rules agree apply.
+    pub is_cautious: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Prospect {
+    Hit,
+    Partial,
+    Stale,
+    Revalidate,
+    Miss,
+    Bypass,
+}
+
+impl Proxy {
+    /// Changes nothing, and contacts the origin only if `fetch` is set.
+    pub async fn explain(
+        self: &Rc<Self>,
+        url: &str,
+        headers: HeaderMap,
+        fetch: bool,
+    ) -> Result<Explanation, BadUrl> {
+        let context = Rc::new(self.context_for(url, headers)?);
+        let request = context.for_cache();
+        let found = (Lookup::new(request).finish(request).await).map_err(ProxyError::from)?;
+        let (decision, mut judgement) = describe(&context, &found);
+        let (stored, more_variants) = stored::holdings(&context, &found).await?;
+        if decision == Prospect::Miss && stored.is_empty() && judgement.reason.is_none() {
+            let elsewhere = stored::other_spellings(&context).await?;
+            judgement.because = elsewhere.unwrap_or(judgement.because);
+        }
+        let (route, rule) = (context.route(), context.rule());
+        Ok(Explanation {
+            key: redact_query(&context.name).into_owned(),
+            config_file: context
+                .config()
+                .file
+                .as_ref()
+                .map(|file| file.display().to_string()),
+            route: RouteTaken {
+                name: route.name.clone(),
+                line: route.line,
+                origin: route.origin.addresses[0].to_string(),
+            },
+            rule: RuleTaken {
+                pattern: rule.pattern.clone(),
+                line: rule.line,
+                is_cautious: rule.index == route.cautious.index,
+            },
+            stored,
+            more_variants,
+            decision,
+            judgement,
+            origin: if fetch {
+                Some(judgement::ask_origin(&context).await)
+            } else {
+                None
+            },
+        })
+    }
+}
+
+/// The flow's own decision, in words.
+fn describe(context: &RequestContext, found: &Found) -> (Prospect, Judgement) {
+    if let Some(reason) = proxy::bypass_reason(context, false) {
+        return (Prospect::Bypass, Judgement::refusal(reason));
+    }
+    let Some(StoredCopy { object, content }) = &found.copy else {
+        return (Prospect::Miss, vacancy(context, found));
+    };
+    let head = &object.head;
+    let lifetime = |state| Judgement::lifetime(state, context, head);
+    match proxy::decide(context, found) {
+        Decision::Miss(None) => (
+            Prospect::Miss,
+            Judgement::plain("Only parts are stored, and the request said only-if-cached."),
+        ),
+        Decision::Hit if content.has_gaps() => (
+            Prospect::Partial,
+            lifetime("The stored ranges are fresh, and the rest is fetched when it is asked for."),
+        ),
+        Decision::Hit => (Prospect::Hit, lifetime("The copy is fresh.")),
+        Decision::Stale => (
+            Prospect::Stale,
+            lifetime("The copy is stale, within the request's max-stale."),
+        ),
+        Decision::StaleWhileRevalidate => (
+            Prospect::Stale,
+            lifetime("The copy is stale, and is served while it is refreshed in the background."),
+        ),
+        Decision::Revalidate(Why::Stale) if object.soft_purged => (
+            Prospect::Revalidate,
+            Judgement::plain("A soft purge marked the copy stale, so the origin is asked first."),
+        ),
+        Decision::Revalidate(Why::Range) => (
+            Prospect::Revalidate,
+            Judgement::plain(
+                "The range lies past the copy's end, so the origin is asked whether it has grown.",
+            ),
+        ),
+        Decision::Revalidate(Why::Stale)
+            if head.needs_check(&context.directives, context.settings()) =>
+        {
+            (
+                Prospect::Revalidate,
+                lifetime("The copy is never fresh, so the origin confirms it for each client."),
+            )
+        }
+        Decision::Revalidate(Why::Stale) => (
+            Prospect::Revalidate,
+            lifetime("The copy is stale, so the origin is asked first."),
+        ),
+        Decision::Revalidate(Why::Request) => {
+            let judgement = Judgement {
+                header: judgement::first_line(
+                    &context.request.headers,
+                    &["cache-control", "pragma"],
+                ),
+                remedy: Some("Set `ignore_client_no_cache`.".to_owned()),
+                ..Judgement::plain(
+                    "The copy is fresh, but the request demands a check with the origin.",
+                )
+            };
+            (Prospect::Revalidate, judgement)
+        }
+        Decision::Miss(Some(reason)) => {
+            (Prospect::Miss, Judgement::refusal_of(reason, context, head))
+        }
+    }
+}
+
+fn vacancy(context: &RequestContext, found: &Found) -> Judgement {
+    if let Some(reason) = context.for_cache().hit_for_miss(&found.key) {
+        let because = format!(
+            "The origin's last answer was not stored. {}",
+            reason.meaning()
+        );
+        return Judgement {
+            because,
+            ..Judgement::refusal(reason)
+        };
+    }
+    let Some(marker) = &found.marker else {
+        return Judgement::plain(
+            "Nothing is stored: it was never requested, was evicted or purged, or cannot be stored. \
+             --fetch tells whether it can.",
+        );
+    };
+    let fields: Vec<_> = marker
+        .vary
+        .fields()
+        .iter()
+        .map(|field| field.as_str())
+        .collect();
+    Judgement {
+        header: Some(format!("vary: {}", fields.join(", "))),
+        remedy: Some(
+            "Name fewer headers in the origin's `Vary`, or warm this variant with -H.".to_owned(),
+        ),
+        ..Judgement::plain(
+            "The origin's answers vary by request header, and none is stored for this request's values.",
+        )
+    }
+}

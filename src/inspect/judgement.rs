@@ -1,0 +1,182 @@
+//! The rules' verdicts in words, for what is stored and for what the origin would answer now.
+
+use std::rc::Rc;
+
+use http::header::{LOCATION, SET_COOKIE};
+use http::{HeaderMap, Method};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{CacheError, OriginResponse};
+use crate::metrics::{redact_query, units};
+use crate::policy::{self, Head, Reason, Source};
+use crate::proxy::request::outbound;
+use crate::proxy::{self, RequestContext};
+
+/// What bears on caching. Any other header may hold a secret.
+#[rustfmt::skip]
+const SHOWN_HEADERS: [&str; 14] = [
+    "cache-control", "cdn-cache-control", "expires", "date", "age", "etag", "last-modified", "vary",
+    "content-type", "content-length", "content-encoding", "surrogate-key", "cache-tag", "location",
+];
+
+#[derive(Serialize, Deserialize)]
+pub struct Judgement {
+    pub because: String,
+    /// The word that `Cache-Status` would carry, for a refusal.
+    pub reason: Option<Reason>,
+    /// The header that decided it.
+    pub header: Option<String>,
+    /// The setting or header that would change it.
+    pub remedy: Option<String>,
+}
+
+/// The origin's answer just now.
+#[derive(Serialize, Deserialize)]
+pub struct Trial {
+    pub status: Option<u16>,
+    pub headers: Vec<String>,
+    pub storable: bool,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+}
+
+impl Judgement {
+    pub(super) fn plain(because: &str) -> Judgement {
+        Judgement {
+            because: because.to_owned(),
+            reason: None,
+            header: None,
+            remedy: None,
+        }
+    }
+
+    pub(super) fn refusal(reason: Reason) -> Judgement {
+        Judgement {
+            reason: Some(reason),
+            remedy: Some(reason.remedy().to_owned()),
+            ..Judgement::plain(reason.meaning())
+        }
+    }
+
+    pub(super) fn refusal_of(reason: Reason, context: &RequestContext, head: &Head) -> Judgement {
+        Judgement {
+            header: policy::deciding_header(reason, &context.request.headers, head),
+            remedy: Some(
+                match policy::storability(&context.directives, head, context.settings()) {
+                    Err(own) if own == reason => {
+                        policy::remedy(&context.directives, head, context.settings())
+                    }
+                    _ => reason.remedy().to_owned(),
+                },
+            ),
+            ..Judgement::refusal(reason)
+        }
+    }
+
+    /// `state`, and then how long the response lives and on whose word.
+    pub(super) fn lifetime(state: &str, context: &RequestContext, head: &Head) -> Judgement {
+        let lifetime = head.lifetime_for(&context.directives, context.settings());
+        let headers: &[&str] = match lifetime.source {
+            Source::CdnCacheControl => &["cdn-cache-control"],
+            Source::SharedMaxAge | Source::MaxAge | Source::Credentials => &["cache-control"],
+            Source::NoCache => &["cdn-cache-control", "cache-control"],
+            Source::Expires => &["expires"],
+            Source::AccelExpires => &["x-accel-expires"],
+            Source::Guess => &["last-modified"],
+            _ => &[],
+        };
+        let length = units::span(lifetime.duration.as_secs_f64());
+        Judgement {
+            because: format!(
+                "{state} Its lifetime, {length}, comes from {}.",
+                lifetime.source.meaning()
+            ),
+            reason: None,
+            header: first_line(&head.headers, headers),
+            remedy: Some(policy::remedy(
+                &context.directives,
+                head,
+                context.settings(),
+            )),
+        }
+    }
+}
+
+fn line(headers: &HeaderMap, name: &str) -> Option<String> {
+    let values = headers
+        .get_all(name)
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let value = values.reduce(|all, next| format!("{all}, {next}").into())?;
+    Some(format!(
+        "{name}: {}",
+        if name == LOCATION {
+            redact_query(&value)
+        } else {
+            value.clone()
+        }
+    ))
+}
+
+/// The first of `names` that is there, as `name: value`.
+pub(super) fn first_line(headers: &HeaderMap, names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| line(headers, name))
+}
+
+/// Sends the request that a fill would, and drops the answer after its head.
+pub(super) async fn ask_origin(context: &Rc<RequestContext>) -> Trial {
+    try_origin(context).await.unwrap_or_else(|error| Trial {
+        status: None,
+        headers: Vec::new(),
+        storable: false,
+        judgement: Judgement {
+            because: error.to_string(),
+            remedy: None,
+            ..Judgement::refusal(Reason::OriginError)
+        },
+    })
+}
+
+async fn try_origin(context: &Rc<RequestContext>) -> Result<Trial, CacheError> {
+    let (request, requested) = (context.for_cache(), context.now());
+    let response = outbound::read(context, Method::GET, |_| {}).await?;
+    let mut headers: Vec<_> = SHOWN_HEADERS
+        .iter()
+        .filter_map(|name| line(response.headers(), name))
+        .collect();
+    headers.extend(
+        response
+            .headers()
+            .get(SET_COOKIE)
+            .map(|_| format!("{SET_COOKIE}: (not shown)")),
+    );
+
+    let response =
+        OriginResponse::new(request, response, false, requested).ok_or(CacheError::Unavailable)?;
+    let head = &response.head;
+    let verdict = (proxy::bypass_reason(context, false).map_or(Ok(()), Err))
+        .and_then(|()| response.storability(request))
+        .and_then(|()| {
+            Ok(request
+                .store()
+                .admits(&request.key(&[]), response.length, true)?)
+        });
+    let judgement = match (verdict, head.vary()) {
+        (Err(reason), _) => Judgement::refusal_of(reason, context, head),
+        (Ok(()), None) => Judgement::lifetime("It may be shared.", context, head),
+        (Ok(()), Some(vary)) => {
+            let fields: Vec<_> = vary.fields().iter().map(|field| field.as_str()).collect();
+            let state = format!(
+                "It may be shared among requests with the same {}.",
+                fields.join(" and ")
+            );
+            Judgement::lifetime(&state, context, head)
+        }
+    };
+    Ok(Trial {
+        status: Some(response.status.as_u16()),
+        headers,
+        storable: verdict.is_ok(),
+        judgement,
+    })
+}

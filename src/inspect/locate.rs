@@ -1,0 +1,198 @@
+//! Between what an operator types and the names in the store.
+//!
+//! A verb's URL may be a public URL, a bare path or the origin's own URL. Each becomes the request that
+//! a client would send, and the routing of real requests takes it from there.
+
+use super::address::{Address, BadAddress, Site};
+use crate::config::{Config, HostPattern, OriginAddress, Route};
+use crate::policy::Settings;
+use crate::proxy::ProxyError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadUrl {
+    #[error(transparent)]
+    Address(#[from] BadAddress),
+    #[error(transparent)]
+    Refused(#[from] ProxyError),
+    #[error("no route reaches this path of the origin")]
+    OutsideRoutes,
+    #[error("the routes {0} each serve this path; give the public URL, or a Host header")]
+    Ambiguous(String),
+    #[error("route {0} keeps a copy for each host; give the public URL, or a Host header")]
+    NeedsHost(String),
+}
+
+/// A request as a client would send it.
+pub(super) struct Located<'a> {
+    pub route: &'a Route,
+    /// If no host was stated, one that leads to the route.
+    pub host: String,
+    pub https: bool,
+    pub is_stated: bool,
+    pub target: String,
+}
+
+impl Located<'_> {
+    /// Whether its key depends on a host that is not known.
+    fn lacks_host(&self) -> bool {
+        self.route.preserve_host && !self.is_stated
+    }
+}
+
+fn path_of(target: &str) -> &str {
+    target.split_once('?').map_or(target, |(path, _)| path)
+}
+
+pub(super) fn route_for<'a>(config: &'a Config, host: &str, target: &str) -> Option<&'a Route> {
+    config.find(host, path_of(target)).map(|(route, _)| route)
+}
+
+/// A host that leads to `route` and, where there is one, a real one.
+pub(super) fn sample_host(route: &Route) -> String {
+    let exact = route
+        .hosts
+        .iter()
+        .find(|host| matches!(host, HostPattern::Exact(_)));
+    match exact.or(route.hosts.first()) {
+        Some(HostPattern::Exact(name)) => name.clone(),
+        Some(HostPattern::Below(suffix)) => format!("any{suffix}"),
+        None => "any.invalid".to_owned(),
+    }
+}
+
+pub(super) fn is_origin_of(route: &Route, site: &Site) -> bool {
+    let is_site = |address: &OriginAddress| match address {
+        OriginAddress::Tcp { host, .. } => {
+            site.authority.contains(host.as_str()) && address.authority() == site.authority
+        }
+        OriginAddress::Unix(_) => false,
+    };
+    route.origin.addresses.iter().any(is_site)
+}
+
+/// Whether `site` is one of the names that clients use. A name that a route lists is, and so is any
+/// other that is no origin's.
+pub(super) fn is_public(config: &Config, site: &Site) -> bool {
+    let lists = |route: &Route| route.hosts.iter().any(|host| host.matches(&site.authority));
+    config.routes.iter().any(lists) || !config.routes.iter().any(|route| is_origin_of(route, site))
+}
+
+/// `target` as a request to `route`, if the router would send it there.
+fn through<'a>(config: &Config, route: &'a Route, target: &str) -> Option<Located<'a>> {
+    let host = sample_host(route);
+    (route_for(config, &host, target)?.index == route.index).then(|| Located {
+        route,
+        host,
+        https: false,
+        is_stated: false,
+        target: target.to_owned(),
+    })
+}
+
+/// Every request that `target` at `site` may mean. A bare path means one for each route that serves it.
+pub(super) fn every<'a>(
+    config: &'a Config,
+    site: Option<&Site>,
+    target: &str,
+) -> Result<Vec<Located<'a>>, BadUrl> {
+    let routes = config.routes.iter();
+    let (found, none): (Vec<_>, _) = match site {
+        None => (
+            routes
+                .filter_map(|route| through(config, route, target))
+                .collect(),
+            ProxyError::NoRoute.into(),
+        ),
+        Some(site) if is_public(config, site) => {
+            let located = route_for(config, &site.authority, target).map(|route| Located {
+                route,
+                host: site.authority.to_string(),
+                https: site.https,
+                is_stated: true,
+                target: target.to_owned(),
+            });
+            (located.into_iter().collect(), ProxyError::NoRoute.into())
+        }
+        Some(site) => {
+            let reach = |route: &'a Route| through(config, route, &route.client_path(target)?);
+            (
+                routes
+                    .filter(|route| is_origin_of(route, site))
+                    .filter_map(reach)
+                    .collect(),
+                BadUrl::OutsideRoutes,
+            )
+        }
+    };
+    if found.is_empty() {
+        Err(none)
+    } else {
+        Ok(found)
+    }
+}
+
+/// The one request that `address` means.
+pub(super) fn one<'a>(config: &'a Config, address: &Address) -> Result<Located<'a>, BadUrl> {
+    let mut found = every(config, address.site.as_ref(), &address.target)?;
+    let shares_keys = |a: &Located, b: &Located| {
+        a.route.identity == b.route.identity
+            && a.route.origin_path(&a.target) == b.route.origin_path(&b.target)
+    };
+    let chosen = match found
+        .iter()
+        .position(|located| located.route.hosts.is_empty())
+    {
+        Some(for_any_host) => for_any_host,
+        None if found.iter().all(|other| shares_keys(&found[0], other)) => 0,
+        None => {
+            let names: Vec<_> = found
+                .iter()
+                .map(|located| &located.route.name[..])
+                .collect();
+            return Err(BadUrl::Ambiguous(names.join(", ")));
+        }
+    };
+    let located = found.swap_remove(chosen);
+    if located.lacks_host() {
+        return Err(BadUrl::NeedsHost(located.route.name.clone()));
+    }
+    Ok(located)
+}
+
+/// A name's site and its path at the origin, if it has this identity. The site is `scheme://host`
+/// under `preserve_host`, and otherwise empty.
+pub(super) fn split_name<'a>(identity: &str, name: &'a str) -> Option<(&'a str, &'a str)> {
+    let rest = name.strip_prefix(identity)?;
+    match rest.strip_prefix(' ') {
+        Some(public) => {
+            let host_start = public.find("://")? + "://".len();
+            Some(public.split_at(host_start + public[host_start..].find('/')?))
+        }
+        None => rest.starts_with('/').then_some(("", rest)),
+    }
+}
+
+/// How a verb would be asked for a stored name, and the request that this is.
+pub(super) fn url_of<'a>(config: &'a Config, name: &str) -> Option<(String, Located<'a>)> {
+    config.routes.iter().find_map(|route| {
+        let (site, origin_path) = split_name(&route.identity, name)?;
+        let mut located = through(config, route, &route.client_path(origin_path)?)?;
+        let url = match site.split_once("://") {
+            Some((_, host)) => {
+                located.host = host.to_owned();
+                route_for(config, host, &located.target)
+                    .filter(|found| found.index == route.index)?;
+                format!("{site}{}", located.target)
+            }
+            None if route.hosts.is_empty() => located.target.clone(),
+            None => format!("http://{}{}", located.host, located.target),
+        };
+        Some((url, located))
+    })
+}
+
+pub(super) fn settings_for(config: &Config, located: &Located) -> Option<Settings> {
+    config
+        .find(&located.host, path_of(&located.target))
+        .map(|(_, rule)| rule.policy.clone())
+}

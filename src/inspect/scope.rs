@@ -1,0 +1,176 @@
+//! The stored names that an operator's URL or prefix covers.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use http::HeaderMap;
+
+use super::address::{Address, Site};
+use super::locate::{self, BadUrl};
+use crate::config::{Config, Route};
+use crate::proxy::{Engine, Proxy, ProxyError};
+use crate::store::spelling;
+
+/// A public host's copies are one page to whoever purges it, under either scheme and whether or not
+/// a client spelled out the usual port. Behind a TLS proxy, that is 443 over plain HTTP.
+const SAME_SITE: [(&str, &str); 5] = [
+    ("http", ""),
+    ("https", ""),
+    ("http", ":80"),
+    ("https", ":443"),
+    ("http", ":443"),
+];
+
+/// A name or the start of names.
+pub enum Scope {
+    Known(String),
+    /// Under `preserve_host` a name is `IDENTITY SITE/path`. This is the path at whatever site.
+    AnySite {
+        identity: String,
+        path: String,
+    },
+}
+
+impl Scope {
+    pub(super) fn starts(&self, name: &[u8]) -> bool {
+        match self {
+            Scope::Known(start) => spelling::starts_with(name, start.as_bytes()),
+            Scope::AnySite { identity, path } => {
+                let halves = str::from_utf8(name)
+                    .ok()
+                    .and_then(|name| locate::split_name(identity, name));
+                halves.is_some_and(|(_, stored)| {
+                    spelling::starts_with(stored.as_bytes(), path.as_bytes())
+                })
+            }
+        }
+    }
+
+    fn of(route: &Route, host: Option<&str>, path: &str) -> Vec<Scope> {
+        let identity = route.identity.clone();
+        match host {
+            _ if !route.preserve_host => vec![Scope::Known(identity + path)],
+            Some(host) => {
+                let has_port = host.contains(':') && !host.ends_with(']');
+                let name = |(scheme, port)| format!("{identity} {scheme}://{host}{port}{path}");
+                SAME_SITE
+                    .into_iter()
+                    .filter(|(_, port)| !has_port || port.is_empty())
+                    .map(|site| Scope::Known(name(site)))
+                    .collect()
+            }
+            None => vec![Scope::AnySite {
+                identity,
+                path: path.to_owned(),
+            }],
+        }
+    }
+}
+
+impl Proxy {
+    /// The names under which `url` may be stored. The store adds their other spellings.
+    pub fn names_of(self: &Rc<Self>, url: &str) -> Result<Vec<Scope>, BadUrl> {
+        let (address, setup) = (Address::parse(url)?, self.setup());
+        let mut names = Vec::new();
+        for located in locate::every(&setup.config, address.site.as_ref(), &address.target)? {
+            let context = self.context(&located, HeaderMap::new())?;
+            let host = Some(&located.host[..]).filter(|_| located.is_stated);
+            names.extend(Scope::of(located.route, host, context.origin_path()));
+        }
+        Ok(names)
+    }
+
+    /// How the names of the URLs that start with `prefix` start.
+    pub fn names_under(&self, prefix: &str) -> Result<Vec<Scope>, BadUrl> {
+        let (address, setup) = (Address::parse(prefix)?, self.setup());
+        let under =
+            |route| route_under(&setup.config, route, address.site.as_ref(), &address.target);
+        let starts = Vec::from_iter(setup.config.routes.iter().filter_map(under).flatten());
+        if starts.is_empty() {
+            Err(ProxyError::NoRoute.into())
+        } else {
+            Ok(starts)
+        }
+    }
+}
+
+impl Engine {
+    /// The scopes as names or their starts, with each site that is in use filled in. None if
+    /// that makes over `most`. May block.
+    pub fn spell_out(&self, scopes: Vec<Scope>, most: usize) -> io::Result<Option<Vec<Vec<u8>>>> {
+        let (mut names, mut sites) = (Vec::new(), HashMap::new());
+        for scope in scopes {
+            match scope {
+                Scope::Known(name) => names.push(name.into()),
+                Scope::AnySite { identity, path } => {
+                    if !sites.contains_key(&identity) {
+                        sites.insert(identity.clone(), self.sites_of(&identity)?);
+                    }
+                    names.extend(
+                        sites[&identity]
+                            .iter()
+                            .map(|site| format!("{identity} {site}{path}").into()),
+                    );
+                    names.push((identity + &path).into());
+                }
+            }
+            if names.len() > most {
+                return Ok(None);
+            }
+        }
+        Ok(Some(names))
+    }
+
+    fn sites_of(&self, identity: &str) -> io::Result<BTreeSet<String>> {
+        let mut sites = BTreeSet::new();
+        let mut note = |name: &[u8]| {
+            let halves = str::from_utf8(name)
+                .ok()
+                .and_then(|name| locate::split_name(identity, name));
+            if let Some((site, _)) =
+                halves.filter(|(site, _)| !site.is_empty() && !sites.contains(*site))
+            {
+                sites.insert(site.to_owned());
+            }
+        };
+        // Fills first, so that one which ends meanwhile is met in the store.
+        for fill in self.cache.locks.progress(usize::MAX) {
+            note(fill.key.name());
+        }
+        self.store.list(
+            |name| name.starts_with(identity.as_bytes()),
+            |listed| {
+                note(listed.name);
+                ControlFlow::Continue(())
+            },
+        )?;
+        Ok(sites)
+    }
+}
+
+fn route_under(
+    config: &Config,
+    route: &Route,
+    site: Option<&Site>,
+    prefix: &str,
+) -> Option<Vec<Scope>> {
+    if let Some(site) = site.filter(|site| !locate::is_public(config, site)) {
+        return locate::is_origin_of(route, site).then(|| Scope::of(route, None, prefix));
+    }
+    let stated = site.map(|site| &*site.authority);
+    let host = stated.map_or_else(|| locate::sample_host(route), str::to_owned);
+    let leads_here = |target| {
+        locate::route_for(config, &host, target).is_some_and(|found| found.index == route.index)
+    };
+    if leads_here(prefix) {
+        Some(Scope::of(route, stated, &route.origin_path(prefix)))
+    } else if spelling::starts_with(route.path.as_bytes(), prefix.as_bytes())
+        && leads_here(&route.path)
+    {
+        Some(Scope::of(route, stated, route.origin_prefix()))
+    } else {
+        None
+    }
+}

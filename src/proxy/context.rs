@@ -1,0 +1,155 @@
+//! One routed request, as every later step sees it.
+
+use std::cell::Cell;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::request::Parts;
+use http::{HeaderValue, Method};
+
+use super::engine::Engine;
+use super::request::inbound::Hop;
+use super::worker::{Lane, Proxy};
+use crate::cache::{CacheRequest, RouteCache, StoredCopy};
+use crate::clock::Timestamp;
+use crate::config::{Config, Route, Rule};
+use crate::metrics::RequestLine;
+use crate::policy::{self, Answer, Head, RequestDirectives, Requester, Settings, Trouble};
+use crate::store::Store;
+
+pub struct RequestContext {
+    pub proxy: Rc<Proxy>,
+    pub(super) lane: Rc<Lane>,
+    pub rule_index: usize,
+    /// In place of the route's, for a path whose readings fall under different rules.
+    pub strictest_rule: Option<Box<Rule>>,
+    /// Already free of all that must not reach the origin, so that `Vary` sees what the origin sees.
+    pub request: Parts,
+    pub directives: RequestDirectives,
+    /// The key's name: the route's identity, then the path and query as the origin gets them.
+    pub name: String,
+    pub path_start: usize,
+    pub client: IpAddr,
+    /// The host that it was routed by, kept only where a `Location` has to be compared with it.
+    pub host: Option<Box<str>>,
+    /// The client's host and scheme, where the route tells them to the origin.
+    pub public: Option<Public>,
+    pub(super) hop: Hop,
+    pub zero_copy: bool,
+    /// Made by a verb such as `warm`: counts no hit, and its object skips probation.
+    pub is_internal: bool,
+    /// Until the response takes it.
+    pub line: Cell<Option<RequestLine>>,
+    /// Unset on a hot hit, which reads no precise clock.
+    pub started: Cell<Option<Instant>>,
+    /// Of the last key looked up.
+    pub key_hash: Cell<u64>,
+}
+
+#[derive(Clone)]
+pub struct Public {
+    pub host: HeaderValue,
+    pub https: bool,
+}
+
+impl RequestContext {
+    pub fn logged_as(self, line: Option<RequestLine>) -> RequestContext {
+        self.line.set(line);
+        self
+    }
+
+    pub fn start_clock(&self) {
+        self.started.set(Some(Instant::now()));
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.proxy.engine
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.engine().store
+    }
+
+    pub fn cache(&self) -> &RouteCache {
+        &self.lane.cache
+    }
+
+    #[inline]
+    pub fn for_cache(&self) -> CacheRequest<'_> {
+        CacheRequest {
+            cache: self.cache(),
+            name: &self.name,
+            headers: &self.request.headers,
+            directives: &self.directives,
+            settings: self.settings(),
+            zero_copy: self.zero_copy,
+            is_internal: self.is_internal,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.engine().clock.now()
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.lane.setup.config
+    }
+
+    pub fn route(&self) -> &Route {
+        self.lane.route()
+    }
+
+    pub fn rule(&self) -> &Rule {
+        let route = self.route();
+        (route.rules.get(self.rule_index))
+            .or(self.strictest_rule.as_deref())
+            .unwrap_or(&route.cautious)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.rule().policy
+    }
+
+    pub fn is_head(&self) -> bool {
+        self.request.method == Method::HEAD
+    }
+
+    pub fn origin_path(&self) -> &str {
+        &self.name[self.path_start..]
+    }
+
+    pub fn may_serve_stale(&self, stale: &StoredCopy, trouble: Trouble) -> bool {
+        let (head, soft_purged) = (&stale.object.head, stale.object.soft_purged);
+        policy::serves_stale(
+            trouble,
+            &self.directives,
+            head,
+            self.settings(),
+            soft_purged,
+            self.now(),
+        )
+    }
+
+    pub fn requester(&self) -> Requester {
+        Requester::of(&self.request.headers, self.client)
+    }
+
+    /// What the client's conditions and range make of an object.
+    pub fn answer(&self, head: &Head, length: Option<u64>) -> Answer {
+        if self.directives.conditional || self.directives.range {
+            policy::answer(&self.request.method, &self.request.headers, head, length)
+        } else {
+            Answer::Whole
+        }
+    }
+}
+
+impl Drop for RequestContext {
+    fn drop(&mut self) {
+        self.proxy
+            .scratch
+            .recycle(std::mem::take(&mut self.request.headers));
+    }
+}

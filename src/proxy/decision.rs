@@ -1,0 +1,83 @@
+//! What a request does about what is stored. Hot hits, the flow and `explain` all ask here.
+
+use http::Method;
+
+use super::context::RequestContext;
+use super::response::cache_status::Forward;
+use crate::cache::Found;
+use crate::policy::{self, Head, Reason, Reuse, Why};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decision {
+    Hit,
+    /// Stale, within the client's `max-stale`.
+    Stale,
+    StaleWhileRevalidate,
+    Revalidate(Why),
+    /// With the reason, if there is a copy that this request may not have.
+    Miss(Option<Reason>),
+}
+
+/// Why the cache has no part in this request, if it has none.
+pub fn bypass_reason(context: &RequestContext, has_body: bool) -> Option<Reason> {
+    if !matches!(context.request.method, Method::GET | Method::HEAD) {
+        Some(Reason::Method)
+    } else if context.hop.upgrade.is_some() {
+        Some(Reason::Upgrade)
+    } else if has_body {
+        Some(Reason::RequestBody)
+    } else {
+        context.rule().bypass.then_some(Reason::Bypass)
+    }
+}
+
+pub fn decide(context: &RequestContext, found: &Found) -> Decision {
+    let directives = &context.directives;
+    match &found.copy {
+        // Better a 504 now than a cut at the first gap.
+        Some(copy) if directives.only_if_cached && !directives.range && copy.content.has_gaps() => {
+            Decision::Miss(None)
+        }
+        Some(copy) => {
+            let object = &copy.object;
+            decide_on(context, &object.head, object.length(), object.soft_purged)
+        }
+        None => Decision::Miss(None),
+    }
+}
+
+/// The same for one object, whose body has `length` bytes.
+pub(super) fn decide_on(
+    context: &RequestContext,
+    head: &Head,
+    length: u64,
+    soft_purged: bool,
+) -> Decision {
+    let (directives, settings) = (&context.directives, context.settings());
+    let may_have_grown = || {
+        let lifetime = head.lifetime_for(directives, settings).source;
+        !directives.only_if_cached
+            && policy::reaches_past(&context.request.headers, head, length, lifetime)
+    };
+    match policy::reuse(directives, head, settings, soft_purged, context.now()) {
+        Reuse::Unusable(reason) => Decision::Miss(Some(reason)),
+        Reuse::Revalidate(why) => Decision::Revalidate(why),
+        _ if directives.range && may_have_grown() => Decision::Revalidate(Why::Range),
+        Reuse::Fresh => Decision::Hit,
+        Reuse::Stale => Decision::Stale,
+        Reuse::StaleWhileRevalidate => Decision::StaleWhileRevalidate,
+    }
+}
+
+impl Decision {
+    /// How `Cache-Status` says why the origin was asked.
+    pub(super) fn forward(self, found: &Found) -> Forward {
+        match self {
+            Decision::Miss(None) if found.marker.is_some() => Forward::VaryMiss,
+            Decision::Miss(None) => Forward::UriMiss,
+            Decision::Miss(Some(_)) | Decision::Revalidate(Why::Request) => Forward::Request,
+            Decision::Revalidate(Why::Range) => Forward::Partial,
+            _ => Forward::Stale,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The one place where errors become responses.
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+
+use crate::cache::CacheError;
+use crate::metrics::Limit;
+use crate::origin::Forbidden;
+use crate::policy::Reason;
+
+/// Why larder answers in its own words, or cuts a response short.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ProxyError {
+    #[error("bad request: {0}")]
+    BadRequest(&'static str),
+    #[error("the URL is longer than {0} bytes")]
+    UrlTooLong(usize),
+    #[error("CONNECT is not served: this is a reverse proxy")]
+    Connect,
+    #[error("no route matches this host and path")]
+    NoRoute,
+    #[error("{0}")]
+    Forbidden(Forbidden),
+    #[error("proxy loop: this request has passed through this server before")]
+    Loop,
+    #[error("too many connections")]
+    TooManyConnections,
+    #[error("the request body stalled")]
+    SlowUpload,
+    #[error("the request body was cut short")]
+    CutUpload,
+    #[error(transparent)]
+    Cache(#[from] CacheError),
+}
+
+impl ProxyError {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            ProxyError::BadRequest(_) | ProxyError::CutUpload => StatusCode::BAD_REQUEST,
+            ProxyError::UrlTooLong(_) => StatusCode::URI_TOO_LONG,
+            ProxyError::Connect => StatusCode::NOT_IMPLEMENTED,
+            ProxyError::NoRoute => StatusCode::NOT_FOUND,
+            ProxyError::Forbidden(forbidden) => forbidden.status(),
+            ProxyError::Loop => StatusCode::LOOP_DETECTED,
+            ProxyError::SlowUpload => StatusCode::REQUEST_TIMEOUT,
+            ProxyError::TooManyConnections => StatusCode::SERVICE_UNAVAILABLE,
+            ProxyError::Cache(error) => error.status(),
+        }
+    }
+
+    pub(super) fn reason(&self) -> Option<Reason> {
+        match self {
+            ProxyError::Cache(
+                CacheError::Origin(_) | CacheError::BadAnswer(_) | CacheError::Changed,
+            ) => Some(Reason::OriginError),
+            ProxyError::Cache(CacheError::Overflow) => Some(Reason::Busy),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a 502 whose cause is not yet in the log. The origin's errors are logged where
+    /// they happen, since a stale copy may hide them from the client.
+    pub(super) fn is_unlogged(&self) -> bool {
+        self.status() == StatusCode::BAD_GATEWAY
+            && !matches!(self, ProxyError::Cache(CacheError::Origin(_)))
+    }
+
+    pub(super) fn limit(&self) -> Limit {
+        match self {
+            ProxyError::UrlTooLong(_) => Limit::UrlSize,
+            ProxyError::NoRoute => Limit::NoRoute,
+            ProxyError::Loop => Limit::Loop,
+            ProxyError::TooManyConnections => Limit::Connections,
+            _ => Limit::BadRequest,
+        }
+    }
+
+    /// Names the cause in plain text. What is known of the origin's addresses stays in the log.
+    pub(super) fn response(&self, is_head: bool) -> Response<Bytes> {
+        let text = match self {
+            ProxyError::Cache(CacheError::Origin(error)) => {
+                format!("larder: no answer from the origin ({})\n", error.word())
+            }
+            other => format!("larder: {other}\n"),
+        };
+        let body = if is_head { Bytes::new() } else { text.into() };
+        let mut response = Response::new(body);
+        *response.status_mut() = self.status();
+        let headers = response.headers_mut();
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static("text/plain; charset=utf-8"),
+        );
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        if self.status() == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if self.status() == StatusCode::METHOD_NOT_ALLOWED {
+            headers.insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+        }
+        response
+    }
+}

@@ -1,0 +1,6 @@
+//! From the client's request to the origin's.
+
+pub mod inbound;
+pub mod outbound;
+pub mod route;
+pub(super) mod upload;

@@ -1,0 +1,155 @@
+//! Finds a request's route and rule, and names its key.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, header};
+
+use super::inbound::{self, Hop, Peer, Sender};
+use crate::config::{Route, Rule};
+use crate::origin;
+use crate::policy::{self, Query, RequestDirectives};
+use crate::proxy::context::{Public, RequestContext};
+use crate::proxy::error::ProxyError;
+use crate::proxy::worker::Proxy;
+
+pub fn route(
+    proxy: &Rc<Proxy>,
+    mut request: Parts,
+    peer: &Peer,
+) -> Result<RequestContext, ProxyError> {
+    let lanes = proxy.lanes();
+    let config = &lanes.setup.config;
+    let target = target(&request, config.limits.url_size)?;
+    let sender = Sender::read(&request, peer, config)?;
+    let path = if target == "*" {
+        "/"
+    } else {
+        request.uri.path()
+    };
+    let (route, rule) = config.find(sender.host, path).ok_or(ProxyError::NoRoute)?;
+
+    let public = (route.preserve_host && !sender.host.is_empty()).then(|| Public {
+        host: HeaderValue::try_from(sender.host.to_ascii_lowercase())
+            .expect("a checked host is a valid value"),
+        https: sender.https,
+    });
+    let mut name = String::with_capacity(route.identity.len() + target.len() + 16);
+    write_site(&mut name, route, public.as_ref());
+    let path_start = name.len();
+    write_origin_path(&mut name, route, &rule, &request.method, target);
+    if route.origin.credentials.is_some() {
+        origin::permits(
+            &route.origin,
+            &request.method,
+            &name[path_start..],
+            route.origin_prefix(),
+        )
+        .map_err(ProxyError::Forbidden)?;
+    }
+
+    let client = sender.address;
+    let may_be_redirected = request.uri.query().is_some() && rule.query != Query::Keep;
+    let host = (may_be_redirected || !request.method.is_safe()).then(|| sender.host.into());
+    let hop = inbound::clean(&mut request, &proxy.loop_token)?;
+    let strips_cookies = strips_cookies(&rule, &request.method, &hop);
+    drop_credentials(&mut request.headers, route, strips_cookies);
+    let mut directives = RequestDirectives::read(&request.headers, &rule.policy);
+    directives.own_credentials = route.origin.credentials.is_some();
+    // Where a rule decides either header, the origin's answer does not depend on the client's site.
+    directives.cors = directives.cors
+        && !rule.request_headers.edits(&header::ORIGIN)
+        && !rule
+            .response_headers
+            .edits(&header::ACCESS_CONTROL_ALLOW_ORIGIN);
+    if request.uri.query().is_some() {
+        directives.link_expiry = policy::link_expiry(&name[path_start..]);
+    }
+    Ok(RequestContext {
+        proxy: proxy.clone(),
+        lane: lanes.by_route[route.index].clone(),
+        rule_index: rule.index,
+        directives,
+        host,
+        strictest_rule: rule.unlisted(),
+        request,
+        name,
+        path_start,
+        client,
+        public,
+        hop,
+        zero_copy: peer.zero_copy,
+        is_internal: false,
+        line: Cell::new(None),
+        started: Cell::new(None),
+        key_hash: Cell::new(0),
+    })
+}
+
+fn target(request: &Parts, limit: usize) -> Result<&str, ProxyError> {
+    if request.method == Method::CONNECT {
+        return Err(ProxyError::Connect);
+    }
+    let target = request
+        .uri
+        .path_and_query()
+        .map_or("", |target| target.as_str());
+    match target.as_bytes() {
+        bytes if bytes.len() > limit => Err(ProxyError::UrlTooLong(limit)),
+        [b'/', ..] => Ok(target),
+        [b'*'] if request.method == Method::OPTIONS => Ok(target),
+        // An absolute target may have a query and no path.
+        [b'?', ..] if request.uri.scheme().is_some() => Ok(target),
+        _ => Err(ProxyError::BadRequest("the target is not a path")),
+    }
+}
+
+/// Whatever the origin is told of host and scheme is in the key.
+fn write_site(name: &mut String, route: &Route, public: Option<&Public>) {
+    name.push_str(&route.identity);
+    if let Some(public) = public {
+        name.push_str(if public.https {
+            " https://"
+        } else {
+            " http://"
+        });
+        name.push_str(public.host.to_str().unwrap_or_default());
+    }
+}
+
+fn write_origin_path(name: &mut String, route: &Route, rule: &Rule, method: &Method, target: &str) {
+    // Only a read has a key for the query to leave. A write keeps all that it said.
+    let target = match *method {
+        Method::GET | Method::HEAD => policy::apply_query(target, &rule.query),
+        _ => target.into(),
+    };
+    let target = if target.is_empty() || target.starts_with('?') {
+        format!("/{target}").into()
+    } else {
+        target
+    };
+    name.push_str(&route.origin_path(&target));
+}
+
+/// Only a read can be shared. A write or a WebSocket needs its session, and may start one.
+pub(super) fn strips_cookies(rule: &Rule, method: &Method, hop: &Hop) -> bool {
+    rule.strip_cookies && matches!(*method, Method::GET | Method::HEAD) && hop.upgrade.is_none()
+}
+
+fn drop_credentials(headers: &mut HeaderMap, route: &Route, strips_cookies: bool) {
+    let adds_its_own = route.origin.credentials.is_some();
+    if strips_cookies || adds_its_own {
+        headers.remove(header::COOKIE);
+    }
+    if adds_its_own {
+        let names: Vec<_> = headers
+            .keys()
+            .filter(|name| policy::is_credential(name))
+            .cloned()
+            .collect();
+        for name in names {
+            headers.remove(name);
+        }
+    }
+}

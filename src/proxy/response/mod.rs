@@ -1,0 +1,11 @@
+//! From what a request has obtained to the client's response.
+
+pub(super) mod body;
+pub mod cache_status;
+pub(super) mod deliver;
+pub(super) mod head;
+pub mod location;
+mod log_entry;
+mod refusal;
+pub mod reply;
+pub(super) mod stats;

@@ -1,0 +1,103 @@
+//! Counts one response, and reports it to the metrics when its body ends.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+
+use super::cache_status::CacheStatus;
+use super::log_entry::LogEntry;
+use crate::metrics::Exchange;
+use crate::outbox::Meter;
+use crate::proxy::context::RequestContext;
+
+/// Part of a body, with what its bytes are to be counted on as they are sent.
+#[derive(Default)]
+pub struct Chunk {
+    pub bytes: Bytes,
+    pub from_origin: bool,
+    pub meter: Option<Rc<dyn Meter>>,
+}
+
+/// Reports on drop, so that a response that its client left is counted too.
+pub struct RequestStats {
+    pub context: Rc<RequestContext>,
+    /// With the bytes handed to hyper, which are what the response cost the cache and the origin.
+    exchange: Exchange<'static>,
+    /// Counts those of them that the socket takes. It outlives the context, and must not hold it:
+    /// hyper can reuse its read buffer only when the request's head is gone.
+    meter: Option<Rc<dyn Meter>>,
+}
+
+impl RequestStats {
+    /// Starts when the response's head is ready.
+    pub fn new(
+        context: &Rc<RequestContext>,
+        cache_status: CacheStatus,
+        status: StatusCode,
+        object_size: Option<u64>,
+    ) -> RequestStats {
+        let exchange = Exchange {
+            outcome: cache_status.outcome,
+            reason: cache_status.reason,
+            status,
+            is_personal: context.directives.credentials || context.directives.cookie,
+            cache_bytes: 0,
+            origin_bytes: 0,
+            first_byte: (context.started.get()).map_or(Duration::ZERO, |started| started.elapsed()),
+            name: &[],
+            path_start: context.path_start,
+            key_hash: 0,
+            object_size,
+        };
+        let meter = || -> Rc<dyn Meter> {
+            match context.line.take() {
+                Some(line) => {
+                    LogEntry::new(context.proxy.clone(), context.lane.clone(), line, exchange)
+                }
+                None => context.cache().recorder.clone(),
+            }
+        };
+        RequestStats {
+            context: context.clone(),
+            exchange,
+            meter: (!context.is_internal).then(meter),
+        }
+    }
+
+    /// Makes `bytes` the next part of the body.
+    pub fn chunk(&mut self, bytes: Bytes, from_origin: bool) -> Chunk {
+        self.exchange.add_bytes(bytes.len() as u64, from_origin);
+        Chunk {
+            bytes,
+            from_origin,
+            meter: self.meter.clone(),
+        }
+    }
+
+    /// Counts bytes that the caller has itself sent.
+    pub fn count(&mut self, bytes: usize, from_origin: bool) {
+        self.exchange.add_bytes(bytes as u64, from_origin);
+        if let Some(meter) = &self.meter {
+            meter.count(bytes as u64, from_origin);
+        }
+    }
+}
+
+impl Drop for RequestStats {
+    fn drop(&mut self) {
+        let context = &self.context;
+        if context.is_internal {
+            return;
+        }
+        context.cache().recorder.served(&Exchange {
+            name: context.name.as_bytes(),
+            key_hash: context.key_hash.get(),
+            ..self.exchange
+        });
+        if let Some(reason) = self.exchange.reason {
+            context.cache().recorder.not_stored(reason);
+        }
+    }
+}
