@@ -72,8 +72,8 @@ def download_rows(runs: int) -> Iterator[Row]:
     steps = (
         ("miss", "the miss", "larder-old", 1, None),
         ("second", "its second request", "disk", 0.8, None),
-        ("third", "its third", "disk", 1, Condition.FROM_MEMORY),
-        ("fourth", "its fourth", "disk", 1, Condition.FROM_MEMORY),
+        ("third", "its third", "larder-old", 0, Condition.FROM_MEMORY),
+        ("fourth", "its fourth", "larder-old", 0, Condition.FROM_MEMORY),
     )
     for nth, (name, words, rival, target, condition) in enumerate(steps, 1):
         yield Row(

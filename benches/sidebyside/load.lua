@@ -60,7 +60,8 @@ function init(arguments)
       ffi.C.usleep(20000)
       ffi.C.kill(ffi.C.getpid(), SIGINT)
     end
-    return ""
+    -- The connection has nothing more to ask. Over TLS, wrk takes an empty write for an error.
+    return wrk.scheme == "https" and "GET " or ""
   end
 end
 

@@ -63,7 +63,7 @@ def verdict(result: Result) -> str:
     row = result.row
     target = f"{row.target:g}x" if row.limit is None else f"at most {row.limit:g}"
     if row.condition:
-        target += f" and {row.condition.value}"
+        target = f"{target} and {row.condition.value}" if row.target else row.condition.value
     if not result.is_valid():
         return f"{target}, **invalid**"
     return target + {True: ", met", False: ", **missed**", None: ""}[result.meets_target()]

@@ -73,6 +73,8 @@ class Result:
         if self.row.limit is not None:
             ours = self.figures().get("larder")
             return None if ours is None else ours <= self.row.limit and self.meets_condition()
+        if not self.row.target:
+            return self.meets_condition() if self.runs.get("larder") else None
         ratio = self.ratio()
         return None if ratio is None else ratio >= self.row.target and self.meets_condition()
 

@@ -135,7 +135,7 @@ class Row:
     peers: tuple[str, ...]
     load: Load = Load()
     figure: Figure = Figure.CPU
-    # How many times better than the best rival larder means to be.
+    # How many times better than the best rival larder means to be. 0 leaves only `condition`.
     target: float = 1.0
     # In place of `target`: the most that larder's own figure may be.
     limit: float | None = None

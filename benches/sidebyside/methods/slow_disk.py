@@ -13,7 +13,7 @@ from .base import Method, Sample
 
 READS_A_SECOND = 120
 # Cold requests that are sent between two hits.
-BURST = 10
+BURST = 100
 
 
 class SlowDisk(Method):
