@@ -20,4 +20,5 @@ mod top;
 
 mod crashes;
 mod full_disk;
+mod load;
 mod soak;
