@@ -258,7 +258,7 @@ mod tests {
     use super::*;
     use crate::metrics::tests::exchange;
     use crate::metrics::{Exchange, Metrics, Summary};
-    use crate::outbox::Meter;
+    use crate::write_batch::Meter;
 
     /// The findings after 7000 misses, given each one's path and key, in a cache of 250 objects.
     fn findings(reason: Option<Reason>, request: fn(u64) -> (String, u64)) -> Vec<String> {

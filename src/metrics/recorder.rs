@@ -17,8 +17,8 @@ use super::histogram::Latencies;
 use super::misses::MissTable;
 use super::size_curve::Sampler;
 use super::{Exchange, Limit, Outcome, ReadSource, RouteTraffic, Tally, Traffic};
-use crate::outbox::Meter;
 use crate::policy::{NO_LIFETIME, Reason};
+use crate::write_batch::Meter;
 
 const STATUS_CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 

@@ -5,8 +5,8 @@ use strum::IntoEnumIterator;
 
 use super::catalog::CATALOG;
 use super::*;
-use crate::outbox::Meter;
 use crate::policy::Reason;
+use crate::write_batch::Meter;
 
 pub fn exchange(outcome: Outcome, path: &str, origin_bytes: u64) -> Exchange<'_> {
     Exchange {

@@ -20,7 +20,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::OriginError;
 use super::endpoint::Endpoint;
-use super::socket::Socket;
+use super::socket::OriginSocket;
 use super::upload::{Outgoing, Progress};
 
 pub struct Connection {
@@ -53,7 +53,7 @@ pub struct Failure {
 
 impl Connection {
     pub async fn open(
-        socket: Socket,
+        socket: OriginSocket,
         endpoint: &Arc<Endpoint>,
         timeout: Duration,
     ) -> Result<Box<Connection>, OriginError> {

@@ -11,7 +11,7 @@ use super::cap::Permit;
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-pub struct Socket {
+pub struct OriginSocket {
     stream: Box<dyn Stream>,
     has_read_all: bool,
     /// A writer whose failure is being held back.
@@ -20,9 +20,9 @@ pub struct Socket {
     _permit: Permit,
 }
 
-impl Socket {
-    pub fn new(stream: Box<dyn Stream>, permit: Permit) -> Socket {
-        Socket {
+impl OriginSocket {
+    pub fn new(stream: Box<dyn Stream>, permit: Permit) -> OriginSocket {
+        OriginSocket {
             stream,
             has_read_all: false,
             writer: None,
@@ -48,7 +48,7 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for OriginSocket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -66,7 +66,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for OriginSocket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,

@@ -14,10 +14,10 @@ use super::cap::{Cap, Permit};
 use super::connection::Connection;
 use super::endpoint::{Endpoint, Place};
 use super::names::{self, Endpoints, Name};
-use super::socket::{Socket, Stream};
+use super::socket::{OriginSocket, Stream};
 use crate::config::OriginAddress;
 use crate::descriptors;
-use crate::outbox::BatchedStream;
+use crate::write_batch::BatchedStream;
 
 /// Bounds what one request spends on a name with many dead addresses.
 const MOST_DIALS: usize = 6;
@@ -127,7 +127,7 @@ impl Upstream {
                     }
                     match self.dial(address, endpoint).await {
                         Ok(stream) => {
-                            let socket = Socket::new(stream, permit);
+                            let socket = OriginSocket::new(stream, permit);
                             return Connection::open(socket, endpoint, self.dialer.timeout).await;
                         }
                         Err(error) => {

@@ -13,9 +13,9 @@ use crate::cache::{Entry, HeadRef, Lookup, Object, Outline};
 use crate::metrics::ReadSource;
 use crate::store::{Body, BodyRef, LONGEST_VIEW, NotAtHand};
 
-// A segment holds many objects, so no slow client may keep one from being freed. The outbox lets
+// A segment holds many objects, so no slow client may keep one from being freed. The write batch lets
 // go of a view of this size at once, if the connection has caught up.
-const _: () = assert!(crate::store::INLINE_LIMIT <= crate::outbox::LARGEST_TAIL);
+const _: () = assert!(crate::store::INLINE_LIMIT <= crate::write_batch::LARGEST_TAIL);
 
 /// If it is no hot hit, `lookup` keeps what it has found.
 pub(super) fn hit(

@@ -15,11 +15,11 @@ use super::accept::Arrival;
 use super::control::Control;
 use super::proxy_protocol;
 use super::service::Service;
-use super::socket::Socket;
+use super::socket::ClientSocket;
 use super::watchdog::{Order, Watchdog, Watched};
 use crate::metrics::Limit;
-use crate::outbox::BatchedStream;
 use crate::proxy::{Peer, Proxy};
+use crate::write_batch::BatchedStream;
 
 /// An HTTP/2 stream reads its next piece when less than this of the last is unsent.
 const STREAM_BUFFER: usize = 32 << 10;
@@ -75,8 +75,8 @@ async fn talk(
         }
     }
     let stream = BatchedStream::from(stream);
-    watched.line.get_or_init(|| Arc::downgrade(&stream.0));
-    let socket = Socket::new(stream, watched.socket.clone(), place);
+    watched.socket.get_or_init(|| Arc::downgrade(&stream.0));
+    let socket = ClientSocket::new(stream, watched.flags.clone(), place);
     let service = Service {
         host: host.clone(),
         watched: watched.clone(),
@@ -91,7 +91,7 @@ async fn talk(
     }
 }
 
-async fn talk_tls(socket: Socket, service: Service) -> io::Result<()> {
+async fn talk_tls(socket: ClientSocket, service: Service) -> io::Result<()> {
     let acceptor = service
         .host
         .control

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use bytes::Buf;
 
 use super::watchdog::Watched;
-use crate::outbox::Receipt;
 use crate::proxy::Chunk;
+use crate::write_batch::Receipt;
 
 pub(super) struct Metered {
     chunk: Chunk,
@@ -36,13 +36,13 @@ impl Buf for Metered {
 
     fn advance(&mut self, count: usize) {
         self.chunk.bytes.advance(count);
-        if let Some((meter, line)) = self.chunk.meter.clone().zip(self.connection.line()) {
+        if let Some((meter, socket)) = self.chunk.meter.clone().zip(self.connection.socket()) {
             let receipt = Receipt {
                 meter,
                 bytes: count as u64,
                 from_origin: self.chunk.from_origin,
             };
-            receipt.count_when_sent(line);
+            receipt.count_when_sent(socket);
         }
     }
 }

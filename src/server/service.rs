@@ -16,8 +16,8 @@ use hyper::body::Incoming;
 use super::connection::Host;
 use super::metered::Metered;
 use super::watchdog::{InFlight, Watched};
-use crate::outbox;
 use crate::proxy::{Peer, ProxyError, Responding, ResponseBody};
+use crate::write_batch;
 
 pub(super) struct Service {
     pub host: Rc<Host>,
@@ -35,7 +35,7 @@ impl hyper::service::Service<Request<Incoming>> for Service {
     fn call(&self, request: Request<Incoming>) -> Answering {
         let (request, body) = request.into_parts();
         let body = (!body.is_end_stream()).then_some(body);
-        self.watched.socket.read_all.store(body.is_none(), Relaxed);
+        self.watched.flags.read_all.store(body.is_none(), Relaxed);
         let version = request.version;
         let proxy = &self.host.proxy;
         let response = if self.surplus {
@@ -47,7 +47,10 @@ impl hyper::service::Service<Request<Incoming>> for Service {
             )))
         } else {
             let peer = Peer {
-                is_caught_up: self.watched.line().is_some_and(|line| line.is_clear()),
+                is_caught_up: self
+                    .watched
+                    .socket()
+                    .is_some_and(|socket| socket.is_clear()),
                 ..self.peer
             };
             proxy.handle(request, body, &peer)
@@ -82,14 +85,14 @@ impl Future for Answering {
             self.in_flight = Some(in_flight);
             return Poll::Pending;
         };
-        let socket = &in_flight.watched.socket;
+        let flags = &in_flight.watched.flags;
         let length = response.body().size_hint().exact();
         let unframed = self.version == Version::HTTP_10 && length.is_none();
         if unframed {
-            socket.unframed.store(true, Relaxed);
+            flags.unframed.store(true, Relaxed);
         }
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            socket.tunnel.store(true, Relaxed);
+            flags.tunnel.store(true, Relaxed);
         } else if unframed || (self.is_last && self.version != Version::HTTP_2) {
             response
                 .headers_mut()
@@ -122,7 +125,7 @@ impl Body for WatchedBody {
         if let Poll::Ready(Some(Ok(frame))) = &polled
             && let Some(chunk) = frame.data_ref().filter(|_| self.zero_copy)
         {
-            outbox::lend(&chunk.bytes);
+            write_batch::lend(&chunk.bytes);
         }
         let watched = &self.in_flight.watched;
         polled.map_ok(|frame| frame.map_data(|chunk| Metered::new(chunk, watched)))

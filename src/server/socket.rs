@@ -11,14 +11,14 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::accept::Place;
-use crate::outbox::BatchedStream;
+use crate::write_batch::BatchedStream;
 
 /// An answer this small leaves with its write, so closing cannot take it back.
 const SENT_AT_ONCE: usize = 16 << 10;
 
 /// Only one thread uses it. It is atomic because hyper's upgrades want a `Send` socket.
 #[derive(Default)]
-pub(super) struct SocketState {
+pub(super) struct SocketFlags {
     /// Bytes have come since the last response ended.
     pub has_read: AtomicBool,
     /// The last request was read to its end.
@@ -30,19 +30,19 @@ pub(super) struct SocketState {
     pub lingering: AtomicBool,
 }
 
-pub(super) struct Socket {
+pub(super) struct ClientSocket {
     stream: BatchedStream,
-    state: Arc<SocketState>,
+    flags: Arc<SocketFlags>,
     written: usize,
     resets_on_close: bool,
     _place: Place,
 }
 
-impl Socket {
-    pub fn new(stream: BatchedStream, state: Arc<SocketState>, place: Place) -> Socket {
-        Socket {
+impl ClientSocket {
+    pub fn new(stream: BatchedStream, flags: Arc<SocketFlags>, place: Place) -> ClientSocket {
+        ClientSocket {
             stream,
-            state,
+            flags,
             written: 0,
             resets_on_close: false,
             _place: place,
@@ -53,16 +53,16 @@ impl Socket {
     fn reset_on_close(&mut self, reset: bool) -> io::Result<()> {
         if self.resets_on_close != reset {
             let linger = reset.then_some(Duration::ZERO);
-            self.stream.0.socket().set_linger(linger)?;
+            self.stream.0.options().set_linger(linger)?;
             self.resets_on_close = reset;
         }
         Ok(())
     }
 
     fn may_just_close(&self) -> bool {
-        self.state.read_all.load(Relaxed)
-            && !self.state.has_read.load(Relaxed)
-            && !self.state.tunnel.load(Relaxed)
+        self.flags.read_all.load(Relaxed)
+            && !self.flags.has_read.load(Relaxed)
+            && !self.flags.tunnel.load(Relaxed)
             && !self.resets_on_close
             && self.written <= SENT_AT_ONCE
     }
@@ -79,7 +79,7 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for ClientSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -88,13 +88,13 @@ impl AsyncRead for Socket {
         let before = buffer.filled().len();
         ready!(self.stream.0.poll_read(context, buffer))?;
         if buffer.filled().len() > before {
-            self.state.has_read.store(true, Relaxed);
+            self.flags.has_read.store(true, Relaxed);
         }
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for ClientSocket {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -108,7 +108,7 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if self.state.unframed.load(Relaxed) {
+        if self.flags.unframed.load(Relaxed) {
             self.reset_on_close(true)?;
         }
         let taken = ready!(self.stream.0.poll_write(context, buffers))?;
@@ -128,17 +128,17 @@ impl AsyncWrite for Socket {
     /// Waits for the client to close. Closing on unread input sends a reset, which would destroy
     /// what the client has yet to receive.
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.state.lingering.load(Relaxed) {
+        if !self.flags.lingering.load(Relaxed) {
             if self.may_just_close() {
                 return Poll::Ready(Ok(()));
             }
             ready!(self.stream.0.poll_all_sent(context))?;
             self.reset_on_close(false)?;
             ready!(Pin::new(&mut self.stream).poll_shutdown(context))?;
-            if self.state.tunnel.load(Relaxed) {
+            if self.flags.tunnel.load(Relaxed) {
                 return Poll::Ready(Ok(()));
             }
-            self.state.lingering.store(true, Relaxed);
+            self.flags.lingering.store(true, Relaxed);
         }
         self.poll_discard_input(context).map(Ok)
     }

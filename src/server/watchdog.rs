@@ -10,10 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
-use super::socket::SocketState;
+use super::socket::SocketFlags;
 use crate::config::Limits;
 use crate::metrics::{Limit, Recorder};
-use crate::outbox::Line;
+use crate::write_batch::Socket;
 
 /// When stopping, a request that is already on its way gets this long to arrive.
 const PARTING_GRACE: Duration = Duration::from_millis(200);
@@ -50,9 +50,9 @@ enum Stage {
 }
 
 pub(super) struct Watched {
-    pub socket: Arc<SocketState>,
+    pub flags: Arc<SocketFlags>,
     /// Set once any PROXY header is read. Weak, so that it does not keep the socket open.
-    pub line: OnceCell<std::sync::Weak<Line>>,
+    pub socket: OnceCell<std::sync::Weak<Socket>>,
     pub multiplexed: Cell<bool>,
     requests: Cell<u64>,
     in_flight: Cell<u32>,
@@ -67,8 +67,8 @@ impl Watchdog {
     /// Call from the connection's task.
     pub fn watch(&self, context: &Context<'_>) -> Rc<Watched> {
         let watched = Rc::new(Watched {
-            socket: Arc::default(),
-            line: OnceCell::new(),
+            flags: Arc::default(),
+            socket: OnceCell::new(),
             multiplexed: Cell::new(false),
             requests: Cell::new(0),
             in_flight: Cell::new(0),
@@ -112,8 +112,8 @@ impl Watched {
         self.order.get()
     }
 
-    pub fn line(&self) -> Option<Arc<Line>> {
-        self.line.get()?.upgrade()
+    pub fn socket(&self) -> Option<Arc<Socket>> {
+        self.socket.get()?.upgrade()
     }
 
     pub fn finish(&self) {
@@ -131,7 +131,7 @@ impl Watched {
             .map_or(now, |(_, since)| since);
         self.seen.set(Some((stage, since)));
         let waited = now - since;
-        let has_read = self.socket.has_read.load(Relaxed);
+        let has_read = self.flags.has_read.load(Relaxed);
         let (limit, is_slow) = match stage {
             Stage::Head(_) if has_read => (limits.header_timeout, true),
             Stage::Head(_) if draining => (PARTING_GRACE * 5, false),
@@ -159,25 +159,25 @@ impl Watched {
     }
 
     fn stage(&self) -> Stage {
-        let socket = &self.socket;
+        let flags = &self.flags;
         let requests = self.requests.get();
-        let Some(line) = self.line() else {
+        let Some(socket) = self.socket() else {
             return Stage::Head(requests);
         };
         // Coarse, so that answers to HTTP/2 pings are not progress.
-        let sent = line.sent() / (16 << 10);
-        if socket.lingering.load(Relaxed) {
+        let sent = socket.sent() / (16 << 10);
+        if flags.lingering.load(Relaxed) {
             Stage::Close
-        } else if line.is_blocked() {
-            Stage::Reader(line.sent())
-        } else if self.waiting_on_us.get() > 0 && line.has_heard_end() {
-            Stage::HungUp(line.sent())
+        } else if socket.is_blocked() {
+            Stage::Reader(socket.sent())
+        } else if self.waiting_on_us.get() > 0 && socket.is_read_closed() {
+            Stage::HungUp(socket.sent())
         } else if self.waiting_on_us.get() > 0 {
             Stage::Us
         } else if self.in_flight.get() > 0 {
             // An HTTP/2 client that opens no window.
             Stage::Reader(self.frames.get() + sent)
-        } else if requests == 0 || (socket.has_read.load(Relaxed) && !self.multiplexed.get()) {
+        } else if requests == 0 || (flags.has_read.load(Relaxed) && !self.multiplexed.get()) {
             Stage::Head(requests)
         } else {
             // The end of an HTTP/2 response may still be waiting for its window.
@@ -223,6 +223,6 @@ impl Drop for InFlight {
     fn drop(&mut self) {
         self.polled(false);
         self.watched.in_flight.update(|count| count - 1);
-        self.watched.socket.has_read.store(false, Relaxed);
+        self.watched.flags.has_read.store(false, Relaxed);
     }
 }

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::metrics::{Exchange, RequestLine};
-use crate::outbox::Meter;
 use crate::proxy::worker::{Lane, Proxy};
+use crate::write_batch::Meter;
 
 /// Writes the line when dropped.
 pub(super) struct LogEntry {

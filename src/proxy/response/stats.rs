@@ -9,8 +9,8 @@ use http::StatusCode;
 use super::cache_status::CacheStatus;
 use super::log_entry::LogEntry;
 use crate::metrics::Exchange;
-use crate::outbox::Meter;
 use crate::proxy::context::RequestContext;
+use crate::write_batch::Meter;
 
 /// Part of a body, with what its bytes are to be counted on as they are sent.
 #[derive(Default)]

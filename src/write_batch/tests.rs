@@ -1,4 +1,4 @@
-//! Lines over real sockets with small buffers.
+//! Sockets over real sockets with small buffers.
 
 use std::io::IoSlice;
 use std::os::unix::fs::FileExt;
@@ -25,8 +25,8 @@ async fn pair() -> (BatchedStream, TcpStream) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let near = TcpStream::connect(listener.local_addr().unwrap());
     let near = BatchedStream::from(near.await.unwrap());
-    near.0.socket().set_send_buffer_size(32 << 10).unwrap();
-    near.0.socket().set_tcp_nodelay(true).unwrap();
+    near.0.options().set_send_buffer_size(32 << 10).unwrap();
+    near.0.options().set_tcp_nodelay(true).unwrap();
     (near, listener.accept().await.unwrap().0)
 }
 
@@ -46,7 +46,7 @@ async fn read_all(mut far: TcpStream) -> Vec<u8> {
 }
 
 #[test]
-fn writes_of_every_kind_arrive_in_order_on_lines_that_share_a_batch() {
+fn writes_of_every_kind_arrive_in_order_on_sockets_that_share_a_batch() {
     run(async {
         let (_, view, bytes) = mapped(1 << 20);
         let bytes = bytes::Bytes::from(bytes);
@@ -111,7 +111,7 @@ fn a_peer_that_does_not_read_holds_up_the_writer_and_holds_no_file() {
 }
 
 #[test]
-fn a_view_whose_file_is_cut_fails_the_line_and_wakes_its_reader() {
+fn a_view_whose_file_is_cut_fails_the_socket_and_wakes_its_reader() {
     run(async {
         let (mut near, _far) = pair().await;
         let (file, view, _) = mapped(20_000);

@@ -1,4 +1,4 @@
-//! A line as the stream that hyper and TLS expect.
+//! A socket as the stream that hyper and TLS expect.
 
 use std::io::{self, IoSlice};
 use std::net::Shutdown;
@@ -9,14 +9,14 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::Line;
+use super::Socket;
 
 /// The socket closes when this has dropped, and the last accepted write is sent or given up.
-pub struct BatchedStream(pub Arc<Line>);
+pub struct BatchedStream(pub Arc<Socket>);
 
 impl From<TcpStream> for BatchedStream {
     fn from(stream: TcpStream) -> BatchedStream {
-        BatchedStream(Line::new(stream))
+        BatchedStream(Socket::new(stream))
     }
 }
 
@@ -57,7 +57,7 @@ impl AsyncWrite for BatchedStream {
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.0.poll_all_sent(context))?;
-        Poll::Ready(match self.0.socket().shutdown(Shutdown::Write) {
+        Poll::Ready(match self.0.options().shutdown(Shutdown::Write) {
             Err(error) if error.kind() == io::ErrorKind::NotConnected => Ok(()),
             ended => ended,
         })

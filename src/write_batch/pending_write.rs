@@ -22,34 +22,36 @@ thread_local! {
     static LENT: Cell<Bytes> = const { Cell::new(Bytes::new()) };
 }
 
-/// Spares `body` a copy, if it ends this thread's next write.
+/// Lets the batch hold `body` by reference, if it is the last buffer of this thread's next write.
 pub fn lend(body: &Bytes) {
     if (WORTH_LENDING..=LARGEST_COPY * 2).contains(&body.len()) {
         LENT.set(body.clone());
     }
 }
 
-pub(super) struct Parcel<'a> {
+pub(super) struct PendingWrite<'a> {
     pub plain: &'a [IoSlice<'a>],
-    pub tail: Tail,
+    pub tail: WriteTail,
 }
 
-pub(super) enum Tail {
+pub(super) enum WriteTail {
     /// Empty if there is no tail.
     Memory(Bytes),
     File(FileSpan),
 }
 
-impl<'a> Parcel<'a> {
+impl<'a> PendingWrite<'a> {
     /// Takes `buffers` up to the end of the first file view.
-    pub fn of(buffers: &'a [IoSlice<'a>]) -> Parcel<'a> {
+    pub fn of(buffers: &'a [IoSlice<'a>]) -> PendingWrite<'a> {
         let lent = LENT.take();
         let (plain, tail) = match (sys::split_at_view(buffers), buffers) {
-            ((plain, Some(span)), _) => (plain, Tail::File(span)),
-            (_, [plain @ .., last]) if std::ptr::eq(&**last, &*lent) => (plain, Tail::Memory(lent)),
-            _ => (buffers, Tail::NONE),
+            ((plain, Some(span)), _) => (plain, WriteTail::File(span)),
+            (_, [plain @ .., last]) if std::ptr::eq(&**last, &*lent) => {
+                (plain, WriteTail::Memory(lent))
+            }
+            _ => (buffers, WriteTail::NONE),
         };
-        Parcel { plain, tail }
+        PendingWrite { plain, tail }
     }
 
     pub fn length(&self) -> usize {
@@ -65,13 +67,13 @@ impl<'a> Parcel<'a> {
     }
 }
 
-impl Tail {
-    pub const NONE: Tail = Tail::Memory(Bytes::new());
+impl WriteTail {
+    pub const NONE: WriteTail = WriteTail::Memory(Bytes::new());
 
     pub fn length(&self) -> usize {
         match self {
-            Tail::Memory(bytes) => bytes.len(),
-            Tail::File(span) => span.length(),
+            WriteTail::Memory(bytes) => bytes.len(),
+            WriteTail::File(span) => span.length(),
         }
     }
 
@@ -81,19 +83,19 @@ impl Tail {
 
     pub fn send_after(&self, socket: BorrowedFd, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Tail::Memory(tail) if tail.is_empty() => {
+            WriteTail::Memory(tail) if tail.is_empty() => {
                 sys::send(socket, &[IoSlice::new(bytes)], None)
             }
-            Tail::Memory(tail) => sys::send(socket, &[bytes, tail].map(IoSlice::new), None),
-            Tail::File(span) => sys::send(socket, &[IoSlice::new(bytes)], Some(span)),
+            WriteTail::Memory(tail) => sys::send(socket, &[bytes, tail].map(IoSlice::new), None),
+            WriteTail::File(span) => sys::send(socket, &[IoSlice::new(bytes)], Some(span)),
         }
     }
 
     /// Appends all but its first `skipped` bytes.
     pub fn copy_from(&self, skipped: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
         match self {
-            Tail::Memory(bytes) => buffer.extend_from_slice(&bytes[skipped..]),
-            Tail::File(span) => span.copy_from(skipped, buffer)?,
+            WriteTail::Memory(bytes) => buffer.extend_from_slice(&bytes[skipped..]),
+            WriteTail::File(span) => span.copy_from(skipped, buffer)?,
         }
         Ok(())
     }

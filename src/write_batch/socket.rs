@@ -16,15 +16,15 @@ use tokio::io::{Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::parcel::{Parcel, Tail};
+use super::pending_write::{PendingWrite, WriteTail};
 use super::{batch, receipt};
 use crate::sys;
 
 /// A backlog whose owner has gone is given up when the socket takes nothing for this long.
-const ORPHAN_PATIENCE: Duration = Duration::from_secs(1);
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Only one thread uses it. It is atomic because hyper's upgrades want a `Send` socket.
-pub struct Line {
+pub struct Socket {
     stream: TcpStream,
     sent: AtomicU64,
     /// Bytes that have been accepted, and that the kernel has not taken.
@@ -38,18 +38,19 @@ pub struct Line {
     writer: AtomicWaker,
 }
 
-/// Stands for the task that sends a line's backlog, however that ends.
-struct Backlog(Arc<Line>);
+/// Owned by the task that sends a socket's backlog. It counts the bytes that were sent, however
+/// that task ends.
+struct BacklogTask(Arc<Socket>);
 
-impl Drop for Backlog {
+impl Drop for BacklogTask {
     fn drop(&mut self) {
         receipt::settle(&self.0);
     }
 }
 
-impl Line {
-    pub fn new(stream: TcpStream) -> Arc<Line> {
-        Arc::new(Line {
+impl Socket {
+    pub fn new(stream: TcpStream) -> Arc<Socket> {
+        Arc::new(Socket {
             stream,
             sent: AtomicU64::new(0),
             unsent: AtomicU64::new(0),
@@ -62,7 +63,7 @@ impl Line {
         })
     }
 
-    pub fn socket(&self) -> SockRef<'_> {
+    pub fn options(&self) -> SockRef<'_> {
         SockRef::from(&self.stream)
     }
 
@@ -94,7 +95,7 @@ impl Line {
     }
 
     /// Whether the peer has closed, or only finished sending: TCP does not say which.
-    pub fn has_heard_end(&self) -> bool {
+    pub fn is_read_closed(&self) -> bool {
         let readiness = tokio::task::unconstrained(self.stream.ready(Interest::READABLE));
         (readiness.now_or_never()).is_some_and(|ready| ready.is_ok_and(|it| it.is_read_closed()))
     }
@@ -105,7 +106,8 @@ impl Line {
             ready!(self.stream.poll_read_ready(context))?;
             let outcome = self.stream.try_io(Interest::READABLE, || {
                 read = sys::receive(self.stream.as_fd(), buffer)?;
-                // A short read has emptied the socket. Saying so spares a failing call.
+                // A short read has emptied the socket. Reporting `WouldBlock` now saves a call that
+                // would fail.
                 match (1..room).contains(&read) {
                     true => Err(ErrorKind::WouldBlock.into()),
                     false => Ok(()),
@@ -125,23 +127,23 @@ impl Line {
         context: &mut Context,
         buffers: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let parcel = Parcel::of(buffers);
-        let suits_a_batch = parcel.suits_a_batch();
+        let write = PendingWrite::of(buffers);
+        let suits_a_batch = write.suits_a_batch();
         // A large write must not overtake the batch, and a backlog holds one tail at most.
-        if !(suits_a_batch && parcel.tail.is_empty()) && self.is_in_batch.load(Relaxed) {
-            batch::deliver();
+        if !(suits_a_batch && write.tail.is_empty()) && self.is_in_batch.load(Relaxed) {
+            batch::flush();
         }
         ready!(self.poll_caught_up(context))?;
         if suits_a_batch {
-            let length = parcel.length();
+            let length = write.length();
             self.unsent.store(self.unsent() + length as u64, Relaxed);
             self.is_in_batch.store(true, Relaxed);
-            batch::post(self, parcel);
+            batch::push(self, write);
             return Poll::Ready(Ok(length));
         }
-        let send = |socket: BorrowedFd| match &parcel.tail {
-            Tail::File(span) => sys::send(socket, parcel.plain, Some(span)),
-            Tail::Memory(_) => sys::send(socket, buffers, None),
+        let send = |fd: BorrowedFd| match &write.tail {
+            WriteTail::File(span) => sys::send(fd, write.plain, Some(span)),
+            WriteTail::Memory(_) => sys::send(fd, buffers, None),
         };
         loop {
             match self.try_send(send) {
@@ -168,13 +170,13 @@ impl Line {
     /// Resolves when the kernel has all that was written.
     pub fn poll_all_sent(&self, context: &mut Context) -> Poll<io::Result<()>> {
         if self.is_in_batch.load(Relaxed) {
-            batch::deliver();
+            batch::flush();
         }
         self.poll_caught_up(context)
     }
 
-    /// Sends one write of the batch, and keeps what the socket leaves.
-    pub(super) fn deliver(self: Arc<Self>, bytes: &[u8], tail: &Tail) {
+    /// Sends one write of the batch. What the kernel does not take goes to the backlog.
+    pub(super) fn send_batched(self: Arc<Self>, bytes: &[u8], tail: &WriteTail) {
         self.is_in_batch.store(false, Relaxed);
         if self.failure.get().is_none()
             && let Err(error) = self.send_or_keep(bytes, tail)
@@ -183,7 +185,7 @@ impl Line {
         }
     }
 
-    fn send_or_keep(self: &Arc<Self>, bytes: &[u8], tail: &Tail) -> io::Result<()> {
+    fn send_or_keep(self: &Arc<Self>, bytes: &[u8], tail: &WriteTail) -> io::Result<()> {
         let had_backlog = self.has_backlog.load(Relaxed);
         let sent = match had_backlog {
             true => 0,
@@ -198,7 +200,7 @@ impl Line {
         if !had_backlog {
             self.has_backlog.store(true, Relaxed);
             self.is_socket_full.store(true, Relaxed);
-            let backlog = Backlog(self.clone());
+            let backlog = BacklogTask(self.clone());
             tokio::task::spawn_local(async move { backlog.0.catch_up().await });
         }
         Ok(())
@@ -206,7 +208,7 @@ impl Line {
 
     async fn catch_up(self: &Arc<Self>) {
         while self.has_backlog.load(Relaxed) {
-            let waited = timeout(ORPHAN_PATIENCE, self.stream.writable()).await;
+            let waited = timeout(ORPHAN_TIMEOUT, self.stream.writable()).await;
             if waited.is_err() && Arc::strong_count(self) == 1 {
                 return;
             }
@@ -222,15 +224,15 @@ impl Line {
             return Err(failure.into());
         }
         let mut backlog = self.backlog.lock();
-        let sent = self.send_some(&backlog, &Tail::NONE)?;
+        let sent = self.send_some(&backlog, &WriteTail::NONE)?;
         *backlog = backlog.split_off(sent);
         self.has_backlog.store(!backlog.is_empty(), Relaxed);
         self.is_socket_full.store(!backlog.is_empty(), Relaxed);
         Ok(())
     }
 
-    fn send_some(&self, bytes: &[u8], tail: &Tail) -> io::Result<usize> {
-        match self.try_send(|socket| tail.send_after(socket, bytes)) {
+    fn send_some(&self, bytes: &[u8], tail: &WriteTail) -> io::Result<usize> {
+        match self.try_send(|fd| tail.send_after(fd, bytes)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
             sent => sent.inspect(|&sent| self.unsent.store(self.unsent() - sent as u64, Relaxed)),
         }
@@ -243,12 +245,12 @@ impl Line {
         sent.inspect(|&sent| self.sent.store(self.sent() + sent as u64, Relaxed))
     }
 
-    /// The owner may think its writing done, and be waiting to read. It must wake and close, and
-    /// until then the peer must see nothing that looks like a clean end.
+    /// The owner may have finished writing and be waiting to read, so the read side is shut to wake
+    /// it. The write side stays open: the peer must not see what looks like a clean end.
     fn fail(&self, error: &io::Error) {
         self.failure.get_or_init(|| error.kind());
         self.has_backlog.store(false, Relaxed);
-        let _ = self.socket().shutdown(Shutdown::Read);
+        let _ = self.options().shutdown(Shutdown::Read);
         self.writer.wake();
     }
 }
