@@ -14,61 +14,62 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
-use super::connection::{self, Host};
+use super::connection::{self, WorkerContext};
 use crate::config::Listener;
 use crate::descriptors;
 use crate::limited_log;
 use crate::metrics::Limit;
 
-/// Connections over the limit that may be open at once to be told so. Further ones are closed.
-const SURPLUS: usize = 128;
+/// How many connections over the limit are kept open to get a 503. Further ones are closed.
+const MOST_OVER_LIMIT: usize = 128;
 const BACK_OFF: Duration = Duration::from_millis(50);
 
-pub(super) struct Arrival<S> {
+pub(super) struct Accepted<S> {
     pub stream: S,
     pub address: SocketAddr,
     pub listener: Listener,
-    pub place: Place,
-    pub surplus: bool,
+    pub slot: ConnectionSlot,
+    pub is_over_limit: bool,
 }
 
-impl<S> Arrival<S> {
-    fn try_map<T>(self, change: impl FnOnce(S) -> io::Result<T>) -> io::Result<Arrival<T>> {
-        let Arrival {
+impl<S> Accepted<S> {
+    fn try_map<T>(self, change: impl FnOnce(S) -> io::Result<T>) -> io::Result<Accepted<T>> {
+        let Accepted {
             stream,
             address,
             listener,
-            place,
-            surplus,
+            slot,
+            is_over_limit,
         } = self;
-        Ok(Arrival {
+        Ok(Accepted {
             stream: change(stream)?,
             address,
             listener,
-            place,
-            surplus,
+            slot,
+            is_over_limit,
         })
     }
 }
 
-/// How the others reach one worker. The connection limit bounds its queue.
+/// One worker's count of connections, and the queue by which other workers hand it more. The
+/// connection limit bounds the queue.
 #[repr(align(64))]
-pub(super) struct Door {
+pub(super) struct ConnectionQueue {
     connections: AtomicUsize,
-    queue: mpsc::UnboundedSender<Arrival<std::net::TcpStream>>,
+    sender: mpsc::UnboundedSender<Accepted<std::net::TcpStream>>,
 }
 
-pub(super) type Handed = mpsc::UnboundedReceiver<Arrival<std::net::TcpStream>>;
+pub(super) type QueueReceiver = mpsc::UnboundedReceiver<Accepted<std::net::TcpStream>>;
 
-impl Door {
-    pub fn new() -> (Arc<Door>, Handed) {
-        let (queue, handed) = mpsc::unbounded_channel();
+impl ConnectionQueue {
+    pub fn new() -> (Arc<ConnectionQueue>, QueueReceiver) {
+        let (sender, receiver) = mpsc::unbounded_channel();
         (
-            Arc::new(Door {
+            Arc::new(ConnectionQueue {
                 connections: AtomicUsize::new(0),
-                queue,
+                sender,
             }),
-            handed,
+            receiver,
         )
     }
 
@@ -78,26 +79,26 @@ impl Door {
 }
 
 /// Counts one connection against its worker for as long as its socket is open.
-pub(super) struct Place(Arc<Door>);
+pub(super) struct ConnectionSlot(Arc<ConnectionQueue>);
 
-impl Place {
-    fn at(door: &Arc<Door>) -> Place {
-        door.connections.fetch_add(1, Relaxed);
-        Place(door.clone())
+impl ConnectionSlot {
+    fn take(queue: &Arc<ConnectionQueue>) -> ConnectionSlot {
+        queue.connections.fetch_add(1, Relaxed);
+        ConnectionSlot(queue.clone())
     }
 }
 
-impl Drop for Place {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         self.0.connections.fetch_sub(1, Relaxed);
     }
 }
 
 pub(super) async fn accept(
-    host: Rc<Host>,
+    worker: Rc<WorkerContext>,
     listener: Listener,
     socket: TcpListener,
-    doors: Arc<[Arc<Door>]>,
+    queues: Arc<[Arc<ConnectionQueue>]>,
     own: usize,
 ) {
     loop {
@@ -106,7 +107,7 @@ pub(super) async fn accept(
             .await
             .inspect(|(stream, _)| descriptors::note_opened(stream))
             .inspect_err(descriptors::note_failure)
-            .and_then(|accepted| admit(&host, listener, accepted, &doors, own));
+            .and_then(|accepted| admit(&worker, listener, accepted, &queues, own));
         match admitted {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -121,64 +122,65 @@ pub(super) async fn accept(
 }
 
 fn admit(
-    host: &Rc<Host>,
+    worker: &Rc<WorkerContext>,
     listener: Listener,
     (stream, address): (TcpStream, SocketAddr),
-    doors: &[Arc<Door>],
+    queues: &[Arc<ConnectionQueue>],
     own: usize,
 ) -> io::Result<()> {
-    let limit = host.proxy.setup().config.limits.connections;
-    let open: usize = doors.iter().map(|door| door.connections()).sum();
-    if open >= limit.saturating_add(SURPLUS) {
-        host.proxy.recorder.refused(Limit::Connections);
+    let limit = worker.proxy.setup().config.limits.connections;
+    let open: usize = queues.iter().map(|queue| queue.connections()).sum();
+    if open >= limit.saturating_add(MOST_OVER_LIMIT) {
+        worker.proxy.recorder.refused(Limit::Connections);
         return Ok(());
     }
-    let own = &doors[own];
+    let own = &queues[own];
     // A hand-over costs a wake-up, so a small difference is left alone.
-    let emptier =
-        |door: &&Arc<Door>| door.connections() + door.connections() / 16 < own.connections();
-    let other = doors
+    let emptier = |queue: &&Arc<ConnectionQueue>| {
+        queue.connections() + queue.connections() / 16 < own.connections()
+    };
+    let other = queues
         .iter()
-        .min_by_key(|door| door.connections())
+        .min_by_key(|queue| queue.connections())
         .filter(emptier);
-    let arrival = Arrival {
+    let accepted = Accepted {
         stream,
         address,
         listener,
-        place: Place::at(other.unwrap_or(own)),
-        surplus: open >= limit,
+        slot: ConnectionSlot::take(other.unwrap_or(own)),
+        is_over_limit: open >= limit,
     };
     match other {
-        Some(door) => {
+        Some(queue) => {
             // A worker that has already stopped gives it back.
-            if let Err(returned) = door.queue.send(arrival.try_map(TcpStream::into_std)?) {
+            if let Err(returned) = queue.sender.send(accepted.try_map(TcpStream::into_std)?) {
                 adopt(
-                    host,
-                    Arrival {
-                        place: Place::at(own),
+                    worker,
+                    Accepted {
+                        slot: ConnectionSlot::take(own),
                         ..returned.0
                     },
                 )?;
             }
         }
-        None => drop(spawn_local(connection::serve(host.clone(), arrival))),
+        None => drop(spawn_local(connection::serve(worker.clone(), accepted))),
     }
     Ok(())
 }
 
 /// Serves what other workers accepted.
-pub(super) async fn receive(host: Rc<Host>, mut handed: Handed) {
-    while let Some(arrival) = handed.recv().await {
-        if let Err(error) = adopt(&host, arrival) {
+pub(super) async fn receive(worker: Rc<WorkerContext>, mut receiver: QueueReceiver) {
+    while let Some(accepted) = receiver.recv().await {
+        if let Err(error) = adopt(&worker, accepted) {
             limited_log::warn(format_args!("cannot take over a connection: {error}"));
         }
     }
 }
 
-fn adopt(host: &Rc<Host>, arrival: Arrival<std::net::TcpStream>) -> io::Result<()> {
+fn adopt(worker: &Rc<WorkerContext>, accepted: Accepted<std::net::TcpStream>) -> io::Result<()> {
     spawn_local(connection::serve(
-        host.clone(),
-        arrival.try_map(TcpStream::from_std)?,
+        worker.clone(),
+        accepted.try_map(TcpStream::from_std)?,
     ));
     Ok(())
 }

@@ -11,12 +11,12 @@ use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::accept::Arrival;
+use super::accept::Accepted;
 use super::control::Control;
 use super::proxy_protocol;
 use super::service::Service;
 use super::socket::ClientSocket;
-use super::watchdog::{Order, Watchdog, Watched};
+use super::watchdog::{Command, Watchdog, Watched};
 use crate::metrics::Limit;
 use crate::proxy::{Peer, Proxy};
 use crate::write_batch::BatchedStream;
@@ -25,38 +25,38 @@ use crate::write_batch::BatchedStream;
 const STREAM_BUFFER: usize = 32 << 10;
 
 /// What a worker's connections share.
-pub(super) struct Host {
+pub(super) struct WorkerContext {
     pub proxy: Rc<Proxy>,
     pub control: Arc<Control>,
     pub watchdog: Watchdog,
 }
 
-pub(super) async fn serve(host: Rc<Host>, arrival: Arrival<tokio::net::TcpStream>) {
-    let watched = poll_fn(|context| Poll::Ready(host.watchdog.watch(context))).await;
-    host.proxy.recorder.connection_opened();
-    let mut talk = pin!(talk(&host, &watched, arrival));
-    let ended = poll_fn(|context| match watched.order() {
-        Order::Close => Poll::Ready(Ok(())),
-        _ => talk.as_mut().poll(context),
+pub(super) async fn serve(worker: Rc<WorkerContext>, accepted: Accepted<tokio::net::TcpStream>) {
+    let watched = poll_fn(|context| Poll::Ready(worker.watchdog.watch(context))).await;
+    worker.proxy.recorder.connection_opened();
+    let mut run = pin!(run(&worker, &watched, accepted));
+    let ended = poll_fn(|context| match watched.command() {
+        Command::Close => Poll::Ready(Ok(())),
+        _ => run.as_mut().poll(context),
     });
     if let Err(error) = ended.await {
         tracing::debug!("client connection: {error}");
     }
-    host.proxy.recorder.connection_closed();
+    worker.proxy.recorder.connection_closed();
 }
 
-async fn talk(
-    host: &Rc<Host>,
+async fn run(
+    worker: &Rc<WorkerContext>,
     watched: &Rc<Watched>,
-    arrival: Arrival<tokio::net::TcpStream>,
+    accepted: Accepted<tokio::net::TcpStream>,
 ) -> io::Result<()> {
-    let Arrival {
+    let Accepted {
         mut stream,
         address,
         listener,
-        place,
-        surplus,
-    } = arrival;
+        slot,
+        is_over_limit,
+    } = accepted;
     let mut peer = Peer {
         address: address.ip().to_canonical(),
         tls: listener.tls,
@@ -64,11 +64,11 @@ async fn talk(
         is_caught_up: true,
     };
     if listener.proxy_protocol {
-        proxy_protocol::check_peer(peer.address, &host.proxy.setup().config.trusted_proxies)
-            .inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?;
+        proxy_protocol::check_peer(peer.address, &worker.proxy.setup().config.trusted_proxies)
+            .inspect_err(|_| worker.proxy.recorder.refused(Limit::BadRequest))?;
         let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
         if let Some(source) =
-            named.inspect_err(|_| host.proxy.recorder.refused(Limit::BadRequest))?
+            named.inspect_err(|_| worker.proxy.recorder.refused(Limit::BadRequest))?
         {
             peer.address = source.address.to_canonical();
             peer.tls |= source.tls;
@@ -76,39 +76,39 @@ async fn talk(
     }
     let stream = BatchedStream::from(stream);
     watched.socket.get_or_init(|| Arc::downgrade(&stream.0));
-    let socket = ClientSocket::new(stream, watched.flags.clone(), place);
+    let socket = ClientSocket::new(stream, watched.flags.clone(), slot);
     let service = Service {
-        host: host.clone(),
+        worker: worker.clone(),
         watched: watched.clone(),
         peer,
-        surplus,
+        is_over_limit,
     };
     if listener.tls {
         // Boxed, so that a plain connection does not carry a TLS session's size.
-        Box::pin(talk_tls(socket, service)).await
+        Box::pin(serve_tls(socket, service)).await
     } else {
-        talk_http1(socket, service).await
+        serve_http1(socket, service).await
     }
 }
 
-async fn talk_tls(socket: ClientSocket, service: Service) -> io::Result<()> {
+async fn serve_tls(socket: ClientSocket, service: Service) -> io::Result<()> {
     let acceptor = service
-        .host
+        .worker
         .control
         .acceptor()
         .ok_or_else(|| io::Error::other("no certificate"))?;
     match acceptor.accept(socket).await? {
-        (stream, true) => Box::pin(talk_http2(stream, service)).await,
-        (stream, false) => talk_http1(stream, service).await,
+        (stream, true) => Box::pin(serve_http2(stream, service)).await,
+        (stream, false) => serve_http1(stream, service).await,
     }
 }
 
-async fn talk_http1(
+async fn serve_http1(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     service: Service,
 ) -> io::Result<()> {
-    let host = service.host.clone();
-    let header_size = host.proxy.setup().config.limits.header_size;
+    let worker = service.worker.clone();
+    let header_size = worker.proxy.setup().config.limits.header_size;
     let connection = http1::Builder::new()
         .writev(true)
         .max_header_size(header_size)
@@ -124,20 +124,20 @@ async fn talk_http1(
             } else {
                 Limit::BadRequest
             };
-            host.proxy.recorder.refused(limit);
+            worker.proxy.recorder.refused(limit);
         }
         io::Error::other(error)
     })
 }
 
-async fn talk_http2(
+async fn serve_http2(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
     service: Service,
 ) -> io::Result<()> {
     let watched = service.watched.clone();
     watched.multiplexed.set(true);
-    let limits = service.host.proxy.setup().config.limits;
-    let mut connection = http2::Builder::new(OnThisWorker)
+    let limits = service.worker.proxy.setup().config.limits;
+    let mut connection = http2::Builder::new(LocalExecutor)
         .timer(TokioTimer::new())
         .max_concurrent_streams(limits.http2_streams)
         .max_pending_accept_reset_streams(limits.http2_resets)
@@ -147,7 +147,7 @@ async fn talk_http2(
         .serve_connection(TokioIo::new(stream), service);
     let mut finishing = false;
     let ended = poll_fn(|context| {
-        if watched.order() == Order::Finish && !std::mem::replace(&mut finishing, true) {
+        if watched.command() == Command::Finish && !std::mem::replace(&mut finishing, true) {
             Pin::new(&mut connection).graceful_shutdown();
         }
         Pin::new(&mut connection).poll(context)
@@ -156,9 +156,9 @@ async fn talk_http2(
 }
 
 #[derive(Clone)]
-struct OnThisWorker;
+struct LocalExecutor;
 
-impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisWorker {
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     fn execute(&self, stream: F) {
         tokio::task::spawn_local(stream);
     }

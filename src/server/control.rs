@@ -19,7 +19,7 @@ use crate::proxy::{Engine, Proxy, Setup};
 pub(super) struct Control {
     pub engine: Arc<Engine>,
     overrides: Overrides,
-    /// What the settings that need a restart still are.
+    /// The setup at the start, which still holds for the settings that need a restart.
     started_with: Arc<Setup>,
     acceptor: Mutex<Option<Arc<Acceptor>>>,
     pub stopping: AtomicBool,
@@ -112,12 +112,12 @@ impl Control {
 }
 
 /// The daemon, as the admin API sees it.
-pub(super) struct ForAdmin {
+pub(super) struct AdminControl {
     pub control: Arc<Control>,
     pub proxy: Rc<Proxy>,
 }
 
-impl admin::Control for ForAdmin {
+impl admin::Control for AdminControl {
     fn is_ready(&self) -> bool {
         let engine = &self.proxy.engine;
         engine.store.is_loaded()

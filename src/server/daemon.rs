@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::accept::Door;
-use super::control::{Control, ForAdmin, load_acceptor};
-use super::crew::Crew;
+use super::accept::ConnectionQueue;
+use super::control::{AdminControl, Control, load_acceptor};
 use super::listeners::{self, BindError};
 use super::tls::TlsError;
-use super::worker::Post;
+use super::worker::WorkerSetup;
+use super::workers::Workers;
 use crate::admin::{self, Admin, Contact, Reloaded};
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, ConfigError, Listener, Overrides};
@@ -89,9 +89,9 @@ pub struct Daemon {
     /// With the ports that were really bound.
     pub listeners: Vec<Listener>,
     pub admin: SocketAddr,
-    workers: Crew,
+    workers: Workers,
     /// Outlives the workers, so that `/readyz` and `/metrics` answer while they drain.
-    admin_worker: Crew,
+    admin_worker: Workers,
     contact: Option<Arc<Contact>>,
 }
 
@@ -117,8 +117,8 @@ impl Daemon {
             listeners: sockets.iter().map(bound).collect::<io::Result<_>>()?,
             admin: admin_socket.local_addr()?,
             control: Control::new(open_engine(config, seams, access_log)?, overrides, acceptor),
-            workers: Crew::default(),
-            admin_worker: Crew::default(),
+            workers: Workers::default(),
+            admin_worker: Workers::default(),
             contact: None,
         };
         let engine = daemon.engine();
@@ -144,18 +144,19 @@ impl Daemon {
         let Config {
             workers, memory, ..
         } = engine.setup().config;
-        let (doors, handed): (Vec<_>, Vec<_>) = (0..workers).map(|_| Door::new()).unzip();
-        let doors: Arc<[_]> = doors.into();
-        for (index, handed) in handed.into_iter().enumerate() {
+        let (queues, receiver): (Vec<_>, Vec<_>) =
+            (0..workers).map(|_| ConnectionQueue::new()).unzip();
+        let queues: Arc<[_]> = queues.into();
+        for (index, receiver) in receiver.into_iter().enumerate() {
             let own_copy = |(listener, socket): &(Listener, std::net::TcpListener)| {
                 Ok((*listener, socket.try_clone()?))
             };
-            let post = Post {
+            let worker = WorkerSetup {
                 control: self.control.clone(),
                 listeners: sockets.iter().map(own_copy).collect::<io::Result<_>>()?,
-                doors: doors.clone(),
+                queues: queues.clone(),
                 index,
-                handed,
+                receiver,
                 stop: self.workers.stop.subscribe(),
             };
             let share = memory / workers as u64;
@@ -164,7 +165,7 @@ impl Daemon {
                 engine.clone(),
                 index,
                 share,
-                |proxy| post.open(proxy),
+                |proxy| worker.open(proxy),
             )?;
         }
         Ok(())
@@ -189,7 +190,7 @@ impl Daemon {
             0,
             move |proxy| {
                 let socket = tokio::net::TcpListener::from_std(socket)?;
-                let daemon = ForAdmin {
+                let daemon = AdminControl {
                     control,
                     proxy: proxy.clone(),
                 };
@@ -233,8 +234,8 @@ impl Drop for Daemon {
             #[allow(clippy::disallowed_methods, reason = "no event loop drops the daemon")]
             thread::sleep(self.engine().setup().config.drain_delay);
         }
-        self.workers.dismiss();
-        self.admin_worker.dismiss();
+        self.workers.stop_and_join();
+        self.admin_worker.stop_and_join();
         self.contact = None;
         if let Some(log) = &self.engine().access_log {
             log.close();

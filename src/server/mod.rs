@@ -3,7 +3,6 @@
 mod accept;
 mod connection;
 mod control;
-mod crew;
 mod daemon;
 pub mod listeners;
 mod metered;
@@ -14,6 +13,7 @@ mod socket;
 pub mod tls;
 mod watchdog;
 mod worker;
+mod workers;
 
 pub use daemon::{Daemon, Seams, StartError, open_engine};
 pub use signals::Signals;

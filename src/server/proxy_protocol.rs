@@ -16,15 +16,15 @@ const LONGEST_TEXT: usize = 107;
 const PEEK_SIZE: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Header {
+pub struct ProxyHeader {
     pub length: usize,
     /// None if it names no client, as in a balancer's own health check.
-    pub source: Option<Source>,
+    pub source: Option<ProxiedClient>,
 }
 
 /// The client, as the balancer saw it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Source {
+pub struct ProxiedClient {
     pub address: IpAddr,
     pub tls: bool,
 }
@@ -44,7 +44,7 @@ pub fn check_peer(peer: IpAddr, trusted_proxies: &[IpNet]) -> io::Result<()> {
 }
 
 /// Consumes exactly the header. The caller adds the deadline.
-pub async fn read_header(stream: &mut TcpStream) -> io::Result<Option<Source>> {
+pub async fn read_header(stream: &mut TcpStream) -> io::Result<Option<ProxiedClient>> {
     let (mut bytes, mut buffer) = (Vec::new(), [0; PEEK_SIZE]);
     loop {
         let (consumed, seen) = (bytes.len(), stream.peek(&mut buffer).await?);
@@ -62,7 +62,7 @@ pub async fn read_header(stream: &mut TcpStream) -> io::Result<Option<Source>> {
 }
 
 /// The header that a connection's first bytes start with. None if they are too few to tell.
-pub fn parse(bytes: &[u8]) -> io::Result<Option<Header>> {
+pub fn parse(bytes: &[u8]) -> io::Result<Option<ProxyHeader>> {
     let may_start_with = |prefix: &[u8]| bytes.iter().zip(prefix).all(|(one, other)| one == other);
     if may_start_with(TEXT_PREFIX) {
         parse_text(bytes)
@@ -73,7 +73,7 @@ pub fn parse(bytes: &[u8]) -> io::Result<Option<Header>> {
     }
 }
 
-fn parse_text(bytes: &[u8]) -> io::Result<Option<Header>> {
+fn parse_text(bytes: &[u8]) -> io::Result<Option<ProxyHeader>> {
     let length = match (bytes.iter().take(LONGEST_TEXT)).position(|byte| *byte == b'\n') {
         Some(end) => end + 1,
         None if bytes.len() < LONGEST_TEXT => return Ok(None),
@@ -86,11 +86,11 @@ fn parse_text(bytes: &[u8]) -> io::Result<Option<Header>> {
         v1::Addresses::Unknown => None,
     };
     let tls = false;
-    let source = address.map(|address| Source { address, tls });
-    Ok(Some(Header { length, source }))
+    let source = address.map(|address| ProxiedClient { address, tls });
+    Ok(Some(ProxyHeader { length, source }))
 }
 
-fn parse_binary(bytes: &[u8]) -> io::Result<Option<Header>> {
+fn parse_binary(bytes: &[u8]) -> io::Result<Option<ProxyHeader>> {
     let header = match v2::Header::try_from(bytes) {
         Err(v2::ParseError::Incomplete(_) | v2::ParseError::Partial(..)) => return Ok(None),
         parsed => parsed.map_err(invalid)?,
@@ -106,8 +106,11 @@ fn parse_binary(bytes: &[u8]) -> io::Result<Option<Header>> {
         extension.kind == v2::Type::SSL as u8
             && extension.value.first().is_some_and(|flags| flags & 1 == 1)
     });
-    let (length, source) = (header.len(), address.map(|address| Source { address, tls }));
-    Ok(Some(Header { length, source }))
+    let (length, source) = (
+        header.len(),
+        address.map(|address| ProxiedClient { address, tls }),
+    );
+    Ok(Some(ProxyHeader { length, source }))
 }
 
 fn invalid(cause: impl std::fmt::Display) -> io::Error {

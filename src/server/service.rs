@@ -13,32 +13,32 @@ use http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::connection::Host;
+use super::connection::WorkerContext;
 use super::metered::Metered;
-use super::watchdog::{InFlight, Watched};
+use super::watchdog::{ActiveRequest, Watched};
 use crate::proxy::{Peer, ProxyError, Responding, ResponseBody};
 use crate::write_batch;
 
 pub(super) struct Service {
-    pub host: Rc<Host>,
+    pub worker: Rc<WorkerContext>,
     pub watched: Rc<Watched>,
     pub peer: Peer,
-    /// The connection is over the limit, and is served only to say so.
-    pub surplus: bool,
+    /// The connection is over the limit, so its request gets a 503.
+    pub is_over_limit: bool,
 }
 
 impl hyper::service::Service<Request<Incoming>> for Service {
     type Response = Response<WatchedBody>;
     type Error = Infallible;
-    type Future = Answering;
+    type Future = ResponseFuture;
 
-    fn call(&self, request: Request<Incoming>) -> Answering {
+    fn call(&self, request: Request<Incoming>) -> ResponseFuture {
         let (request, body) = request.into_parts();
         let body = (!body.is_end_stream()).then_some(body);
         self.watched.flags.read_all.store(body.is_none(), Relaxed);
         let version = request.version;
-        let proxy = &self.host.proxy;
-        let response = if self.surplus {
+        let proxy = &self.worker.proxy;
+        let response = if self.is_over_limit {
             self.watched.finish();
             Either::Left(ready(proxy.turn_away(
                 &request,
@@ -55,26 +55,26 @@ impl hyper::service::Service<Request<Incoming>> for Service {
             };
             proxy.handle(request, body, &peer)
         };
-        Answering {
+        ResponseFuture {
             response,
-            in_flight: Some(InFlight::new(&self.watched)),
+            in_flight: Some(ActiveRequest::new(&self.watched)),
             version,
             zero_copy: self.peer.zero_copy,
-            is_last: self.surplus || self.host.watchdog.draining.get(),
+            is_last: self.is_over_limit || self.worker.watchdog.draining.get(),
         }
     }
 }
 
-pub(super) struct Answering {
+pub(super) struct ResponseFuture {
     response: Responding,
-    in_flight: Option<InFlight>,
+    in_flight: Option<ActiveRequest>,
     version: Version,
     /// The connection closes after this response.
     is_last: bool,
     zero_copy: bool,
 }
 
-impl Future for Answering {
+impl Future for ResponseFuture {
     type Output = Result<Response<WatchedBody>, Infallible>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
@@ -108,7 +108,7 @@ impl Future for Answering {
 
 pub(super) struct WatchedBody {
     body: ResponseBody,
-    in_flight: InFlight,
+    in_flight: ActiveRequest,
     zero_copy: bool,
 }
 

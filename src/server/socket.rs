@@ -1,4 +1,4 @@
-//! A client's socket: it closes so that the client sees what really happened.
+//! A client's socket. It closes so that a whole response arrives whole, and a cut one looks cut.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::accept::Place;
+use super::accept::ConnectionSlot;
 use crate::write_batch::BatchedStream;
 
-/// An answer this small leaves with its write, so closing cannot take it back.
+/// The kernel sends a response this small at once, so a close cannot discard it.
 const SENT_AT_ONCE: usize = 16 << 10;
 
 /// Only one thread uses it. It is atomic because hyper's upgrades want a `Send` socket.
@@ -35,17 +35,21 @@ pub(super) struct ClientSocket {
     flags: Arc<SocketFlags>,
     written: usize,
     resets_on_close: bool,
-    _place: Place,
+    _slot: ConnectionSlot,
 }
 
 impl ClientSocket {
-    pub fn new(stream: BatchedStream, flags: Arc<SocketFlags>, place: Place) -> ClientSocket {
+    pub fn new(
+        stream: BatchedStream,
+        flags: Arc<SocketFlags>,
+        slot: ConnectionSlot,
+    ) -> ClientSocket {
         ClientSocket {
             stream,
             flags,
             written: 0,
             resets_on_close: false,
-            _place: place,
+            _slot: slot,
         }
     }
 

@@ -16,7 +16,7 @@ use crate::metrics::{Limit, Recorder};
 use crate::write_batch::Socket;
 
 /// When stopping, a request that is already on its way gets this long to arrive.
-const PARTING_GRACE: Duration = Duration::from_millis(200);
+const DRAIN_GRACE: Duration = Duration::from_millis(200);
 
 /// A client that has closed its side may still be reading, and only a write would show it. So it
 /// is taken for gone when there has been nothing to write for this long.
@@ -29,7 +29,7 @@ pub(super) struct Watchdog {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Order {
+pub(super) enum Command {
     Serve,
     /// Finish what is under way and take no more.
     Finish,
@@ -38,7 +38,7 @@ pub(super) enum Order {
 
 /// What a connection is waiting for, with the count that would show progress.
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum WaitingFor {
     Head(u64),
     Idle(u64),
     /// The cache or the origin, which have their own deadlines.
@@ -58,8 +58,8 @@ pub(super) struct Watched {
     in_flight: Cell<u32>,
     waiting_on_us: Cell<u32>,
     frames: Cell<u64>,
-    seen: Cell<Option<(Stage, Instant)>>,
-    order: Cell<Order>,
+    seen: Cell<Option<(WaitingFor, Instant)>>,
+    command: Cell<Command>,
     waker: Waker,
 }
 
@@ -75,7 +75,7 @@ impl Watchdog {
             waiting_on_us: Cell::new(0),
             frames: Cell::new(0),
             seen: Cell::new(None),
-            order: Cell::new(Order::Serve),
+            command: Cell::new(Command::Serve),
             waker: context.waker().clone(),
         });
         self.watched.borrow_mut().push(Rc::downgrade(&watched));
@@ -108,8 +108,8 @@ impl Watchdog {
 }
 
 impl Watched {
-    pub fn order(&self) -> Order {
-        self.order.get()
+    pub fn command(&self) -> Command {
+        self.command.get()
     }
 
     pub fn socket(&self) -> Option<Arc<Socket>> {
@@ -117,91 +117,91 @@ impl Watched {
     }
 
     pub fn finish(&self) {
-        if self.order() == Order::Serve {
-            self.give(Order::Finish);
+        if self.command() == Command::Serve {
+            self.give(Command::Finish);
         }
     }
 
     fn check(&self, now: Instant, limits: &Limits, draining: bool, recorder: &Recorder) {
-        let stage = self.stage();
+        let waiting_for = self.waiting_for();
         let since = self
             .seen
             .get()
-            .filter(|(seen, _)| *seen == stage)
+            .filter(|(seen, _)| *seen == waiting_for)
             .map_or(now, |(_, since)| since);
-        self.seen.set(Some((stage, since)));
+        self.seen.set(Some((waiting_for, since)));
         let waited = now - since;
         let has_read = self.flags.has_read.load(Relaxed);
-        let (limit, is_slow) = match stage {
-            Stage::Head(_) if has_read => (limits.header_timeout, true),
-            Stage::Head(_) if draining => (PARTING_GRACE * 5, false),
-            Stage::Idle(_) if draining && self.multiplexed.get() => (PARTING_GRACE * 10, false),
-            Stage::Idle(_) | Stage::Close if draining => (PARTING_GRACE, false),
-            Stage::Head(_) => (limits.header_timeout, false),
-            Stage::Idle(_) => (limits.idle_timeout, false),
-            Stage::Reader(_) => (limits.client_timeout, true),
-            Stage::Close => (limits.client_timeout, false),
-            Stage::Us => (Duration::MAX, false),
-            Stage::HungUp(_) => (HANG_UP_GRACE, false),
+        let (limit, is_slow) = match waiting_for {
+            WaitingFor::Head(_) if has_read => (limits.header_timeout, true),
+            WaitingFor::Head(_) if draining => (DRAIN_GRACE * 5, false),
+            WaitingFor::Idle(_) if draining && self.multiplexed.get() => (DRAIN_GRACE * 10, false),
+            WaitingFor::Idle(_) | WaitingFor::Close if draining => (DRAIN_GRACE, false),
+            WaitingFor::Head(_) => (limits.header_timeout, false),
+            WaitingFor::Idle(_) => (limits.idle_timeout, false),
+            WaitingFor::Reader(_) => (limits.client_timeout, true),
+            WaitingFor::Close => (limits.client_timeout, false),
+            WaitingFor::Us => (Duration::MAX, false),
+            WaitingFor::HungUp(_) => (HANG_UP_GRACE, false),
         };
         let expired = waited >= limit;
-        // HTTP/2 has a way to say goodbye, and gets until the next sweep to do so.
-        let says_goodbye =
-            self.multiplexed.get() && self.order() == Order::Serve && !(expired && is_slow);
-        if says_goodbye && (expired || draining) {
-            self.give(Order::Finish);
-        } else if expired && self.order() != Order::Close {
+        // An HTTP/2 connection first sends GOAWAY, and has until the next sweep to do so.
+        let sends_goaway =
+            self.multiplexed.get() && self.command() == Command::Serve && !(expired && is_slow);
+        if sends_goaway && (expired || draining) {
+            self.give(Command::Finish);
+        } else if expired && self.command() != Command::Close {
             if is_slow {
                 recorder.refused(Limit::SlowClient);
             }
-            self.give(Order::Close);
+            self.give(Command::Close);
         }
     }
 
-    fn stage(&self) -> Stage {
+    fn waiting_for(&self) -> WaitingFor {
         let flags = &self.flags;
         let requests = self.requests.get();
         let Some(socket) = self.socket() else {
-            return Stage::Head(requests);
+            return WaitingFor::Head(requests);
         };
         // Coarse, so that answers to HTTP/2 pings are not progress.
         let sent = socket.sent() / (16 << 10);
         if flags.lingering.load(Relaxed) {
-            Stage::Close
+            WaitingFor::Close
         } else if socket.is_blocked() {
-            Stage::Reader(socket.sent())
+            WaitingFor::Reader(socket.sent())
         } else if self.waiting_on_us.get() > 0 && socket.is_read_closed() {
-            Stage::HungUp(socket.sent())
+            WaitingFor::HungUp(socket.sent())
         } else if self.waiting_on_us.get() > 0 {
-            Stage::Us
+            WaitingFor::Us
         } else if self.in_flight.get() > 0 {
             // An HTTP/2 client that opens no window.
-            Stage::Reader(self.frames.get() + sent)
+            WaitingFor::Reader(self.frames.get() + sent)
         } else if requests == 0 || (flags.has_read.load(Relaxed) && !self.multiplexed.get()) {
-            Stage::Head(requests)
+            WaitingFor::Head(requests)
         } else {
             // The end of an HTTP/2 response may still be waiting for its window.
-            Stage::Idle(requests + sent)
+            WaitingFor::Idle(requests + sent)
         }
     }
 
-    fn give(&self, order: Order) {
-        self.order.set(order);
+    fn give(&self, command: Command) {
+        self.command.set(command);
         self.waker.wake_by_ref();
     }
 }
 
 /// One request, from its head to the end of its response.
-pub(super) struct InFlight {
+pub(super) struct ActiveRequest {
     pub watched: Rc<Watched>,
     waiting_on_us: bool,
 }
 
-impl InFlight {
-    pub fn new(watched: &Rc<Watched>) -> InFlight {
+impl ActiveRequest {
+    pub fn new(watched: &Rc<Watched>) -> ActiveRequest {
         watched.requests.update(|count| count + 1);
         watched.in_flight.update(|count| count + 1);
-        InFlight {
+        ActiveRequest {
             watched: watched.clone(),
             waiting_on_us: false,
         }
@@ -219,7 +219,7 @@ impl InFlight {
     }
 }
 
-impl Drop for InFlight {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.polled(false);
         self.watched.in_flight.update(|count| count - 1);

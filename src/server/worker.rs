@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::accept::{self, Door, Handed};
-use super::connection::Host;
+use super::accept::{self, ConnectionQueue, QueueReceiver};
+use super::connection::WorkerContext;
 use super::control::Control;
 use super::watchdog::Watchdog;
 use crate::config::Listener;
@@ -20,7 +20,7 @@ use crate::pool::Pools;
 use crate::proxy::{Engine, Proxy};
 
 /// How long a stopping worker waits for fills that no client needs, and then for its pools.
-const LOOSE_ENDS: Duration = Duration::from_secs(2);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Enough for a batch of ready connections to read, and then to write, before new ones join.
 const TASKS_BETWEEN_POLLS: u32 = 256;
@@ -41,26 +41,26 @@ pub fn run_worker<T>(
         let pools = Pools::start(index, &setup.config.thread_pools, setup.config.aio)?;
         let proxy = Proxy::new(engine, &pools, memory);
         let output = job(proxy.clone()).await;
-        let _ = timeout(LOOSE_ENDS, proxy.cache.idle()).await;
-        let _ = timeout(LOOSE_ENDS, pools.shutdown()).await;
+        let _ = timeout(CLEANUP_TIMEOUT, proxy.cache.idle()).await;
+        let _ = timeout(CLEANUP_TIMEOUT, pools.shutdown()).await;
         Ok(output)
     })
 }
 
 /// What one worker needs to serve clients.
-pub(super) struct Post {
+pub(super) struct WorkerSetup {
     pub control: Arc<Control>,
     pub listeners: Vec<(Listener, std::net::TcpListener)>,
-    pub doors: Arc<[Arc<Door>]>,
+    pub queues: Arc<[Arc<ConnectionQueue>]>,
     pub index: usize,
-    pub handed: Handed,
+    pub receiver: QueueReceiver,
     pub stop: watch::Receiver<bool>,
 }
 
-impl Post {
+impl WorkerSetup {
     /// Starts accepting, and gives the future that serves until told to stop and then drains.
     pub fn open(mut self, proxy: Rc<Proxy>) -> io::Result<impl Future<Output = ()>> {
-        let host = Rc::new(Host {
+        let worker = Rc::new(WorkerContext {
             proxy,
             control: self.control,
             watchdog: Watchdog::default(),
@@ -69,26 +69,26 @@ impl Post {
         for (listener, socket) in self.listeners {
             let socket = TcpListener::from_std(socket)?;
             accepting.push(spawn_local(accept::accept(
-                host.clone(),
+                worker.clone(),
                 listener,
                 socket,
-                self.doors.clone(),
+                self.queues.clone(),
                 self.index,
             )));
         }
-        spawn_local(accept::receive(host.clone(), self.handed));
+        spawn_local(accept::receive(worker.clone(), self.receiver));
         Ok(async move {
             tokio::select! {
                 _ = self.stop.wait_for(|stop| *stop) => {}
-                () = async { loop { host.sweep_soon().await } } => {}
+                () = async { loop { worker.sweep_soon().await } } => {}
             }
             accepting.iter().for_each(|task| task.abort());
-            host.drain(&self.doors).await;
+            worker.drain(&self.queues).await;
         })
     }
 }
 
-impl Host {
+impl WorkerContext {
     async fn sweep_soon(&self) {
         let limits = self.proxy.setup().config.limits;
         sleep(self.watchdog.pause(&limits)).await;
@@ -96,7 +96,7 @@ impl Host {
     }
 
     /// Waits for all workers' connections: theirs may be reading from this one's fills.
-    async fn drain(&self, doors: &[Arc<Door>]) {
+    async fn drain(&self, queues: &[Arc<ConnectionQueue>]) {
         self.watchdog.draining.set(true);
         let (started, limit) = (
             Instant::now(),
@@ -105,7 +105,11 @@ impl Host {
         // At least one pause, in which another worker may still hand over a connection.
         loop {
             self.sweep_soon().await;
-            match doors.iter().map(|door| door.connections()).sum::<usize>() {
+            match queues
+                .iter()
+                .map(|queue| queue.connections())
+                .sum::<usize>()
+            {
                 0 => return,
                 left if started.elapsed() >= limit => {
                     return tracing::warn!(

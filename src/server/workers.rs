@@ -11,12 +11,12 @@ use super::worker::run_worker;
 use crate::proxy::{Engine, Proxy};
 
 #[derive(Default)]
-pub(super) struct Crew {
+pub(super) struct Workers {
     pub stop: watch::Sender<bool>,
     pub threads: Vec<JoinHandle<()>>,
 }
 
-impl Crew {
+impl Workers {
     /// Returns once `open` has run on the new worker, which then runs the future that it gave.
     pub fn add<F: Future<Output = ()>>(
         &mut self,
@@ -40,7 +40,7 @@ impl Crew {
         started.recv().map_err(io::Error::other)?
     }
 
-    pub fn dismiss(&mut self) {
+    pub fn stop_and_join(&mut self) {
         self.stop.send_replace(true);
         for thread in self.threads.drain(..) {
             // A panic has been reported where it happened.
