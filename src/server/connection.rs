@@ -11,25 +11,18 @@ use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::accept::Accepted;
-use super::control::Control;
+use super::connection_queue::Accepted;
+use super::context::WorkerContext;
 use super::proxy_protocol;
 use super::service::Service;
 use super::socket::ClientSocket;
-use super::watchdog::{Command, Watchdog, Watched};
+use super::watchdog::{Command, Watched};
 use crate::metrics::Limit;
-use crate::proxy::{Peer, Proxy};
+use crate::proxy::Peer;
 use crate::write_batch::BatchedStream;
 
 /// An HTTP/2 stream reads its next piece when less than this of the last is unsent.
 const STREAM_BUFFER: usize = 32 << 10;
-
-/// What a worker's connections share.
-pub(super) struct WorkerContext {
-    pub proxy: Rc<Proxy>,
-    pub control: Arc<Control>,
-    pub watchdog: Watchdog,
-}
 
 pub(super) async fn serve(worker: Rc<WorkerContext>, accepted: Accepted<tokio::net::TcpStream>) {
     let watched = poll_fn(|context| Poll::Ready(worker.watchdog.watch(context))).await;

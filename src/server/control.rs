@@ -1,5 +1,6 @@
 //! What can change in a running daemon: its config, its certificates and its readiness.
 
+use std::error::Error;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,8 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use parking_lot::Mutex;
 
-use super::daemon::StartError;
-use super::tls::Acceptor;
+use super::tls::{Acceptor, TlsError};
 use crate::admin::{self, Reloaded};
 use crate::config::{Config, Fixed, Overrides};
 use crate::fleet::Fleet;
@@ -30,7 +30,7 @@ pub(super) struct Control {
 pub(super) fn load_acceptor(
     running: &Config,
     config: &Config,
-) -> Result<Option<Arc<Acceptor>>, StartError> {
+) -> Result<Option<Arc<Acceptor>>, TlsError> {
     let needed = running.listeners.iter().any(|listener| listener.tls);
     Ok(needed
         .then(|| Acceptor::load(&config.certificates))
@@ -90,7 +90,7 @@ impl Control {
         })
     }
 
-    fn swap(&self) -> Result<Reloaded, StartError> {
+    fn swap(&self) -> Result<Reloaded, Box<dyn Error>> {
         let config = Config::load(&self.overrides)?;
         config.log_warnings();
         let running = &self.started_with.config;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::accept::ConnectionQueue;
+use super::connection_queue::ConnectionQueue;
 use super::control::{AdminControl, Control, load_acceptor};
 use super::listeners::{self, BindError};
 use super::tls::TlsError;

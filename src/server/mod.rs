@@ -2,6 +2,8 @@
 
 mod accept;
 mod connection;
+mod connection_queue;
+mod context;
 mod control;
 mod daemon;
 pub mod listeners;

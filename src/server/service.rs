@@ -13,7 +13,7 @@ use http::{HeaderValue, Request, Response, StatusCode, Version, header};
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::connection::WorkerContext;
+use super::context::WorkerContext;
 use super::metered::Metered;
 use super::watchdog::{ActiveRequest, Watched};
 use crate::proxy::{Peer, ProxyError, Responding, ResponseBody};

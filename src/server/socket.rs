@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::accept::ConnectionSlot;
+use super::connection_queue::ConnectionSlot;
 use crate::write_batch::BatchedStream;
 
 /// The kernel sends a response this small at once, so a close cannot discard it.

@@ -11,8 +11,9 @@ use tokio::sync::watch;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::accept::{self, ConnectionQueue, QueueReceiver};
-use super::connection::WorkerContext;
+use super::accept;
+use super::connection_queue::{ConnectionQueue, QueueReceiver};
+use super::context::WorkerContext;
 use super::control::Control;
 use super::watchdog::Watchdog;
 use crate::config::Listener;
