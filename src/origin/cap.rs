@@ -12,7 +12,7 @@ pub struct Cap {
     pub limit: usize,
     permits: Arc<Semaphore>,
     waiting: AtomicUsize,
-    /// Tells every worker that its idle connections stand in someone's way.
+    /// Tells every worker that a request waits for a permit, so that it closes idle connections.
     demand: watch::Sender<()>,
 }
 

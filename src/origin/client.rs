@@ -8,9 +8,9 @@ use std::sync::Arc;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 
-use super::connection::Failure;
-use super::redirect::{Redirects, Trail};
-use super::stack::Stack;
+use super::connection::ExchangeError;
+use super::keep_alive::KeepAlivePool;
+use super::redirect::{RedirectChain, Redirects};
 use super::upload::Outgoing;
 use super::{Download, Origin, OriginError, Upload};
 
@@ -23,15 +23,15 @@ pub struct Client(Rc<Shared>);
 
 struct Shared {
     origin: Arc<Origin>,
-    stack: Rc<Stack>,
+    pool: Rc<KeepAlivePool>,
     /// Where redirects have led.
-    targets: RefCell<HashMap<url::Origin, Rc<Stack>>>,
+    targets: RefCell<HashMap<url::Origin, Rc<KeepAlivePool>>>,
 }
 
 impl Client {
     pub fn new(origin: Arc<Origin>) -> Client {
         Client(Rc::new(Shared {
-            stack: Stack::new(origin.upstream.clone()),
+            pool: KeepAlivePool::new(origin.upstream.clone()),
             targets: RefCell::default(),
             origin,
         }))
@@ -45,7 +45,7 @@ impl Client {
     ) -> Result<Response<Download>, OriginError> {
         let origin = &self.0.origin;
         if origin.credentials.is_none() && origin.redirects.is_none() {
-            return exchange(&self.0.stack, &mut make).await;
+            return exchange(&self.0.pool, &mut make).await;
         }
         Box::pin(self.sign_and_follow(make())).await
     }
@@ -55,17 +55,17 @@ impl Client {
         mut request: Request<Upload>,
     ) -> Result<Response<Download>, OriginError> {
         let origin = &self.0.origin;
-        let trail = (origin.redirects.as_ref()).and_then(|redirects| redirects.trail(&request));
+        let chain = (origin.redirects.as_ref()).and_then(|redirects| redirects.chain(&request));
         if let Some(credentials) = &origin.credentials {
             credentials.add_to(&mut request);
         }
         let target = request.uri().clone();
-        let mut response = exchange(&self.0.stack, copies_of(request)).await?;
+        let mut response = exchange(&self.0.pool, copies_of(request)).await?;
         if let Some(credentials) = &origin.credentials {
             credentials.screen(target.path(), &mut response)?;
         }
-        match origin.redirects.as_ref().zip(trail) {
-            Some((redirects, trail)) => self.follow(redirects, trail, response).await,
+        match origin.redirects.as_ref().zip(chain) {
+            Some((redirects, chain)) => self.follow(redirects, chain, response).await,
             None => Ok(response),
         }
     }
@@ -73,26 +73,26 @@ impl Client {
     async fn follow(
         &self,
         redirects: &Redirects,
-        mut trail: Trail,
+        mut chain: RedirectChain,
         mut response: Response<Download>,
     ) -> Result<Response<Download>, OriginError> {
-        while let Some(request) = trail.next(redirects, &response)? {
+        while let Some(request) = chain.next(redirects, &response)? {
             // Frees its place under the cap for the next hop.
             drop(response);
-            let stack = self.stack_for(redirects, trail.url());
-            response = exchange(&stack, copies_of(request)).await?;
+            let pool = self.pool_for(redirects, chain.url());
+            response = exchange(&pool, copies_of(request)).await?;
         }
-        trail.conclude(response.headers_mut());
+        chain.adjust_headers(response.headers_mut());
         Ok(response)
     }
 
-    fn stack_for(&self, redirects: &Redirects, url: &url::Url) -> Rc<Stack> {
+    fn pool_for(&self, redirects: &Redirects, url: &url::Url) -> Rc<KeepAlivePool> {
         let mut targets = self.0.targets.borrow_mut();
         if targets.len() > MOST_TARGETS {
             targets.clear();
         }
-        let stack = targets.entry(url.origin());
-        (stack.or_insert_with(|| Stack::new(redirects.upstream(url)))).clone()
+        let pool = targets.entry(url.origin());
+        (pool.or_insert_with(|| KeepAlivePool::new(redirects.upstream(url)))).clone()
     }
 }
 
@@ -105,10 +105,10 @@ pub fn copies_of(request: Request<Upload>) -> impl FnMut() -> Request<Upload> {
 /// Sends the request. If that is safe and no answer came, it is sent once more: on a new
 /// connection if an idle one had gone stale, otherwise to another address.
 async fn exchange(
-    stack: &Rc<Stack>,
+    pool: &Rc<KeepAlivePool>,
     mut make: impl FnMut() -> Request<Upload>,
 ) -> Result<Response<Download>, OriginError> {
-    let mut connection = stack.take().await?;
+    let mut connection = pool.take().await?;
     let mut unsent: Option<Box<Request<Outgoing>>> = None;
     let mut has_repeated = false;
     loop {
@@ -124,14 +124,14 @@ async fn exchange(
                     && connection.is_reused
                     && may_repeat =>
             {
-                Failure {
+                ExchangeError {
                     error: OriginError::HungUp,
                     unsent: None,
                 }
             }
             Ok(response) => {
                 connection.endpoint.answered();
-                return Download::start(response, connection, stack);
+                return Download::start(response, connection, pool);
             }
             Err(failure) => failure,
         };
@@ -151,6 +151,6 @@ async fn exchange(
         }
         has_repeated |= unsent.is_none();
         let failed = (!was_stale).then_some((&endpoint, &error));
-        connection = Box::pin(stack.open(failed)).await?;
+        connection = Box::pin(pool.open(failed)).await?;
     }
 }

@@ -36,16 +36,16 @@ pub struct Connection {
     sender: SendRequest<Outgoing>,
     /// hyper's state machine and the socket, until the connection ends.
     driver: Option<Pin<Box<dyn Future<Output = hyper::Result<()>>>>>,
-    relay: Arc<Relay>,
+    wake_filter: Arc<WakeFilter>,
     waker: Waker,
     upload: Option<Rc<Progress>>,
     timeout: Duration,
     is_waiting: bool,
-    /// Never later than the deadline, and moved only when it rings: requests set no timer.
-    alarm: Pin<Box<Sleep>>,
+    /// Never later than the deadline, and reset only when it fires, so that requests set no timer.
+    timer: Pin<Box<Sleep>>,
 }
 
-pub struct Failure {
+pub struct ExchangeError {
     pub error: OriginError,
     /// The request, if not a byte of it was written.
     pub unsent: Option<Box<Request<Outgoing>>>,
@@ -59,7 +59,7 @@ impl Connection {
     ) -> Result<Box<Connection>, OriginError> {
         let handshake = Builder::new().handshake(TokioIo::new(socket)).await;
         let (sender, driver) = handshake.map_err(|error| OriginError::before_answer(&error))?;
-        let (relay, now) = (Arc::<Relay>::default(), Instant::now());
+        let (wake_filter, now) = (Arc::<WakeFilter>::default(), Instant::now());
         Ok(Box::new(Connection {
             endpoint: endpoint.clone(),
             opened: now,
@@ -69,12 +69,12 @@ impl Connection {
             speaks_http11: true,
             sender,
             driver: Some(Box::pin(driver.with_upgrades())),
-            waker: relay.clone().into(),
-            relay,
+            waker: wake_filter.clone().into(),
+            wake_filter,
             upload: None,
             timeout,
             is_waiting: false,
-            alarm: Box::pin(tokio::time::sleep(timeout)),
+            timer: Box::pin(tokio::time::sleep(timeout)),
         }))
     }
 
@@ -82,7 +82,7 @@ impl Connection {
     pub fn exchange(
         &mut self,
         request: Request<Outgoing>,
-    ) -> impl Future<Output = Result<Response<Incoming>, Failure>> {
+    ) -> impl Future<Output = Result<Response<Incoming>, ExchangeError>> {
         self.upload = request.body().progress();
         let mut answer = self.sender.try_send_request(request).boxed_local();
         poll_fn(move |cx| {
@@ -97,7 +97,7 @@ impl Connection {
                 ),
                 Err(timeout) => (timeout, None),
             };
-            Poll::Ready(Err(Failure { error, unsent }))
+            Poll::Ready(Err(ExchangeError { error, unsent }))
         })
     }
 
@@ -116,12 +116,12 @@ impl Connection {
         if self.has_timed_out() {
             return Poll::Ready(Err(OriginError::Timeout));
         }
-        self.relay.pass_to(cx.waker());
+        self.wake_filter.pass_to(cx.waker());
         Poll::Pending
     }
 
     pub fn drive(&mut self) {
-        self.relay.hold();
+        self.wake_filter.hold();
         // hyper reports a failure through the response or its body as well.
         if let Some(driver) = &mut self.driver
             && (driver.as_mut().poll(&mut Context::from_waker(&self.waker))).is_ready()
@@ -145,12 +145,12 @@ impl Connection {
             self.active = Instant::now();
         }
         let cx = &mut Context::from_waker(&self.waker);
-        while self.alarm.as_mut().poll(cx).is_ready() {
+        while self.timer.as_mut().poll(cx).is_ready() {
             let deadline = self.active + self.timeout;
-            if self.alarm.deadline() >= deadline {
+            if self.timer.deadline() >= deadline {
                 return true;
             }
-            self.alarm.as_mut().reset(deadline);
+            self.timer.as_mut().reset(deadline);
         }
         false
     }
@@ -175,17 +175,17 @@ impl Connection {
             if self.is_finished() || self.has_timed_out() {
                 return Poll::Ready(());
             }
-            self.relay.pass_to(cx.waker());
+            self.wake_filter.pass_to(cx.waker());
             Poll::Pending
         })
         .await
     }
 }
 
-/// The waker that hyper, the socket and the alarm know. It passes wakes on only while a task is
-/// parked on the connection, which spares that task the ones that it causes itself.
+/// The waker given to hyper, the socket and the timer. It passes wakes on only while a task is
+/// parked on the connection, so that the task does not wake itself.
 #[derive(Default)]
-struct Relay {
+struct WakeFilter {
     state: AtomicU8,
     task: AtomicWaker,
 }
@@ -194,7 +194,7 @@ const HELD: u8 = 0;
 const WOKEN: u8 = 1;
 const PARKED: u8 = 2;
 
-impl Relay {
+impl WakeFilter {
     fn hold(&self) {
         self.state.swap(HELD, Ordering::AcqRel);
     }
@@ -207,7 +207,7 @@ impl Relay {
     }
 }
 
-impl Wake for Relay {
+impl Wake for WakeFilter {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }

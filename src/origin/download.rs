@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 
 use super::OriginError;
 use super::connection::Connection;
-use super::stack::Stack;
+use super::keep_alive::KeepAlivePool;
 
 /// A cut or a stall is always an error. The deadline runs only while the body is polled and
 /// pending, so a slow reader is never taken for a slow origin. The default is an empty body.
@@ -20,9 +20,9 @@ use super::stack::Stack;
 pub struct Download {
     body: Option<Incoming>,
     /// Given back as soon as hyper has read the whole response, which may be before we have.
-    source: Option<(Box<Connection>, Rc<Stack>)>,
+    source: Option<(Box<Connection>, Rc<KeepAlivePool>)>,
     ends_by_close: bool,
-    /// The origin took the request, so it is owed whatever is left of the upload.
+    /// The origin accepted the request, so the rest of the upload must still be sent.
     is_accepted: bool,
     failure: Option<OriginError>,
 }
@@ -31,7 +31,7 @@ impl Download {
     pub(super) fn start(
         response: Response<Incoming>,
         connection: Box<Connection>,
-        stack: &Rc<Stack>,
+        pool: &Rc<KeepAlivePool>,
     ) -> Result<Response<Download>, OriginError> {
         let (head, body) = response.into_parts();
         let mut ends_by_close = false;
@@ -46,7 +46,7 @@ impl Download {
         }
         let mut download = Download {
             body: Some(body),
-            source: Some((connection, stack.clone())),
+            source: Some((connection, pool.clone())),
             ends_by_close,
             is_accepted: head.status < StatusCode::MULTIPLE_CHOICES,
             failure: None,
@@ -62,11 +62,11 @@ impl Download {
 
     fn release(&mut self, has_ended: bool) {
         let is_done = |source: &mut (Box<Connection>, _)| has_ended || source.0.is_finished();
-        let Some((mut connection, stack)) = self.source.take_if(is_done) else {
+        let Some((mut connection, pool)) = self.source.take_if(is_done) else {
             return;
         };
         if !connection.has_upload() {
-            return stack.put_back(connection);
+            return pool.put_back(connection);
         }
         // The origin may not have read the upload, so the connection serves nobody else.
         if self.is_accepted && !connection.is_finished() {

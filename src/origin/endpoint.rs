@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use super::OriginError;
 use crate::limited_log;
 
-const FIRST_REST: Duration = Duration::from_secs(1);
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
 pub enum Place {
@@ -25,11 +25,11 @@ pub enum Place {
 pub struct Endpoint {
     pub place: Place,
     down: AtomicBool,
-    rest: Mutex<Rest>,
+    backoff: Mutex<Backoff>,
 }
 
 /// How long a failed endpoint is passed over.
-struct Rest {
+struct Backoff {
     length: Duration,
     until: Instant,
 }
@@ -39,38 +39,39 @@ impl Endpoint {
         Arc::new(Endpoint {
             place,
             down: AtomicBool::new(false),
-            rest: Mutex::new(Rest {
-                length: FIRST_REST,
+            backoff: Mutex::new(Backoff {
+                length: FIRST_BACKOFF,
                 until: Instant::now(),
             }),
         })
     }
 
-    pub fn is_resting(&self) -> bool {
-        self.down.load(Relaxed) && Instant::now() < self.rest.lock().until
+    pub fn is_backing_off(&self) -> bool {
+        self.down.load(Relaxed) && Instant::now() < self.backoff.lock().until
     }
 
-    /// May this request try it? After a rest only one may, and the next rest is twice as long.
+    /// Whether this request may try it. When a backoff ends only one may, and the next backoff is
+    /// twice as long.
     pub fn admits(&self) -> bool {
         if !self.down.load(Relaxed) {
             return true;
         }
-        let (mut rest, now) = (self.rest.lock(), Instant::now());
-        let is_over = now >= rest.until;
+        let (mut backoff, now) = (self.backoff.lock(), Instant::now());
+        let is_over = now >= backoff.until;
         if is_over {
-            rest.length = (rest.length * 2).min(LONGEST_REST);
-            rest.until = now + rest.length;
+            backoff.length = (backoff.length * 2).min(LONGEST_BACKOFF);
+            backoff.until = now + backoff.length;
         }
         is_over
     }
 
     pub fn failed(&self, error: &OriginError) {
-        let mut rest = self.rest.lock();
+        let mut backoff = self.backoff.lock();
         if !self.down.swap(true, Relaxed) {
-            rest.length = FIRST_REST;
+            backoff.length = FIRST_BACKOFF;
             limited_log::warn(format_args!("origin address {self} is failing: {error}"));
         }
-        rest.until = Instant::now() + rest.length;
+        backoff.until = Instant::now() + backoff.length;
     }
 
     pub fn answered(&self) {

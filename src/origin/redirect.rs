@@ -13,7 +13,7 @@ use crate::policy::{CDN_CACHE_CONTROL, CacheControl, field_members, is_credentia
 
 const MOST_HOPS: usize = 5;
 
-/// All that another host is told. A list of what may pass cannot miss a credential.
+/// The only headers that another host gets. An allowlist cannot let an unknown credential through.
 static FORWARDED: [HeaderName; 11] = [
     header::ACCEPT,
     header::ACCEPT_ENCODING,
@@ -50,7 +50,7 @@ impl Redirects {
     }
 
     /// None for a request whose redirects are the client's to follow.
-    pub fn trail(&self, request: &Request<Upload>) -> Option<Trail> {
+    pub fn chain(&self, request: &Request<Upload>) -> Option<RedirectChain> {
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
         if !is_read || !matches!(request.body(), Upload::Empty) {
             return None;
@@ -58,7 +58,7 @@ impl Redirects {
         let headers = request.headers();
         let host = headers.get(HOST)?.to_str().ok()?;
         let forwarded = headers.iter().filter(|(name, _)| FORWARDED.contains(name));
-        Some(Trail {
+        Some(RedirectChain {
             url: Url::parse(&format!("{}://{host}{}", self.scheme, request.uri())).ok()?,
             method: request.method().clone(),
             headers: (forwarded.map(|(name, value)| (name.clone(), value.clone()))).collect(),
@@ -83,18 +83,18 @@ impl Redirects {
 }
 
 /// One request's way through redirects.
-pub struct Trail {
+pub struct RedirectChain {
     url: Url,
     method: Method,
     headers: HeaderMap,
     hops: usize,
     /// The client showed the origin a credential or a cookie.
     is_personal: bool,
-    /// What the redirects said about whom they were for.
+    /// The redirects' own `Vary` and `private`, which the final response inherits.
     inherited: HeaderMap,
 }
 
-impl Trail {
+impl RedirectChain {
     pub fn url(&self) -> &Url {
         &self.url
     }
@@ -145,9 +145,9 @@ impl Trail {
         Some((url, request))
     }
 
-    /// Makes the last host's headers fit the first URL. That host saw no credential, so its word
-    /// that the answer may be shared says nothing of who may have it from the origin.
-    pub fn conclude(self, headers: &mut HeaderMap) {
+    /// Adjusts the last host's headers for the URL that the client asked for. That host saw no
+    /// credential, so its `public` does not mean that the origin would redirect everyone there.
+    pub fn adjust_headers(self, headers: &mut HeaderMap) {
         if self.hops == 0 {
             return;
         }

@@ -8,11 +8,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::cap::Permit;
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Transport for S {}
 
 pub struct OriginSocket {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn Transport>,
     has_read_all: bool,
     /// A writer whose failure is being held back.
     writer: Option<Waker>,
@@ -21,7 +21,7 @@ pub struct OriginSocket {
 }
 
 impl OriginSocket {
-    pub fn new(stream: Box<dyn Stream>, permit: Permit) -> OriginSocket {
+    pub fn new(stream: Box<dyn Transport>, permit: Permit) -> OriginSocket {
         OriginSocket {
             stream,
             has_read_all: false,

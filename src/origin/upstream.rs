@@ -14,7 +14,7 @@ use super::cap::{Cap, Permit};
 use super::connection::Connection;
 use super::endpoint::{Endpoint, Place};
 use super::names::{self, Endpoints, Name};
-use super::socket::{OriginSocket, Stream};
+use super::socket::{OriginSocket, Transport};
 use crate::config::OriginAddress;
 use crate::descriptors;
 use crate::write_batch::BatchedStream;
@@ -35,35 +35,35 @@ pub struct Dialer {
 pub struct Upstream {
     pub dialer: Dialer,
     /// In order of preference.
-    addresses: Vec<Address>,
+    addresses: Vec<Server>,
 }
 
-struct Address {
-    source: Source,
+struct Server {
+    source: EndpointSource,
     /// The name that an HTTPS address must prove.
     certified: Option<String>,
 }
 
-enum Source {
+enum EndpointSource {
     Fixed(Endpoints),
     Named(Arc<Name>),
 }
 
-impl Address {
-    fn new(address: &OriginAddress, dialer: &Dialer) -> Address {
-        let fixed = |place| Source::Fixed([Endpoint::new(place)].into());
+impl Server {
+    fn new(address: &OriginAddress, dialer: &Dialer) -> Server {
+        let fixed = |place| EndpointSource::Fixed([Endpoint::new(place)].into());
         match address {
-            OriginAddress::Unix(path) => Address {
+            OriginAddress::Unix(path) => Server {
                 source: fixed(Place::Unix(path.clone())),
                 certified: None,
             },
-            OriginAddress::Tcp { https, host, port } => Address {
+            OriginAddress::Tcp { https, host, port } => Server {
                 source: match names::literal(host) {
                     Some(ip) => fixed(Place::Tcp(SocketAddr::new(ip, *port))),
                     None => {
                         let resolver = dialer.resolver.clone().expect("made for any name");
                         let name = Name::new(host, *port, resolver, dialer.connect_timeout);
-                        Source::Named(Arc::new(name))
+                        EndpointSource::Named(Arc::new(name))
                     }
                 },
                 certified: https.then(|| host.clone()),
@@ -73,15 +73,15 @@ impl Address {
 
     async fn endpoints(&self) -> Result<Endpoints, OriginError> {
         match &self.source {
-            Source::Fixed(endpoints) => Ok(endpoints.clone()),
-            Source::Named(name) => name.endpoints().await,
+            EndpointSource::Fixed(endpoints) => Ok(endpoints.clone()),
+            EndpointSource::Named(name) => name.endpoints().await,
         }
     }
 }
 
 impl Upstream {
     pub fn new(addresses: &[OriginAddress], dialer: Dialer) -> Arc<Upstream> {
-        let addresses = addresses.iter().map(|each| Address::new(each, &dialer));
+        let addresses = addresses.iter().map(|each| Server::new(each, &dialer));
         Arc::new(Upstream {
             addresses: addresses.collect(),
             dialer,
@@ -95,16 +95,16 @@ impl Upstream {
         for address in &self.addresses {
             let endpoints = address.endpoints().await.unwrap_or_default();
             let is_here = endpoints.iter().any(|each| Arc::ptr_eq(each, endpoint));
-            if endpoints.iter().any(|each| !each.is_resting()) {
-                return is_here && !endpoint.is_resting();
+            if endpoints.iter().any(|each| !each.is_backing_off()) {
+                return is_here && !endpoint.is_backing_off();
             }
             is_listed |= is_here;
         }
         is_listed
     }
 
-    /// Connects to the first endpoint that accepts. Resting ones come last rather than never, so
-    /// that a lone origin is used the moment it is back. `failed` is left out, and its error
+    /// Connects to the first endpoint that accepts. Those in backoff come last rather than never,
+    /// so that a lone origin is used the moment it is back. `failed` is left out, and its error
     /// stands if there is no other.
     pub async fn connect(
         &self,
@@ -113,7 +113,7 @@ impl Upstream {
     ) -> Result<Box<Connection>, OriginError> {
         let mut last_error = failed.map(|(_, error)| error.clone());
         let mut tried: Vec<_> = failed.iter().map(|(each, _)| Arc::clone(each)).collect();
-        for even_resting in [false, true] {
+        for even_backing_off in [false, true] {
             for address in &self.addresses {
                 let endpoints = address.endpoints().await.unwrap_or_else(|error| {
                     last_error.get_or_insert(error);
@@ -122,7 +122,7 @@ impl Upstream {
                 for endpoint in endpoints.iter() {
                     let is_spent = tried.len() >= MOST_DIALS
                         || tried.iter().any(|each| Arc::ptr_eq(each, endpoint));
-                    if is_spent || !(even_resting || endpoint.admits()) {
+                    if is_spent || !(even_backing_off || endpoint.admits()) {
                         continue;
                     }
                     match self.dial(address, endpoint).await {
@@ -144,9 +144,9 @@ impl Upstream {
 
     async fn dial(
         &self,
-        address: &Address,
+        address: &Server,
         endpoint: &Endpoint,
-    ) -> Result<Box<dyn Stream>, OriginError> {
+    ) -> Result<Box<dyn Transport>, OriginError> {
         let refused = |error| OriginError::Connect(format!("{endpoint}: {error}").into());
         let dial = async {
             let stream = match &endpoint.place {
@@ -157,7 +157,7 @@ impl Upstream {
                     let stream = descriptors::open(|| UnixStream::connect(path))
                         .await
                         .map_err(refused)?;
-                    return Ok(Box::new(stream) as Box<dyn Stream>);
+                    return Ok(Box::new(stream) as Box<dyn Transport>);
                 }
             };
             stream.set_nodelay(true).map_err(refused)?;

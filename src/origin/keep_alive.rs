@@ -1,4 +1,4 @@
-//! One worker's idle connections to an upstream, the most recently used on top.
+//! One worker's idle connections to an upstream. The most recently used is taken first.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -21,20 +21,20 @@ const REVIEW: Duration = Duration::from_secs(1);
 /// place goes to whoever has waited longest on any worker.
 const TURN: Duration = Duration::from_millis(250);
 
-pub struct Stack {
+pub struct KeepAlivePool {
     upstream: Arc<Upstream>,
     idle: RefCell<VecDeque<Box<Connection>>>,
     queue: RefCell<VecDeque<oneshot::Sender<Box<Connection>>>>,
-    is_tended: Cell<bool>,
+    has_sweeper: Cell<bool>,
 }
 
-impl Stack {
-    pub fn new(upstream: Arc<Upstream>) -> Rc<Stack> {
-        Rc::new(Stack {
+impl KeepAlivePool {
+    pub fn new(upstream: Arc<Upstream>) -> Rc<KeepAlivePool> {
+        Rc::new(KeepAlivePool {
             upstream,
             idle: RefCell::default(),
             queue: RefCell::default(),
-            is_tended: Cell::new(false),
+            has_sweeper: Cell::new(false),
         })
     }
 
@@ -96,8 +96,8 @@ impl Stack {
             return self.hand_over(connection);
         }
         self.idle.borrow_mut().push_back(connection);
-        if !self.is_tended.replace(true) {
-            tokio::task::spawn_local(tend(Rc::downgrade(self), cap.demand()));
+        if !self.has_sweeper.replace(true) {
+            tokio::task::spawn_local(sweep_while_idle(Rc::downgrade(self), cap.demand()));
         }
     }
 
@@ -122,23 +122,23 @@ impl Stack {
             connection.drive();
             connection.is_reusable() && connection.active.elapsed() < IDLE_TIMEOUT
         });
-        self.is_tended.set(!idle.is_empty());
+        self.has_sweeper.set(!idle.is_empty());
         !idle.is_empty()
     }
 }
 
 /// Runs only while there are idle connections, so an unused route costs no wake-ups.
-async fn tend(stack: Weak<Stack>, mut demand: watch::Receiver<()>) {
+async fn sweep_while_idle(pool: Weak<KeepAlivePool>, mut demand: watch::Receiver<()>) {
     // A request may have begun to wait just before the subscription.
-    if stack
+    if pool
         .upgrade()
-        .is_some_and(|stack| stack.upstream.dialer.cap.waiting() > 0)
+        .is_some_and(|pool| pool.upstream.dialer.cap.waiting() > 0)
     {
         demand.mark_changed();
     }
     loop {
         let _ = timeout(REVIEW, demand.changed()).await;
-        if !stack.upgrade().is_some_and(|stack| stack.sweep()) {
+        if !pool.upgrade().is_some_and(|pool| pool.sweep()) {
             return;
         }
     }
