@@ -19,6 +19,8 @@ pub struct Admission {
     pub key: Key,
     /// For a body that is known to need one.
     pub(super) file: Option<Arc<BodyFile>>,
+    /// The old copy's, for a body that states none. That much is fetched, read or not.
+    pub(super) expected_length: Option<u64>,
 }
 
 pub async fn admit(
@@ -27,7 +29,11 @@ pub async fn admit(
     found: &Found,
     permit: &mut WritePermit,
 ) -> Result<Admission, Reason> {
-    let mut variant = Partition::of(request.directives, &response.head).variant(request.headers);
+    let partition = match response.is_head_only {
+        true => Partition::HeadOnly,
+        false => Partition::of(request.directives, &response.head),
+    };
+    let mut variant = partition.variant(request.headers, request.directives);
     if let Some(vary) = response.head.vary() {
         let marker = Box::pin(marker_for(request, &variant, vary, permit)).await?;
         variant = marker.variant(request.headers);
@@ -39,20 +45,26 @@ pub async fn admit(
     // Parts of an object are kept even if the whole of it would not fit.
     let size = match &response.part {
         Some(part) => Some((part.end - part.start).min(READ_AHEAD)),
-        None => response.length,
+        None => response.length.filter(|_| !response.is_head_only),
     };
     request.store().admits(&key, size, request.is_internal)?;
-    if !permit.start_storing(request.cache.fill_limit) {
+    if !permit.start_storing(request.cache.fill_limit, request.now()) {
         request.cache.worker.recorder.refused(Limit::Fills);
         return Err(Reason::Busy);
     }
-    let is_large = (response.length).is_some_and(|length| length > INLINE_LIMIT as u64);
+    let is_large = size.is_some_and(|length| length > INLINE_LIMIT as u64);
     let mut file = None;
     if is_large || response.part.is_some() {
         let creating = (request.store()).create_body(response.length, &request.cache.pool);
         file = Some(Box::pin(stored(creating)).await?);
     }
-    Ok(Admission { key, file })
+    let old = found.copy.as_ref().filter(|_| response.length.is_none());
+    let expected_length = old.map(|old| old.object.length());
+    Ok(Admission {
+        key,
+        file,
+        expected_length,
+    })
 }
 
 /// Stored before any waiter is released, so that those with other variants collapse in turn.

@@ -20,6 +20,8 @@ pub enum Content {
     /// With the object's length. Chunks may be missing.
     File(Arc<BodyFile>, u64),
     Stream(Arc<BodyStream>),
+    /// Nowhere: only a HEAD was asked. With the length that its answer stated.
+    HeadOnly(Option<u64>),
 }
 
 impl Content {
@@ -28,6 +30,7 @@ impl Content {
             Content::Bytes(bytes) => Some(bytes.len() as u64),
             Content::File(_, length) => Some(*length),
             Content::Stream(stream) => stream.length(),
+            Content::HeadOnly(length) => *length,
         }
     }
 
@@ -87,10 +90,20 @@ impl InFlight {
 
     /// For one more client.
     pub fn join(self: &Arc<Self>) -> Representation {
+        let reader = self.content.stream().map(BodyStream::reader);
         Representation {
-            head: HeadRef::InFlight(self.clone()),
-            content: self.content.clone(),
-            reader: self.content.stream().map(BodyStream::reader),
+            reader,
+            ..self.clone().into()
+        }
+    }
+}
+
+impl From<Arc<InFlight>> for Representation {
+    fn from(in_flight: Arc<InFlight>) -> Representation {
+        Representation {
+            content: in_flight.content.clone(),
+            head: HeadRef::InFlight(in_flight),
+            reader: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Deadlines on the disk, which cost nothing when there is no wait.
+//! Deadlines that cost nothing when there is no wait.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -22,10 +22,10 @@ pub(super) fn stored<T>(
     within(WRITE_DEADLINE, write).map(|written| Ok(written.ok_or(Reason::Busy)??))
 }
 
-/// `None` if `work` takes longer than `limit`. Most store calls are ready at once. Unlike tokio's
+/// `None` if `work` takes longer than `limit`, where there is one. Most store calls are ready at once. Unlike tokio's
 /// `timeout`, those read no clock and carry no timer.
-pub fn within<F: Future>(limit: Duration, work: F) -> Within<F> {
-    let timer = None;
+pub fn within<F: Future>(limit: impl Into<Option<Duration>>, work: F) -> Within<F> {
+    let (limit, timer) = (limit.into(), None);
     Within { work, limit, timer }
 }
 
@@ -33,7 +33,7 @@ pin_project_lite::pin_project! {
     pub struct Within<F> {
         #[pin]
         work: F,
-        limit: Duration,
+        limit: Option<Duration>,
         timer: Option<Pin<Box<Sleep>>>,
     }
 }
@@ -46,7 +46,10 @@ impl<F: Future> Future for Within<F> {
         if let Poll::Ready(output) = this.work.poll(context) {
             return Poll::Ready(Some(output));
         }
-        let timer = (this.timer).get_or_insert_with(|| Box::pin(sleep(*this.limit)));
+        let Some(limit) = *this.limit else {
+            return Poll::Pending;
+        };
+        let timer = (this.timer).get_or_insert_with(|| Box::pin(sleep(limit)));
         timer.as_mut().poll(context).map(|()| None)
     }
 }

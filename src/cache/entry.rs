@@ -4,6 +4,7 @@
 //! |---|---|
 //! | 0, an object | its `policy::Head` |
 //! | 1, a `Vary` marker | a generation (8 bytes), then the `policy::Vary` |
+//! | 2, the answer to a HEAD | its `Content-Length` (8 bytes, all ones for none), then its `policy::Head` |
 
 use std::rc::Rc;
 
@@ -16,6 +17,8 @@ use crate::sys;
 
 const OBJECT: u8 = 0;
 const MARKER: u8 = 1;
+const HEAD_ONLY: u8 = 2;
+const NO_LENGTH: u64 = u64::MAX;
 /// About what a `HeaderMap` and a record take for their fields.
 const FIELD_SIZE: usize = 104;
 const USUAL_HEAD: usize = 192;
@@ -34,6 +37,8 @@ pub struct Object {
     pub version: Version,
     pub head: Head,
     pub body: Body,
+    /// For the answer to a HEAD, which has no body: the length that it stated, if any.
+    pub head_only: Option<Option<u64>>,
     pub soft_purged: bool,
 }
 
@@ -46,6 +51,10 @@ pub struct Outline {
 }
 
 impl Object {
+    pub fn is_head_only(&self) -> bool {
+        self.head_only.is_some()
+    }
+
     pub fn length(&self) -> u64 {
         match &self.body {
             Body::Inline(bytes) => bytes.len() as u64,
@@ -65,16 +74,22 @@ impl Entry {
 
     pub fn decode(record: &Record) -> Option<Entry> {
         match record.head.split_first()? {
-            (&OBJECT, _) => {
+            (&kind @ (OBJECT | HEAD_ONLY), rest) => {
+                let stated =
+                    || Some(u64::from_le_bytes(*rest.first_chunk()?)).filter(|it| *it != NO_LENGTH);
                 let object = Object {
                     version: record.version.clone(),
                     head: decode_object(&record.head)?,
                     body: record.body.clone(),
+                    head_only: (kind == HEAD_ONLY).then(stated),
                     soft_purged: record.soft_purged,
                 };
                 // 0.1.0 stored a part as the whole if the origin sent it with a 200.
-                policy::covers_whole(&object.head.headers, Some(object.length()))
-                    .then(|| Entry::Object(Rc::new(object)))
+                policy::covers_whole(
+                    &object.head.headers,
+                    object.head_only.unwrap_or(Some(object.length())),
+                )
+                .then(|| Entry::Object(Rc::new(object)))
             }
             (&MARKER, rest) => {
                 let (generation, vary) = rest.split_first_chunk()?;
@@ -125,9 +140,20 @@ pub(super) fn encode_object(head: &Head) -> Vec<u8> {
     out
 }
 
-pub fn decode_object(head: &Bytes) -> Option<Head> {
-    head.starts_with(&[OBJECT])
-        .then(|| Head::decode(head.slice(1..)))?
+pub(super) fn encode_head_only(head: &Head, length: Option<u64>) -> Vec<u8> {
+    let mut out = vec![HEAD_ONLY];
+    out.extend(length.unwrap_or(NO_LENGTH).to_le_bytes());
+    head.encode(&mut out);
+    out
+}
+
+pub fn decode_object(record: &Bytes) -> Option<Head> {
+    let head = match record.split_first()? {
+        (&OBJECT, head) => head,
+        (&HEAD_ONLY, rest) => rest.get(size_of::<u64>()..)?,
+        _ => return None,
+    };
+    Head::decode(record.slice_ref(head))
 }
 
 pub(super) fn encode_marker(marker: &Marker) -> Vec<u8> {

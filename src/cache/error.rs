@@ -18,6 +18,8 @@ pub enum CacheError {
     Origin(OriginError),
     #[error("the origin's answer cannot be used: {0}")]
     BadAnswer(&'static str),
+    #[error("the origin answered {0} to a request for a missing part")]
+    Refused(StatusCode),
     #[error("the object changed at the origin while it was being sent")]
     Changed,
     #[error("part of the body is not at hand, and cannot be fetched on its own")]

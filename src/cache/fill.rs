@@ -1,105 +1,54 @@
 //! A fill moves a body from the origin into its stream and the store, at the right pace.
 
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
 use http_body::Body;
 use http_body_util::BodyExt;
 
-use super::admit::Admission;
-use super::content::{Content, HeadRef, InFlight, Representation};
 use super::deadline::within;
 use super::error::CacheError;
-use super::lock::WritePermit;
-use super::origin_response::OriginResponse;
+use super::marks::UrlMark;
+use super::range_fetch::RangeFetch;
 use super::ranges::{READ_AHEAD, chunk_end};
 use super::request::Fetcher;
 use super::stream::StreamWriter;
-use super::writer::{CacheWriter, PendingRecord};
+use super::writer::CacheWriter;
 use crate::origin::{Download, OriginError};
 use crate::policy::Reason;
 
 /// A body that is not being stored runs this far ahead of its fastest reader.
 const UNSTORED_LEAD: u64 = 256 << 10;
+/// A body of unknown length may be endless, so it is given up this far past its last reader.
+const UNKNOWN_LEAD: u64 = 16 << 20;
 /// If storing fails, readers may lag this far behind the fastest and still be served from memory.
 const SHARED_WINDOW: u64 = 8 << 20;
 /// Origins close a connection that has not been read for some time, and none for less than this.
 const LONG_PAUSE: Duration = Duration::from_secs(1);
-
-/// Starts a response's body on its way to its client. With `storing`, it also goes to the store
-/// and to the requests that wait on the lock.
-pub fn start_fill(
-    fetcher: Rc<dyn Fetcher>,
-    response: OriginResponse,
-    storing: Option<(Admission, WritePermit)>,
-) -> Representation {
-    let request = fetcher.request();
-    let (length, status) = (response.length, response.status);
-    let (start, end) = (response.part).map_or((0, length), |part| (part.start, Some(part.end)));
-    let file = (storing.as_ref()).and_then(|(admission, _)| admission.file.clone());
-    let (stream, reader) = StreamWriter::open(start, end, length, file);
-    stream.flow(start, end, length, response.ignored_range);
-    let content = Content::Stream(Arc::clone(&stream));
-    let in_flight = InFlight::new(
-        response.head,
-        content.clone(),
-        status,
-        request.headers,
-        request.directives,
-    );
-    let is_whole = status != StatusCode::PARTIAL_CONTENT;
-    let writer = storing.map(|(Admission { key, file }, mut permit)| {
-        permit.share(&key, &in_flight);
-        let listing = file.map(|file| request.cache.shared.gaps.of(&file).list(&stream));
-        let in_flight = in_flight.clone();
-        let record = PendingRecord {
-            permit,
-            key,
-            in_flight,
-            is_whole,
-            is_committed: false,
-        };
-        CacheWriter::new(&stream, Some(record), listing)
-    });
-    // A small body has usually come with its head, and is stored before this returns.
-    let fill = Fill::new(fetcher.clone(), response.download, stream, writer, is_whole);
-    request.cache.worker.start(Box::pin(fill.run()));
-    Representation {
-        head: HeadRef::InFlight(in_flight),
-        content,
-        reader: Some(reader),
-    }
-}
+/// How often a fill with no reader looks whether it is in someone's way.
+const GIVE_WAY_PERIOD: Duration = Duration::from_millis(200);
 
 pub(super) struct Fill {
-    fetcher: Rc<dyn Fetcher>,
-    download: Download,
-    writer: Option<CacheWriter>,
+    pub fetcher: Rc<dyn Fetcher>,
+    pub source: Source,
+    /// Fetches the rest, where one response does not bring it all.
+    pub rest: Option<RangeFetch>,
+    pub writer: Option<CacheWriter>,
     /// A whole body is stored at the origin's pace, read or not. A range follows its readers,
     /// because players ask for the rest of a film and leave after a few seconds of it.
-    is_whole: bool,
-    stream: StreamWriter,
+    pub is_whole: bool,
+    pub stream: StreamWriter,
+}
+
+/// One response's body.
+pub(super) struct Source {
+    pub download: Download,
+    /// The offset in the object of its next byte, and of its end.
+    pub offset: u64,
+    pub end: Option<u64>,
 }
 
 impl Fill {
-    pub fn new(
-        fetcher: Rc<dyn Fetcher>,
-        download: Download,
-        stream: StreamWriter,
-        writer: Option<CacheWriter>,
-        is_whole: bool,
-    ) -> Fill {
-        Fill {
-            fetcher,
-            download,
-            writer,
-            is_whole,
-            stream,
-        }
-    }
-
     pub async fn run(mut self) {
         if let Err(error) = self.transfer().await {
             (self.fetcher.request().cache).warn(format_args!("a body was cut short: {error}"));
@@ -111,23 +60,26 @@ impl Fill {
 
     async fn transfer(&mut self) -> Result<(), CacheError> {
         let window = self.writer.as_ref().map_or(0, |_| SHARED_WINDOW);
-        let mut has_ended = self.download.is_end_stream();
+        let is_free = self.is_whole && self.source.end.is_some();
+        let mut has_ended = self.source.download.is_end_stream();
         let mut has_paused = false;
         while !has_ended {
-            let is_wanted = match self.is_whole && self.writer.is_some() {
+            let is_wanted = match is_free && self.writer.is_some() {
                 true => Some(true),
-                false => Box::pin(within(LONG_PAUSE, self.is_wanted(window))).await,
+                false => Box::pin(within(LONG_PAUSE, self.is_wanted(window, has_paused))).await,
             };
             has_paused |= is_wanted.is_none();
             match is_wanted {
                 Some(true) => {}
-                Some(false) => return Ok(()),
+                Some(false) => return Ok(self.abandon()),
                 None => continue,
             }
             has_ended = match self.receive().await {
+                Ok(Some(has_ended)) => has_ended,
+                Ok(None) => return Ok(self.stop_storing(Reason::Busy)),
                 // The origin tired of waiting for us. Left unfinished, readers fetch the rest.
                 Err(CacheError::Origin(OriginError::CutShort)) if has_paused => return Ok(()),
-                received => received?,
+                Err(error) => Box::pin(self.resume(Some(error))).await.map(|()| false)?,
             };
             if !has_ended {
                 self.store(false).await;
@@ -138,28 +90,92 @@ impl Fill {
         Ok(())
     }
 
-    async fn is_wanted(&self, window: u64) -> bool {
-        if self.writer.is_some() {
-            let limit = |demand: u64| chunk_end(demand.saturating_add(READ_AHEAD));
-            return self.stream.demanded(limit).await.is_some();
+    /// Waits for its readers to come near. False once they have all left.
+    async fn is_wanted(&self, window: u64, has_paused: bool) -> bool {
+        let (stream, is_storing) = (&self.stream, self.writer.is_some());
+        // Its reader is slow, and could not fetch the rest if the origin hung up.
+        if is_storing && self.is_whole && has_paused && stream.has_readers() {
+            return true;
         }
-        let demand = (self.stream.demanded(|it| it.saturating_add(UNSTORED_LEAD))).await;
-        let window = if self.stream.was_shared() { window } else { 0 };
-        (demand.inspect(|demand| self.stream.forget_before(demand.saturating_sub(window))))
-            .is_some()
+        let limit = |demand: u64| match (is_storing, self.is_whole) {
+            (true, true) => demand.saturating_add(UNKNOWN_LEAD),
+            (true, false) => chunk_end(demand.saturating_add(READ_AHEAD)),
+            (false, _) => demand.saturating_add(UNSTORED_LEAD),
+        };
+        let demand = stream.demanded(limit).await;
+        if let Some(demand) = demand.filter(|_| !is_storing) {
+            stream.forget_before(demand.saturating_sub(if stream.was_shared() {
+                window
+            } else {
+                0
+            }));
+        }
+        demand.is_some()
     }
 
-    /// Returns whether the body has ended.
-    async fn receive(&mut self) -> Result<bool, CacheError> {
-        let Some(frame) = self.download.frame().await else {
-            return Ok(true);
+    /// Whether the body has ended. `None` if nobody reads it and another request needs its place.
+    async fn receive(&mut self) -> Result<Option<bool>, CacheError> {
+        let frame = tokio::select! {
+            biased;
+            frame = self.source.download.frame() => frame,
+            () = must_give_way(&self.stream, &*self.fetcher) => return Ok(None),
+        };
+        let Some(frame) = frame else {
+            // Some origins cap their ranges.
+            let is_capped =
+                self.source.end == Some(self.source.offset) && self.source.end < self.stream.end();
+            if is_capped {
+                Box::pin(self.resume(None)).await?;
+            }
+            return Ok(Some(!is_capped));
         };
         // Trailers that the head announced never come this way: such answers are relayed.
-        let Ok(bytes) = frame.map_err(CacheError::Origin)?.into_data() else {
-            return Ok(false);
-        };
+        let mut bytes = frame
+            .map_err(CacheError::Origin)?
+            .into_data()
+            .unwrap_or_default();
         (self.fetcher.request().cache.recorder).origin_bytes(bytes.len() as u64);
-        self.stream.push(bytes)
+        let start = self.source.offset;
+        self.source.offset += bytes.len() as u64;
+        if self.source.end.is_some_and(|end| self.source.offset > end) {
+            return Err(CacheError::BadAnswer("its body is longer than its range"));
+        }
+        if let Some(rest) = &mut self.rest {
+            // A later response may start before the next byte, or run past the last.
+            let within = |offset: u64| (offset.clamp(start, self.source.offset) - start) as usize;
+            bytes = bytes.slice(
+                within(self.stream.received())..within(self.stream.end().unwrap_or(u64::MAX)),
+            );
+            if !bytes.is_empty() {
+                rest.note_progress();
+            }
+        }
+        Ok(Some(self.stream.push(bytes)))
+    }
+
+    /// Goes on with a new response, from the next byte.
+    async fn resume(&mut self, error: Option<CacheError>) -> Result<(), CacheError> {
+        let (rest, fetcher) = (self.rest.as_mut(), &*self.fetcher);
+        let rest = match (rest, error) {
+            (Some(rest), None) => rest,
+            (Some(rest), Some(error @ CacheError::Origin(_))) if self.stream.has_readers() => {
+                rest.pause(fetcher.request(), error, None).await?;
+                rest
+            }
+            (_, error) => return Err(error.unwrap_or(CacheError::Unavailable)),
+        };
+        let (extent, response) = rest
+            .get(fetcher, self.stream.received(), self.stream.end())
+            .await?;
+        if !fetcher.request().may_store_part(response.headers()) {
+            self.stop_storing(Reason::Private);
+        }
+        self.source = Source {
+            download: response.into_body(),
+            offset: extent.start,
+            end: extent.end,
+        };
+        Ok(())
     }
 
     async fn store(&mut self, has_ended: bool) {
@@ -176,10 +192,42 @@ impl Fill {
         }
     }
 
+    /// The second time that a body of unknown length outruns all its readers, it counts as endless.
+    fn abandon(&mut self) {
+        let request = self.fetcher.request();
+        if self.is_whole && self.writer.is_some() {
+            let is_endless = request.is_marked(UrlMark::Abandoned(request.name));
+            request.mark(UrlMark::Abandoned(request.name));
+            self.stop_storing(if is_endless {
+                Reason::TooLarge
+            } else {
+                Reason::CutShort
+            });
+        }
+    }
+
     fn stop_storing(&mut self, reason: Reason) {
-        if self.writer.take().is_some() {
-            self.fetcher.request().cache.recorder.not_stored(reason);
+        let request = self.fetcher.request();
+        if let Some(writer) = self.writer.take() {
+            if let Some(key) = writer.key().filter(|_| reason == Reason::TooLarge) {
+                request.set_hit_for_miss(key, Some(reason));
+            }
+            request.cache.recorder.not_stored(reason);
             let _ = self.stream.stored.set(Err(reason));
         }
+    }
+}
+
+/// Resolves when the stream has no reader, and other requests wait for a connection or to be stored.
+async fn must_give_way(stream: &StreamWriter, fetcher: &dyn Fetcher) {
+    loop {
+        stream.until_unread().await;
+        let cache = fetcher.request().cache;
+        if fetcher.is_origin_contended()
+            || cache.shared.locks.was_full_lately(fetcher.request().now())
+        {
+            return;
+        }
+        Box::pin(tokio::time::sleep(GIVE_WAY_PERIOD)).await;
     }
 }

@@ -3,31 +3,30 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::StatusCode;
-
-use super::error::CacheError;
-use super::fill::Fill;
+use super::fill::{Fill, Source};
 use super::gap_table::Listing;
-use super::marks::UrlMark;
-use super::ranges::{Validator, chunk_end, chunk_start, read_part_as_206};
-use super::request::{CacheRequest, Fetcher};
+use super::range_fetch::RangeFetch;
+use super::ranges::{Validator, chunk_end, chunk_start};
+use super::request::Fetcher;
 use super::stream::{StreamReader, StreamWriter};
 use super::writer::CacheWriter;
 use crate::policy::{Head, Reason};
 use crate::store::{BodyFile, CHUNK};
 
 /// Gets the bytes from `offset` on their way, as far as `horizon` or the next that are at hand.
-/// With a `file` they are whole chunks, stored and shared. `None` if that chunk has just been stored.
+/// If they `may_store`, they are whole chunks of the `file`, and shared. `None` if that chunk has just been stored.
 pub(super) fn fetch_gap(
     fetcher: &Rc<dyn Fetcher>,
     validator: &Validator,
     file: Option<&Arc<BodyFile>>,
+    may_store: bool,
     offset: u64,
     horizon: Option<u64>,
 ) -> Option<StreamReader> {
     let cache = fetcher.request().cache;
     let (mut start, mut end, mut streams) = (offset, horizon, None);
-    let file = file.zip(validator.length);
+    let ranges = RangeFetch::new(validator.clone(), file.cloned());
+    let file = file.filter(|_| may_store).zip(validator.length);
     if let Some((file, length)) = file {
         let others = streams.insert(cache.shared.gaps.of(file));
         if let Some(stream) = others.iter().find(|stream| stream.serves(offset)) {
@@ -42,77 +41,40 @@ pub(super) fn fetch_gap(
     let file = file.map(|(file, _)| file.clone());
     let (stream, reader) = StreamWriter::open(start, end, validator.length, file);
     let listing = streams.map(|streams| streams.list(&stream));
-    (cache.worker).spawn(fetch(
-        fetcher.clone(),
-        validator.clone(),
-        stream,
-        end,
-        listing,
-    ));
+    (cache.worker).spawn(fetch(fetcher.clone(), ranges, stream, listing));
     Some(reader)
 }
 
 async fn fetch(
     fetcher: Rc<dyn Fetcher>,
-    validator: Validator,
+    mut ranges: RangeFetch,
     stream: StreamWriter,
-    end: Option<u64>,
-    mut listing: Option<Listing>,
+    listing: Option<Listing>,
 ) {
-    let request = fetcher.request();
-    let requested = request.now();
-    let response = fetcher.get(validator.ask_for(stream.start(), end)).await;
-    let accepted = response.and_then(|mut response| {
-        read_part_as_206(&mut response);
-        Ok((validator.accept(&response, stream.start())?, response))
-    });
-    let (extent, response) = match accepted {
+    let (extent, response) = match ranges.get(&*fetcher, stream.start(), stream.end()).await {
         Ok(accepted) => accepted,
         Err(error) => {
-            if let (CacheError::Changed, Some(file)) = (&error, stream.file()) {
-                drop_outdated(request, &file);
-            }
             drop(listing);
             return stream.fail(error);
         }
     };
-    stream.flow(extent.start, extent.end, extent.length, !extent.is_partial);
-    // A 206 to If-Range may leave out headers, but what it does say still counts.
-    let (parts, download) = response.into_parts();
-    let head = Head::new(
-        StatusCode::OK,
-        parts.headers,
-        request.directives,
-        requested,
-        request.now(),
-    );
-    listing.take_if(|_| {
-        !matches!(
-            request.storability(&head),
-            Ok(()) | Err(Reason::NoFreshness)
-        )
-    });
-    let writer = listing.map(|listing| CacheWriter::new(&stream, None, Some(listing)));
-    Fill::new(
-        fetcher.clone(),
-        download,
+    // It may bring more than was asked for. If it brings less, the rest is fetched after it.
+    let end = extent.end.max(stream.end().or(extent.length));
+    stream.flow(extent.start, end, extent.length, !extent.is_partial);
+    let listing = listing.filter(|_| fetcher.request().may_store_part(response.headers()));
+    let fill = Fill {
+        fetcher,
+        source: Source {
+            download: response.into_body(),
+            offset: extent.start,
+            end: extent.end,
+        },
+        rest: Some(ranges),
+        writer: listing.map(|listing| CacheWriter::new(&stream, None, Some(listing))),
+        is_whole: !extent.is_partial,
         stream,
-        writer,
-        !extent.is_partial,
-    )
-    .run()
-    .await;
-}
-
-/// If the last version went the same way, the validators are unstable.
-fn drop_outdated(request: CacheRequest, file: &BodyFile) {
-    if file.is_live() {
-        file.discard();
-        request.mark(match request.is_marked(UrlMark::Changed(request.name)) {
-            true => UrlMark::WholeOnly(request.name),
-            false => UrlMark::Changed(request.name),
-        });
-    }
+    };
+    fill.run().await;
 }
 
 /// Fetches all the chunks that a stored body lacks. False if the object has gone from the store.
@@ -123,8 +85,10 @@ pub async fn fill_gaps(
     length: u64,
 ) -> Result<bool, Reason> {
     for chunk in (0..length.div_ceil(CHUNK)).filter(|&chunk| !file.has_chunk(chunk)) {
-        let validator = Validator::of(head, Some(length)).ok_or(Reason::CutShort)?;
-        if let Some(reader) = fetch_gap(&fetcher, &validator, Some(file), chunk * CHUNK, None) {
+        let validator =
+            Validator::of(fetcher.request(), head, Some(length)).ok_or(Reason::CutShort)?;
+        if let Some(reader) = fetch_gap(&fetcher, &validator, Some(file), true, chunk * CHUNK, None)
+        {
             match reader.until_stored().await {
                 Err(Reason::CutShort) => return Ok(false),
                 other => other?,

@@ -1,7 +1,7 @@
 //! The cache lock: of the requests for one key, on all workers, one fetches and the others wait.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use foldhash::HashMap;
 use http::StatusCode;
@@ -11,13 +11,14 @@ use tokio::sync::SetOnce;
 use super::content::InFlight;
 use super::error::CacheError;
 use crate::clock::Timestamp;
+use crate::policy::{Reason, Requester};
 use crate::store::{Key, Store, Ticket};
 
 const SHARDS: usize = 64;
 
 pub struct CacheLock {
     key: Key,
-    started: Timestamp,
+    pub started: Timestamp,
     pub(super) ticket: Ticket,
     pub outcome: SetOnce<FetchOutcome>,
 }
@@ -26,7 +27,9 @@ pub struct CacheLock {
 pub enum FetchOutcome {
     Shared(Arc<InFlight>),
     /// The answer, with this status, is for its own client alone.
-    Unshared(StatusCode),
+    Unshared(StatusCode, Reason),
+    /// The origin refused this requester. It may admit another.
+    Refused(Requester),
     /// The origin confirmed the stored copy, but only for that one client.
     Confirmed,
     Failed(CacheError),
@@ -51,6 +54,8 @@ impl CacheLock {
 pub struct LockTable {
     shards: [Mutex<HashMap<u64, Arc<CacheLock>>>; SHARDS],
     storing: AtomicUsize,
+    /// When a fill was last refused for `limits.fills`.
+    was_full: AtomicU64,
 }
 
 impl Default for LockTable {
@@ -58,6 +63,7 @@ impl Default for LockTable {
         LockTable {
             shards: std::array::from_fn(|_| Mutex::default()),
             storing: AtomicUsize::new(0),
+            was_full: AtomicU64::new(0),
         }
     }
 }
@@ -130,6 +136,12 @@ impl LockTable {
         self.storing.load(Ordering::Relaxed)
     }
 
+    pub(super) fn was_full_lately(&self, now: Timestamp) -> bool {
+        now.since(Timestamp(self.was_full.load(Ordering::Relaxed)))
+            .as_secs()
+            == 0
+    }
+
     fn shard(&self, hash: u64) -> &Mutex<HashMap<u64, Arc<CacheLock>>> {
         &self.shards[hash as usize % SHARDS]
     }
@@ -146,9 +158,13 @@ pub struct WritePermit {
 
 impl WritePermit {
     /// Counts it among the fills that store. False if there were `limit` already.
-    pub(super) fn start_storing(&mut self, limit: usize) -> bool {
+    pub(super) fn start_storing(&mut self, limit: usize, now: Timestamp) -> bool {
         self.is_storing = true;
-        self.table.storing.fetch_add(1, Ordering::Relaxed) < limit
+        let has_room = self.table.storing.fetch_add(1, Ordering::Relaxed) < limit;
+        if !has_room {
+            self.table.was_full.store(now.0, Ordering::Relaxed);
+        }
+        has_room
     }
 
     /// Shares the answer with the waiters, and with whoever asks for `key` from now on.

@@ -22,8 +22,9 @@ pub struct Lookup {
     /// What to read next, and its key once that has been hashed.
     variant: Vec<u8>,
     key: Option<Key>,
+    is_older_variant: bool,
     entry: Option<(Entry, ReadSource)>,
-    /// The first key that held nothing.
+    /// Where this request's own answer would be stored.
     vacancy: Option<Found>,
 }
 
@@ -77,7 +78,7 @@ impl Lookup {
         let partition = Partition::first(request.directives);
         Lookup {
             partition: Some(partition),
-            ..Lookup::of_variant(partition.variant(request.headers))
+            ..Lookup::of_variant(partition.variant(request.headers, request.directives))
         }
     }
 
@@ -88,6 +89,7 @@ impl Lookup {
             marker: None,
             variant,
             key: None,
+            is_older_variant: false,
             entry: None,
             vacancy: None,
         }
@@ -184,18 +186,32 @@ impl Lookup {
         }
     }
 
-    /// Goes on to the next partition.
+    /// Goes on to the next place where the object could be.
     fn pass_over(&mut self, request: CacheRequest, was_absent: bool) {
         let key = (self.key.take()).unwrap_or_else(|| request.key(&self.variant));
-        self.vacancy.get_or_insert(Found {
-            key,
-            marker: self.marker.take(),
-            copy: None,
-            was_absent,
-        });
-        self.partition = self.partition.and_then(Partition::next);
+        let older =
+            (self.marker.as_ref()).and_then(|marker| marker.raw_accept_variant(request.headers));
+        let older = older.filter(|older| *older != self.variant);
+        let is_own_place = self.partition == Some(Partition::HeadOnly) && !self.is_older_variant;
+        if self.vacancy.is_none() || is_own_place {
+            let marker = self.marker.clone();
+            self.vacancy = Some(Found {
+                key,
+                marker,
+                copy: None,
+                was_absent,
+            });
+        }
+        self.is_older_variant = older.is_some();
+        if let Some(older) = older {
+            self.variant = older;
+            return;
+        }
+        // `only-if-cached` asks whether the body is here.
+        let wants_head = request.is_head && !request.directives.only_if_cached;
+        (self.partition, self.marker) = (self.partition.and_then(|it| it.next(wants_head)), None);
         if let Some(partition) = self.partition {
-            self.variant = partition.variant(request.headers);
+            self.variant = partition.variant(request.headers, request.directives);
         }
     }
 }
@@ -243,6 +259,7 @@ fn decode(request: CacheRequest, record: &Record) -> Option<(Entry, ReadSource)>
 /// `None` if the body is gone.
 async fn open(request: CacheRequest<'_>, object: &Object) -> Result<Option<Content>, CacheError> {
     let body = match &object.body {
+        _ if let Some(length) = object.head_only => return Ok(Some(Content::HeadOnly(length))),
         Body::Inline(bytes) => return Ok(Some(Content::Bytes(bytes.clone()))),
         Body::File(body) => *body,
     };

@@ -2,16 +2,19 @@
 
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use crate::clock::Timestamp;
 use crate::policy::{Reason, RequestDirectives};
 use crate::store::Key;
 
 const SLOTS: usize = 1 << 16;
-/// A slot holds a mark's hash, then the second at which it was set (wrapping), then its value.
-const TIME_BITS: u32 = 20;
-const VALUE_BITS: u32 = 8;
-const LIFE_SECONDS: u64 = 120;
+/// A slot holds a mark's hash, then the tick at which it ends (wrapping), then its value.
+const TIME_BITS: u32 = 22;
+const VALUE_BITS: u32 = 6;
+const TICK_MILLIS: u64 = 250;
+const LIFE: Duration = Duration::from_secs(120);
+const LONGEST_LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Hash)]
 pub enum UrlMark<'a> {
@@ -24,6 +27,17 @@ pub enum UrlMark<'a> {
     WholeOnly(&'a str),
     /// An anonymous copy is being fetched, or proved to be of no use.
     Refetched(&'a str),
+    /// A body of unknown length outran all its readers, and was given up.
+    Abandoned(&'a str),
+    /// The origin answered a refresh of this copy with an error: its first, or its second.
+    Troubled(u64, u8),
+    /// So the copy is not refreshed for now. What one user is told does not pause others, and a soft
+    /// purge ends a pause.
+    Paused {
+        key: u64,
+        personal: bool,
+        soft_purged: bool,
+    },
     /// A range of this body file ended at this offset, so one that starts there is sequential.
     ReadUpTo(u64, u64),
 }
@@ -53,10 +67,15 @@ impl Default for UrlMarks {
 
 impl UrlMarks {
     pub fn set(&self, mark: UrlMark, reason: Option<Reason>, now: Timestamp) {
+        self.set_for(mark, reason, LIFE, now);
+    }
+
+    /// For five minutes at most.
+    pub fn set_for(&self, mark: UrlMark, reason: Option<Reason>, life: Duration, now: Timestamp) {
         let (slot, tag) = self.place(mark);
-        let value = reason.map_or(u64::from(u8::MAX), |reason| reason as u64);
-        let word = (tag << TIME_BITS | second(now)) << VALUE_BITS | value;
-        // A busy uncacheable URL then writes the shared line once a second.
+        let value = reason.map_or((1 << VALUE_BITS) - 1, |reason| reason as u64);
+        let word = (tag << TIME_BITS | tick(now + life.min(LONGEST_LIFE))) << VALUE_BITS | value;
+        // A busy uncacheable URL then writes the shared line once a tick.
         if slot.load(Relaxed) != word {
             slot.store(word, Relaxed);
         }
@@ -79,8 +98,10 @@ impl UrlMarks {
     fn value(&self, mark: UrlMark, now: Timestamp) -> Option<u8> {
         let (slot, tag) = self.place(mark);
         let word = slot.load(Relaxed);
-        let age = second(now).wrapping_sub(word >> VALUE_BITS) % (1 << TIME_BITS);
-        (word >> (VALUE_BITS + TIME_BITS) == tag && age < LIFE_SECONDS).then_some(word as u8)
+        let left = (word >> VALUE_BITS).wrapping_sub(tick(now)) % (1 << TIME_BITS) * TICK_MILLIS;
+        let is_live = (1..=LONGEST_LIFE.as_millis() as u64).contains(&left);
+        (word >> (VALUE_BITS + TIME_BITS) == tag && is_live)
+            .then_some(word as u8 % (1 << VALUE_BITS))
     }
 
     fn place(&self, mark: UrlMark) -> (&AtomicU64, u64) {
@@ -92,8 +113,8 @@ impl UrlMarks {
     }
 }
 
-fn second(now: Timestamp) -> u64 {
-    now.0 / 1000 % (1 << TIME_BITS)
+fn tick(now: Timestamp) -> u64 {
+    now.0 / TICK_MILLIS % (1 << TIME_BITS)
 }
 
 #[cfg(test)]
@@ -107,7 +128,7 @@ mod tests {
             key: 7,
             personal: false,
         };
-        let start = Timestamp(((1 << TIME_BITS) - 5) * 1000);
+        let start = Timestamp(((1 << TIME_BITS) - 20) * TICK_MILLIS);
         marks.set(mark, Some(Reason::Private), start);
         assert_eq!(
             marks.reason(mark, Timestamp(start.0 + 119_000)),

@@ -4,8 +4,8 @@
 //! |---|---|
 //! | a hit | `lookup`, `entry`, `reader` |
 //! | requests that share a fetch | `lock` |
-//! | a response being stored | `admit`, `fill`, `stream`, `writer` |
-//! | the missing part of a body | `reader`, `gap`, `ranges` |
+//! | a response being stored | `admit`, `start`, `fill`, `stream`, `writer` |
+//! | the missing part of a body | `reader`, `gap`, `range_fetch`, `ranges` |
 
 mod admit;
 mod content;
@@ -19,19 +19,21 @@ mod lock;
 mod lookup;
 mod marks;
 mod origin_response;
+mod range_fetch;
 mod ranges;
 mod reader;
 mod request;
 mod shared;
+mod start;
 mod stream;
 mod variant;
 mod writer;
 
 pub use admit::{Admission, admit};
 pub use content::{Content, HeadRef, InFlight, Representation};
+pub use deadline::within;
 pub use entry::{Entry, Object, Outline, decode_object};
 pub use error::CacheError;
-pub use fill::start_fill;
 pub use gap::fill_gaps;
 pub use lock::{CacheLock, FetchOutcome, FillProgress, Turn, WritePermit};
 pub use lookup::{Found, Lookup, StoredCopy};
@@ -41,5 +43,6 @@ pub use ranges::{chunk_aligned, read_part_as_206};
 pub use reader::{BodyReader, Piece};
 pub use request::{CacheRequest, Fetcher};
 pub use shared::{Cache, RouteCache, WorkerCache};
+pub use start::{head_only, start_fill};
 pub use variant::describe_variant;
-pub use writer::refresh;
+pub use writer::{refresh, store_head};

@@ -7,8 +7,9 @@ use http::{Response, StatusCode};
 use http_body::Body;
 
 use super::error::CacheError;
+use super::request::CacheRequest;
 use crate::origin::Download;
-use crate::policy::{self, ByteRange, Head};
+use crate::policy::{self, ByteRange, CopyKind, Head};
 use crate::store::CHUNK;
 
 /// How far a fetch of ranges runs ahead of its fastest reader.
@@ -45,12 +46,21 @@ pub fn read_part_as_206(response: &mut Response<Download>) {
     }
 }
 
+/// False if a 206's body is not the bytes that it names. Express compresses the part, and sends it
+/// chunked.
+pub(super) fn holds_its_range(headers: &HeaderMap, range: &Range<u64>, sent: Option<u64>) -> bool {
+    sent.map_or(!headers.contains_key(header::CONTENT_ENCODING), |sent| {
+        sent == range.end - range.start
+    })
+}
+
 /// One version of an object. Bytes are joined only under one strong validator, length and coding.
 #[derive(Clone)]
 pub(super) struct Validator {
     value: HeaderValue,
     pub length: Option<u64>,
     coding: Option<HeaderValue>,
+    pub copy: CopyKind,
 }
 
 /// Which bytes of an object a response carries.
@@ -62,10 +72,11 @@ pub(super) struct Extent {
 }
 
 impl Validator {
-    pub fn of(head: &Head, length: Option<u64>) -> Option<Validator> {
+    pub fn of(request: CacheRequest, head: &Head, length: Option<u64>) -> Option<Validator> {
         Some(Validator {
             value: head.strong_validator()?.clone(),
             length,
+            copy: CopyKind::of(head, request.directives, request.settings),
             coding: head.headers.get(header::CONTENT_ENCODING).cloned(),
         })
     }
@@ -96,10 +107,20 @@ impl Validator {
                     .ok_or(CacheError::BadAnswer(
                         "it sent another range than was asked for",
                     ))?;
+                if !holds_its_range(headers, &range, sent) {
+                    return Err(CacheError::BadAnswer(
+                        "its body is not the range that it names",
+                    ));
+                }
                 (range.start, Some(range.end), length)
             }
-            301 | 308 | 404 | 410 | 412 | 416 => return Err(CacheError::Changed),
-            _ => return Err(CacheError::BadAnswer("it refused a range")),
+            412 => return Err(CacheError::Changed),
+            416 if policy::unsatisfied_length(headers)
+                .is_some_and(|told| Some(told) != self.length) =>
+            {
+                return Err(CacheError::Changed);
+            }
+            _ => return Err(CacheError::Refused(response.status())),
         };
         let same_length = self
             .length
@@ -128,7 +149,7 @@ impl Validator {
     }
 
     fn is_named_in(&self, headers: &HeaderMap, is_partial: bool) -> bool {
-        if self.value.as_bytes().starts_with(b"\"") {
+        if policy::parse_date(self.value.as_bytes()).is_none() {
             return headers.get(header::ETAG) == Some(&self.value);
         }
         (headers.get(header::LAST_MODIFIED)).map_or(is_partial, |date| date == self.value)

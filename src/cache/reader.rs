@@ -62,7 +62,7 @@ impl BodyReader {
         let file = match content {
             Content::File(file, _) => Some(file),
             Content::Stream(stream) => stream.file(),
-            Content::Bytes(_) => None,
+            Content::Bytes(_) | Content::HeadOnly(_) => None,
         };
         let has_gaps = file.as_ref().is_some_and(|file| !file.is_whole());
         BodyReader {
@@ -71,7 +71,7 @@ impl BodyReader {
             end,
             horizon: end,
             length,
-            validator: Validator::of(head, length),
+            validator: Validator::of(fetcher.request(), head, length),
             may_store: has_gaps && fetcher.request().storability(head).is_ok(),
             file,
             file_failed: false,
@@ -186,21 +186,16 @@ impl BodyReader {
                 (Peek::Coming, Some(reader)) if self.waits_on(reader, self.offset) => {
                     reader.arrival(self.offset).await
                 }
-                (Peek::Failed(error), _) => {
-                    // Left in the store, a part that cannot be completed would cut every retry too.
-                    if let (CacheError::Changed | CacheError::BadAnswer(_), Some(file)) =
-                        (&error, &self.file)
-                    {
-                        file.discard();
-                    }
-                    return Err(error);
+                // The origin refused the client that this one had joined, so it asks for itself.
+                (Peek::Failed(CacheError::Refused(_)), Some(reader))
+                    if reader.caused.is_empty() =>
+                {
+                    self.reader = None;
                 }
+                (Peek::Failed(error), _) => return Err(error),
                 _ if fetches == FRUITLESS_FETCHES => return Err(CacheError::Unavailable),
                 _ => {
                     fetches += 1;
-                    // An origin that caps its ranges below a chunk never gets this far from the
-                    // chunk's start, so the last try is for the very offset.
-                    self.may_store &= fetches < FRUITLESS_FETCHES;
                     self.reader = self.fetch(self.offset)?;
                 }
             }
@@ -288,19 +283,21 @@ impl BodyReader {
         if self.fetcher.request().directives.only_if_cached {
             return Err(CacheError::NotCached);
         }
-        let file = self
-            .file
-            .as_ref()
-            .filter(|file| self.may_store && !self.file_failed && file.is_live());
+        let file = self.file.as_ref();
+        let may_store =
+            self.may_store && !self.file_failed && file.is_some_and(|file| file.is_live());
         // Reading ahead is of no use if nothing is kept.
-        let horizon = if file.is_some() {
-            self.horizon
-        } else {
-            self.end
-        };
+        let horizon = if may_store { self.horizon } else { self.end };
         if horizon.is_some_and(|horizon| offset >= horizon) {
             return Ok(None);
         }
-        Ok(fetch_gap(&self.fetcher, validator, file, offset, horizon))
+        Ok(fetch_gap(
+            &self.fetcher,
+            validator,
+            file,
+            may_store,
+            offset,
+            horizon,
+        ))
     }
 }

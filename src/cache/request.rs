@@ -1,10 +1,12 @@
 //! All that the cache knows of a request.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use http::{HeaderMap, Response};
+use http::{HeaderMap, Response, StatusCode};
 
+use super::entry::Object;
 use super::error::CacheError;
 use super::marks::UrlMark;
 use super::shared::RouteCache;
@@ -12,6 +14,11 @@ use crate::clock::Timestamp;
 use crate::origin::Download;
 use crate::policy::{self, Head, Reason, RequestDirectives, Settings};
 use crate::store::{Key, Store};
+
+/// An error that names no pause causes a short one, if this many came in the time before it.
+const ERRORS_BEFORE_PAUSE: u8 = 2;
+const SHORT_PAUSE: Duration = Duration::from_secs(2);
+const TROUBLE_MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct CacheRequest<'a> {
@@ -21,6 +28,7 @@ pub struct CacheRequest<'a> {
     pub headers: &'a HeaderMap,
     pub directives: &'a RequestDirectives,
     pub settings: &'a Settings,
+    pub is_head: bool,
     /// Its body may be sent with `sendfile`.
     pub zero_copy: bool,
     /// Made by a verb such as `warm`: it counts no hit, and its object skips probation.
@@ -30,6 +38,9 @@ pub struct CacheRequest<'a> {
 /// A request on whose behalf parts of a body are fetched, also after its client has left.
 pub trait Fetcher {
     fn request(&self) -> CacheRequest<'_>;
+
+    /// Whether another request is waiting for a connection to its origin.
+    fn is_origin_contended(&self) -> bool;
 
     /// Sends a GET for its URL, with `fields` in place of the client's conditions and range.
     fn get(&self, fields: HeaderMap) -> LocalBoxFuture<'_, Result<Response<Download>, CacheError>>;
@@ -50,6 +61,44 @@ impl<'a> CacheRequest<'a> {
 
     pub fn storability(self, head: &Head) -> Result<(), Reason> {
         policy::storability(self.directives, head, self.settings)
+    }
+
+    /// A 206 to `If-Range` may leave out headers, but what it does say still counts.
+    pub(super) fn may_store_part(self, headers: &HeaderMap) -> bool {
+        let head = Head::new(
+            StatusCode::OK,
+            headers.clone(),
+            self.directives,
+            self.now(),
+            self.now(),
+        );
+        matches!(self.storability(&head), Ok(()) | Err(Reason::NoFreshness))
+    }
+
+    /// Pauses the refreshes of a copy for as long as the origin asks, or briefly if it keeps failing.
+    pub fn back_off(self, object: &Object, retry_after: Option<Duration>) {
+        let (marks, now) = (&self.cache.shared.marks, self.now());
+        let error = |count| UrlMark::Troubled(object.version.key().hash(), count);
+        let mut earlier = 0..ERRORS_BEFORE_PAUSE;
+        let keeps_failing = earlier.clone().all(|count| self.is_marked(error(count)));
+        if let Some(pause) = retry_after.or(keeps_failing.then_some(SHORT_PAUSE)) {
+            marks.set_for(self.pause_mark(object), None, pause, now);
+        }
+        if let Some(count) = earlier.find(|count| !self.is_marked(error(*count))) {
+            marks.set_for(error(count), None, TROUBLE_MEMORY, now);
+        }
+    }
+
+    pub fn is_paused(self, object: &Object) -> bool {
+        self.is_marked(self.pause_mark(object))
+    }
+
+    fn pause_mark(self, object: &Object) -> UrlMark<'a> {
+        UrlMark::Paused {
+            key: object.version.key().hash(),
+            personal: self.directives.credentials || self.directives.cookie,
+            soft_purged: object.soft_purged,
+        }
     }
 
     pub fn mark(self, mark: UrlMark) {

@@ -24,6 +24,7 @@ pub struct BodyStream {
     state: Mutex<State>,
     arrived: Notify,
     wanted: Notify,
+    unread: Notify,
     /// Whether the body was stored, once that is settled.
     pub stored: SetOnce<Result<(), Reason>>,
 }
@@ -132,6 +133,14 @@ impl BodyStream {
         self.state.lock().start
     }
 
+    pub fn end(&self) -> Option<u64> {
+        self.state.lock().end
+    }
+
+    pub fn has_readers(&self) -> bool {
+        self.state.lock().readers > 0
+    }
+
     pub fn file(&self) -> Option<Arc<BodyFile>> {
         self.state.lock().file.clone()
     }
@@ -211,6 +220,7 @@ impl Drop for StreamReader {
         state.readers -= 1;
         if state.readers == 0 && matches!(state.phase, Phase::Flowing) {
             self.stream.wanted.notify_waiters();
+            self.stream.unread.notify_waiters();
         }
     }
 }
@@ -251,6 +261,7 @@ impl StreamWriter {
             state: Mutex::new(state),
             arrived: Notify::new(),
             wanted: Notify::new(),
+            unread: Notify::new(),
             stored: SetOnce::new(),
         });
         (
@@ -271,13 +282,10 @@ impl StreamWriter {
     }
 
     /// Returns whether that was the last piece.
-    pub fn push(&self, bytes: Bytes) -> Result<bool, CacheError> {
+    pub fn push(&self, bytes: Bytes) -> bool {
         self.change(|state| {
             let offset = state.received;
             let received = offset + bytes.len() as u64;
-            if state.end.is_some_and(|end| received > end) {
-                return Err(CacheError::BadAnswer("its body is longer than its range"));
-            }
             state.received = received;
             match state.window.back_mut() {
                 Some((_, last)) if last.len() + bytes.len() < TINY => {
@@ -286,7 +294,7 @@ impl StreamWriter {
                 _ if bytes.is_empty() => {}
                 _ => state.window.push_back((offset, bytes)),
             }
-            Ok(state.end == Some(received))
+            state.end == Some(received)
         })
     }
 
@@ -335,6 +343,11 @@ impl StreamWriter {
             _ => None,
         };
         self.until(&self.wanted, settled).await
+    }
+
+    pub async fn until_unread(&self) {
+        let is_unread = |state: &mut State| (state.readers == 0).then_some(());
+        self.until(&self.unread, is_unread).await;
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

@@ -16,6 +16,8 @@ pub(super) enum Partition {
     Cors,
     /// Under the URL's own key.
     Main,
+    /// For the answer to a HEAD, which must never take the place of a body.
+    HeadOnly,
 }
 
 impl Partition {
@@ -27,11 +29,15 @@ impl Partition {
         }
     }
 
-    pub fn next(self) -> Option<Partition> {
-        (self == Partition::Cors).then_some(Partition::Main)
+    pub fn next(self, wants_head: bool) -> Option<Partition> {
+        match self {
+            Partition::Cors => Some(Partition::Main),
+            Partition::Main if wants_head => Some(Partition::HeadOnly),
+            _ => None,
+        }
     }
 
-    /// Where the response to a request is stored.
+    /// Where the response to a GET is stored.
     pub fn of(directives: &RequestDirectives, head: &Head) -> Partition {
         match directives.cors && !head.grants_all_sites() {
             true => Partition::Cors,
@@ -47,11 +53,16 @@ impl Partition {
             || head.varies_on_origin()
     }
 
-    pub fn variant(self, request: &HeaderMap) -> Vec<u8> {
+    pub fn variant(self, request: &HeaderMap, directives: &RequestDirectives) -> Vec<u8> {
         let mut variant = Vec::new();
-        if self == Partition::Cors {
+        if self != Partition::Main {
             variant.extend([0; GENERATION_SIZE]);
-            policy::select_origin(request, &mut variant);
+            if self == Partition::HeadOnly {
+                variant.extend(b"HEAD\n");
+            }
+            if directives.cors {
+                policy::select_origin(request, &mut variant);
+            }
         }
         variant
     }
@@ -75,6 +86,15 @@ impl Marker {
         self.vary.select(request, &mut variant);
         variant
     }
+
+    /// Where 0.1.0 stored this request's variant, if the response varies on `Accept`.
+    pub(super) fn raw_accept_variant(&self, request: &HeaderMap) -> Option<Vec<u8>> {
+        self.vary.fields().contains(&http::header::ACCEPT).then(|| {
+            let mut variant = self.generation.to_vec();
+            self.vary.select_by_raw_accept(request, &mut variant);
+            variant
+        })
+    }
 }
 
 /// The request headers in a variant, for people to read.
@@ -90,7 +110,7 @@ pub(super) fn selection(
     request: &HeaderMap,
     directives: &RequestDirectives,
 ) -> Vec<u8> {
-    let mut selection = Partition::of(directives, head).variant(request);
+    let mut selection = Partition::of(directives, head).variant(request, directives);
     if let Some(vary) = head.vary() {
         vary.select(request, &mut selection);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::content::InFlight;
 use super::deadline::stored;
-use super::entry::{Object, encode_object};
+use super::entry::{Object, encode_head_only, encode_object};
 use super::gap_table::Listing;
 use super::lock::{FetchOutcome, WritePermit};
 use super::ranges::chunk_end;
@@ -47,6 +47,11 @@ impl CacheWriter {
             length_was_known: stream.length().is_some(),
             _listing: listing,
         }
+    }
+
+    /// `None` for a gap.
+    pub fn key(&self) -> Option<&Key> {
+        self.record.as_ref().map(|record| &record.key)
     }
 
     pub async fn catch_up(
@@ -159,4 +164,24 @@ pub async fn refresh(
         permit.share(old.version.key(), updated);
     }
     result
+}
+
+/// Stores the answer to a HEAD, and shares it with the waiters.
+pub async fn store_head(
+    request: CacheRequest<'_>,
+    permit: &mut WritePermit,
+    key: &Key,
+    in_flight: &Arc<InFlight>,
+) -> Result<(), Reason> {
+    let record = NewRecord {
+        key,
+        head: &encode_head_only(&in_flight.head, in_flight.content.length()),
+        tags: &in_flight.tags,
+        body: NewBody::Inline(&[]),
+        kind: Kind::Object,
+        warmed: false,
+    };
+    stored(request.store().put(&permit.lock.ticket, record)).await?;
+    permit.share(key, in_flight);
+    Ok(())
 }

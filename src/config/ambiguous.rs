@@ -6,7 +6,7 @@ use std::ptr;
 use super::path::RequestPath;
 use super::readings::readings;
 use super::{Config, Route, Rule, RuleMatch};
-use crate::policy::{DefaultTtl, Query, Settings};
+use crate::policy::{DEFAULT_OUTAGE_WINDOW, DefaultTtl, Query, Settings};
 
 impl Config {
     pub(super) fn rule_for_ambiguous<'a>(
@@ -129,7 +129,13 @@ fn stricter(one: &Settings, other: &Settings) -> Settings {
         },
         stale_while_revalidate: one.stale_while_revalidate.min(other.stale_while_revalidate),
         stale_if_error: one.stale_if_error.min(other.stale_if_error),
-        stale_if_unreachable: one.stale_if_unreachable.min(other.stale_if_unreachable),
+        stale_if_unreachable: match (one.stale_if_unreachable, other.stale_if_unreachable) {
+            (Some(window), None) | (None, Some(window)) => {
+                Some(window).filter(|it| *it < DEFAULT_OUTAGE_WINDOW)
+            }
+            (one, other) => one.min(other),
+        },
+        stale_after: one.stale_after.max(other.stale_after),
         same_for_everyone: one.same_for_everyone && other.same_for_everyone,
         ignore_client_no_cache: one.ignore_client_no_cache && other.ignore_client_no_cache,
     }

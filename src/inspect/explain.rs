@@ -139,6 +139,12 @@ fn describe(context: &RequestContext, found: &Found) -> (Prospect, Judgement) {
             Prospect::Revalidate,
             Judgement::plain("A soft purge marked the copy stale, so the origin is asked first."),
         ),
+        Decision::Paused => (
+            Prospect::Stale,
+            Judgement::plain(
+                "The copy is stale, and is not refreshed for now: the origin has just answered with an error.",
+            ),
+        ),
         Decision::Revalidate(Why::Range) => (
             Prospect::Revalidate,
             Judgement::plain(

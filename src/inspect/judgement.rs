@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{CacheError, OriginResponse};
 use crate::metrics::{redact_query, units};
-use crate::policy::{self, Head, Reason, Source};
+use crate::policy::{self, Head, Reason, RequestKind, Source};
 use crate::proxy::request::outbound;
 use crate::proxy::{self, RequestContext};
 
@@ -151,8 +151,8 @@ async fn try_origin(context: &Rc<RequestContext>) -> Result<Trial, CacheError> {
             .map(|_| format!("{SET_COOKIE}: (not shown)")),
     );
 
-    let response =
-        OriginResponse::new(request, response, false, requested).ok_or(CacheError::Unavailable)?;
+    let response = OriginResponse::new(request, RequestKind::Get, response, None, requested)
+        .ok_or(CacheError::Unavailable)?;
     let head = &response.head;
     let verdict = (proxy::bypass_reason(context, false).map_or(Ok(()), Err))
         .and_then(|()| response.storability(request))

@@ -50,6 +50,11 @@ impl Client {
         Box::pin(self.sign_and_follow(make())).await
     }
 
+    /// Whether a request on any worker is waiting for a connection to this origin.
+    pub fn is_contended(&self) -> bool {
+        self.0.origin.upstream.dialer.cap.waiting() > 0
+    }
+
     async fn sign_and_follow(
         &self,
         mut request: Request<Upload>,

@@ -115,6 +115,7 @@ fn if_range_holds(request: &HeaderMap, head: &Head) -> bool {
     if let Some(theirs) = EntityTag::parse(&condition) {
         return (head.entity_tag()).is_some_and(|ours| ours.matches_strongly(theirs));
     }
-    head.has(Flag::StrongLastModified)
-        && parse_date(&condition) == date_field(&head.headers, LAST_MODIFIED)
+    head.bare_tag().is_some_and(|ours| ours == &*condition)
+        || head.has(Flag::StrongLastModified)
+            && parse_date(&condition) == date_field(&head.headers, LAST_MODIFIED)
 }

@@ -6,13 +6,13 @@
 use std::net::IpAddr;
 use std::num::NonZeroU64;
 
-use http::header::{CONTENT_LENGTH, ETAG, LAST_MODIFIED};
+use http::header::ETAG;
 use http::{HeaderMap, StatusCode};
 use sha2::{Digest, Sha256};
 
 use super::facts::Flag;
-use super::syntax::{number, only};
-use super::{Head, RequestDirectives, Settings, Source};
+use super::syntax::content_length;
+use super::{Head, RequestDirectives, Sameness, Settings, Source};
 
 /// A digest of everything in a request by which the origin could tell its sender from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,14 +75,13 @@ impl Head {
         requester: impl FnOnce() -> Requester,
     ) -> bool {
         self.date_condition().is_none()
-            || self.has(Flag::EntityTag) && not_modified.contains_key(ETAG)
+            || self.headers.contains_key(ETAG) && not_modified.contains_key(ETAG)
             || (self.facts.requester).is_some_and(|fetcher| fetcher == requester())
     }
 
     /// Whether the answer to a HEAD describes this very response, whose body has `length` bytes.
     pub fn is_described_by(&self, status: StatusCode, answer: &HeaderMap, length: u64) -> bool {
-        let stated = only(answer, CONTENT_LENGTH).and_then(|value| number(value.as_bytes()));
-        let same = |name| answer.get(&name) == self.headers.get(&name);
-        status == self.status && stated == Some(length) && same(LAST_MODIFIED) && same(ETAG)
+        content_length(answer).is_some()
+            && self.sameness(status, answer, Some(length)) == Sameness::Same
     }
 }

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::facts::{Facts, Flag};
 use super::survey::Survey;
-use super::syntax::EntityTag;
+use super::syntax::{EntityTag, only};
 use super::{RequestDirectives, Vary};
 use crate::clock::Timestamp;
 
@@ -63,6 +63,13 @@ impl Head {
         EntityTag::parse(value.as_bytes())
     }
 
+    /// An `ETag` without its quotes, as Azure sends.
+    pub(super) fn bare_tag(&self) -> Option<&HeaderValue> {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
+        only(&self.headers, ETAG)
+            .filter(|tag| !tag.is_empty() && tag.as_bytes().iter().all(is_plain))
+    }
+
     pub(super) fn field_if(&self, flag: Flag, name: http::HeaderName) -> Option<&HeaderValue> {
         self.has(flag).then(|| self.headers.get(name))?
     }
@@ -72,7 +79,9 @@ impl Head {
         match self.entity_tag() {
             Some(tag) if tag.weak => None,
             Some(_) => self.headers.get(ETAG),
-            None => self.field_if(Flag::StrongLastModified, LAST_MODIFIED),
+            None => {
+                (self.field_if(Flag::StrongLastModified, LAST_MODIFIED)).or_else(|| self.bare_tag())
+            }
         }
     }
 

@@ -9,6 +9,7 @@ mod cache_control;
 mod check;
 mod cors;
 mod date;
+mod effect;
 mod facts;
 mod fields;
 mod format;
@@ -38,20 +39,27 @@ pub(crate) use cache_control::{CDN_CACHE_CONTROL, CacheControl};
 pub use check::Requester;
 pub use cors::select_origin;
 pub use date::parse_date;
+pub use effect::{
+    CopyKind, Effect, OriginAnswer, RequestKind, Sameness, effect, is_lasting, is_trouble,
+    retry_after,
+};
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;
 pub use invalidation::invalidated_paths;
 pub use lifetime::{Lifetime, Source};
 pub use negotiation::{BROWSER_ENCODINGS, normalise_request};
 pub use query::{Query, apply_query, dropped_parameters};
-pub use range::{ByteRange, content_range, covers_whole, drop_part_headers, requested_range};
+pub use range::{
+    ByteRange, content_range, covers_whole, drop_part_headers, may_refuse_ranges, requested_range,
+    unsatisfied_length,
+};
 pub use reason::Reason;
 pub use remedy::{NO_LIFETIME, remedy};
 pub use request_directives::RequestDirectives;
-pub use reuse::{Reuse, Trouble, Why, may_share, reuse, serves_stale};
+pub use reuse::{Reuse, Trouble, Why, may_check, may_share, reuse, serves_stale};
 pub use revalidation::Update;
-pub use settings::{DefaultTtl, Settings};
+pub use settings::{DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};
 pub use signed_link::link_expiry;
 pub use storability::{deciding_header, describes_one_exchange, storability};
-pub(crate) use syntax::field_members;
+pub(crate) use syntax::{content_length, field_members};
 pub use vary::Vary;

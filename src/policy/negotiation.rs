@@ -1,14 +1,14 @@
-//! `Accept-Encoding` and `Accept-Language` in a normal form, so that like clients share entries.
+//! The `Accept` headers in a normal form, so that like clients share entries.
 //!
 //! The origin gets the same form that the variant's key holds, so the key never claims more than
 //! the origin knew.
 
 use std::borrow::Cow;
 
-use http::header::{ACCEPT_ENCODING, ACCEPT_LANGUAGE};
+use http::header::{ACCEPT, ACCEPT_ENCODING, ACCEPT_LANGUAGE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::syntax::{combined, field_members, split_once, strip_prefix_in_any_case};
+use super::syntax::{combined, field_members, only, split_once, strip_prefix_in_any_case};
 
 /// The `Accept-Encoding` of the class that every browser is in over HTTPS.
 pub const BROWSER_ENCODINGS: &str = "gzip, br";
@@ -16,6 +16,9 @@ pub const BROWSER_ENCODINGS: &str = "gzip, br";
 pub fn normalise_request(headers: &mut HeaderMap) {
     if let Some(class) = encoding_class(headers) {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(class));
+    }
+    if let Some(class) = image_class(headers).and_then(|class| class.try_into().ok()) {
+        headers.insert(ACCEPT, class);
     }
     if let Some(languages) = folded(headers, &ACCEPT_LANGUAGE)
         && let Ok(languages) = HeaderValue::try_from(languages)
@@ -28,6 +31,11 @@ pub fn normalise_request(headers: &mut HeaderMap) {
 pub(super) fn normal_value<'a>(request: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, [u8]>> {
     if name == ACCEPT_LANGUAGE {
         return folded(request, name).map(Cow::Owned);
+    }
+    if name == ACCEPT
+        && let Some(class) = image_class(request)
+    {
+        return Some(Cow::Owned(class.into()));
     }
     if name == ACCEPT_ENCODING
         && let Some(class) = encoding_class(request)
@@ -69,6 +77,40 @@ fn encoding_class(request: &HeaderMap) -> Option<&'static str> {
         (false, true) => "br",
         (false, false) => "identity",
     })
+}
+
+/// The formats that only some browsers can show.
+const IMAGE_FORMATS: [&str; 4] = ["image/avif", "image/webp", "image/jxl", "image/heic"];
+
+/// A browser's `Accept` for an image, cut down to its set of those formats. `None` for any other,
+/// or if it weighs one format against another.
+fn image_class(request: &HeaderMap) -> Option<String> {
+    let accept = only(request, ACCEPT)?
+        .to_str()
+        .ok()
+        .filter(|it| it.starts_with("image/"))?;
+    let (mut formats, mut takes_any, mut is_browsers) =
+        ([false; IMAGE_FORMATS.len()], false, false);
+    for member in accept.split(',') {
+        let (kind, weight) = member
+            .split_once(';')
+            .map_or((member, None), |(kind, weight)| (kind, Some(weight)));
+        match (kind.trim(), weight) {
+            ("*/*", weight) => {
+                takes_any = weight.is_none_or(|it| is_positive(it.trim().as_bytes()))
+            }
+            ("image/*" | "video/*", weight)
+                if weight.is_none_or(|it| is_positive(it.trim().as_bytes())) => {}
+            ("image/png" | "image/apng" | "image/heic-sequence", None) => {}
+            ("image/svg+xml", None) => is_browsers = true,
+            (kind, None) => formats[IMAGE_FORMATS.iter().position(|it| *it == kind)?] = true,
+            _ => return None,
+        }
+    }
+    let named =
+        (IMAGE_FORMATS.into_iter().zip(formats)).filter_map(|(format, has)| has.then_some(format));
+    (takes_any && (is_browsers || formats.contains(&true)))
+        .then(|| Vec::from_iter(named.chain(["image/*,*/*;q=0.8"])).join(","))
 }
 
 /// A weight that cannot be read is a refusal.

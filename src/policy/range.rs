@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use http::header::{CONTENT_RANGE, RANGE};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::syntax::{members, number, only, split_once, strip_prefix_in_any_case};
 
@@ -87,4 +87,17 @@ pub fn drop_part_headers(headers: &mut HeaderMap) {
     {
         headers.remove(name);
     }
+}
+
+/// The length that a 416 states.
+pub fn unsatisfied_length(response: &HeaderMap) -> Option<u64> {
+    number(strip_prefix_in_any_case(
+        only(response, CONTENT_RANGE)?.as_bytes(),
+        "bytes */",
+    )?)
+}
+
+/// Whether origins use this status to refuse a range that they would have sent within the whole.
+pub fn may_refuse_ranges(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 400 | 405 | 413 | 416 | 501)
 }

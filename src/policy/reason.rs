@@ -115,7 +115,7 @@ impl Reason {
                 "For a redirect, a 403 or a 5xx, send `Cache-Control: max-age` or set `status_ttl`. Nothing stores a 416 or a 429.",
             ),
             Reason::Method => (
-                "Only responses to GET are stored.",
+                "Only responses to GET and HEAD are stored.",
                 "None is needed: the request went to the origin as it should.",
             ),
             Reason::RequestBody => (

@@ -31,6 +31,10 @@ pub fn remedy(directives: &RequestDirectives, head: &Head, settings: &Settings) 
                 directives.credentials = false;
                 head.facts.set(Flag::FetchedWithCredentials, false);
             }
+            Reason::Private if directives.own_credentials && is_content(head.status) => {
+                return "Set `force_ttl`: the origin sees only larder's own credentials."
+                    .to_owned();
+            }
             Reason::Private | Reason::NoStore if head.is_personal(&directives, settings) => {
                 return PERSONAL_PAGE.to_owned();
             }

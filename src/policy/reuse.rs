@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::facts::Flag;
-use super::{Head, Reason, RequestDirectives, Settings, Source};
+use super::{DEFAULT_OUTAGE_WINDOW, Head, Reason, RequestDirectives, Settings, Source, is_trouble};
 use crate::clock::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub enum Why {
 pub enum Trouble {
     /// The origin refused, timed out or hung up with no answer.
     Unreachable,
+    /// It has yet to answer, after `stale_after`.
+    Slow,
     Status(StatusCode),
 }
 
@@ -91,12 +93,34 @@ pub fn may_share(
     settings: &Settings,
     now: Timestamp,
 ) -> bool {
-    let is_usable = visibility(waiter, head, settings, now).and(head.usefulness(settings));
-    if is_usable.is_err() || head.has(Flag::Withholds) || head.needs_check(waiter, settings) {
+    if !is_open_to(waiter, head, settings, now) || head.needs_check(waiter, settings) {
         return false;
     }
     !head.is_personal(waiter, settings)
         || head.age(now) < head.lifetime_for(waiter, settings).duration
+}
+
+/// Whether a 304 to the waiter's own request would admit it to that answer.
+pub fn may_check(
+    waiter: &RequestDirectives,
+    head: &Head,
+    settings: &Settings,
+    now: Timestamp,
+) -> bool {
+    is_open_to(waiter, head, settings, now)
+        && head.tag_condition().or(head.date_condition()).is_some()
+}
+
+fn is_open_to(
+    waiter: &RequestDirectives,
+    head: &Head,
+    settings: &Settings,
+    now: Timestamp,
+) -> bool {
+    visibility(waiter, head, settings, now)
+        .and(head.usefulness(settings))
+        .is_ok()
+        && !head.has(Flag::Withholds)
 }
 
 /// Whether the stored response stands in for a failed revalidation.
@@ -117,12 +141,14 @@ pub fn serves_stale(
     let age = head.age(now);
     let configured = match trouble {
         Trouble::Unreachable if age < lifetime && !soft_purged => return true,
-        Trouble::Unreachable => (settings.stale_if_error).max(Some(settings.stale_if_unreachable)),
-        Trouble::Status(status)
-            if matches!(status.as_u16(), 500 | 502..=504) || directives.is_refused_by(status) =>
-        {
-            settings.stale_if_error
+        Trouble::Unreachable => {
+            let window = settings
+                .stale_if_unreachable
+                .unwrap_or(DEFAULT_OUTAGE_WINDOW);
+            (settings.stale_if_error).max(Some(window))
         }
+        Trouble::Slow => (settings.stale_if_error).max(settings.stale_if_unreachable),
+        Trouble::Status(status) if is_trouble(status, directives) => settings.stale_if_error,
         Trouble::Status(_) => return false,
     };
     let others = configured.max(directives.stale_if_error.map(span));

@@ -4,12 +4,12 @@ use http::header::{
     CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED,
     VARY,
 };
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::date::date_field;
 use super::facts::Flag;
-use super::syntax::field_members;
-use super::{Head, RequestDirectives};
+use super::syntax::{EntityTag, content_length, field_members};
+use super::{Head, RequestDirectives, Sameness};
 use crate::clock::Timestamp;
 
 /// Each 304 may add fields to a head. One that has gathered more than this is fetched afresh.
@@ -30,15 +30,23 @@ impl Head {
     /// would be answered with 304 for ever. Nor is that of one user's page: the origin would find
     /// the next user's own page no newer, and its 304 would hand that user this one.
     pub fn add_conditionals(&self, request: &mut HeaderMap) -> bool {
-        let tag = self.field_if(Flag::EntityTag, ETAG);
-        let modified = self.date_condition();
-        for (name, validator) in [(IF_NONE_MATCH, tag), (IF_MODIFIED_SINCE, modified)] {
+        let (tag, modified) = (self.tag_condition(), self.date_condition());
+        for (name, validator) in [
+            (IF_NONE_MATCH, tag.map(with_plain_form)),
+            (IF_MODIFIED_SINCE, modified.cloned()),
+        ] {
             match validator {
-                Some(validator) => request.insert(name, validator.clone()),
+                Some(validator) => request.insert(name, validator),
                 None => request.remove(name),
             };
         }
         tag.or(modified).is_some()
+    }
+
+    /// Servers that cannot parse their own unquoted tag ignore a date beside it.
+    pub(super) fn tag_condition(&self) -> Option<&HeaderValue> {
+        let bare = || self.bare_tag().filter(|_| self.date_condition().is_none());
+        self.field_if(Flag::EntityTag, ETAG).or_else(bare)
     }
 
     pub(super) fn date_condition(&self) -> Option<&HeaderValue> {
@@ -87,6 +95,51 @@ impl Head {
         })
     }
 
+    /// Which version the answer to a HEAD shows, beside this one, whose body has `length` bytes.
+    pub fn sameness(
+        &self,
+        status: StatusCode,
+        answer: &HeaderMap,
+        length: Option<u64>,
+    ) -> Sameness {
+        let differs = |name| Some(self.headers.get(&name)? != answer.get(&name)?);
+        let validators = [differs(ETAG), differs(LAST_MODIFIED)];
+        let lengths = length.zip(content_length(answer));
+        let has_validator =
+            validators[0].is_some() || validators[1].is_some() && self.date_condition().is_some();
+        if status != self.status {
+            if status.is_success() {
+                Sameness::Other
+            } else {
+                Sameness::Unknown
+            }
+        } else if validators.contains(&Some(true))
+            || lengths.is_some_and(|(own, other)| own != other)
+        {
+            Sameness::Other
+        } else if has_validator {
+            Sameness::Same
+        } else {
+            Sameness::Unknown
+        }
+    }
+
+    /// The same for another response, given the lengths of both.
+    pub fn sameness_to(
+        &self,
+        other: &Head,
+        length: Option<u64>,
+        other_length: Option<u64>,
+    ) -> Sameness {
+        let differs = length
+            .zip(other_length)
+            .is_some_and(|(own, other)| own != other);
+        match differs && other.status == self.status {
+            true => Sameness::Other,
+            false => self.sameness(other.status, &other.headers, None),
+        }
+    }
+
     /// RFC 9111 3.5 lets `must-revalidate` stand for `public`, but origins send it on personal pages.
     fn may_be_one_users(&self) -> bool {
         self.has(Flag::FetchedWithCredentials)
@@ -98,7 +151,9 @@ impl Head {
     fn is_named_by(&self, not_modified: &HeaderMap) -> bool {
         fn opaque(headers: &HeaderMap) -> Option<&[u8]> {
             let tag = headers.get(ETAG)?.as_bytes();
-            Some(tag.strip_prefix(b"W/").unwrap_or(tag))
+            Some(without_coding(
+                EntityTag::parse(tag).map_or(tag, |tag| tag.opaque),
+            ))
         }
         if let Some((stored, new)) = opaque(&self.headers).zip(opaque(not_modified)) {
             return stored == new;
@@ -113,6 +168,28 @@ impl Head {
         field_members(not_modified, VARY)
             .all(|name| stored.as_ref().is_some_and(|vary| vary.includes(name)))
     }
+}
+
+/// Servers that compress add the coding to a tag, and leave it out of their 304.
+fn without_coding(tag: &[u8]) -> &[u8] {
+    let plain = ["gzip", "br", "zstd", "deflate"].iter().find_map(|coding| {
+        let rest = tag.strip_suffix(coding.as_bytes())?;
+        ["--", "-", ";", "+"]
+            .iter()
+            .find_map(|mark| rest.strip_suffix(mark.as_bytes()))
+    });
+    plain.unwrap_or(tag)
+}
+
+/// Apache compares tags before it adds `-gzip`, so it is offered the one without that too.
+fn with_plain_form(tag: &HeaderValue) -> HeaderValue {
+    let plain = ["-gzip\"", "-br\""]
+        .iter()
+        .find_map(|suffix| tag.as_bytes().strip_suffix(suffix.as_bytes()));
+    let both = plain
+        .filter(|plain| !plain.ends_with(b"-"))
+        .map(|plain| [tag.as_bytes(), b", ", plain, b"\""].concat());
+    (both.and_then(|both| both.try_into().ok())).unwrap_or_else(|| tag.clone())
 }
 
 fn same_field(one: &Head, other: &Head, name: &HeaderName) -> bool {

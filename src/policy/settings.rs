@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+/// Stands for `stale_if_unreachable` where that is not set.
+pub const DEFAULT_OUTAGE_WINDOW: Duration = Duration::from_secs(3600);
+
 /// Applied at each lookup and never stored, so a reload reaches the entries already there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -21,7 +24,9 @@ pub struct Settings {
     /// For responses that do not state their own.
     pub stale_if_error: Option<Duration>,
     /// How long past its lifetime a copy serves while the origin gives no answer at all.
-    pub stale_if_unreachable: Duration,
+    pub stale_if_unreachable: Option<Duration>,
+    /// How long a client waits for the origin before it gets a copy that a stated window allows.
+    pub stale_after: Duration,
     /// Requests count as anonymous, whatever credentials and cookies they carry.
     pub same_for_everyone: bool,
     /// Clients cannot force a request to the origin, nor keep a response out of the cache.
@@ -44,7 +49,8 @@ impl Default for Settings {
             status_ttl: Vec::new(),
             stale_while_revalidate: None,
             stale_if_error: None,
-            stale_if_unreachable: Duration::from_secs(3600),
+            stale_if_unreachable: None,
+            stale_after: Duration::from_secs(3),
             same_for_everyone: false,
             ignore_client_no_cache: false,
         }

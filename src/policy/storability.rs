@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::cache_control::CDN_CACHE_CONTROL;
 use super::facts::Flag;
-use super::lifetime::is_cacheable_by_default;
+use super::lifetime::{is_cacheable_by_default, is_content};
 use super::proxy_fields::is_proxy_field;
 use super::syntax::combined;
 use super::{Head, Reason, RequestDirectives, Settings, Source, is_credential};
@@ -36,7 +36,10 @@ impl Head {
         refuse_if(self.has(Flag::Streaming), Reason::Streaming)?;
         refuse_if(self.has(Flag::NoStore), Reason::NoStore)?;
         refuse_if(self.facts.proxy_limit == Some(0), Reason::Accel)?;
-        refuse_if(self.has(Flag::Private), Reason::Private)?;
+        // With larder's own credentials, the one user whom `private` speaks of is larder.
+        let is_forced =
+            || fetcher.own_credentials && settings.force_ttl.is_some() && is_content(self.status);
+        refuse_if(self.has(Flag::Private) && !is_forced(), Reason::Private)?;
         refuse_if(self.has(Flag::SetsCookie), Reason::SetCookie)?;
         if !settings.same_for_everyone {
             let credentials = fetcher.credentials || self.has(Flag::FetchedWithCredentials);
@@ -61,7 +64,8 @@ impl Head {
         refuse_if(!is_cacheable_by_default(self.status), Reason::Status)?;
         let window = (self.facts.stale_while_revalidate).max(self.facts.stale_if_error);
         let usable_stale = window.is_some_and(|seconds| seconds > 0) && !self.forbids_stale();
-        let has_validator = self.has(Flag::EntityTag) || self.has(Flag::LastModified);
+        let has_validator =
+            self.has(Flag::EntityTag) || self.has(Flag::LastModified) || self.bare_tag().is_some();
         let reason = match lifetime.source {
             Source::Credentials => Reason::Authorization,
             _ => Reason::NoFreshness,

@@ -71,6 +71,10 @@ pub fn only(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&HeaderValue
     lines.all(|line| line == first).then_some(first)
 }
 
+pub fn content_length(headers: &HeaderMap) -> Option<u64> {
+    number(only(headers, http::header::CONTENT_LENGTH)?.as_bytes())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EntityTag<'a> {
     pub weak: bool,

@@ -1,12 +1,14 @@
 //! Which request fields select a response, and the key of the variant that they select (RFC 9111 4.1).
 
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, COOKIE, VARY};
+use std::borrow::Cow;
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, COOKIE, VARY};
 use http::{HeaderMap, HeaderName};
 use sha2::{Digest, Sha256};
 
 use super::is_credential;
 use super::negotiation::normal_value;
-use super::syntax::{field_members, is_token, members};
+use super::syntax::{combined, field_members, is_token, members};
 
 /// A longer value is hashed, so that a client cannot choose the size of a key.
 const LONGEST_PLAIN_VALUE: usize = 256;
@@ -70,9 +72,26 @@ impl Vary {
     /// Appends the variant's key: a line for each field, as `name=value`, as `name:digest` for a
     /// secret or long value, or as `name` if the request lacks it. No value can hold a line break.
     pub fn select(&self, request: &HeaderMap, out: &mut Vec<u8>) {
+        self.select_by(|name| normal_value(request, name), out);
+    }
+
+    /// The same with `Accept` as the client sent it, which is how 0.1.0 keyed its variants.
+    pub fn select_by_raw_accept(&self, request: &HeaderMap, out: &mut Vec<u8>) {
+        let value = |name: &HeaderName| match name == ACCEPT {
+            true => combined(request, name),
+            false => normal_value(request, name),
+        };
+        self.select_by(value, out);
+    }
+
+    fn select_by<'a>(
+        &self,
+        value: impl Fn(&HeaderName) -> Option<Cow<'a, [u8]>>,
+        out: &mut Vec<u8>,
+    ) {
         for name in &self.0 {
             out.extend_from_slice(name.as_ref());
-            match normal_value(request, name) {
+            match value(name) {
                 Some(value) if value.len() > LONGEST_PLAIN_VALUE || is_secret(name) => {
                     out.push(b':');
                     out.extend_from_slice(hex::encode(Sha256::digest(&value)).as_bytes());

@@ -84,6 +84,7 @@ impl RequestContext {
             headers: &self.request.headers,
             directives: &self.directives,
             settings: self.settings(),
+            is_head: self.is_head(),
             zero_copy: self.zero_copy,
             is_internal: self.is_internal,
         }

@@ -1,11 +1,13 @@
 //! What a request does about what is stored. Hot hits, the flow and `explain` all ask here.
 
-use http::Method;
+use http::{Method, StatusCode};
 
 use super::context::RequestContext;
 use super::response::cache_status::Forward;
 use crate::cache::Found;
-use crate::policy::{self, Head, Reason, Reuse, Why};
+use crate::policy::{self, Head, Reason, Reuse, Trouble, Why};
+
+const ANY_ERROR: Trouble = Trouble::Status(StatusCode::SERVICE_UNAVAILABLE);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Decision {
@@ -13,6 +15,8 @@ pub enum Decision {
     /// Stale, within the client's `max-stale`.
     Stale,
     StaleWhileRevalidate,
+    /// Stale, and the origin is not asked for now, since it has just been in trouble.
+    Paused,
     Revalidate(Why),
     /// With the reason, if there is a copy that this request may not have.
     Miss(Option<Reason>),
@@ -40,7 +44,18 @@ pub fn decide(context: &RequestContext, found: &Found) -> Decision {
         }
         Some(copy) => {
             let object = &copy.object;
-            decide_on(context, &object.head, object.length(), object.soft_purged)
+            match decide_on(context, &object.head, object.length(), object.soft_purged) {
+                Decision::StaleWhileRevalidate if context.for_cache().is_paused(object) => {
+                    Decision::Paused
+                }
+                Decision::Revalidate(Why::Stale)
+                    if context.for_cache().is_paused(object)
+                        && context.may_serve_stale(copy, ANY_ERROR) =>
+                {
+                    Decision::Paused
+                }
+                decision => decision,
+            }
         }
         None => Decision::Miss(None),
     }
@@ -62,7 +77,9 @@ pub(super) fn decide_on(
     match policy::reuse(directives, head, settings, soft_purged, context.now()) {
         Reuse::Unusable(reason) => Decision::Miss(Some(reason)),
         Reuse::Revalidate(why) => Decision::Revalidate(why),
-        _ if directives.range && may_have_grown() => Decision::Revalidate(Why::Range),
+        _ if directives.range && !context.is_head() && may_have_grown() => {
+            Decision::Revalidate(Why::Range)
+        }
         Reuse::Fresh => Decision::Hit,
         Reuse::Stale => Decision::Stale,
         Reuse::StaleWhileRevalidate => Decision::StaleWhileRevalidate,

@@ -51,7 +51,10 @@ impl ProxyError {
     pub(super) fn reason(&self) -> Option<Reason> {
         match self {
             ProxyError::Cache(
-                CacheError::Origin(_) | CacheError::BadAnswer(_) | CacheError::Changed,
+                CacheError::Origin(_)
+                | CacheError::BadAnswer(_)
+                | CacheError::Refused(_)
+                | CacheError::Changed,
             ) => Some(Reason::OriginError),
             ProxyError::Cache(CacheError::Overflow) => Some(Reason::Busy),
             _ => None,

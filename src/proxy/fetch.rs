@@ -10,19 +10,23 @@ use super::request::outbound;
 use super::response::cache_status::{CacheStatus, Forward};
 use super::response::reply::Reply;
 use crate::cache::{
-    self, CacheError, FetchOutcome, Found, HeadRef, InFlight, OriginResponse, Representation,
-    StoredCopy, UrlMark, WritePermit,
+    self, Admission, CacheError, FetchOutcome, Found, HeadRef, InFlight, OriginResponse,
+    Representation, UrlMark, WritePermit,
 };
 use crate::clock::Timestamp;
 use crate::metrics::Outcome;
 use crate::origin::Download;
-use crate::policy::{self, Answer, ByteRange, Reason, Trouble, Update};
+use crate::policy::{
+    self, Answer, ByteRange, CopyKind, Effect, Head, OriginAnswer, Reason, RequestKind, Sameness,
+    Update,
+};
 
 pub(super) struct Fetch {
     context: Rc<RequestContext>,
+    kind: RequestKind,
     found: Found,
-    /// What a 304 would admit the client to.
-    stale: Option<StoredCopy>,
+    /// What a 304 would admit the client to: the stale copy, or a fill under way.
+    candidate: Option<Representation>,
     /// The client's, widened to whole chunks.
     range: Option<ByteRange>,
     forward: Forward,
@@ -31,33 +35,43 @@ pub(super) struct Fetch {
     is_conditional: bool,
 }
 
-/// What a fetch has made of the origin's response.
-pub(super) enum Verdict {
-    Store,
-    /// For its own client alone.
-    Relay(Reason),
-    /// A part that could not be joined to others. The range has been given up.
+/// What a fetch makes of the origin's response.
+pub(super) enum Reading {
+    /// A 304, or a HEAD's answer that names the candidate's version.
+    NotModified(HeaderMap),
+    Other(OriginResponse),
+    /// Our own range or validators may have spoiled it, and have been made plainer.
     AskAgain,
+    /// The same, with nothing left to make plainer.
+    AskAsClientDid,
 }
 
 impl Fetch {
     pub fn new(
         context: &Rc<RequestContext>,
+        kind: RequestKind,
         found: Found,
-        mut stale: Option<StoredCopy>,
+        mut candidate: Option<Representation>,
         forward: Forward,
         permit: WritePermit,
     ) -> Fetch {
         let request = context.for_cache();
         // A purge between the lookup and the permit would escape both.
-        stale.take_if(|stale| !request.store().is_current(&stale.object.version));
-        let is_ranged =
-            request.directives.range && !request.is_marked(UrlMark::WholeOnly(request.name));
+        candidate.take_if(|it| match &it.head {
+            HeadRef::Stored(object) => {
+                object.is_head_only() || !request.store().is_current(&object.version)
+            }
+            _ => false,
+        });
+        let is_ranged = kind == RequestKind::Get
+            && request.directives.range
+            && !request.is_marked(UrlMark::WholeOnly(request.name));
         let range = is_ranged.then(|| policy::requested_range(request.headers));
         Fetch {
             context: context.clone(),
+            kind,
             found,
-            stale,
+            candidate,
             range: range.flatten().map(cache::chunk_aligned),
             forward,
             permit,
@@ -68,18 +82,16 @@ impl Fetch {
 
     pub async fn send(&mut self) -> Result<Response<Download>, CacheError> {
         self.requested = self.context.now();
-        let mut response = outbound::read(&self.context, Method::GET, |headers| {
-            self.is_conditional = (self.stale.as_ref())
-                .is_some_and(|stale| stale.object.head.add_conditionals(headers));
+        let is_get = self.kind == RequestKind::Get;
+        let method = if is_get { Method::GET } else { Method::HEAD };
+        outbound::read(&self.context, method, |headers| {
+            self.is_conditional = is_get
+                && (self.candidate.as_ref()).is_some_and(|it| it.head.add_conditionals(headers));
             if let Some(range) = self.range {
                 headers.insert(RANGE, range.into());
             }
         })
-        .await?;
-        if self.range.is_some() {
-            cache::read_part_as_206(&mut response);
-        }
-        Ok(response)
+        .await
     }
 
     pub fn fail(mut self, error: CacheError) -> Reply {
@@ -90,15 +102,88 @@ impl Fetch {
         )
     }
 
-    pub fn is_not_modified(&self, response: &Response<Download>) -> bool {
-        response.status() == StatusCode::NOT_MODIFIED && self.is_conditional
+    /// larder's own changes to a request must never make it fail, or miss for ever.
+    pub fn read(&mut self, mut response: Response<Download>) -> Reading {
+        if self.range.is_some() {
+            cache::read_part_as_206(&mut response);
+        }
+        let (status, headers) = (response.status(), response.headers());
+        let is_named = |it: &Representation| {
+            it.head.sameness(status, headers, it.content.length()) == Sameness::Same
+        };
+        if status == StatusCode::NOT_MODIFIED && self.is_conditional
+            || self.kind == RequestKind::Head && self.candidate.as_ref().is_some_and(is_named)
+        {
+            return Reading::NotModified(response.into_parts().0.headers);
+        }
+        if let Some(reading) = self.without_our_changes(&response) {
+            return reading;
+        }
+        let request = self.context.for_cache();
+        match OriginResponse::new(request, self.kind, response, self.range, self.requested) {
+            Some(response) if self.range.is_some() && !response.is_joinable(request) => {
+                self.give_up_ranges()
+            }
+            Some(mut response) => {
+                response.head.note_requester(|| self.context.requester());
+                Reading::Other(response)
+            }
+            None => Reading::AskAsClientDid,
+        }
     }
 
-    /// The copy and its new head, if the 304 vouches for it. The next request has no validators.
-    pub async fn confirm(&mut self, not_modified: HeaderMap) -> Option<(StoredCopy, Update)> {
-        let (context, stale) = (&self.context, self.stale.take()?);
-        let head = &stale.object.head;
-        let is_proved = !head.needs_check(&context.directives, context.settings())
+    /// What to do about an error that the client's own request might not have met.
+    fn without_our_changes(&mut self, response: &Response<Download>) -> Option<Reading> {
+        let (request, status) = (self.context.for_cache(), response.status());
+        let own_range = self
+            .range
+            .and_then(|_| policy::requested_range(request.headers));
+        // The client's conditions come before its range, and the origin has not seen them.
+        let has_conditions =
+            || request.directives.conditional || request.headers.contains_key(IF_RANGE);
+        match (status.as_u16(), self.range.zip(own_range)) {
+            (416, Some((range, own))) => {
+                let length = policy::unsatisfied_length(response.headers());
+                let may_hold = length.is_none_or(|length| own.within(length).is_some());
+                // Some origins refuse a range that ends past the file.
+                self.range = match range {
+                    ByteRange::Span(first, _) if may_hold => Some(ByteRange::From(first)),
+                    ByteRange::Suffix(_) if may_hold => None,
+                    _ if may_hold && range != own || has_conditions() => {
+                        return Some(Reading::AskAsClientDid);
+                    }
+                    _ => return None,
+                };
+                Some(Reading::AskAgain)
+            }
+            _ if request.directives.is_refused_by(status) => None,
+            (_, Some(_)) if policy::may_refuse_ranges(status) => Some(self.give_up_ranges()),
+            (400 | 412 | 501, _) if self.is_conditional => {
+                self.candidate = None;
+                Some(Reading::AskAgain)
+            }
+            // A signature may cover the range.
+            (403, Some((range, own))) if range != own => Some(Reading::AskAsClientDid),
+            // We cut `Accept` and `Accept-Encoding` down.
+            (406, _) => Some(Reading::AskAsClientDid),
+            _ => None,
+        }
+    }
+
+    fn give_up_ranges(&mut self) -> Reading {
+        let request = self.context.for_cache();
+        request.mark(UrlMark::WholeOnly(request.name));
+        self.range = None;
+        Reading::AskAgain
+    }
+
+    /// The candidate and its new head, if the origin has vouched for it. If not, the next request
+    /// has no validators.
+    pub async fn confirm(&mut self, not_modified: HeaderMap) -> Option<(Representation, Update)> {
+        let (context, candidate) = (&self.context, self.candidate.take()?);
+        let head = &candidate.head;
+        let is_proved = self.kind == RequestKind::Head
+            || !head.needs_check(&context.directives, context.settings())
             || head.is_proved_by(&not_modified, || context.requester());
         let update = head.updated(
             not_modified,
@@ -109,96 +194,75 @@ impl Fetch {
         // Under other `Vary` fields it would belong to another key.
         let update = update.filter(|update| update.head.vary() == head.vary())?;
         if !is_proved {
+            let length = candidate.content.length()?;
             let own = outbound::read(context, Method::HEAD, |_| {}).await.ok()?;
-            (head.is_described_by(own.status(), own.headers(), stale.object.length()))
-                .then_some(())?;
+            (head.is_described_by(own.status(), own.headers(), length)).then_some(())?;
         }
-        Some((stale, update))
+        Some((candidate, update))
     }
 
-    pub async fn refresh(
-        mut self,
-        StoredCopy { object, content }: StoredCopy,
-        update: Update,
-    ) -> Reply {
+    pub async fn refresh(mut self, candidate: Representation, update: Update) -> Reply {
         let context = self.context.clone();
-        let (request, status) = (context.for_cache(), StatusCode::NOT_MODIFIED);
+        let request = context.for_cache();
+        let status = match self.kind {
+            RequestKind::Head => update.head.status,
+            _ => StatusCode::NOT_MODIFIED,
+        };
+        let mut refusal = request.storability(&update.head).err();
         let updated = InFlight::new(
             update.head,
-            content,
+            candidate.content,
             status,
             request.headers,
             request.directives,
         );
-        let mut refusal = request.storability(&updated.head).err();
-        if let Some(reason) = refusal {
-            self.refuse(status, reason);
-        } else if updated.head.is_always_checked(request.settings) {
-            // The next client gets a 304 of its own, and must not see this one's fields.
-            self.permit.release(FetchOutcome::Confirmed);
-        } else {
-            let writing = cache::refresh(
-                request,
-                &mut self.permit,
-                &object,
-                &updated,
-                update.only_dates_moved,
-            );
-            refusal = writing.await.err();
-        }
-        let status = CacheStatus::forwarded(Outcome::Revalidated, self.forward).answered(status);
-        let (content, head) = (updated.content.clone(), HeadRef::InFlight(updated));
-        Reply::Object(
-            Representation {
-                head,
-                content,
-                reader: None,
-            },
-            status.because(refusal),
-        )
-    }
-
-    /// `None` if the response does not hold what the client asked for.
-    pub fn read(&mut self, response: Response<Download>) -> Option<OriginResponse> {
-        let (request, status) = (self.context.for_cache(), response.status());
-        // The client's conditions come before its range, and the origin has not seen them.
-        let is_premature = status == StatusCode::RANGE_NOT_SATISFIABLE
-            && (request.directives.conditional || request.headers.contains_key(IF_RANGE));
-        let response = OriginResponse::new(request, response, self.range.is_some(), self.requested);
-        let Some(mut response) = response.filter(|_| !is_premature) else {
-            self.refuse(status, Reason::Status);
-            return None;
-        };
-        response.head.note_requester(|| self.context.requester());
-        Some(response)
-    }
-
-    pub fn judge(&mut self, response: &OriginResponse) -> Verdict {
-        let (request, status) = (self.context.for_cache(), response.status);
-        let is_refused = request.directives.is_refused_by(status)
-            && (self.found.copy.as_ref()).is_some_and(|old| old.object.head.status.is_success());
-        if is_refused {
-            (request.cache).warn(format_args!(
-                "the origin answers {status} to larder's own credentials"
-            ));
-        }
-        let is_covered = |stale| self.context.may_serve_stale(stale, Trouble::Status(status));
-        if is_refused || self.stale.as_ref().is_some_and(is_covered) {
-            return Verdict::Relay(Reason::OriginError);
-        }
-        match response.storability(request) {
-            Err(Reason::ContentRange) if self.range.is_some() && status == StatusCode::OK => {}
-            Err(reason) => return Verdict::Relay(reason),
-            Ok(()) if response.part.is_none() || response.head.strong_validator().is_some() => {
-                return Verdict::Store;
+        let mut cache_status = CacheStatus::forwarded(Outcome::Collapsed, self.forward);
+        if let HeadRef::Stored(object) = &candidate.head {
+            if self.apply(status, Sameness::Same, &updated.head, refusal) == Effect::Refresh {
+                let writing = cache::refresh(
+                    request,
+                    &mut self.permit,
+                    object,
+                    &updated,
+                    update.only_dates_moved,
+                );
+                refusal = writing.await.err();
             }
-            Ok(()) => request.mark(UrlMark::WholeOnly(request.name)),
+            cache_status =
+                CacheStatus::forwarded(Outcome::Revalidated, self.forward).because(refusal);
         }
-        self.range = None;
-        Verdict::AskAgain
+        self.permit.release(match refusal {
+            Some(reason) => FetchOutcome::Unshared(status, reason),
+            None => FetchOutcome::Confirmed,
+        });
+        let object = Representation {
+            reader: candidate.reader,
+            ..updated.into()
+        };
+        Reply::Object(object, cache_status.answered(status))
     }
 
-    pub async fn admit(&mut self, response: &OriginResponse) -> Result<cache::Admission, Reason> {
+    /// Why the response is not to be stored, if it is not.
+    pub fn judge(&self, response: &OriginResponse) -> Result<(), Reason> {
+        let request = self.context.for_cache();
+        let is_endless = response.length.is_none()
+            && !request.is_internal
+            && request.hit_for_miss(&self.found.key) == Some(Reason::TooLarge);
+        let refusal =
+            (response.storability(request).err()).or(is_endless.then_some(Reason::TooLarge));
+        match self.effect(
+            response.status,
+            self.sameness(response),
+            &response.head,
+            refusal,
+        ) {
+            Effect::Replace => Ok(()),
+            Effect::BackOff => Err(Reason::OriginError),
+            _ => Err(refusal.unwrap_or(Reason::Status)),
+        }
+    }
+
+    pub async fn admit(&mut self, response: &OriginResponse) -> Result<Admission, Reason> {
         cache::admit(
             self.context.for_cache(),
             response,
@@ -208,66 +272,150 @@ impl Fetch {
         .await
     }
 
-    pub fn store(self, response: OriginResponse, admission: cache::Admission) -> Reply {
+    pub async fn store(mut self, response: OriginResponse, admission: Admission) -> Reply {
         let request = self.context.for_cache();
         self.context.key_hash.set(admission.key.hash());
         request.set_hit_for_miss(&self.found.key, None);
         request.unmark(UrlMark::Refetched(request.name));
-        // Left where it is, the old copy would hide the new one.
+        // Replaced under another key, the old copy would hide the new one.
         if let Some(old) = (self.found.copy.as_ref()).filter(|_| self.found.key != admission.key) {
             request.store().remove(&old.object.version);
         }
-        let status = CacheStatus::forwarded(Outcome::Miss, self.forward).answered(response.status);
+        let cache_status =
+            CacheStatus::forwarded(Outcome::Miss, self.forward).answered(response.status);
+        if self.kind == RequestKind::Head {
+            let head = cache::head_only(request, response);
+            let stored = Box::pin(cache::store_head(
+                request,
+                &mut self.permit,
+                &admission.key,
+                &head,
+            ))
+            .await;
+            return Reply::Object(head.into(), cache_status.because(stored.err()));
+        }
         Reply::Object(
             cache::start_fill(self.context, response, Some((admission, self.permit))),
-            status,
+            cache_status,
         )
     }
 
     /// `None` if the response does not hold what the client asked for.
     pub fn relay(mut self, response: OriginResponse, reason: Reason) -> Option<Reply> {
-        self.refuse(response.status, reason);
-        let directives = &self.context.directives;
+        self.apply(
+            response.status,
+            self.sameness(&response),
+            &response.head,
+            Some(reason),
+        );
+        self.release(&response, reason);
+        let (request, directives) = (self.context.for_cache(), &self.context.directives);
         // Only the origin can say which bytes of what these are.
         if reason == Reason::ContentRange && (directives.range || directives.conditional) {
             return None;
         }
-        let status = CacheStatus::forwarded(Outcome::Miss, self.forward);
-        let status = status.answered(response.status).because(Some(reason));
-        match (
+        let cache_status = CacheStatus::forwarded(Outcome::Miss, self.forward);
+        let cache_status = cache_status.answered(response.status).because(Some(reason));
+        let object = match (
             self.context.answer(&response.head, response.length),
             &response.part,
         ) {
-            (Answer::Whole, None) => Some(Reply::Relay(response.into_response(), status)),
-            (Answer::Whole, Some(_)) => None,
+            (Answer::Whole, None) => {
+                return Some(Reply::Relay(response.into_response(), cache_status));
+            }
+            _ if self.kind == RequestKind::Head => cache::head_only(request, response).into(),
+            (Answer::Whole, Some(_)) => return None,
             (Answer::Range(range), Some(part))
                 if range.start < part.start || range.end > part.end =>
             {
-                None
+                return None;
             }
-            _ => Some(Reply::Object(
-                cache::start_fill(self.context, response, None),
-                status,
-            )),
-        }
+            _ => cache::start_fill(self.context, response, None),
+        };
+        Some(Reply::Object(object, cache_status))
     }
 
-    /// Releases the waiters, having noted whether they should queue again.
-    fn refuse(&mut self, status: StatusCode, reason: Reason) {
-        let request = self.context.for_cache();
-        if !matches!(
-            reason,
-            Reason::NotAdmitted | Reason::Purged | Reason::OriginError
-        ) {
+    /// Frees the waiters, having noted whether later requests should queue at all.
+    fn release(&mut self, response: &OriginResponse, reason: Reason) {
+        let (request, status) = (self.context.for_cache(), response.status);
+        // A copy that is kept goes on being revalidated, and an endless body gets a new trial in time.
+        let is_news = self.copy_kind() != CopyKind::Checked
+            && (self.kind == RequestKind::Get || self.found.copy.is_none())
+            && (reason != Reason::TooLarge || response.length.is_some());
+        if is_news && policy::is_lasting(reason, status) {
             request.set_hit_for_miss(&self.found.key, Some(reason));
         }
-        // The origin has moved on, so the old copy must not come back as stale. An error, or what
-        // one user is told, says nothing about it.
-        let is_superseded = matches!(status.as_u16(), 200..400 | 404 | 410)
-            && !(request.directives.credentials || request.directives.cookie);
-        if let Some(old) = self.found.copy.as_ref().filter(|_| is_superseded) {
-            request.store().remove(&old.object.version);
+        self.permit.release(match status.as_u16() {
+            401 | 403 if reason != Reason::OriginError => {
+                FetchOutcome::Refused(self.context.requester())
+            }
+            _ => FetchOutcome::Unshared(status, reason),
+        });
+    }
+
+    fn sameness(&self, response: &OriginResponse) -> Sameness {
+        let copy = self.found.copy.as_ref();
+        copy.map_or(Sameness::Unknown, |it| {
+            it.object
+                .head
+                .sameness_to(&response.head, it.content.length(), response.length)
+        })
+    }
+
+    fn copy_kind(&self) -> CopyKind {
+        let copy = (self.found.copy.as_ref()).filter(|copy| !copy.object.is_head_only());
+        copy.map_or(CopyKind::None, |it| {
+            CopyKind::of(
+                &it.object.head,
+                &self.context.directives,
+                self.context.settings(),
+            )
+        })
+    }
+
+    fn effect(
+        &self,
+        status: StatusCode,
+        sameness: Sameness,
+        head: &Head,
+        refusal: Option<Reason>,
+    ) -> Effect {
+        let is_checked =
+            self.found.copy.is_some() && head.is_always_checked(self.context.settings());
+        let answer = OriginAnswer {
+            status,
+            sameness,
+            refusal,
+            is_checked,
+        };
+        policy::effect(
+            answer,
+            self.kind,
+            &self.context.directives,
+            self.copy_kind(),
+        )
+    }
+
+    /// Does to the copy what an answer that does not replace it calls for.
+    fn apply(
+        &self,
+        status: StatusCode,
+        sameness: Sameness,
+        head: &Head,
+        refusal: Option<Reason>,
+    ) -> Effect {
+        let (request, effect) = (
+            self.context.for_cache(),
+            self.effect(status, sameness, head, refusal),
+        );
+        match (&self.found.copy, effect) {
+            (Some(copy), Effect::Drop) => request.store().remove(&copy.object.version),
+            (Some(copy), Effect::BackOff) => request.back_off(
+                &copy.object,
+                policy::retry_after(&head.headers, request.now()),
+            ),
+            _ => {}
         }
-        self.permit.release(FetchOutcome::Unshared(status));
+        effect
     }
 }

@@ -6,6 +6,7 @@
 use std::future::{Ready, ready};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, LocalBoxFuture};
@@ -16,7 +17,7 @@ use hyper::body::Incoming;
 use super::context::RequestContext;
 use super::decision::{Decision, bypass_reason, decide, decide_on};
 use super::detach::Detachable;
-use super::fetch::{Fetch, Verdict};
+use super::fetch::{Fetch, Reading};
 use super::request::inbound::Peer;
 use super::request::route::route;
 use super::response::body::Response;
@@ -26,11 +27,11 @@ use super::response::reply::Reply;
 use super::worker::Proxy;
 use super::{anonymous, hot, pass, tunnel};
 use crate::cache::{
-    CacheError, CacheLock, FetchOutcome, Found, InFlight, Lookup, OriginResponse, StoredCopy, Turn,
-    WritePermit,
+    CacheError, CacheLock, Content, FetchOutcome, Found, InFlight, Lookup, OriginResponse,
+    Representation, StoredCopy, Turn, WritePermit, within,
 };
 use crate::metrics::Outcome;
-use crate::policy::{self, Reason, Trouble};
+use crate::policy::{self, Reason, RequestKind, Trouble};
 use crate::store::NotAtHand;
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
@@ -46,14 +47,20 @@ enum State {
     /// Nothing stored will do: takes the cache lock, or queues behind it.
     Lock(Found),
     /// Another request is fetching.
-    Wait(Arc<CacheLock>),
+    Wait(Found, Arc<CacheLock>),
+    /// The checked join: the origin must admit this very client to that request's fill.
+    Check(Found, Arc<InFlight>),
     /// Asks the origin for the cache, with the validators of any stale copy.
     Fetch(Found, WritePermit),
     /// Asks the origin just as the client did, and stores nothing.
     Pass(Reason),
+    /// The origin is in trouble or slow, and the stale copy stands in.
+    Stale(Trouble),
     /// Sends the response.
     Deliver(Reply),
 }
+
+const SLOW: State = State::Stale(Trouble::Slow);
 
 enum FetchState {
     Send,
@@ -176,9 +183,10 @@ impl Flow {
             state = match error {
                 // A damaged or outdated body has been dropped, so this is now a plain miss.
                 CacheError::Changed | CacheError::Unavailable if !has_failed => self.look_up(),
-                CacheError::Changed | CacheError::Unavailable | CacheError::BadAnswer(_) => {
-                    State::Pass(Reason::OriginError)
-                }
+                CacheError::Changed
+                | CacheError::Unavailable
+                | CacheError::BadAnswer(_)
+                | CacheError::Refused(_) => State::Pass(Reason::OriginError),
                 error => State::Deliver(self.failed(error)),
             };
             has_failed = true;
@@ -188,10 +196,14 @@ impl Flow {
     async fn obtain(&mut self, mut state: State) -> Reply {
         loop {
             state = match state {
-                State::Bypass(reason, body) => {
-                    let status = CacheStatus::bypassed(reason);
-                    State::Deliver(Box::pin(pass::pass(&self.context, body, status)).await)
-                }
+                State::Bypass(reason, body) => State::Deliver(
+                    Box::pin(pass::pass(
+                        &self.context,
+                        body,
+                        CacheStatus::bypassed(reason),
+                    ))
+                    .await,
+                ),
                 State::CatchUp => Box::pin(self.catch_up()).await,
                 State::Lookup(lookup) => match lookup.finish(self.context.for_cache()).await {
                     Ok(found) => self.decide(found),
@@ -201,9 +213,25 @@ impl Flow {
                     )),
                 },
                 State::Lock(found) => self.lock(found),
-                State::Wait(lock) => Box::pin(self.wait(lock)).await,
-                State::Fetch(found, permit) => self.fetch(found, permit).await,
-                State::Pass(reason) => Box::pin(self.pass(reason)).await,
+                State::Wait(found, lock) => {
+                    let patience = self.patience(self.context.now().since(lock.started));
+                    (within(patience, Box::pin(self.wait(found, lock))).await).unwrap_or(SLOW)
+                }
+                State::Check(found, fill) => {
+                    let permit = self.own_permit(&found);
+                    self.fetch(found, Some(fill.join()), permit).await
+                }
+                State::Fetch(found, permit) => self.fetch(found, self.candidate(), permit).await,
+                State::Pass(reason) => {
+                    (within(self.patience(Duration::ZERO), Box::pin(self.pass(reason))).await)
+                        .unwrap_or(SLOW)
+                }
+                State::Stale(trouble) => State::Deliver(match self.candidate() {
+                    Some(stale) => {
+                        Reply::Object(stale, CacheStatus::covering(trouble, self.forward))
+                    }
+                    None => self.failed(CacheError::Unavailable),
+                }),
                 State::Deliver(reply) => return reply,
             }
         }
@@ -234,23 +262,17 @@ impl Flow {
         context.key_hash.set(found.key.hash());
         self.forward = decision.forward(&found);
         self.stale = (found.copy.clone()).filter(|_| !matches!(decision, Decision::Miss(_)));
-        let status = match decision {
+        let cache_status = match decision {
             Decision::Hit => Some(CacheStatus::HIT),
             Decision::Stale | Decision::StaleWhileRevalidate => Some(CacheStatus::STALE),
+            Decision::Paused => Some(CacheStatus::STALE.because(Some(Reason::OriginError))),
             Decision::Revalidate(_) | Decision::Miss(_) => None,
         };
-        if let Some((status, copy)) = status.zip(self.stale.clone()) {
-            // The answer to `no-store` could not be stored, and would take the stale copy with it.
-            if decision == Decision::StaleWhileRevalidate
-                && !request.directives.no_store
-                && let State::Fetch(found, permit) = self.take_lock(found)
-            {
-                request
-                    .cache
-                    .worker
-                    .spawn(self.start_fetch(found, permit).map(drop));
+        if let Some((cache_status, copy)) = cache_status.zip(self.candidate()) {
+            if decision == Decision::StaleWhileRevalidate {
+                self.refresh_in_background(found);
             }
-            return State::Deliver(Reply::Object(copy.into(), status));
+            return State::Deliver(Reply::Object(copy, cache_status));
         }
         let lacks_lifetime = |it: &StoredCopy| {
             it.object
@@ -264,130 +286,230 @@ impl Flow {
             request.cache.recorder.lacked_lifetime();
         }
         if request.directives.only_if_cached {
-            let status = CacheStatus::local(Outcome::Miss);
-            State::Deliver(Reply::Failed(CacheError::NotCached.into(), status))
+            State::Deliver(Reply::Failed(
+                CacheError::NotCached.into(),
+                CacheStatus::local(Outcome::Miss),
+            ))
         } else if request.directives.no_store {
             State::Pass(Reason::RequestNoStore)
-        } else if context.is_head() {
-            State::Pass(Reason::Method)
         } else {
             State::Lock(found)
         }
     }
 
+    fn refresh_in_background(&self, found: Found) {
+        let is_head_only = (self.stale.as_ref()).is_some_and(|copy| copy.object.is_head_only());
+        let kind = if is_head_only {
+            RequestKind::Head
+        } else {
+            RequestKind::Get
+        };
+        // The answer to `no-store` could not be stored, and would take the stale copy with it.
+        if !self.context.directives.no_store
+            && let State::Fetch(found, permit) = self.take_lock(found)
+        {
+            let fetch = Fetch::new(
+                &self.context,
+                kind,
+                found,
+                self.candidate(),
+                self.forward,
+                permit,
+            );
+            self.context
+                .cache()
+                .worker
+                .spawn(run_fetch(fetch).map(drop));
+        }
+    }
+
     fn lock(&mut self, found: Found) -> State {
         let request = self.context.for_cache();
-        let hit_for_miss = request.hit_for_miss(&found.key);
         let is_narrow = request.directives.conditional || request.directives.range;
-        if let Some(reason) = hit_for_miss.filter(|_| is_narrow && self.stale.is_none()) {
-            return State::Pass(reason);
+        match request.hit_for_miss(&found.key) {
+            // The parts of a body that is too large may still be kept.
+            Some(reason)
+                if is_narrow
+                    && self.stale.is_none()
+                    && !(reason == Reason::TooLarge && request.directives.range) =>
+            {
+                State::Pass(reason)
+            }
+            None if self.waits_left > 0 => {
+                self.waits_left -= 1;
+                self.take_lock(found)
+            }
+            _ => self.fetch_alone(found),
         }
-        if hit_for_miss.is_some() || self.waits_left == 0 {
-            let permit =
-                (request.cache.shared.locks).permit(request.store(), &found.key, request.now());
-            return State::Fetch(found, permit);
-        }
-        self.waits_left -= 1;
-        self.take_lock(found)
     }
 
     fn take_lock(&self, found: Found) -> State {
         let request = self.context.for_cache();
         match (request.cache.shared.locks).lock(request.store(), &found.key, request.now()) {
-            Turn::Wait(lock) => State::Wait(lock),
+            Turn::Wait(lock) => State::Wait(found, lock),
             Turn::Fetch(permit) if found.is_current(request.store()) => State::Fetch(found, permit),
             // The fetch that it would have waited for ended while it looked.
             Turn::Fetch(_) => self.look_up(),
         }
     }
 
-    /// Has no deadline of its own: the fetch answers, fails or times out.
-    async fn wait(&mut self, lock: Arc<CacheLock>) -> State {
+    fn fetch_alone(&self, found: Found) -> State {
+        let permit = self.own_permit(&found);
+        State::Fetch(found, permit)
+    }
+
+    fn own_permit(&self, found: &Found) -> WritePermit {
         let request = self.context.for_cache();
+        (request.cache.shared.locks).permit(request.store(), &found.key, request.now())
+    }
+
+    /// Has no deadline of its own: the fetch answers, fails or times out.
+    async fn wait(&mut self, found: Found, lock: Arc<CacheLock>) -> State {
         let is_late = lock.outcome.initialized();
         // Only the last write is outstanding, so this request waits for nothing.
         let had_arrived = lock.in_flight().is_some_and(|it| it.has_arrived());
         match lock.outcome.wait().await {
-            FetchOutcome::Shared(_) if lock.is_purged(request.store()) => {}
-            FetchOutcome::Shared(it) if !it.is_variant_for(request.headers, request.directives) => {
-            }
+            FetchOutcome::Shared(_) if lock.is_purged(self.context.store()) => self.look_up(),
             // That response has ended, so it serves this request only as a stored one would.
-            FetchOutcome::Shared(it) if had_arrived && !self.is_hit(it) => it.until_stored().await,
-            FetchOutcome::Shared(it) if self.may_join(it, is_late) => {
-                let collapsed = CacheStatus::forwarded(Outcome::Collapsed, self.forward);
-                let status = if had_arrived {
-                    CacheStatus::HIT
-                } else {
-                    collapsed.answered(it.origin_status)
-                };
-                return State::Deliver(Reply::Object(it.join(), status));
+            FetchOutcome::Shared(fill) if had_arrived && !self.is_hit(fill) => {
+                fill.until_stored().await;
+                self.look_up()
             }
-            FetchOutcome::Shared(_) | FetchOutcome::Confirmed => self.waits_left = 0,
-            FetchOutcome::Unshared(status) => {
-                if let Some(reply) = self.stale_for(Trouble::Status(*status)) {
-                    return State::Deliver(reply);
-                }
+            FetchOutcome::Shared(fill) => self.join(found, fill, is_late, had_arrived),
+            FetchOutcome::Confirmed => self.fetch_alone(found),
+            FetchOutcome::Refused(other) if *other == self.context.requester() => {
+                self.fetch_alone(found)
             }
+            FetchOutcome::Unshared(status, _) if self.covers(Trouble::Status(*status)) => {
+                State::Stale(Trouble::Status(*status))
+            }
+            // The next answer may be stored: it is another client's, or the object's second request.
+            FetchOutcome::Unshared(
+                _,
+                Reason::Authorization
+                | Reason::RequestCookie
+                | Reason::NotAdmitted
+                | Reason::Purged,
+            )
+            | FetchOutcome::Refused(_)
+            | FetchOutcome::Abandoned => self.look_up(),
+            FetchOutcome::Unshared(status, reason) if policy::is_lasting(*reason, *status) => {
+                self.look_up()
+            }
+            FetchOutcome::Unshared(..) => self.fetch_alone(found),
             FetchOutcome::Failed(error) => {
                 // One hang-up may be the leader's doing. A timeout is not worth waiting out twice.
                 let is_final = self.saw_failure || error.status() == StatusCode::GATEWAY_TIMEOUT;
                 self.saw_failure = true;
-                match self.or_stale(self.failed(error.clone())) {
-                    Reply::Failed(..) if !is_final => {}
-                    reply => return State::Deliver(reply),
+                match self.deliver_or_stale(self.failed(error.clone())) {
+                    State::Deliver(_) if !is_final => self.look_up(),
+                    next => next,
                 }
             }
-            FetchOutcome::Abandoned => {}
         }
-        self.look_up()
     }
 
-    fn is_hit(&self, in_flight: &InFlight) -> bool {
-        decide_on(&self.context, &in_flight.head, u64::MAX, false) == Decision::Hit
-    }
-
-    fn may_join(&self, in_flight: &InFlight, is_late: bool) -> bool {
-        let (request, head) = (self.context.for_cache(), &in_flight.head);
-        let is_reload = request.directives.no_cache || request.directives.max_age.is_some();
+    /// What a waiter does about the response that another request has shared.
+    fn join(
+        &mut self,
+        found: Found,
+        fill: &Arc<InFlight>,
+        is_late: bool,
+        had_arrived: bool,
+    ) -> State {
+        let (request, head) = (self.context.for_cache(), &fill.head);
+        let (directives, settings, now) = (request.directives, request.settings, request.now());
+        let lacks_body = matches!(fill.content, Content::HeadOnly(_)) && !request.is_head;
+        if lacks_body || !fill.is_variant_for(request.headers, directives) {
+            return self.look_up();
+        }
         // A reload shares a fetch that has only just been answered, and no older one.
-        let is_too_old = is_late && is_reload && head.age(request.now()).as_millis() > 1000;
-        policy::may_share(request.directives, head, request.settings, request.now())
-            && (!is_too_old || self.is_hit(in_flight))
+        let is_reload = directives.no_cache || directives.max_age.is_some();
+        let is_too_old =
+            is_late && is_reload && head.age(now).as_millis() > 1000 && !self.is_hit(fill);
+        if !is_too_old && policy::may_share(directives, head, settings, now) {
+            let collapsed = CacheStatus::forwarded(Outcome::Collapsed, self.forward)
+                .answered(fill.origin_status);
+            let cache_status = if had_arrived {
+                CacheStatus::HIT
+            } else {
+                collapsed
+            };
+            State::Deliver(Reply::Object(fill.join(), cache_status))
+        } else if policy::may_check(directives, head, settings, now) {
+            State::Check(found, fill.clone())
+        } else {
+            self.waits_left = 0;
+            self.look_up()
+        }
     }
 
-    fn start_fetch(&self, found: Found, permit: WritePermit) -> LocalBoxFuture<'static, State> {
-        Box::pin(run_fetch(Fetch::new(
-            &self.context,
-            found,
-            self.stale.clone(),
-            self.forward,
-            permit,
-        )))
+    fn is_hit(&self, fill: &InFlight) -> bool {
+        decide_on(&self.context, &fill.head, u64::MAX, false) == Decision::Hit
     }
 
-    async fn fetch(&self, found: Found, permit: WritePermit) -> State {
+    /// If the client leaves, or gets the stale copy first, the fetch goes on by itself.
+    async fn fetch(
+        &self,
+        found: Found,
+        candidate: Option<Representation>,
+        permit: WritePermit,
+    ) -> State {
+        let kind = if self.context.is_head() {
+            RequestKind::Head
+        } else {
+            RequestKind::Get
+        };
+        let fetch = Fetch::new(&self.context, kind, found, candidate, self.forward, permit);
         let (worker, work) = (
             &self.context.cache().worker,
-            Some(self.start_fetch(found, permit)),
+            Some(run_fetch(fetch).boxed_local()),
         );
-        match (Detachable { worker, work }).await {
-            Some(State::Deliver(reply)) => State::Deliver(self.or_stale(reply)),
-            Some(next) => next,
-            None => State::Deliver(self.or_stale(self.failed(CacheError::Unavailable))),
+        match within(self.patience(Duration::ZERO), Detachable { worker, work }).await {
+            Some(Some(State::Deliver(reply))) => self.deliver_or_stale(reply),
+            Some(Some(next)) => next,
+            Some(None) => self.deliver_or_stale(self.failed(CacheError::Unavailable)),
+            None => SLOW,
         }
     }
 
     async fn pass(&self, reason: Reason) -> State {
-        let status = CacheStatus::forwarded(Outcome::Miss, self.forward).because(Some(reason));
-        let reply = pass::pass(&self.context, None, status).await;
-        // One passing error must not keep a URL that only gets ranges out of the cache.
-        if reason == Reason::Status
+        let cache_status =
+            CacheStatus::forwarded(Outcome::Miss, self.forward).because(Some(reason));
+        let reply = pass::pass(&self.context, None, cache_status).await;
+        // A 404 or a redirect that has ended must not keep a URL that only gets ranges out of the cache.
+        if matches!(reason, Reason::Status | Reason::NoFreshness)
             && matches!(&reply, Reply::Relay(it, _) if it.status().is_success())
         {
             let request = self.context.for_cache();
             request.set_hit_for_miss(&request.key(&[]), None);
         }
-        State::Deliver(self.or_stale(reply))
+        self.deliver_or_stale(reply)
+    }
+
+    fn deliver_or_stale(&self, reply: Reply) -> State {
+        match reply.trouble().filter(|trouble| self.covers(*trouble)) {
+            Some(trouble) => State::Stale(trouble),
+            None => State::Deliver(reply),
+        }
+    }
+
+    /// Whether the stale copy may stand in for an origin in this trouble.
+    fn covers(&self, trouble: Trouble) -> bool {
+        (self.stale.as_ref()).is_some_and(|stale| self.context.may_serve_stale(stale, trouble))
+    }
+
+    /// How much longer to wait for a fetch that is `age` old, if the stale copy may then be served.
+    fn patience(&self, age: Duration) -> Option<Duration> {
+        self.covers(Trouble::Slow).then(|| {
+            let waited =
+                (self.context.started.get()).map_or(age, |started| started.elapsed().max(age));
+            self.context.settings().stale_after.saturating_sub(waited)
+        })
+    }
+
+    fn candidate(&self) -> Option<Representation> {
+        self.stale.clone().map(Into::into)
     }
 
     fn failed(&self, error: CacheError) -> Reply {
@@ -396,19 +518,6 @@ impl Flow {
             CacheStatus::forwarded(Outcome::Miss, self.forward),
         )
     }
-
-    fn or_stale(&self, reply: Reply) -> Reply {
-        (reply.trouble().and_then(|trouble| self.stale_for(trouble))).unwrap_or(reply)
-    }
-
-    /// The stale copy, if it may stand in for an origin in this trouble.
-    fn stale_for(&self, trouble: Trouble) -> Option<Reply> {
-        let stale = (self.stale.as_ref()).filter(|it| self.context.may_serve_stale(it, trouble))?;
-        Some(Reply::Object(
-            stale.clone().into(),
-            CacheStatus::covering(trouble, self.forward),
-        ))
-    }
 }
 
 /// Gives the next state of the fetch's own client.
@@ -416,31 +525,26 @@ async fn run_fetch(mut fetch: Fetch) -> State {
     let mut state = FetchState::Send;
     loop {
         state = match state {
-            FetchState::Send => match fetch.send().await {
-                Ok(response) if fetch.is_not_modified(&response) => {
-                    FetchState::Revalidate(response.into_parts().0.headers)
-                }
-                Ok(response) => match fetch.read(response) {
-                    Some(response) => FetchState::Judge(response),
-                    None => return State::Pass(Reason::Status),
-                },
+            FetchState::Send => match fetch.send().await.map(|response| fetch.read(response)) {
+                Ok(Reading::NotModified(fields)) => FetchState::Revalidate(fields),
+                Ok(Reading::Other(response)) => FetchState::Judge(response),
+                // Each time it gives up something of its own, so this ends.
+                Ok(Reading::AskAgain) => FetchState::Send,
+                Ok(Reading::AskAsClientDid) => return State::Pass(Reason::Status),
                 Err(error) => return State::Deliver(fetch.fail(error)),
             },
-            FetchState::Revalidate(not_modified) => {
-                match Box::pin(fetch.confirm(not_modified)).await {
-                    Some((copy, update)) => {
-                        return State::Deliver(Box::pin(fetch.refresh(copy, update)).await);
-                    }
-                    None => FetchState::Send,
+            FetchState::Revalidate(fields) => match Box::pin(fetch.confirm(fields)).await {
+                Some((candidate, update)) => {
+                    return State::Deliver(Box::pin(fetch.refresh(candidate, update)).await);
                 }
-            }
+                None => FetchState::Send,
+            },
             FetchState::Judge(response) => match fetch.judge(&response) {
-                Verdict::Store => FetchState::Store(response),
-                Verdict::Relay(reason) => FetchState::Relay(response, reason),
-                Verdict::AskAgain => FetchState::Send,
+                Ok(()) => FetchState::Store(response),
+                Err(reason) => FetchState::Relay(response, reason),
             },
             FetchState::Store(response) => match fetch.admit(&response).await {
-                Ok(admission) => return State::Deliver(fetch.store(response, admission)),
+                Ok(admission) => return State::Deliver(fetch.store(response, admission).await),
                 Err(reason) => FetchState::Relay(response, reason),
             },
             FetchState::Relay(response, reason) => {

@@ -27,7 +27,10 @@ pub(super) fn hit(
         |head, length, soft_purged| decide_on(context, head, length, soft_purged) == Decision::Hit;
     let (entry, source) = lookup.at_once(context.for_cache())?;
     let (response, source) = match entry {
-        Entry::Object(object) if is_hit(&object.head, object.length(), object.soft_purged) => {
+        Entry::Object(object)
+            if !object.is_head_only()
+                && is_hit(&object.head, object.length(), object.soft_purged) =>
+        {
             context.key_hash.set(object.version.key().hash());
             match object.body.clone() {
                 Body::Inline(bytes) => {

@@ -1,7 +1,5 @@
 //! `warm --via`: a fleet, warmed by plain requests to its balancer and judged by `Cache-Status`.
 
-use std::time::SystemTime;
-
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
@@ -11,7 +9,7 @@ use url::{Position, Url};
 
 use super::Cache;
 use super::local::{Fetched, Kept, origins_error, unstored};
-use crate::clock::Timestamp;
+use crate::clock::{Clock, SystemClock, Timestamp};
 use crate::config::{self, OriginAddress};
 use crate::inspect::address::Address;
 use crate::inspect::introduce;
@@ -73,7 +71,7 @@ impl Balancer {
     async fn try_fetch(&self, ask: &Ask) -> Result<Fetched, String> {
         let response = self.send(ask, Method::GET, self.refresh.then_some("no-cache"));
         let (head, mut body) = response.await?.into_parts();
-        if let Some(error) = origins_error(head.status, &head.headers, SystemTime::now()) {
+        if let Some(error) = origins_error(head.status, &head.headers, SystemClock.now()) {
             return Ok(error);
         }
         let status = Status::read(&head.headers)?;

@@ -1,6 +1,6 @@
 //! Fetches a sitemap or playlist.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::LOCATION;
@@ -13,6 +13,7 @@ use super::Cache;
 use super::local::{Fetched, origins_error};
 use super::pace::Pace;
 use super::source::DOCUMENT_LIMIT;
+use crate::clock::{Clock, SystemClock};
 use crate::metrics::redact_query;
 
 /// Waits for a busy origin as for any URL: it is most likely busy with this very run.
@@ -26,7 +27,7 @@ pub async fn read_document(
     let (head, body) = loop {
         pace.turn().await;
         let response = cache.document(url, headers.clone(), refresh).await?;
-        match origins_error(response.status(), response.headers(), SystemTime::now()) {
+        match origins_error(response.status(), response.headers(), SystemClock.now()) {
             Some(Fetched::Busy(_, retry_after)) if pace.allows_retry(attempt, retry_after) => {
                 attempt += 1
             }

@@ -1,14 +1,14 @@
 //! Stores a URL for `warm`: a fill like any other, whose body no client reads.
 
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;
 
 use crate::cache::{self, CacheError, Content, Lookup, Representation};
+use crate::clock::Timestamp;
 use crate::inspect::BadUrl;
 use crate::metrics::Outcome;
 use crate::policy::{self, Head, Reason, Reuse, Vary};
@@ -127,7 +127,7 @@ impl Wanted {
         ) = match proxy::obtain(self.0.clone()).await {
             Reply::Object(object, cache_status) => (object, cache_status),
             Reply::Relay(answer, cache_status) => {
-                let error = origins_error(answer.status(), answer.headers(), self.0.now().into());
+                let error = origins_error(answer.status(), answer.headers(), self.0.now());
                 if answer
                     .body()
                     .size_hint()
@@ -156,7 +156,7 @@ impl Wanted {
             (None, ..) => Ok(true),
         };
         match (
-            origins_error(head.status, &head.headers, self.0.now().into()),
+            origins_error(head.status, &head.headers, self.0.now()),
             kept,
         ) {
             (Some(error), _) => Some(error),
@@ -169,9 +169,9 @@ impl Wanted {
     }
 }
 
-pub fn origins_error(status: StatusCode, headers: &HeaderMap, now: SystemTime) -> Option<Fetched> {
+pub fn origins_error(status: StatusCode, headers: &HeaderMap, now: Timestamp) -> Option<Fetched> {
     match status.as_u16() {
-        429 | 503 => Some(Fetched::Busy(status, retry_after(headers, now))),
+        429 | 503 => Some(Fetched::Busy(status, policy::retry_after(headers, now))),
         400.. => Some(Fetched::Status(status)),
         _ => None,
     }
@@ -182,18 +182,4 @@ pub fn unstored(reason: Reason) -> Fetched {
         Reason::CutShort | Reason::OriginError => Fetched::Failed(reason.meaning().to_owned()),
         _ => Fetched::Refused(reason),
     }
-}
-
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let until_date = || {
-        httpdate::parse_http_date(text)
-            .ok()?
-            .duration_since(now)
-            .ok()
-    };
-    text.parse()
-        .ok()
-        .map(Duration::from_secs)
-        .or_else(until_date)
 }

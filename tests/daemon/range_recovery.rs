@@ -4,16 +4,19 @@ use crate::support::*;
 
 const LENGTH: u64 = 14 * MIB;
 
-fn film(version: u64) -> Pattern {
+pub fn film(version: u64) -> Pattern {
     Pattern::new("film", version, LENGTH)
 }
 
+pub fn stored_start() -> Request {
+    Request::get("/film").with("Range", format!("bytes=0-{}", 10 * MIB - 1))
+}
+
 /// Leaves the first 10 MiB in the store, so that a response is well under way at the first gap.
-fn with_a_stored_start(origin: &Origin) -> Larder {
+pub fn with_a_stored_start(origin: &Origin) -> Larder {
     let larder = Larder::start(origin);
-    let start = Request::get("/film").with("Range", format!("bytes=0-{}", 10 * MIB - 1));
-    larder.send(start.clone()).assert_status(206);
-    larder.get_hit(start.with("Cache-Control", "only-if-cached"));
+    larder.send(stored_start()).assert_status(206);
+    larder.get_hit(stored_start().with("Cache-Control", "only-if-cached"));
     larder
 }
 
@@ -39,15 +42,15 @@ fn a_client_with_a_cookie_that_meets_a_changed_object_succeeds_on_its_retry() {
 }
 
 #[test]
-fn an_origin_that_starts_to_refuse_ranges_costs_one_response() {
+fn an_origin_that_starts_to_refuse_ranges_is_asked_for_the_whole() {
     let origin = Origin::start(|request| Reply::file(request, film(1)));
     let larder = with_a_stored_start(&origin);
     origin.switch_to(|request| match request.header("range") {
         Some(_) => Reply::status(501),
         None => Reply::file(request, film(1)),
     });
-    assert!(larder.try_send("/film").is_err());
     larder.get("/film").assert_body(film(1));
+    larder.get_hit("/film").assert_body(film(1));
 }
 
 #[test]

@@ -14,17 +14,19 @@ use crate::config::Period;
 pub(in crate::config) struct Treatment {
     /// The lifetime of a successful response or permanent redirect that states none. `"guess"` takes a tenth of the time since its `Last-Modified`, up to an hour.
     pub default_ttl: Option<DefaultTtlKey>,
-    /// The lifetime of a successful response or permanent redirect, whatever lifetime it states. What is `private` or `no-store`, or sets a cookie, is still not stored.
+    /// The lifetime of a successful response or permanent redirect, whatever lifetime it states. What is `no-store` or sets a cookie is still not stored. Nor is what is `private`, unless the route has `s3` or `auth_header`.
     pub force_ttl: Option<Period>,
     /// Lifetimes by status for responses that state none, as in `{ 404 = "1m", 5xx = "2s", 301-302 = "1h" }`. The narrowest range wins.
     #[schemars(with = "Option<BTreeMap<String, Period>>", title = "table of times", extend("maxProperties" = 100))]
     pub status_ttl: Option<BTreeMap<Statuses, Period>>,
     /// How long past its lifetime a copy is served while it is refreshed in the background, where the response does not say.
     pub stale_while_revalidate: Option<Period>,
-    /// How long past its lifetime a copy is served in place of a server error, where the response does not say.
+    /// How long past its lifetime a copy is served in place of a 5xx or a 429, where the response does not say.
     pub stale_if_error: Option<Period>,
     /// How long past its lifetime a copy is served while the origin gives no answer at all. By default, an hour.
     pub stale_if_unreachable: Option<Period>,
+    /// How long a client waits for a slow origin before it gets the stale copy, where the response or one of these two keys states a window. By default, 3 s.
+    pub stale_after: Option<Period>,
     /// Neither looks in the cache nor stores.
     pub bypass: Option<bool>,
     /// `"keep"` (the default), `"drop"`, `"sort"`, `{ keep = ["v"] }` or `{ drop = ["utm_*"] }`. What leaves the key also leaves the origin request.

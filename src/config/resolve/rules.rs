@@ -75,8 +75,8 @@ impl Resolver<'_> {
                 stale_while_revalidate: time(keys.stale_while_revalidate)
                     .or(old.stale_while_revalidate),
                 stale_if_error: time(keys.stale_if_error).or(old.stale_if_error),
-                stale_if_unreachable: time(keys.stale_if_unreachable)
-                    .unwrap_or(old.stale_if_unreachable),
+                stale_if_unreachable: time(keys.stale_if_unreachable).or(old.stale_if_unreachable),
+                stale_after: time(keys.stale_after).unwrap_or(old.stale_after),
                 same_for_everyone: keys.same_for_everyone.unwrap_or(old.same_for_everyone),
                 ignore_client_no_cache: keys
                     .ignore_client_no_cache

@@ -96,7 +96,7 @@ fn a_response_with_neither_lifetime_nor_validator_is_not_stored() {
         "",
         "Cache-Control: max-age=0",
         "Cache-Control: public",
-        "ETag: unquoted",
+        "ETag: not a tag",
     ] {
         assert_eq!(stores("", response), Err(Reason::NoFreshness), "{response}");
     }

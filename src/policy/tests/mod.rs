@@ -1,6 +1,7 @@
 //! Headers are written as lines joined by ` | `, and times as seconds after the response arrived.
 
 mod answers;
+mod effects;
 mod format;
 mod freshness;
 mod privacy;

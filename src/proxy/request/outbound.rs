@@ -49,6 +49,11 @@ pub async fn send(
             .cache()
             .warn(format_args!("the origin answered {status}"));
     }
+    if context.directives.is_refused_by(status) {
+        context.cache().warn(format_args!(
+            "the origin answered {status} to larder's own credentials, or hides a missing object"
+        ));
+    }
     if status != StatusCode::SWITCHING_PROTOCOLS {
         unframe(response.headers_mut());
     }
@@ -61,6 +66,10 @@ pub async fn send(
 impl Fetcher for RequestContext {
     fn request(&self) -> CacheRequest<'_> {
         self.for_cache()
+    }
+
+    fn is_origin_contended(&self) -> bool {
+        self.lane.client.is_contended()
     }
 
     fn get(&self, fields: HeaderMap) -> LocalBoxFuture<'_, Result<Response<Download>, CacheError>> {
