@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{Ipv6Addr, SocketAddr, TcpListener};
 
-use socket2::{Socket, Domain, SockRef, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::config::Listener;
 use crate::sys::activated_sockets;

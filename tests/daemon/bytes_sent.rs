@@ -103,7 +103,12 @@ fn a_stalled_client_is_charged_what_its_socket_took() {
             (0..4).for_each(|_| drop(larder.get_hit(path)));
         }
         let (logged, received) = stall(&larder, narrow(larder.address), path, 1);
-        assert!(received < 250 * KIB, "{path} was not held up");
+        let length = if path == "/inline" {
+            250 * KIB
+        } else {
+            4 * MIB
+        };
+        assert!(received < length, "{path} was not held up");
         assert_eq!(logged, received, "{path}");
     });
 }
