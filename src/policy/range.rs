@@ -70,7 +70,10 @@ pub fn content_range(response: &HeaderMap) -> Option<(Range<u64>, Option<u64>)> 
 
 /// False if a `Content-Range` says that a body of this length is not the whole.
 pub fn covers_whole(response: &HeaderMap, length: Option<u64>) -> bool {
-    !response.contains_key(CONTENT_RANGE)
+    // Any other unit says nothing of which bytes these are.
+    let counts_bytes =
+        |value: &HeaderValue| strip_prefix_in_any_case(value.as_bytes(), "bytes").is_some();
+    !response.get_all(CONTENT_RANGE).iter().any(counts_bytes)
         || length.is_some_and(|length| content_range(response) == Some((0..length, Some(length))))
 }
 

@@ -45,6 +45,8 @@ fn a_200_that_calls_itself_a_part_is_not_stored() {
     for _ in 0..2 {
         assert_eq!(larder.get("/a").detail(), Some("content_range"));
     }
+    origin.switch_to(|_| Reply::fresh("a page of a list").with("Content-Range", "items 0-9/100"));
+    larder.get_hit("/list");
 }
 
 fn unix_time() -> i64 {
