@@ -15,6 +15,7 @@ mod keep_alive;
 mod names;
 mod pem;
 mod redirect;
+mod resolver;
 mod signature;
 mod socket;
 mod trust;
@@ -51,7 +52,7 @@ impl Origin {
         let ca_file = config.ca_file.as_deref();
         let dialer = Dialer {
             cap: cap::Cap::new(config.max_connections),
-            resolver: (needs_names.then(|| names::resolver(config))).transpose()?,
+            resolver: (needs_names.then(|| resolver::Resolver::new(config))).transpose()?,
             tls: needs_tls.then(|| trust::for_origin(ca_file)).transpose()?,
             connect_timeout: config.connect_timeout,
             timeout: config.timeout,
@@ -63,5 +64,11 @@ impl Origin {
             credentials: credentials.transpose()?,
             upstream: Upstream::new(&config.addresses, dialer),
         }))
+    }
+
+    /// Whether the hosts file or resolv.conf has changed under it. Blocks.
+    pub fn is_outdated(&self) -> bool {
+        let resolver = self.upstream.dialer.resolver.as_ref();
+        resolver.is_some_and(|resolver| resolver.is_outdated())
     }
 }

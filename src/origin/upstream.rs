@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hickory_resolver::TokioResolver;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
@@ -14,6 +13,7 @@ use super::cap::{Cap, Permit};
 use super::connection::Connection;
 use super::endpoint::{Endpoint, Place};
 use super::names::{self, Endpoints, Name};
+use super::resolver::Resolver;
 use super::socket::{OriginSocket, Transport};
 use crate::config::OriginAddress;
 use crate::descriptors;
@@ -26,7 +26,7 @@ const MOST_DIALS: usize = 6;
 #[derive(Clone)]
 pub struct Dialer {
     pub cap: Arc<Cap>,
-    pub resolver: Option<Arc<TokioResolver>>,
+    pub resolver: Option<Arc<Resolver>>,
     pub tls: Option<TlsConnector>,
     pub connect_timeout: Duration,
     pub timeout: Duration,

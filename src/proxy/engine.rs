@@ -29,7 +29,7 @@ impl Setup {
         let earlier = (running.iter())
             .flat_map(|setup| setup.config.routes.iter().zip(&setup.origins))
             // A private CA's file may have changed under the same name.
-            .filter(|(route, _)| route.origin.ca_file.is_none());
+            .filter(|(route, origin)| route.origin.ca_file.is_none() && !origin.is_outdated());
         for (route, origin) in earlier {
             let alike = known.entry(&route.origin.addresses).or_default();
             alike.push((&route.origin, origin.clone()));

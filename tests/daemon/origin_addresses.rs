@@ -1,7 +1,7 @@
 //! Finding an origin: DNS, failover and passive health.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::thread;
 
 use crate::support::*;
@@ -77,6 +77,83 @@ fn a_names_other_addresses_are_tried() {
     closed.bind(&address.into()).unwrap();
     let names = NameServer::start(Record::Addresses(vec![SECOND, FIRST]));
     named(&origin, &names).get("/").assert_body("answer");
+}
+
+#[test]
+fn any_name_that_a_url_may_have_is_resolved() {
+    let origin = Origin::always(Reply::ok("answer"));
+    let names = NameServer::start(Record::Addresses(vec![FIRST]));
+    let (server, port) = (names.address, origin.address().port());
+    for host in [
+        "my_app",
+        "web_1.my_net.",
+        "_a",
+        "-a.b-.example",
+        "bücher_1.example",
+    ] {
+        let config = format!("nameservers = '{server}'\norigin = 'http://{host}:{port}'");
+        let response = Setup::new().config(config).start().get("/");
+        assert_eq!(response.text(), "answer", "{host}");
+    }
+}
+
+#[test]
+fn underscores_work_in_a_routes_host_in_redirects_and_in_certificates() {
+    let (authority, setup) = (Authority::new(), Setup::new());
+    let store = (authority.issue(&["my_store.my_net"])).origin(|_| Reply::ok("answer"));
+    let location = format!("https://my_store.my_net:{}/", store.address().port());
+    let origin = Origin::always(Reply::status(302).with("Location", location));
+    let names = NameServer::start(Record::Addresses(vec![FIRST]));
+    setup.write("ca.pem", authority.pem());
+    let config = format!(
+        "nameservers = '{}'\n[[route]]\nhost = 'my_site'\norigin = '{}'\n\
+         follow_redirects = '*.my_net'\nca_file = 'ca.pem'",
+        names.address,
+        origin.url()
+    );
+    let request = Request::get("/").with("Host", "my_site:8080");
+    let larder = setup.config(config).start();
+    larder.send(request).assert_body("answer");
+}
+
+#[test]
+fn a_name_server_that_drops_aaaa_queries_is_followed_by_its_other_answers() {
+    let origin = Origin::always(Reply::ok("answer").with("Connection", "close"));
+    let dropping = |record| Record::DroppingAaaa(Box::new(record));
+    let names = NameServer::start(dropping(Record::Addresses(vec![FIRST])));
+    let larder = named(&origin, &names);
+    larder.get("/").assert_body("answer");
+    names.set(dropping(Record::NoSuchName));
+    wait_until("the name's end", || larder.get("/").status == 502);
+}
+
+/// A daemon whose origin listens on IPv6 alone, and answers once.
+fn before_ipv6_origin(names: &NameServer) -> Larder {
+    let origin = TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).unwrap();
+    let (server, port) = (names.address, origin.local_addr().unwrap().port());
+    thread::spawn(move || {
+        let (mut stream, _) = origin.accept().unwrap();
+        while stream.read(&mut [0; 4096]).is_ok_and(|count| count > 0) {
+            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nsix");
+        }
+    });
+    let config = format!("nameservers = '{server}'\norigin = 'http://origin.example:{port}'");
+    Setup::new().config(config).start()
+}
+
+#[test]
+fn a_name_server_that_drops_a_queries_leaves_ipv6() {
+    let record = Record::Mixed(vec![Ipv6Addr::LOCALHOST.into()]);
+    let names = NameServer::start(Record::DroppingA(Box::new(record)));
+    before_ipv6_origin(&names).get("/").assert_body("six");
+}
+
+#[test]
+fn many_dead_ipv4_addresses_do_not_hide_an_ipv6_one() {
+    let dead = (1..=8).map(|last| IpAddr::from([127, 0, 6, last]));
+    let addresses = dead.chain([Ipv6Addr::LOCALHOST.into()]).collect();
+    let names = NameServer::start(Record::Mixed(addresses));
+    before_ipv6_origin(&names).get("/").assert_body("six");
 }
 
 #[test]

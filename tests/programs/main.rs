@@ -20,5 +20,6 @@ mod top;
 
 mod crashes;
 mod full_disk;
+mod hosts_file;
 mod load;
 mod soak;

@@ -1,6 +1,6 @@
 //! A DNS server on loopback that gives every name the address that the test has set.
 
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -11,6 +11,11 @@ use parking_lot::Mutex;
 pub enum Record {
     /// With a TTL of one second.
     Addresses(Vec<Ipv4Addr>),
+    /// Of either family.
+    Mixed(Vec<IpAddr>),
+    /// As the inner record, but queries for IPv4 addresses go unanswered.
+    DroppingA(Box<Record>),
+    DroppingAaaa(Box<Record>),
     NoSuchName,
     Silence,
 }
@@ -59,18 +64,25 @@ impl NameServer {
 fn answer(query: &[u8], record: &Record) -> Option<Vec<u8>> {
     let name_end = 12 + query[12..].iter().position(|&byte| byte == 0)?;
     let wants_ipv4 = query[name_end + 1..][..2] == [0, 1];
-    let (code, addresses) = match record {
-        Record::Addresses(addresses) if wants_ipv4 => (0, &addresses[..]),
-        Record::Addresses(_) => (0, &[][..]),
-        Record::NoSuchName => (3, &[][..]),
-        Record::Silence => return None,
+    let (code, mut addresses) = match record {
+        Record::Addresses(addresses) => (0, addresses.iter().map(|&it| it.into()).collect()),
+        Record::Mixed(addresses) => (0, addresses.clone()),
+        Record::DroppingA(inner) if !wants_ipv4 => return answer(query, inner),
+        Record::DroppingAaaa(inner) if wants_ipv4 => return answer(query, inner),
+        Record::NoSuchName => (3, Vec::new()),
+        _ => return None,
     };
+    addresses.retain(|address| address.is_ipv4() == wants_ipv4);
     let mut answer = query[..name_end + 5].to_vec();
     let count = addresses.len() as u8;
     answer[2..12].copy_from_slice(&[0x85, 0x80 | code, 0, 1, 0, count, 0, 0, 0, 0]);
     for address in addresses {
-        answer.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 1, 0, 4]);
-        answer.extend(address.octets());
+        let (kind, octets) = match address {
+            IpAddr::V4(address) => (1, address.octets().to_vec()),
+            IpAddr::V6(address) => (28, address.octets().to_vec()),
+        };
+        answer.extend([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 1, 0, octets.len() as u8]);
+        answer.extend(octets);
     }
     Some(answer)
 }

@@ -118,6 +118,26 @@ impl Setup {
         Larder::adopt(self.clone(), Process::spawn(&mut self.serve_command()))
     }
 
+    /// `command`, run by a program that takes it as its last arguments, as `env` does.
+    pub fn wrapped(&self, wrapper: &[&str], command: &Command) -> Command {
+        let mut wrapped = Command::new(wrapper[0]);
+        wrapped.args(&wrapper[1..]).arg(command.get_program());
+        wrapped.args(command.get_args()).current_dir(self.path(""));
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => wrapped.env(name, value),
+                None => wrapped.env_remove(name),
+            };
+        }
+        wrapped
+    }
+
+    #[track_caller]
+    pub fn start_under(&self, wrapper: &[&str]) -> Larder {
+        let mut command = self.wrapped(wrapper, &self.serve_command());
+        Larder::adopt(self.clone(), Process::spawn(&mut command))
+    }
+
     /// Runs a `serve` that is expected to refuse to start.
     #[track_caller]
     pub fn refusal(&self) -> Output {
