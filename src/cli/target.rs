@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, LocalOptions};
 
 use crate::admin::{Admin, Client, Contact, Remote};
 use crate::config::{Config, Overrides, read_text};
-use crate::server::{Seams, StartError, open_engine, run_worker};
+use crate::server::{Running, Seams, StartError, fit_threads, open_engine, run_worker};
 use crate::store::{LOCK_FILE, OpenError, Store};
 
 pub type Fallible<T> = Result<T, Box<dyn Error>>;
@@ -101,11 +101,9 @@ impl Target {
             if let Some(remote) = Contact::find(&directory)? {
                 return block_on(job(Client::Remote(remote)));
             }
-            match open_engine(
-                stopped_config(&directory, &overrides, need)?,
-                Seams::default(),
-                None,
-            ) {
+            let mut config = stopped_config(&directory, &overrides, need)?;
+            fit_threads(&mut config, Running::Command)?;
+            match open_engine(config, Seams::default(), None) {
                 Err(StartError::Store(OpenError::Locked(_))) if started.elapsed() < LOCK_WAIT => {
                     std::thread::sleep(Duration::from_millis(50));
                 }

@@ -83,6 +83,7 @@ pub struct Config {
     pub log_level: tracing::Level,
     /// Always has the default pool.
     pub thread_pools: Vec<PoolSpec>,
+    pub stated_threads: StatedThreads,
     pub trusted_proxies: Vec<IpNet>,
     /// A token, fit for `CDN-Loop`, `Cache-Status` and `Via`.
     pub name: String,
@@ -98,6 +99,14 @@ pub struct Config {
     keys: Keys,
     /// Why origins cannot be asked. Verbs that only look at the directory do not mind.
     unready: Option<ConfigError>,
+}
+
+/// Which numbers of threads the user chose. The others may shrink to fit a task limit.
+#[derive(Clone, Debug)]
+pub struct StatedThreads {
+    pub workers: bool,
+    /// By pool: its setting, with file and line, for a message.
+    pub pools: std::collections::BTreeMap<String, String>,
 }
 
 impl Config {

@@ -12,6 +12,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use super::connection_queue::ConnectionQueue;
 use super::control::{AdminControl, Control, load_acceptor};
 use super::listeners::{self, BindError};
+use super::threads::{Running, TooManyThreads, fit_threads};
 use super::tls::TlsError;
 use super::worker::WorkerSetup;
 use super::workers::Workers;
@@ -57,6 +58,8 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] OpenError),
     #[error(transparent)]
+    Threads(#[from] TooManyThreads),
+    #[error(transparent)]
     System(#[from] io::Error),
 }
 
@@ -97,8 +100,13 @@ pub struct Daemon {
 
 impl Daemon {
     /// Returns once every worker accepts. A reload reads the config again through `overrides`.
-    pub fn start(config: Config, overrides: Overrides, seams: Seams) -> Result<Daemon, StartError> {
+    pub fn start(
+        mut config: Config,
+        overrides: Overrides,
+        seams: Seams,
+    ) -> Result<Daemon, StartError> {
         // What is likeliest to fail comes first, before the directory is touched.
+        fit_threads(&mut config, Running::Daemon)?;
         let acceptor = load_acceptor(&config, &config)?;
         let sockets = listeners::bind(&config.listeners)?;
         let admin_socket = listeners::bind_one(config.admin)?;

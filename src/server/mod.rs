@@ -12,6 +12,8 @@ pub mod proxy_protocol;
 mod service;
 mod signals;
 mod socket;
+mod task_limit;
+mod threads;
 pub mod tls;
 mod watchdog;
 mod worker;
@@ -19,4 +21,5 @@ mod workers;
 
 pub use daemon::{Daemon, Seams, StartError, open_engine};
 pub use signals::Signals;
+pub use threads::{Running, fit_threads};
 pub use worker::run_worker;

@@ -23,3 +23,4 @@ mod full_disk;
 mod hosts_file;
 mod load;
 mod soak;
+mod task_limit;

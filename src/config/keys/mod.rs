@@ -57,7 +57,7 @@ pub(super) struct Keys {
     pub memory: Size,
     /// `auto` serves bytes that are in the page cache at once and gives other reads to the thread pool; `threads` gives it every read.
     pub aio: Aio,
-    /// Event loops. By default, one for each core that the process may use.
+    /// Event loops. By default, one for each core that the process may use, or fewer under a tight task limit.
     #[schemars(range(min = 1, max = MOST_WORKERS))]
     pub workers: Option<usize>,
     /// A file that gets a line for each request, or `-` for standard output.
@@ -139,9 +139,9 @@ impl Default for Keys {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct PoolKeys {
-    /// How many tasks can wait for the disk at once.
+    /// How many tasks can wait for the disk at once. By default 32, or fewer under a task limit.
     #[schemars(range(min = 1, max = 4096))]
-    pub threads: usize,
+    pub threads: Option<usize>,
     /// How many more may wait for a thread. Past that, a request gets 503.
     #[schemars(range(max = 100_000_000))]
     pub max_queue: usize,
@@ -149,10 +149,10 @@ pub(super) struct PoolKeys {
 
 impl Default for PoolKeys {
     fn default() -> Self {
-        let PoolSpec {
-            threads, max_queue, ..
-        } = PoolSpec::default();
-        Self { threads, max_queue }
+        Self {
+            threads: None,
+            max_queue: PoolSpec::default().max_queue,
+        }
     }
 }
 

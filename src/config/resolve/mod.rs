@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::keys::Keys;
 use super::secret::SecretSource;
 use super::source::Source;
-use super::{AccessLog, Config, ConfigError, LogTarget, Secret};
+use super::{AccessLog, Config, ConfigError, LogTarget, Secret, StatedThreads};
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 struct Resolver<'a> {
@@ -80,10 +80,11 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         thread_pools: (keys.thread_pool.iter())
             .map(|(name, pool)| PoolSpec {
                 name: name.clone(),
-                threads: pool.threads,
+                threads: pool.threads.unwrap_or(PoolSpec::default().threads),
                 max_queue: pool.max_queue,
             })
             .collect(),
+        stated_threads: stated_threads(&keys, source),
         trusted_proxies: keys
             .trusted_proxies
             .0
@@ -101,6 +102,18 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         unready,
         keys,
     })
+}
+
+fn stated_threads(keys: &Keys, source: &Source) -> StatedThreads {
+    let pools = keys.thread_pool.iter().filter_map(|(name, pool)| {
+        let setting = format!("`thread_pool.{name}.threads` = {}", pool.threads?);
+        let placed = source.error(&format!("/thread_pool/{name}/threads"), setting);
+        Some((name.clone(), placed.to_string()))
+    });
+    StatedThreads {
+        workers: keys.workers.is_some(),
+        pools: pools.collect(),
+    }
 }
 
 impl Resolver<'_> {
