@@ -8,6 +8,7 @@ mod eventfd;
 mod heap;
 mod prefetch;
 mod read;
+mod refusal;
 mod send;
 mod thread;
 mod view;

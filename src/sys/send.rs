@@ -5,7 +5,10 @@ use std::os::fd::BorrowedFd;
 
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 
-use super::FileSpan;
+use super::{FileSpan, read_exact_at, refusal};
+
+/// What is read for one write, where `sendfile` is refused.
+const COPIED_AT_ONCE: usize = 64 << 10;
 
 /// Sends `plain` and then `file`, or as much as the socket takes, and returns the number of bytes
 /// sent. A file that has become too short is an error.
@@ -36,11 +39,20 @@ fn send_plain(socket: BorrowedFd, buffers: &[IoSlice], flags: SendFlags) -> io::
 
 fn send_file(socket: BorrowedFd, span: &FileSpan) -> io::Result<usize> {
     let mut offset = span.offset;
-    match rustix::fs::sendfile(socket, span.file(), Some(&mut offset), span.length())? {
-        0 => Err(io::Error::new(
+    let sent = rustix::fs::sendfile(socket, span.file(), Some(&mut offset), span.length());
+    match sent.map_err(io::Error::from) {
+        Ok(0) => Err(io::Error::new(
             io::ErrorKind::UnexpectedEof,
             format!("a cache file ends before offset {offset}"),
         )),
-        sent => Ok(sent),
+        Err(error) if refusal::note_failure("sendfile", &error) => send_copy(socket, span),
+        sent => sent,
     }
+}
+
+/// Finishes the views that were made before the refusal was known.
+fn send_copy(socket: BorrowedFd, span: &FileSpan) -> io::Result<usize> {
+    let (mut bytes, length) = (Vec::new(), span.length().min(COPIED_AT_ONCE));
+    read_exact_at(span.file(), span.offset, length, &mut bytes)?;
+    send_plain(socket, &[IoSlice::new(&bytes)], SendFlags::empty())
 }

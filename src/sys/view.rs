@@ -16,6 +16,9 @@ use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 use parking_lot::Mutex;
 
+use super::refusal;
+use crate::limited_log;
+
 /// Pages asked about in one `mincore` call.
 const PAGES_PER_CALL: usize = 1024;
 
@@ -32,7 +35,12 @@ impl FileView {
         let length = usize::try_from(length).map_err(|_| io::ErrorKind::FileTooLarge)?;
         // SAFETY: a mapping is a hazard if the file changes while its bytes are read in user
         // space. Only the kernel reads these, and it turns a missing page into an error.
-        let map = unsafe { MmapOptions::new().len(length).map(&owner.as_fd())? };
+        let map = unsafe { MmapOptions::new().len(length).map(&owner.as_fd()) };
+        let map = map.inspect_err(|error| {
+            limited_log::warn(format_args!(
+                "cannot map a cache file, so its hits are copied: {error}"
+            ));
+        })?;
         Ok(Arc::new(FileView { map, owner }))
     }
 
@@ -43,6 +51,9 @@ impl FileView {
         let Some(range) = self.range(offset, length) else {
             return false;
         };
+        if refusal::is_sendfile_refused() {
+            return false;
+        }
         let page = rustix::param::page_size();
         let mut states = [0u8; PAGES_PER_CALL];
         let starts = (range.start - range.start % page..range.end).step_by(PAGES_PER_CALL * page);
@@ -52,8 +63,12 @@ impl FileView {
             // SAFETY: the span starts on a page and lies within the mapping, and `states` has a
             // byte for each of its pages.
             let status = unsafe { libc::mincore(address, span, states.as_mut_ptr()) };
+            if status != 0 {
+                refusal::note_failure("mincore", &io::Error::last_os_error());
+                return false;
+            }
             let states = &states[..span.div_ceil(page)];
-            status == 0 && states.iter().fold(1, |all, state| all & state) == 1
+            states.iter().fold(1, |all, state| all & state) == 1
         })
     }
 

@@ -24,3 +24,4 @@ mod hosts_file;
 mod load;
 mod soak;
 mod task_limit;
+mod unit;
