@@ -4,11 +4,12 @@
 //! So it knows exactly what the socket took.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 
 use http_body_util::Empty;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::support::*;
 
@@ -26,15 +27,24 @@ fn origin() -> Origin {
     })
 }
 
-/// With a plain listener, and then one with TLS.
+/// With a plain listener, and then one with TLS. The first is handed over as systemd would, so that
+/// its connections have a small send buffer, whatever the kernel has learnt of loopback.
 fn start(origin: &Origin, authority: &Authority) -> Larder {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    SockRef::from(&listener)
+        .set_send_buffer_size(16 << 10)
+        .unwrap();
     let setup = Setup::new().origin(origin).without("--listen");
     let table = authority.issue(&[HOST]).install(&setup, "site");
-    let config = format!(
-        "listen = ['127.0.0.1:0', '127.0.0.2:0 tls']\naccess_log = 'access.log'\n\
-         access_log_format = 'json'\n{table}[limits]\nclient_timeout = '500ms'"
-    );
-    setup.config(config).start()
+    let setup = setup.config(format!(
+        "listen = ['{}', '127.0.0.2:0 tls']\naccess_log = 'access.log'\n\
+         access_log_format = 'json'\n{table}[limits]\nclient_timeout = '1s'",
+        listener.local_addr().unwrap()
+    ));
+    let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null"#;
+    let mut command = setup.wrapped(&["sh", "-c", script, "sh"], &setup.serve_command());
+    let process = Process::spawn_reading(&mut command, OwnedFd::from(listener).into());
+    Larder::adopt(setup, process)
 }
 
 /// Small segments and a small window keep the sender's buffer small too.
