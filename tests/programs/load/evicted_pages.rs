@@ -14,6 +14,7 @@ fn begin_slow_download(origin: &Origin) -> (Rig, Client) {
     let setup = Setup::new().origin(origin).flags(["--workers", "1"]);
     let mut rig = Rig::start(setup, "ext4");
     rig.get(PATH);
+    rig.get(HotClient::PATH);
     rig.restart_cold();
     (0..4).for_each(|_| _ = rig.get(PATH).assert_hit());
     let mut client = connect_slowly(&rig);

@@ -12,6 +12,7 @@ fn ram_hits_pass_held_up_reads(file_system: &str) {
     let setup = Setup::new().origin(&origin).flags(["--workers", "1"]);
     let mut rig = Rig::start(setup, file_system);
     store(&rig, &records);
+    rig.get(HotClient::PATH);
     rig.restart_cold();
     let mut hot = HotClient::new(&rig);
     rig.disk.evict_pages();

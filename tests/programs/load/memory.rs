@@ -130,8 +130,11 @@ fn hundreds_of_slow_readers_of_uncacheable_bodies_are_served_under_a_memory_limi
 fn every_load_at_once_on_a_slow_disk_is_served_under_a_memory_limit() {
     let (gate, fills, files) = (Gate::new(), slow_fills(), cold_files());
     let (misses, urls) = (paths("miss", 250_000, 200), paths("warm", 250_000, 100));
-    let origin = origin_pausing_at(&gate);
-    let mut rig = start(&origin);
+    // Two origins, since these crowds together are more than one's `max_connections`.
+    let (relayed, origin) = (origin(), origin_pausing_at(&gate));
+    let routes = [("/", origin.url()), ("/uncacheable/", relayed.url())]
+        .map(|(path, url)| format!("[[route]]\npath = '{path}'\norigin = '{url}'\n"));
+    let mut rig = Rig::start(Setup::new().config(routes.concat()), "ext4");
     store(&rig, &files);
     rig.restart_within(LIMIT);
 

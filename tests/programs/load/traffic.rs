@@ -129,13 +129,14 @@ impl SlowClients {
 pub struct HotClient(Client);
 
 impl HotClient {
-    const PATH: &str = "/file/1000/hot";
+    /// To be stored before a restart, so that no write of it is still to come.
+    pub const PATH: &str = "/file/1000/hot";
 
     pub fn new(larder: &Larder) -> HotClient {
         let mut client = larder.connect();
         wait_until("a hit from the RAM tier", || {
-            client.send(Self::PATH);
-            ram_reads(larder) > 0.0
+            let before = ram_reads(larder);
+            client.send(Self::PATH).is_hit() && ram_reads(larder) > before
         });
         HotClient(client)
     }
