@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use super::rig::{MB, Rig};
 use super::traffic::*;
 use crate::support::*;
@@ -10,6 +12,9 @@ use crate::support::*;
 /// The default budget of buffers, and half as much again for all else.
 const MOST_GROWTH: u64 = 96 * MIB;
 const LIMIT: u64 = 256 * MIB;
+
+/// One crowd at a time: the kernel drops packets once all sockets together hold too much.
+static CROWD: Mutex<()> = Mutex::new(());
 
 fn start(origin: &Origin) -> Rig {
     Rig::start(Setup::new().origin(origin), "ext4")
@@ -84,6 +89,7 @@ fn warm_waits_for_a_slow_disk() {
 #[test]
 #[ignore = "needs the data path"]
 fn hundreds_of_slow_fills_are_served_and_stored_under_a_memory_limit() {
+    let _alone = CROWD.lock();
     let (gate, fills) = (Gate::new(), slow_fills());
     let origin = origin_pausing_at(&gate);
     let mut rig = start(&origin);
@@ -101,6 +107,7 @@ fn hundreds_of_slow_fills_are_served_and_stored_under_a_memory_limit() {
 #[test]
 #[ignore = "needs the data path"]
 fn a_thousand_slow_readers_of_cold_files_are_served_under_a_memory_limit() {
+    let _alone = CROWD.lock();
     let (origin, files) = (origin(), cold_files());
     let mut rig = start(&origin);
     store(&rig, &files);
@@ -115,6 +122,7 @@ fn a_thousand_slow_readers_of_cold_files_are_served_under_a_memory_limit() {
 #[test]
 #[ignore = "needs the data path"]
 fn hundreds_of_slow_readers_of_uncacheable_bodies_are_served_under_a_memory_limit() {
+    let _alone = CROWD.lock();
     let origin = origin();
     let mut rig = start(&origin);
     rig.restart_within(LIMIT);
@@ -128,6 +136,7 @@ fn hundreds_of_slow_readers_of_uncacheable_bodies_are_served_under_a_memory_limi
 #[test]
 #[ignore = "needs the data path"]
 fn every_load_at_once_on_a_slow_disk_is_served_under_a_memory_limit() {
+    let _alone = CROWD.lock();
     let (gate, fills, files) = (Gate::new(), slow_fills(), cold_files());
     let (misses, urls) = (paths("miss", 250_000, 200), paths("warm", 250_000, 100));
     // Two origins, since these crowds together are more than one's `max_connections`.

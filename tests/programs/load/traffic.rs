@@ -1,9 +1,10 @@
 //! An origin whose paths are `/KIND/LENGTH/NAME`, and the clients that load a cache of it.
 
+use std::net::TcpStream;
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::support::*;
 
@@ -25,7 +26,12 @@ pub fn origin() -> Origin {
 
 pub fn origin_pausing_at(gate: &Gate) -> Origin {
     let gate = gate.clone();
-    Origin::start(move |request| {
+    let with_small_buffer = |socket: TcpStream| -> Box<dyn Stream> {
+        // Hundreds of stalled sockets of the usual size would use up the kernel's memory for TCP.
+        let _ = SockRef::from(&socket).set_send_buffer_size(128 << 10);
+        Box::new(socket)
+    };
+    Origin::over(with_small_buffer, move |request| {
         let reply = Reply::file(request, body(request.path()));
         match request.path().split('/').nth(1).unwrap() {
             "chunked" => reply.chunked(),
