@@ -1,4 +1,4 @@
-//! Who may ask what of the admin port.
+//! Access control for the admin port.
 //!
 //! The token travels only in `Authorization`, never in a cookie or a query, and no answer carries a
 //! CORS header. So another site's page in the operator's browser can neither borrow the token nor read
@@ -12,14 +12,14 @@ use http::{HeaderMap, StatusCode};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::Failure;
+use super::ApiError;
 
 /// Whether the request carries one of the tokens. A wrong token is an error even where none is needed,
 /// so that its owner finds out.
 pub fn has_token<'a>(
     headers: &HeaderMap,
     tokens: impl IntoIterator<Item = &'a str>,
-) -> Result<bool, Failure> {
+) -> Result<bool, ApiError> {
     let Some(value) = headers.get(AUTHORIZATION) else {
         return Ok(false);
     };
@@ -36,7 +36,10 @@ pub fn has_token<'a>(
     {
         Ok(true)
     } else {
-        Err(Failure::new(StatusCode::UNAUTHORIZED, "the token is wrong"))
+        Err(ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "the token is wrong",
+        ))
     }
 }
 
@@ -49,7 +52,7 @@ fn bearer(value: &[u8]) -> Option<&[u8]> {
 
 /// A page can point its own domain at 127.0.0.1 and then read a loopback port as its own origin
 /// (DNS rebinding). Its requests still name that domain.
-pub fn refuse_foreign_name(headers: &HeaderMap) -> Result<(), Failure> {
+pub fn refuse_foreign_name(headers: &HeaderMap) -> Result<(), ApiError> {
     let is_local = |host: &str| {
         host.eq_ignore_ascii_case("localhost")
             || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -60,7 +63,7 @@ pub fn refuse_foreign_name(headers: &HeaderMap) -> Result<(), Failure> {
     {
         None => Ok(()),
         Some(Ok(authority)) if is_local(authority.host()) => Ok(()),
-        Some(_) => Err(Failure::new(
+        Some(_) => Err(ApiError::new(
             StatusCode::MISDIRECTED_REQUEST,
             "without the token, a loopback admin port answers only to localhost or an IP address",
         )),

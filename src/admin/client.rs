@@ -1,4 +1,4 @@
-//! The verbs' way to the admin API: over HTTP to a daemon, or by a call in this process.
+//! The verbs' client for the admin API: over HTTP to a daemon, or by a call in this process.
 
 use std::rc::Rc;
 
@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::failure::{ErrorBody, Failure};
+use super::error::{ApiError, ErrorBody};
 use super::lines::LineReader;
-use super::remote::{Cause, PATIENCE, Remote};
-use super::reply::{whole, write_line};
-use super::{Admin, Body, Call, Reply, document, warm};
+use super::remote::{BoxError, READ_TIMEOUT, Remote};
+use super::response::{whole, write_line};
+use super::{Admin, ApiBody, ApiRequest, ApiResponse, document, warm};
 use crate::warm::Balancer;
 
 const ANSWER_LIMIT: usize = 256 << 20;
@@ -21,26 +21,26 @@ const ANSWER_LIMIT: usize = 256 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("cannot reach the daemon at {url}: {cause}")]
-    Unreachable { url: String, cause: Cause },
+    Unreachable { url: String, cause: BoxError },
     #[error("{0}")]
     Refused(String),
     #[error("the daemon's answer broke off: {0}")]
-    Broken(Cause),
+    Broken(BoxError),
     #[error("the answer is not from this version of larder's admin API: {0}")]
     Unexpected(#[from] serde_json::Error),
 }
 
 #[derive(Clone)]
-pub enum Client {
+pub enum AdminClient {
     Remote(Remote),
     Local(Rc<Admin>),
     /// For `warm` alone.
     Via(Balancer),
 }
 
-impl Client {
+impl AdminClient {
     pub async fn get<T: DeserializeOwned>(&self, target: &'static str) -> Result<T, ClientError> {
-        let body = self.send(Method::GET, target, Body::default()).await?;
+        let body = self.send(Method::GET, target, ApiBody::default()).await?;
         Ok(serde_json::from_slice(&collect(body).await?)?)
     }
 
@@ -64,10 +64,10 @@ impl Client {
     }
 
     /// For an endpoint that answers in JSON lines.
-    pub async fn events(&self, request: Request<Body>) -> Result<Events, ClientError> {
+    pub async fn events(&self, request: Request<ApiBody>) -> Result<Events, ClientError> {
         Ok(Events(LineReader::new(
             self.exchange(request).await?,
-            PATIENCE,
+            READ_TIMEOUT,
         )))
     }
 
@@ -75,23 +75,23 @@ impl Client {
         &self,
         method: Method,
         target: &'static str,
-        body: Body,
-    ) -> Result<Body, ClientError> {
+        body: ApiBody,
+    ) -> Result<ApiBody, ClientError> {
         let mut request = Request::new(body);
         *request.method_mut() = method;
         *request.uri_mut() = Uri::from_static(target);
         self.exchange(request).await
     }
 
-    async fn exchange(&self, request: Request<Body>) -> Result<Body, ClientError> {
-        let own = |request| Call {
+    async fn exchange(&self, request: Request<ApiBody>) -> Result<ApiBody, ClientError> {
+        let own = |request| ApiRequest {
             request,
             authorized: true,
         };
         let reply = match self {
-            Client::Local(admin) => admin.answer(own(request)).await,
-            Client::Via(balancer) => answer_via(balancer, own(request)).await,
-            Client::Remote(remote) => remote.send(request).await.map_err(|cause| {
+            AdminClient::Local(admin) => admin.answer(own(request)).await,
+            AdminClient::Via(balancer) => answer_via(balancer, own(request)).await,
+            AdminClient::Remote(remote) => remote.send(request).await.map_err(|cause| {
                 let url = remote.url();
                 ClientError::Unreachable { url, cause }
             })?,
@@ -109,16 +109,16 @@ impl Client {
 }
 
 /// The two endpoints that `warm` needs, answered through a balancer in the verb's own process.
-async fn answer_via(balancer: &Balancer, call: Call) -> Reply {
+async fn answer_via(balancer: &Balancer, call: ApiRequest) -> ApiResponse {
     let answer = match call.path() {
         "/document" => document::answer(balancer, call).await,
         _ => warm::answer(balancer.clone(), call),
     };
-    answer.unwrap_or_else(Failure::into_reply)
+    answer.unwrap_or_else(ApiError::into_reply)
 }
 
-async fn collect(body: Body) -> Result<Bytes, ClientError> {
-    let collected = timeout(PATIENCE, Limited::new(body, ANSWER_LIMIT).collect()).await;
+async fn collect(body: ApiBody) -> Result<Bytes, ClientError> {
+    let collected = timeout(READ_TIMEOUT, Limited::new(body, ANSWER_LIMIT).collect()).await;
     let collected = collected.unwrap_or_else(|late| Err(late.into()));
     Ok(collected.map_err(ClientError::Broken)?.to_bytes())
 }

@@ -22,14 +22,14 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
 
 use super::Remote;
-use super::reply::write_line;
+use super::response::write_line;
 use crate::store::Store;
 
 const NAME: &str = "admin.json";
 const SPARE_NAME: &str = "admin.json.spare";
 
 #[derive(Serialize, Deserialize)]
-struct Contents {
+struct ContactFile {
     url: String,
     token: String,
     pid: u32,
@@ -44,8 +44,8 @@ struct Published {
 impl Published {
     fn write(directory: &Path, text: &[u8]) -> io::Result<Published> {
         let (spare, path) = (directory.join(SPARE_NAME), directory.join(NAME));
-        // Written over, a leftover would keep its old mode. If the spare cannot be removed,
-        // `create_new` says so.
+        // An old file that is overwritten would keep its mode, so it is removed first. If the spare
+        // cannot be removed, `create_new` reports that.
         let _ = (fs::remove_file(&spare), fs::remove_file(&path));
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(0o600);
@@ -94,7 +94,7 @@ impl Contact {
         }
         let mut random = [0; 32];
         getrandom(&mut random, GetRandomFlags::empty())?;
-        let contents = Contents {
+        let contents = ContactFile {
             url: format!("http://{address}"),
             token: hex::encode(random),
             pid: std::process::id(),
@@ -152,7 +152,7 @@ impl Contact {
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(error)) => return Err(error),
             }
-            let contents: Contents = serde_json::from_reader(BufReader::new(file))?;
+            let contents: ContactFile = serde_json::from_reader(BufReader::new(file))?;
             let remote = Remote::new(&contents.url, Some(contents.token));
             remote.map(Some).map_err(io::Error::other)
         };

@@ -3,12 +3,12 @@
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Failure, Reply, headers, reply};
+use super::{ApiError, ApiRequest, ApiResponse, headers, response};
 use crate::warm::{Cache, read_document};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct DocumentRequest {
     pub url: String,
     #[serde(default)]
     pub headers: Vec<String>,
@@ -16,11 +16,11 @@ pub struct Question {
     pub refresh: bool,
 }
 
-pub(super) async fn answer(cache: &impl Cache, call: Call) -> Result<Reply, Failure> {
-    let question: Question = call.json().await?;
-    let headers = headers::parse(&question.headers).map_err(Failure::bad_request)?;
+pub(super) async fn answer(cache: &impl Cache, call: ApiRequest) -> Result<ApiResponse, ApiError> {
+    let question: DocumentRequest = call.json().await?;
+    let headers = headers::parse(&question.headers).map_err(ApiError::bad_request)?;
     match read_document(cache, &question.url, &headers, question.refresh).await {
-        Ok(body) => Ok(reply::content("application/octet-stream", body)),
-        Err(cause) => Err(Failure::new(StatusCode::BAD_GATEWAY, cause)),
+        Ok(body) => Ok(response::content("application/octet-stream", body)),
+        Err(cause) => Err(ApiError::new(StatusCode::BAD_GATEWAY, cause)),
     }
 }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, Call, Failure, Reply, headers, reply};
+use super::{Admin, ApiError, ApiRequest, ApiResponse, headers, response};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct ExplainRequest {
     pub url: String,
     #[serde(default)]
     pub headers: Vec<String>,
@@ -15,16 +15,16 @@ pub struct Question {
 }
 
 impl Admin {
-    pub(super) async fn explain(&self, call: Call) -> Result<Reply, Failure> {
-        let question: Question = call.json().await?;
-        let headers = headers::parse(&question.headers).map_err(Failure::bad_request)?;
+    pub(super) async fn explain(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {
+        let question: ExplainRequest = call.json().await?;
+        let headers = headers::parse(&question.headers).map_err(ApiError::bad_request)?;
         self.loaded().await?;
         let explanation = self
             .proxy
             .explain(&question.url, headers, question.fetch)
             .await;
-        Ok(reply::json(
-            &explanation.map_err(|bad| Failure::of_url(&question.url, bad))?,
+        Ok(response::json(
+            &explanation.map_err(|bad| ApiError::of_url(&question.url, bad))?,
         ))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::targets::MOST_KEYS;
-use super::{Admin, Failure};
+use super::{Admin, ApiError};
 use crate::fleet::{Fault, Node, Notice};
 use crate::pool::Pool;
 use crate::store::{Store, Target};
@@ -20,7 +20,7 @@ impl Admin {
     }
 
     /// Passes on a purge that this node has carried out. False if there is no fleet to tell.
-    pub(super) async fn tell_fleet(&self, notice: Notice) -> Result<bool, Failure> {
+    pub(super) async fn tell_fleet(&self, notice: Notice) -> Result<bool, ApiError> {
         let engine = &self.proxy.engine;
         let was_in_fleet = engine.store.position() != 0 || engine.setup().config.nats.is_some();
         let told = match engine.fleet.get() {
@@ -32,7 +32,7 @@ impl Admin {
         };
         told.map(|()| true).map_err(|cause| {
             let message = format!("the purge reached only this node, so repeat it: {cause}");
-            Failure::new(StatusCode::BAD_GATEWAY, message)
+            ApiError::new(StatusCode::BAD_GATEWAY, message)
         })
     }
 }
@@ -48,7 +48,7 @@ impl Node for Admin {
 
     async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, Fault> {
         // A URL that no route here serves has nothing stored here.
-        let pass_over = |failure: Failure| {
+        let pass_over = |failure: ApiError| {
             tracing::debug!("the fleet's purge of {}", failure.message);
             Ok(Vec::new())
         };

@@ -12,8 +12,8 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::failure::ErrorBody;
-use super::reply::{Body, Reply, typed, write_line};
+use super::error::ErrorBody;
+use super::response::{ApiBody, ApiResponse, typed, write_line};
 
 const LINE_LIMIT: usize = 1 << 20;
 
@@ -27,7 +27,7 @@ pub struct LineWriter {
     buffer: Vec<u8>,
 }
 
-pub fn answer() -> (LineWriter, Reply) {
+pub fn answer() -> (LineWriter, ApiResponse) {
     let (sender, mut receiver) = mpsc::channel::<Bytes>(4);
     let frames = poll_fn(move |context| {
         Poll::Ready(match ready!(receiver.poll_recv(context)) {
@@ -104,7 +104,7 @@ impl LineWriter {
 
 /// Splits a body of any length into lines.
 pub struct LineReader {
-    body: Option<Body>,
+    body: Option<ApiBody>,
     buffer: BytesMut,
     /// How much of the buffer is known to hold no line end.
     searched: usize,
@@ -113,7 +113,7 @@ pub struct LineReader {
 
 impl LineReader {
     /// Fails if the body is silent for `patience`.
-    pub fn new(body: Body, patience: Duration) -> LineReader {
+    pub fn new(body: ApiBody, patience: Duration) -> LineReader {
         LineReader {
             body: Some(body),
             buffer: BytesMut::new(),

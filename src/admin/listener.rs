@@ -19,7 +19,7 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use super::{Admin, Call, Failure, Reply, access};
+use super::{Admin, ApiError, ApiRequest, ApiResponse, access};
 use crate::descriptors;
 
 /// Further clients wait in the kernel's backlog.
@@ -29,7 +29,7 @@ const HEADER_DEADLINE: Duration = Duration::from_secs(10);
 const WRITE_DEADLINE: Duration = Duration::from_secs(600);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-struct Port {
+struct AdminPort {
     admin: Rc<Admin>,
     token: String,
     is_loopback: bool,
@@ -40,7 +40,7 @@ pub async fn serve(listener: TcpListener, admin: Rc<Admin>, token: String) {
     let is_loopback = listener
         .local_addr()
         .is_ok_and(|address| address.ip().is_loopback());
-    let port = Rc::new(Port {
+    let port = Rc::new(AdminPort {
         admin,
         token,
         is_loopback,
@@ -66,7 +66,7 @@ pub async fn serve(listener: TcpListener, admin: Rc<Admin>, token: String) {
     }
 }
 
-impl Port {
+impl AdminPort {
     async fn converse(&self, stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_user_timeout(Some(WRITE_DEADLINE))?;
@@ -86,7 +86,7 @@ impl Port {
             .map_err(io::Error::other)
     }
 
-    fn admit(&self, request: Request<Incoming>) -> Result<Call, Failure> {
+    fn admit(&self, request: Request<Incoming>) -> Result<ApiRequest, ApiError> {
         let configured = self.admin.daemon()?.configured_token();
         let tokens = [Some(self.token.as_str()), configured.as_deref()];
         let authorized = access::has_token(request.headers(), tokens.into_iter().flatten())?;
@@ -95,15 +95,15 @@ impl Port {
             access::refuse_foreign_name(request.headers())?;
         }
         let request = request.map(|body| body.map_err(io::Error::other).boxed_unsync());
-        Ok(Call {
+        Ok(ApiRequest {
             request,
             authorized,
         })
     }
 }
 
-/// An endpoint's own value for one of these headers stands.
-fn harden(mut reply: Reply) -> Reply {
+/// Adds the security headers, except any that the endpoint has set itself.
+fn harden(mut reply: ApiResponse) -> ApiResponse {
     for (name, value) in [
         (CACHE_CONTROL, "no-store"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

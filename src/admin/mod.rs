@@ -4,19 +4,19 @@
 //! `Admin::answer` in its own process.
 
 mod access;
-mod call;
 mod client;
 mod contact;
 pub mod document;
+mod error;
 pub mod explain;
-mod failure;
 mod fleet;
 mod headers;
 mod lines;
 mod listener;
 pub mod purge;
 mod remote;
-mod reply;
+mod request;
+mod response;
 pub mod scan;
 pub mod settings;
 mod targets;
@@ -35,16 +35,16 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub use client::{Client, ClientError, Events};
+pub use client::{AdminClient, ClientError, Events};
 pub use contact::Contact;
 pub use listener::serve;
 pub use remote::Remote;
-pub use reply::Body;
-pub use watch::Stats;
+pub use response::ApiBody;
+pub use watch::StatsResponse;
 
-use self::call::Call;
-use self::failure::Failure;
-use self::reply::Reply;
+use self::error::ApiError;
+use self::request::ApiRequest;
+use self::response::ApiResponse;
 use self::watch::History;
 use crate::config::Fixed;
 use crate::proxy::Proxy;
@@ -52,7 +52,7 @@ use crate::proxy::Proxy;
 const LOADING_DEADLINE: Duration = Duration::from_secs(300);
 
 /// What the admin API asks of a running daemon.
-pub trait Control {
+pub trait DaemonControl {
     fn is_ready(&self) -> bool;
 
     /// The token in the current config, if it has one.
@@ -74,13 +74,13 @@ pub struct Reloaded {
 pub struct Admin {
     proxy: Rc<Proxy>,
     /// None when a verb has opened a stopped directory.
-    daemon: Option<Box<dyn Control>>,
+    daemon: Option<Box<dyn DaemonControl>>,
     history: RefCell<History>,
     scans: Arc<Semaphore>,
 }
 
 impl Admin {
-    pub fn new(proxy: Rc<Proxy>, daemon: Option<Box<dyn Control>>) -> Rc<Admin> {
+    pub fn new(proxy: Rc<Proxy>, daemon: Option<Box<dyn DaemonControl>>) -> Rc<Admin> {
         let scans = Arc::new(Semaphore::new(scan::MOST_SCANS));
         Rc::new(Admin {
             proxy,
@@ -90,13 +90,13 @@ impl Admin {
         })
     }
 
-    async fn answer(&self, call: Call) -> Reply {
-        self.route(call).await.unwrap_or_else(Failure::into_reply)
+    async fn answer(&self, call: ApiRequest) -> ApiResponse {
+        self.route(call).await.unwrap_or_else(ApiError::into_reply)
     }
 
-    async fn route(&self, call: Call) -> Result<Reply, Failure> {
+    async fn route(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {
         match call.path() {
-            "/healthz" => call.open(Method::GET).map(|_| reply::text("ok\n")),
+            "/healthz" => call.open(Method::GET).map(|_| response::text("ok\n")),
             "/readyz" => call.open(Method::GET).and_then(|_| self.readiness()),
             "/purge" => self.purge(call.guarded(Method::POST, &[])?).await,
             "/objects" => self.objects(&call.guarded(Method::GET, &["prefix", "heads"])?),
@@ -111,7 +111,7 @@ impl Admin {
             "/settings" => call.guarded(Method::GET, &[]).map(|_| self.settings()),
             "/fixed-settings" => {
                 call.guarded(Method::GET, &[])?;
-                Ok(reply::json(&self.daemon()?.fixed_settings()))
+                Ok(response::json(&self.daemon()?.fixed_settings()))
             }
             "/reload" => {
                 call.guarded(Method::POST, &[])?;
@@ -121,14 +121,14 @@ impl Admin {
         }
     }
 
-    fn daemon(&self) -> Result<&dyn Control, Failure> {
-        let stopped = || Failure::new(StatusCode::CONFLICT, "no daemon is running");
+    fn daemon(&self) -> Result<&dyn DaemonControl, ApiError> {
+        let stopped = || ApiError::new(StatusCode::CONFLICT, "no daemon is running");
         self.daemon.as_deref().ok_or_else(stopped)
     }
 
     /// Until the index is loaded, what is stored would look missing.
-    async fn loaded(&self) -> Result<(), Failure> {
-        let loading = |_| Failure::unavailable("the index is still loading");
+    async fn loaded(&self) -> Result<(), ApiError> {
+        let loading = |_| ApiError::unavailable("the index is still loading");
         timeout(LOADING_DEADLINE, self.proxy.engine.store.loaded())
             .await
             .map_err(loading)
@@ -137,27 +137,27 @@ impl Admin {
     async fn on_pool<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ApiError> {
         self.proxy
             .pool()
             .run(work)
-            .map_err(Failure::unavailable)?
+            .map_err(ApiError::unavailable)?
             .await
-            .map_err(Failure::internal)
+            .map_err(ApiError::internal)
     }
 
-    fn readiness(&self) -> Result<Reply, Failure> {
+    fn readiness(&self) -> Result<ApiResponse, ApiError> {
         if self.daemon()?.is_ready() {
-            Ok(reply::text("ready\n"))
+            Ok(response::text("ready\n"))
         } else {
-            Err(Failure::unavailable("not ready"))
+            Err(ApiError::unavailable("not ready"))
         }
     }
 
-    async fn reload(&self) -> Result<Reply, Failure> {
+    async fn reload(&self) -> Result<ApiResponse, ApiError> {
         match self.daemon()?.reload().await {
-            Ok(reloaded) => Ok(reply::json(&reloaded)),
-            Err(cause) => Err(Failure::new(StatusCode::UNPROCESSABLE_ENTITY, cause)),
+            Ok(reloaded) => Ok(response::json(&reloaded)),
+            Err(cause) => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, cause)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `POST /purge`, in two steps: name what the order covers, then purge that.
+//! `POST /purge`, in two steps: find the keys that the request covers, then purge them.
 
 use std::io;
 
@@ -6,14 +6,14 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::targets::MOST_KEYS;
-use super::{Admin, Call, Failure, Reply, reply};
+use super::{Admin, ApiError, ApiRequest, ApiResponse, response};
 use crate::fleet::Notice;
 use crate::inspect::address::excerpt;
 use crate::store::{Purge, Target};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Order {
+pub struct PurgeRequest {
     pub urls: Vec<String>,
     pub prefixes: Vec<String>,
     pub tags: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Purged {
+pub struct PurgeResponse {
     pub objects: u64,
     pub bytes: u64,
     pub soft: bool,
@@ -33,7 +33,7 @@ pub struct Purged {
     pub fleet: bool,
 }
 
-impl Order {
+impl PurgeRequest {
     fn into_notice(self) -> Result<Notice, String> {
         let lists = [&self.urls, &self.prefixes, &self.tags];
         if !self.all && lists.iter().all(|list| list.is_empty()) {
@@ -57,24 +57,24 @@ impl Order {
     }
 }
 
-fn too_many() -> Failure {
+fn too_many() -> ApiError {
     let message = format!(
         "the purge covers over {MOST_KEYS} keys, counting each route and host of a URL; \
          split it, or purge by prefix or tag"
     );
-    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
 impl Admin {
-    /// One URL that cannot be resolved refuses the whole order.
-    pub(super) async fn purge(&self, call: Call) -> Result<Reply, Failure> {
-        let order: Order = call.json().await?;
-        let dry_run = order.dry_run;
-        let notice = order.into_notice().map_err(Failure::bad_request)?;
+    /// If one URL cannot be resolved, nothing is purged.
+    pub(super) async fn purge(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {
+        let request: PurgeRequest = call.json().await?;
+        let dry_run = request.dry_run;
+        let notice = request.into_notice().map_err(ApiError::bad_request)?;
         let targets = self.targets_of(&notice, Err).await?.ok_or_else(too_many)?;
         let mut purged = self.apply(targets, notice.soft, dry_run).await?;
         purged.fleet = !dry_run && self.tell_fleet(notice).await?;
-        Ok(reply::json(&purged))
+        Ok(response::json(&purged))
     }
 
     async fn apply(
@@ -82,7 +82,7 @@ impl Admin {
         targets: Vec<Target>,
         soft: bool,
         dry_run: bool,
-    ) -> Result<Purged, Failure> {
+    ) -> Result<PurgeResponse, ApiError> {
         let store = self.proxy.engine.store.clone();
         let work = move || {
             if dry_run {
@@ -100,7 +100,7 @@ impl Admin {
             })
         };
         let counts = self.on_pool(work).await?;
-        Ok(Purged {
+        Ok(PurgeResponse {
             objects: counts.objects,
             bytes: counts.bytes,
             soft,

@@ -15,13 +15,13 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use url::{Position, Url};
 
-use super::{Body, Reply};
+use super::{ApiBody, ApiResponse};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// The longest silence. A purge says nothing while it counts a large cache.
-pub const PATIENCE: Duration = Duration::from_secs(600);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub type Cause = Box<dyn Error + Send + Sync>;
+pub type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A daemon's admin port.
 #[derive(Clone)]
@@ -68,7 +68,10 @@ impl Remote {
         self.url.path().trim_end_matches('/')
     }
 
-    pub(super) async fn send(&self, mut request: Request<Body>) -> Result<Reply, Cause> {
+    pub(super) async fn send(
+        &self,
+        mut request: Request<ApiBody>,
+    ) -> Result<ApiResponse, BoxError> {
         *request.uri_mut() = format!("{}{}", self.base(), request.uri()).parse()?;
         let headers = request.headers_mut();
         headers.insert(HOST, self.authority().parse()?);
@@ -92,11 +95,11 @@ impl Remote {
 
 async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    request: Request<Body>,
-) -> Result<Reply, Cause> {
+    request: Request<ApiBody>,
+) -> Result<ApiResponse, BoxError> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let response = timeout(PATIENCE, sender.send_request(request)).await??;
+    let response = timeout(READ_TIMEOUT, sender.send_request(request)).await??;
     Ok(response.map(|body| body.map_err(io::Error::other).boxed_unsync()))
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::lines::{self, LineWriter};
-use super::{Admin, Call, Failure, Reply};
+use super::{Admin, ApiError, ApiRequest, ApiResponse};
 use crate::proxy::Engine;
 use crate::store::Verification;
 
@@ -20,32 +20,32 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Verifying {
+pub enum VerifyEvent {
     Progress {
         objects: u64,
         bytes: u64,
         damaged: u64,
         total: u64,
     },
-    Done(Verified),
+    Done(VerifyReport),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Verified {
+pub struct VerifyReport {
     pub objects: u64,
     pub bytes: u64,
     pub damaged: u64,
     /// The first thousand of `damaged`.
-    pub damage: Vec<Damage>,
-    /// Segment files that were beyond use when the directory was opened, and went then.
+    pub damage: Vec<DamagedObject>,
+    /// Segment files that were unusable when the directory was opened, and were deleted then.
     pub dropped_at_start: u64,
     pub repaired: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Damage {
+pub struct DamagedObject {
     pub file: String,
-    /// Of the object that it costs, if it costs one.
+    /// The URL of the object that is lost, if one is.
     pub url: Option<String>,
     pub cause: String,
 }
@@ -59,10 +59,10 @@ fn carry_on(is_heard: bool) -> ControlFlow<()> {
 }
 
 impl Admin {
-    pub(super) fn objects(&self, call: &Call) -> Result<Reply, Failure> {
+    pub(super) fn objects(&self, call: &ApiRequest) -> Result<ApiResponse, ApiError> {
         let under = |prefix: String| {
             let scopes = self.proxy.names_under(&prefix);
-            scopes.map_err(|bad| Failure::of_url(&prefix, bad))
+            scopes.map_err(|bad| ApiError::of_url(&prefix, bad))
         };
         let prefix = call.parameter("prefix", |prefix| Ok(prefix.to_owned()))?;
         let scopes = prefix.map(under).transpose()?;
@@ -75,7 +75,7 @@ impl Admin {
         })
     }
 
-    pub(super) fn verify(&self, call: &Call) -> Result<Reply, Failure> {
+    pub(super) fn verify(&self, call: &ApiRequest) -> Result<ApiResponse, ApiError> {
         let repair = call.flag("repair", false)?;
         self.scan(move |engine, output| {
             let mut last_told = Instant::now();
@@ -84,7 +84,7 @@ impl Admin {
                     return ControlFlow::Continue(());
                 }
                 last_told = Instant::now();
-                output.push(&Verifying::Progress {
+                output.push(&VerifyEvent::Progress {
                     objects: so_far.objects,
                     bytes: so_far.bytes,
                     damaged: so_far.damaged,
@@ -92,7 +92,7 @@ impl Admin {
                 });
                 carry_on(output.blocking_flush())
             })?;
-            output.push(&Verifying::Done(verified(engine, found, repair)));
+            output.push(&VerifyEvent::Done(verified(engine, found, repair)));
             Ok(())
         })
     }
@@ -100,9 +100,9 @@ impl Admin {
     fn scan(
         &self,
         walk: impl FnOnce(&Engine, &mut LineWriter) -> io::Result<()> + Send + 'static,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<ApiResponse, ApiError> {
         let busy = |_| {
-            Failure::unavailable(format!(
+            ApiError::unavailable(format!(
                 "{MOST_SCANS} listings or checks are already running"
             ))
         };
@@ -116,18 +116,18 @@ impl Admin {
         std::thread::Builder::new()
             .name("scan".to_owned())
             .spawn(scan)
-            .map_err(Failure::internal)?;
+            .map_err(ApiError::internal)?;
         Ok(reply)
     }
 }
 
-fn verified(engine: &Engine, found: Verification, repair: bool) -> Verified {
-    let describe = |damage: crate::store::Damage| Damage {
+fn verified(engine: &Engine, found: Verification, repair: bool) -> VerifyReport {
+    let describe = |damage: crate::store::Damage| DamagedObject {
         file: damage.file.display().to_string(),
         url: damage.name.map(|name| engine.url_of(&name)),
         cause: damage.cause,
     };
-    Verified {
+    VerifyReport {
         objects: found.objects,
         bytes: found.bytes,
         damaged: found.damaged,

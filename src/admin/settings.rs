@@ -2,17 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Admin, Reply, reply};
+use super::{Admin, ApiResponse, response};
 use crate::config::Config;
 
 /// What a verb compares its own flags with.
 #[derive(Serialize, Deserialize)]
-pub struct Settings {
+pub struct SettingsResponse {
     pub origins: Vec<String>,
     pub max_size: u64,
 }
 
-/// Each origin's URL, as far as its route reaches into it.
+/// Each origin's URL, with the path prefix that its route sends there.
 pub fn origins(config: &Config) -> Vec<String> {
     let urls = config.routes.iter().flat_map(|route| {
         let path = route.origin_prefix().trim_end_matches('/');
@@ -26,8 +26,8 @@ pub fn origins(config: &Config) -> Vec<String> {
 }
 
 impl Admin {
-    pub(super) fn settings(&self) -> Reply {
-        reply::json(&Settings {
+    pub(super) fn settings(&self) -> ApiResponse {
+        response::json(&SettingsResponse {
             origins: origins(&self.proxy.setup().config),
             max_size: self.proxy.engine.store.stats().capacity,
         })

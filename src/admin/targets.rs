@@ -1,6 +1,6 @@
 //! What a purge's URLs, prefixes and tags cover in this node's store.
 
-use super::{Admin, Failure};
+use super::{Admin, ApiError};
 use crate::fleet::Notice;
 use crate::inspect::Scope;
 use crate::store::Target;
@@ -9,12 +9,13 @@ use crate::store::Target;
 pub const MOST_KEYS: usize = 1_000_000;
 
 impl Admin {
-    /// None if they are over [`MOST_KEYS`]. `on_bad_url` may let a URL cover nothing.
+    /// None if there are more than [`MOST_KEYS`]. `on_bad_url` decides whether a bad URL is an
+    /// error or is skipped.
     pub(super) async fn targets_of(
         &self,
         what: &Notice,
-        on_bad_url: impl Fn(Failure) -> Result<Vec<Scope>, Failure>,
-    ) -> Result<Option<Vec<Target>>, Failure> {
+        on_bad_url: impl Fn(ApiError) -> Result<Vec<Scope>, ApiError>,
+    ) -> Result<Option<Vec<Target>>, ApiError> {
         let mut targets = Vec::from_iter(what.all.then_some(Target::All));
         targets.extend(what.tags.iter().map(|tag| Target::Tag(tag.clone().into())));
         for (urls, are_prefixes) in [(&what.urls, false), (&what.prefixes, true)] {
@@ -27,7 +28,7 @@ impl Admin {
                     true => self.proxy.names_under(url),
                     false => self.proxy.names_of(url),
                 };
-                scopes.extend(found.or_else(|bad| on_bad_url(Failure::of_url(url, bad)))?);
+                scopes.extend(found.or_else(|bad| on_bad_url(ApiError::of_url(url, bad)))?);
                 if scopes.len() > room {
                     return Ok(None);
                 }

@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::lines::{self, LineReader, LineWriter};
-use super::{Call, Failure, Reply, headers};
+use super::{ApiError, ApiRequest, ApiResponse, headers};
 use crate::config::Size;
 use crate::inspect::address;
 use crate::metrics::redact_query;
@@ -21,7 +21,7 @@ pub(super) const PARAMETERS: &[&str] = &["concurrency", "rate", "max_bytes", "re
 pub const ORIGIN_HEADER: HeaderName = HeaderName::from_static("larder-header");
 pub const DEFAULT_CONCURRENCY: usize = 16;
 /// A caller with no URL to send yet keeps the run alive with blank lines.
-const INPUT_PATIENCE: Duration = Duration::from_secs(60);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(60);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Refuses headers that would make a request for less than the whole object, or for no stored one.
@@ -58,7 +58,7 @@ fn parse_concurrency(count: &str) -> Result<usize, String> {
     }
 }
 
-fn options(call: &Call) -> Result<Options, Failure> {
+fn options(call: &ApiRequest) -> Result<Options, ApiError> {
     let headers = parse_headers(call.request.headers().get_all(ORIGIN_HEADER));
     let concurrency = call.parameter("concurrency", parse_concurrency)?;
     let max_bytes = call.parameter("max_bytes", str::parse::<Size>)?;
@@ -67,16 +67,19 @@ fn options(call: &Call) -> Result<Options, Failure> {
         concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
         gap: call.parameter("rate", parse_rate)?.unwrap_or_default(),
         max_bytes: max_bytes.map(|size| size.0),
-        headers: headers.map_err(Failure::bad_request)?,
+        headers: headers.map_err(ApiError::bad_request)?,
         refresh: call.flag("refresh", false)? && !check,
         check,
     })
 }
 
 /// Warms `cache` with the URLs in the call's body. The run ends with them, or when the reply is dropped.
-pub(super) fn answer(cache: impl Cache + 'static, call: Call) -> Result<Reply, Failure> {
+pub(super) fn answer(
+    cache: impl Cache + 'static,
+    call: ApiRequest,
+) -> Result<ApiResponse, ApiError> {
     let run = Run::new(cache, options(&call)?);
-    let input = LineReader::new(call.request.into_body(), INPUT_PATIENCE);
+    let input = LineReader::new(call.request.into_body(), INPUT_TIMEOUT);
     let (mut output, reply) = lines::answer();
     tokio::task::spawn_local(async move {
         let outcome = drive(&run, input, &mut output).await;

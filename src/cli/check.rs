@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::target::{Fallible, block_on};
 use super::{Exit, output};
-use crate::admin::{Client, Contact};
+use crate::admin::{AdminClient, Contact};
 use crate::config::{Config, Overrides};
 use crate::proxy::Setup;
 use crate::server::tls::Acceptor;
@@ -83,7 +83,8 @@ fn needs_restart(config: &Config) -> Fallible<Option<Vec<&'static str>>> {
     let Some(daemon) = Contact::find(&config.cache_dir)? else {
         return Ok(None);
     };
-    let running =
-        block_on(async { Fallible::Ok(Client::Remote(daemon).get("/fixed-settings").await?) })?;
+    let running = block_on(async {
+        Fallible::Ok(AdminClient::Remote(daemon).get("/fixed-settings").await?)
+    })?;
     Ok(Some(config.needs_restart(&running)))
 }

@@ -8,7 +8,7 @@ use clap::{Args, ValueHint};
 use super::Exit;
 use super::output::{self, DOUBTFUL, FAINT, GOOD, STRONG, bytes, printable, span, styled};
 use super::target::{Need, Target};
-use crate::admin::explain::Question;
+use crate::admin::explain::ExplainRequest;
 use crate::inspect::explain::{Explanation, Holding, Judgement, Prospect, Trial};
 
 pub const EXAMPLES: &str = "\
@@ -43,7 +43,7 @@ impl Explain {
         } else {
             Need::Contents
         };
-        let question = Question {
+        let question = ExplainRequest {
             url: self.url,
             headers: self.headers,
             fetch: self.fetch,

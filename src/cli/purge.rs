@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, ValueHint};
 use super::Exit;
 use super::output::{self, bytes, counted};
 use super::target::{Need, Target};
-use crate::admin::purge::{Order, Purged};
+use crate::admin::purge::{PurgeRequest, PurgeResponse};
 use crate::warm::source::read_list;
 
 pub const EXAMPLES: &str = "\
@@ -65,7 +65,7 @@ impl Purge {
             .iter()
             .chain(&self.prefixes)
             .any(|url| url.ends_with('*'));
-        let order = Order {
+        let request = PurgeRequest {
             urls: self.urls,
             prefixes: self.prefixes,
             tags: self.tags,
@@ -73,8 +73,8 @@ impl Purge {
             soft: self.soft,
             dry_run: self.dry_run,
         };
-        let purged: Purged = self.target.run(Need::Contents, async |client| {
-            Ok(client.post("/purge", &order).await?)
+        let purged: PurgeResponse = self.target.run(Need::Contents, async |client| {
+            Ok(client.post("/purge", &request).await?)
         })?;
         if self.json {
             output::json(&purged)?;
@@ -93,7 +93,7 @@ impl Purge {
     }
 }
 
-fn sentence(purged: &Purged) -> String {
+fn sentence(purged: &PurgeResponse) -> String {
     let what = format!(
         "{} ({})",
         counted(purged.objects, "object"),

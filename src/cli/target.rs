@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, ValueHint};
 use tokio::runtime::{Builder, LocalOptions};
 
-use crate::admin::{Admin, Client, Contact, Remote};
+use crate::admin::{Admin, AdminClient, Contact, Remote};
 use crate::config::{Config, Overrides, read_text};
 use crate::server::{Running, Seams, StartError, fit_threads, open_engine, run_worker};
 use crate::store::{LOCK_FILE, OpenError, Store};
@@ -57,8 +57,8 @@ impl Target {
     }
 
     /// For a verb that only a running daemon can answer.
-    pub fn daemon(&self) -> Fallible<Client> {
-        Ok(Client::Remote(only(self.daemons()?)?))
+    pub fn daemon(&self) -> Fallible<AdminClient> {
+        Ok(AdminClient::Remote(only(self.daemons()?)?))
     }
 
     /// Each `--admin`, or else the daemon on the directory.
@@ -79,7 +79,11 @@ impl Target {
         }
     }
 
-    pub fn run<T>(&self, need: Need, job: impl AsyncFnOnce(Client) -> Fallible<T>) -> Fallible<T> {
+    pub fn run<T>(
+        &self,
+        need: Need,
+        job: impl AsyncFnOnce(AdminClient) -> Fallible<T>,
+    ) -> Fallible<T> {
         self.run_with(self.overrides(), need, job)
     }
 
@@ -88,7 +92,7 @@ impl Target {
         &self,
         mut overrides: Overrides,
         need: Need,
-        job: impl AsyncFnOnce(Client) -> Fallible<T>,
+        job: impl AsyncFnOnce(AdminClient) -> Fallible<T>,
     ) -> Fallible<T> {
         if !self.admin.is_empty() {
             return block_on(job(self.daemon()?));
@@ -99,7 +103,7 @@ impl Target {
         let started = Instant::now();
         let engine = loop {
             if let Some(remote) = Contact::find(&directory)? {
-                return block_on(job(Client::Remote(remote)));
+                return block_on(job(AdminClient::Remote(remote)));
             }
             let mut config = stopped_config(&directory, &overrides, need)?;
             fit_threads(&mut config, Running::Command)?;
@@ -110,7 +114,7 @@ impl Target {
                 opened => break opened?,
             }
         };
-        let local = async |proxy| job(Client::Local(Admin::new(proxy, None))).await;
+        let local = async |proxy| job(AdminClient::Local(Admin::new(proxy, None))).await;
         let outcome = run_worker(engine.clone(), 0, 0, local);
         engine.store.close();
         outcome?

@@ -9,8 +9,8 @@ use http::Request;
 use super::Exit;
 use super::output::{self, BAD, DOUBTFUL, GOOD, bytes, count, counted, printable, styled};
 use super::target::{Fallible, Need, Target};
-use crate::admin::scan::{Verified, Verifying};
-use crate::admin::{Body, Client};
+use crate::admin::scan::{VerifyEvent, VerifyReport};
+use crate::admin::{AdminClient, ApiBody};
 
 pub const NOTES: &str = "\
 Damage is never served, with or without this command: it costs a miss when it is met.
@@ -45,9 +45,9 @@ impl Verify {
         })
     }
 
-    async fn follow(&self, client: &Client) -> Fallible<Verified> {
+    async fn follow(&self, client: &AdminClient) -> Fallible<VerifyReport> {
         let request =
-            Request::post(format!("/verify?repair={}", self.repair)).body(Body::default())?;
+            Request::post(format!("/verify?repair={}", self.repair)).body(ApiBody::default())?;
         let mut events = client.events(request).await?;
         let bar = output::progress_bar();
         loop {
@@ -56,7 +56,7 @@ impl Verify {
                 .await?
                 .ok_or("the check ended without a result")?
             {
-                Verifying::Progress {
+                VerifyEvent::Progress {
                     objects,
                     bytes: size,
                     damaged,
@@ -66,13 +66,13 @@ impl Verify {
                     bar.set_position(objects);
                     bar.set_message(format!("{}, {} damaged", bytes(size), count(damaged)));
                 }
-                Verifying::Done(verified) => return Ok(verified),
+                VerifyEvent::Done(verified) => return Ok(verified),
             }
         }
     }
 }
 
-fn print(verified: &Verified) -> io::Result<()> {
+fn print(verified: &VerifyReport) -> io::Result<()> {
     for damage in &verified.damage {
         let object = damage
             .url

@@ -117,7 +117,7 @@ pub(super) struct AdminControl {
     pub proxy: Rc<Proxy>,
 }
 
-impl admin::Control for AdminControl {
+impl admin::DaemonControl for AdminControl {
     fn is_ready(&self) -> bool {
         let engine = &self.proxy.engine;
         engine.store.is_loaded()

@@ -1,6 +1,6 @@
 //! The dashboard's files, embedded so that it needs no network.
 
-use crate::admin::{Reply, reply};
+use crate::admin::{ApiResponse, response};
 
 macro_rules! files {
     ($($name:literal),*) => {
@@ -20,9 +20,9 @@ const FILES: [(&str, &str); 8] = files![
     "units.js"
 ];
 
-pub fn find(path: &str) -> Option<Reply> {
+pub fn find(path: &str) -> Option<ApiResponse> {
     if path == "/" {
-        return Some(reply::content("text/html; charset=utf-8", PAGE));
+        return Some(response::content("text/html; charset=utf-8", PAGE));
     }
     let (_, text) = FILES.into_iter().find(|(name, _)| *name == path)?;
     let content_type = match path.rsplit('.').next() {
@@ -30,5 +30,5 @@ pub fn find(path: &str) -> Option<Reply> {
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Some(reply::content(content_type, text))
+    Some(response::content(content_type, text))
 }

@@ -10,7 +10,7 @@ use crate::proxy::Engine;
 /// The longest running are picked from this many.
 const FILLS_READ: usize = 4096;
 const FILLS_SHOWN: usize = 50;
-/// A fill whose origin has yet to answer is news only after this long.
+/// A fill whose origin has yet to answer is listed only after this long.
 const SLOW: Duration = Duration::from_secs(1);
 
 pub fn snapshot(engine: &Engine) -> Snapshot {

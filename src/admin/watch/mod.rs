@@ -11,19 +11,19 @@ use tokio::time::sleep;
 
 pub use history::History;
 
-use super::{Admin, Call, Failure, Reply, reply};
+use super::{Admin, ApiError, ApiRequest, ApiResponse, response};
 use crate::metrics::{CONTENT_TYPE, Snapshot, Summary, exposition};
 
 /// The answer of `GET /stats`.
 #[derive(Serialize)]
-pub struct Stats {
+pub struct StatsResponse {
     pub summary: Summary,
     pub snapshot: Snapshot,
 }
 
-impl From<Snapshot> for Stats {
-    fn from(snapshot: Snapshot) -> Stats {
-        Stats {
+impl From<Snapshot> for StatsResponse {
+    fn from(snapshot: Snapshot) -> StatsResponse {
+        StatsResponse {
             summary: Summary::of(&snapshot),
             snapshot,
         }
@@ -32,24 +32,24 @@ impl From<Snapshot> for Stats {
 
 impl Admin {
     /// Takes every call that no other endpoint has.
-    pub(super) fn watch(&self, call: Call) -> Result<Reply, Failure> {
+    pub(super) fn watch(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {
         let snapshot = || gather::snapshot(&self.proxy.engine);
         let reply = match call.path() {
-            "/metrics" => reply::content(CONTENT_TYPE, exposition(snapshot())),
+            "/metrics" => response::content(CONTENT_TYPE, exposition(snapshot())),
             "/stats" => {
                 let mut snapshot = snapshot();
                 if !call.authorized {
                     snapshot.hide_urls();
                 }
-                reply::json(&Stats::from(snapshot))
+                response::json(&StatsResponse::from(snapshot))
             }
             "/history" => {
                 let bad = |_| "`after` is milliseconds since the Unix epoch".to_owned();
                 let after = call.parameter("after", |time| time.parse().map_err(bad))?;
-                reply::json(&self.history.borrow().after(after.unwrap_or(0)))
+                response::json(&self.history.borrow().after(after.unwrap_or(0)))
             }
             path => assets::find(path)
-                .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "no such endpoint"))?,
+                .ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "no such endpoint"))?,
         };
         call.open(Method::GET).map(|_| reply)
     }

@@ -12,7 +12,7 @@ use http::Request;
 
 use super::Exit;
 use super::target::{Fallible, Need, Target};
-use crate::admin::Body;
+use crate::admin::ApiBody;
 use crate::inspect::Stored;
 use printer::{Form, Printer};
 
@@ -84,7 +84,7 @@ impl Ls {
             .extend_pairs(self.prefix.iter().map(|prefix| ("prefix", prefix)))
             .finish();
         let request =
-            Request::get(format!("/objects?heads={with_heads}&{query}")).body(Body::default())?;
+            Request::get(format!("/objects?heads={with_heads}&{query}")).body(ApiBody::default())?;
         self.target.run(Need::Contents, async |client| {
             let mut objects = client.events(request).await?;
             while let Some(object) = objects.next().await? {
@@ -119,8 +119,12 @@ impl Ls {
                 Sort::Ttl => a.ttl.cmp(&b.ttl),
                 Sort::Url | Sort::None => std::cmp::Ordering::Equal,
             };
-            let order = first.then_with(|| (&a.url, &a.variant).cmp(&(&b.url, &b.variant)));
-            if self.reverse { order.reverse() } else { order }
+            let request = first.then_with(|| (&a.url, &a.variant).cmp(&(&b.url, &b.variant)));
+            if self.reverse {
+                request.reverse()
+            } else {
+                request
+            }
         });
         objects
             .iter()

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use crate::admin::{Client, ClientError, Remote};
+use crate::admin::{AdminClient, ClientError, Remote};
 use crate::metrics::Snapshot;
 
 const DEADLINE: Duration = Duration::from_secs(3);
@@ -58,7 +58,7 @@ impl Poll {
 async fn ask(node: &Remote) -> Result<Snapshot, String> {
     let cause = match timeout(
         DEADLINE,
-        Client::Remote(node.clone()).get::<Answer>("/stats"),
+        AdminClient::Remote(node.clone()).get::<Answer>("/stats"),
     )
     .await
     {

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::admin::Body;
+use crate::admin::ApiBody;
 use crate::cli::output::printable;
 use crate::metrics::redact_query;
 use crate::warm::source::{self, Place, Sink};
@@ -49,7 +49,7 @@ pub struct Feed {
 
 impl Feed {
     /// The thread is never joined: it may be waiting for standard input when the verb is interrupted.
-    pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(Feed, Body)> {
+    pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(Feed, ApiBody)> {
         let (lines, queue) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(READ_AHEAD));
         let (sender, messages) = mpsc::channel(256);
@@ -77,7 +77,7 @@ impl Feed {
     }
 }
 
-fn body(queue: mpsc::UnboundedReceiver<Box<str>>, room: Arc<Semaphore>) -> Body {
+fn body(queue: mpsc::UnboundedReceiver<Box<str>>, room: Arc<Semaphore>) -> ApiBody {
     let frames = stream::unfold((queue, room), async |(mut queue, room)| {
         let mut batch = Vec::new();
         let text = match timeout(KEEP_ALIVE, queue.recv_many(&mut batch, BATCH)).await {

@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::Exit;
 use super::target::{Fallible, HEADING, Need, Target, block_on};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, ORIGIN_HEADER};
-use crate::admin::{Body, Client, Events, document, settings};
+use crate::admin::{AdminClient, ApiBody, Events, document, settings};
 use crate::config::{Config, Overrides, Size};
 use crate::warm::{Balancer, Event, MOST_CONCURRENCY};
 use feed::{Answer, Feed, Message};
@@ -83,7 +83,9 @@ impl Warm {
             io::stdin().lock().fill_buf()?;
         }
         let report = match &self.via {
-            Some(url) => block_on(self.converse(&Client::Via(Balancer::new(url, self.refresh)?)))?,
+            Some(url) => {
+                block_on(self.converse(&AdminClient::Via(Balancer::new(url, self.refresh)?)))?
+            }
             None => self.warm_target()?,
         };
         // Only now is a directory that was opened here closed, and ready to be copied.
@@ -104,7 +106,7 @@ impl Warm {
         };
         self.target
             .run_with(overrides.clone(), need, async |client| {
-                if matches!(client, Client::Remote(_)) {
+                if matches!(client, AdminClient::Remote(_)) {
                     self.agree_with_daemon(&client, &overrides).await?;
                 }
                 self.converse(&client).await
@@ -112,7 +114,7 @@ impl Warm {
     }
 
     /// `--origin` and `--max-size` cannot change a daemon, and must not be passed over in silence.
-    async fn agree_with_daemon(&self, client: &Client, overrides: &Overrides) -> Fallible<()> {
+    async fn agree_with_daemon(&self, client: &AdminClient, overrides: &Overrides) -> Fallible<()> {
         if self.origin.is_empty() && self.max_size.is_none() {
             return Ok(());
         }
@@ -123,7 +125,7 @@ impl Warm {
             },
             None,
         )?;
-        let running: settings::Settings = client.get("/settings").await?;
+        let running: settings::SettingsResponse = client.get("/settings").await?;
         if let Some(origin) = settings::origins(&stated)
             .iter()
             .find(|origin| !running.origins.contains(origin))
@@ -143,7 +145,7 @@ impl Warm {
         Ok(())
     }
 
-    async fn converse(&self, client: &Client) -> Fallible<Report> {
+    async fn converse(&self, client: &AdminClient) -> Fallible<Report> {
         let (mut feed, urls) = Feed::start(self.sources.clone(), self.top)?;
         let mut events = self.begin(client, urls).await?;
         // Caught any sooner, they would go unheeded while the daemon keeps us waiting.
@@ -171,9 +173,9 @@ impl Warm {
     }
 
     /// In a task of its own, so that the warming goes on meanwhile.
-    fn fetch_document(&self, client: &Client, url: String, answer: Answer) {
+    fn fetch_document(&self, client: &AdminClient, url: String, answer: Answer) {
         let client = client.clone();
-        let question = document::Question {
+        let question = document::DocumentRequest {
             url,
             headers: self.headers.clone(),
             refresh: self.refresh,
@@ -185,7 +187,7 @@ impl Warm {
     }
 
     /// Hands the URLs to whatever warms them.
-    async fn begin(&self, client: &Client, urls: Body) -> Fallible<Events> {
+    async fn begin(&self, client: &AdminClient, urls: ApiBody) -> Fallible<Events> {
         let mut query =
             url::form_urlencoded::Serializer::for_suffix("/warm?".to_owned(), "/warm?".len());
         query

@@ -1,4 +1,4 @@
-//! Why a call fails, and the answer that says so.
+//! Why a request to the admin API fails, and the response that says so.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use http::header::{ALLOW, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, StatusCode};
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, reply};
+use super::{ApiResponse, response};
 use crate::cache::CacheError;
 use crate::inspect::BadUrl;
 use crate::inspect::address::excerpt;
@@ -19,52 +19,52 @@ pub struct ErrorBody {
 }
 
 #[derive(Debug)]
-pub struct Failure {
+pub struct ApiError {
     status: StatusCode,
     pub message: String,
     allow: Option<Method>,
 }
 
-impl Failure {
-    pub fn new(status: StatusCode, message: impl Display) -> Failure {
-        Failure {
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Display) -> ApiError {
+        ApiError {
             status,
             message: message.to_string(),
             allow: None,
         }
     }
 
-    pub fn bad_request(message: impl Display) -> Failure {
-        Failure::new(StatusCode::BAD_REQUEST, message)
+    pub fn bad_request(message: impl Display) -> ApiError {
+        ApiError::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub fn internal(message: impl Display) -> Failure {
-        Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    pub fn internal(message: impl Display) -> ApiError {
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
-    pub fn unavailable(message: impl Display) -> Failure {
-        Failure::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    pub fn unavailable(message: impl Display) -> ApiError {
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
 
-    /// Says which URL, unless the error does so itself or must not.
-    pub fn of_url(url: &str, bad: BadUrl) -> Failure {
+    /// Adds the URL to the message, unless the error already names it or must not show it.
+    pub fn of_url(url: &str, bad: BadUrl) -> ApiError {
         match bad {
-            BadUrl::Address(_) => Failure::bad_request(bad),
-            BadUrl::Refused(ProxyError::Cache(CacheError::Overflow)) => Failure::unavailable(bad),
-            _ => Failure::bad_request(format!("{}: {bad}", excerpt(url))),
+            BadUrl::Address(_) => ApiError::bad_request(bad),
+            BadUrl::Refused(ProxyError::Cache(CacheError::Overflow)) => ApiError::unavailable(bad),
+            _ => ApiError::bad_request(format!("{}: {bad}", excerpt(url))),
         }
     }
 
-    pub fn wrong_method(allow: Method) -> Failure {
-        Failure {
+    pub fn wrong_method(allow: Method) -> ApiError {
+        ApiError {
             status: StatusCode::METHOD_NOT_ALLOWED,
             message: format!("this endpoint takes {allow}"),
             allow: Some(allow),
         }
     }
 
-    pub fn into_reply(self) -> Reply {
-        let mut reply = reply::json(&ErrorBody {
+    pub fn into_reply(self) -> ApiResponse {
+        let mut reply = response::json(&ErrorBody {
             error: self.message,
         });
         *reply.status_mut() = self.status;

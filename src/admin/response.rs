@@ -9,31 +9,31 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use serde::Serialize;
 
-pub type Body = UnsyncBoxBody<Bytes, io::Error>;
-pub type Reply = Response<Body>;
+pub type ApiBody = UnsyncBoxBody<Bytes, io::Error>;
+pub type ApiResponse = Response<ApiBody>;
 
-pub fn whole(bytes: impl Into<Bytes>) -> Body {
+pub fn whole(bytes: impl Into<Bytes>) -> ApiBody {
     Full::new(bytes.into())
         .map_err(|never| match never {})
         .boxed_unsync()
 }
 
-pub fn typed(content_type: &'static str, body: Body) -> Reply {
+pub fn typed(content_type: &'static str, body: ApiBody) -> ApiResponse {
     let mut reply = Response::new(body);
     let content_type = HeaderValue::from_static(content_type);
     reply.headers_mut().insert(CONTENT_TYPE, content_type);
     reply
 }
 
-pub fn content(content_type: &'static str, bytes: impl Into<Bytes>) -> Reply {
+pub fn content(content_type: &'static str, bytes: impl Into<Bytes>) -> ApiResponse {
     typed(content_type, whole(bytes))
 }
 
-pub fn text(text: &'static str) -> Reply {
+pub fn text(text: &'static str) -> ApiResponse {
     content("text/plain; charset=utf-8", text)
 }
 
-pub fn json(value: &impl Serialize) -> Reply {
+pub fn json(value: &impl Serialize) -> ApiResponse {
     let mut line = Vec::new();
     write_line(&mut line, value);
     content("application/json", line)
