@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use larder::inspect::address::Address;
-use larder::warm::source::{self, Place, Sink};
+use larder::warm::source::{self, SourceLine, UrlSink};
 use larder_fuzz::assert_can_be_requested;
 
 const INDEX: &str = "http://site.example/sitemap.xml";
@@ -42,19 +42,19 @@ struct Site {
     urls: Vec<String>,
 }
 
-impl Sink for Site {
-    fn url(&mut self, url: &str, _: Place) -> bool {
+impl UrlSink for Site {
+    fn url(&mut self, url: &str, _: SourceLine) -> bool {
         self.urls.push(url.to_owned());
         true
     }
 
-    fn fault(&mut self, place: Place, message: &str) {
+    fn fault(&mut self, place: SourceLine, message: &str) {
         assert!(!message.is_empty());
         let is_packed = self.input.starts_with(b"\x1f\x8b");
         assert!(is_packed || place.line <= Some(self.input.len() as u64 + 1));
     }
 
-    fn note(&mut self, place: Place, message: &str) {
+    fn note(&mut self, place: SourceLine, message: &str) {
         self.fault(place, message);
     }
 

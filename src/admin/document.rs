@@ -4,7 +4,7 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, ApiRequest, ApiResponse, headers, response};
-use crate::warm::{Cache, read_document};
+use crate::warm::{Destination, read_document};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,7 +16,10 @@ pub struct DocumentRequest {
     pub refresh: bool,
 }
 
-pub(super) async fn answer(cache: &impl Cache, call: ApiRequest) -> Result<ApiResponse, ApiError> {
+pub(super) async fn answer(
+    cache: &impl Destination,
+    call: ApiRequest,
+) -> Result<ApiResponse, ApiError> {
     let question: DocumentRequest = call.json().await?;
     let headers = headers::parse(&question.headers).map_err(ApiError::bad_request)?;
     match read_document(cache, &question.url, &headers, question.refresh).await {

@@ -14,7 +14,9 @@ use super::{ApiError, ApiRequest, ApiResponse, headers};
 use crate::config::Size;
 use crate::inspect::address;
 use crate::metrics::redact_query;
-use crate::warm::{Cache, Event, MOST_CONCURRENCY, Options, Outcome, Problem, Run};
+use crate::warm::{
+    Destination, MOST_CONCURRENCY, Problem, Run, UrlOutcome, WarmEvent, WarmOptions,
+};
 
 pub(super) const PARAMETERS: &[&str] = &["concurrency", "rate", "max_bytes", "refresh", "check"];
 /// Carries one header for the origin, as `Name: value`. A query would put secrets in logs.
@@ -58,12 +60,12 @@ fn parse_concurrency(count: &str) -> Result<usize, String> {
     }
 }
 
-fn options(call: &ApiRequest) -> Result<Options, ApiError> {
+fn options(call: &ApiRequest) -> Result<WarmOptions, ApiError> {
     let headers = parse_headers(call.request.headers().get_all(ORIGIN_HEADER));
     let concurrency = call.parameter("concurrency", parse_concurrency)?;
     let max_bytes = call.parameter("max_bytes", str::parse::<Size>)?;
     let check = call.flag("check", false)?;
-    Ok(Options {
+    Ok(WarmOptions {
         concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
         gap: call.parameter("rate", parse_rate)?.unwrap_or_default(),
         max_bytes: max_bytes.map(|size| size.0),
@@ -75,7 +77,7 @@ fn options(call: &ApiRequest) -> Result<Options, ApiError> {
 
 /// Warms `cache` with the URLs in the call's body. The run ends with them, or when the reply is dropped.
 pub(super) fn answer(
-    cache: impl Cache + 'static,
+    cache: impl Destination + 'static,
     call: ApiRequest,
 ) -> Result<ApiResponse, ApiError> {
     let run = Run::new(cache, options(&call)?);
@@ -89,7 +91,7 @@ pub(super) fn answer(
 }
 
 async fn drive(
-    run: &Run<impl Cache>,
+    run: &Run<impl Destination>,
     input: LineReader,
     output: &mut LineWriter,
 ) -> io::Result<()> {
@@ -107,12 +109,12 @@ async fn drive(
             biased;
             () = output.abandoned() => return Ok(()),
             _ = ticks.tick() => {
-                output.push(&Event::Progress(run.progress()));
+                output.push(&WarmEvent::Progress(run.progress()));
                 true
             }
             problem = problems.next() => match problem.transpose()? {
                 Some(Some(problem)) => {
-                    output.push(&Event::Problem(problem));
+                    output.push(&WarmEvent::Problem(problem));
                     output.is_full()
                 }
                 Some(None) => false,
@@ -123,12 +125,12 @@ async fn drive(
             return Ok(());
         }
     }
-    output.push(&Event::Done(run.finish().await));
+    output.push(&WarmEvent::Done(run.finish().await));
     Ok(())
 }
 
 /// A line is a URL, and then perhaps a tab and a label to report it by.
-async fn warm_line(run: &Run<impl Cache>, line: Bytes) -> Option<Problem> {
+async fn warm_line(run: &Run<impl Destination>, line: Bytes) -> Option<Problem> {
     let line = String::from_utf8_lossy(&line);
     let line = address::trim(&line);
     if line.is_empty() || line.starts_with('#') {
@@ -136,7 +138,7 @@ async fn warm_line(run: &Run<impl Cache>, line: Bytes) -> Option<Problem> {
     }
     let (url, label) = line.split_once('\t').unwrap_or((line, ""));
     match run.warm(url).await {
-        Outcome::Stored | Outcome::Fresh | Outcome::Skipped { .. } => None,
+        UrlOutcome::Stored | UrlOutcome::Fresh | UrlOutcome::Skipped { .. } => None,
         outcome => Some(Problem {
             url: redact_query(url).into_owned(),
             label: label.to_owned(),

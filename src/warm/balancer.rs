@@ -7,8 +7,8 @@ use http_body_util::BodyExt;
 use sfv::{List, ListEntry, Parser};
 use url::{Position, Url};
 
-use super::Cache;
-use super::local::{Fetched, Kept, origins_error, unstored};
+use super::Destination;
+use super::local::{CachedObject, Fetched, origins_error, unstored};
 use crate::clock::{Clock, SystemClock, Timestamp};
 use crate::config::{self, OriginAddress};
 use crate::inspect::address::Address;
@@ -26,7 +26,7 @@ pub struct Balancer {
     refresh: bool,
 }
 
-pub struct Ask {
+pub struct BalancerRequest {
     target: Uri,
     headers: HeaderMap,
 }
@@ -54,7 +54,7 @@ impl Balancer {
 
     async fn send(
         &self,
-        ask: &Ask,
+        ask: &BalancerRequest,
         method: Method,
         directives: Option<&'static str>,
     ) -> Result<Response<Download>, String> {
@@ -68,13 +68,13 @@ impl Balancer {
         response.map_err(|error| format!("through the balancer: {error}"))
     }
 
-    async fn try_fetch(&self, ask: &Ask) -> Result<Fetched, String> {
+    async fn try_fetch(&self, ask: &BalancerRequest) -> Result<Fetched, String> {
         let response = self.send(ask, Method::GET, self.refresh.then_some("no-cache"));
         let (head, mut body) = response.await?.into_parts();
         if let Some(error) = origins_error(head.status, &head.headers, SystemClock.now()) {
             return Ok(error);
         }
-        let status = Status::read(&head.headers)?;
+        let status = NodeStatus::read(&head.headers)?;
         if let Some(reason) = status.refusal {
             return Ok(unstored(reason));
         }
@@ -88,17 +88,17 @@ impl Balancer {
             length += frame.data_ref().map_or(0, Bytes::len) as u64;
         }
         Ok(Fetched::Stored {
-            kept: describe(head.status, head.headers, length),
+            cached: describe(head.status, head.headers, length),
             was_revalidated: status.was_revalidated,
         })
     }
 }
 
-impl Cache for Balancer {
-    type Request = Ask;
+impl Destination for Balancer {
+    type Request = BalancerRequest;
     type Body = Download;
 
-    fn request(&self, url: &str, mut headers: HeaderMap) -> Result<Ask, String> {
+    fn request(&self, url: &str, mut headers: HeaderMap) -> Result<BalancerRequest, String> {
         let address = Address::parse(url).map_err(|bad| bad.to_string())?;
         if let Some(site) = &address.site {
             headers.insert(
@@ -112,30 +112,30 @@ impl Cache for Balancer {
         introduce(&mut headers);
         headers.insert(WARMING, 1.into());
         let target = address.target.parse().map_err(|_| "the URL is not valid")?;
-        Ok(Ask { target, headers })
+        Ok(BalancerRequest { target, headers })
     }
 
-    fn origin(&self, _: &Ask) -> usize {
+    fn origin(&self, _: &BalancerRequest) -> usize {
         0
     }
 
-    fn refusal(&self, _: &Ask) -> Option<Reason> {
+    fn refusal(&self, _: &BalancerRequest) -> Option<Reason> {
         None
     }
 
-    async fn kept(&self, ask: &Ask) -> Result<Option<Kept>, String> {
+    async fn cached(&self, ask: &BalancerRequest) -> Result<Option<CachedObject>, String> {
         let response = self.send(ask, Method::HEAD, Some("only-if-cached"));
         let (head, _) = response.await?.into_parts();
-        let ttl = Status::read(&head.headers)?.ttl;
+        let ttl = NodeStatus::read(&head.headers)?.ttl;
         let length = head.headers.get(CONTENT_LENGTH);
         let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
-        Ok(ttl.map(|ttl| Kept {
+        Ok(ttl.map(|ttl| CachedObject {
             is_fresh: ttl > 0,
             ..describe(head.status, head.headers, length.unwrap_or(0))
         }))
     }
 
-    async fn fetch(&self, ask: &Ask) -> Fetched {
+    async fn fetch(&self, ask: &BalancerRequest) -> Fetched {
         self.try_fetch(ask).await.unwrap_or_else(Fetched::Failed)
     }
 
@@ -163,9 +163,9 @@ impl Cache for Balancer {
     }
 }
 
-fn describe(status: StatusCode, headers: HeaderMap, length: u64) -> Kept {
+fn describe(status: StatusCode, headers: HeaderMap, length: u64) -> CachedObject {
     let now = Timestamp::default();
-    Kept {
+    CachedObject {
         status,
         length,
         lacks_lifetime: false,
@@ -175,7 +175,7 @@ fn describe(status: StatusCode, headers: HeaderMap, length: u64) -> Kept {
 }
 
 /// What the nearest cache said: the last member of `Cache-Status`.
-struct Status {
+struct NodeStatus {
     is_held: bool,
     /// Only on a hit.
     ttl: Option<i64>,
@@ -183,8 +183,8 @@ struct Status {
     refusal: Option<Reason>,
 }
 
-impl Status {
-    fn read(headers: &HeaderMap) -> Result<Status, &'static str> {
+impl NodeStatus {
+    fn read(headers: &HeaderMap) -> Result<NodeStatus, &'static str> {
         let line = headers.get_all("cache-status").iter().next_back();
         let members = line.and_then(|line| Parser::new(line.as_bytes()).parse::<List>().ok());
         let Some(ListEntry::Item(nearest)) = members.and_then(|mut members| members.pop()) else {
@@ -192,7 +192,7 @@ impl Status {
         };
         let says = |word: &str| nearest.params.get(word);
         let number = |word| says(word)?.as_integer().map(i64::from);
-        Ok(Status {
+        Ok(NodeStatus {
             is_held: ["hit", "stored", "collapsed"]
                 .into_iter()
                 .any(|word| says(word).and_then(|flag| flag.as_boolean()) == Some(true)),

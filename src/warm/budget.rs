@@ -1,5 +1,5 @@
-//! `--max-bytes`. A fill cannot be called back, so a fetch under way is reckoned as large as the
-//! largest so far, and the budget is passed by about one object, not by one for each fetch under way.
+//! `--max-bytes`. A fill cannot be cancelled, so each fetch under way counts as the largest so far.
+//! The budget is then exceeded by about one object, not by one for each fetch under way.
 
 use std::cell::Cell;
 

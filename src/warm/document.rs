@@ -9,7 +9,7 @@ use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::time::Instant;
 
-use super::Cache;
+use super::Destination;
 use super::local::{Fetched, origins_error};
 use super::pace::Pace;
 use super::source::DOCUMENT_LIMIT;
@@ -18,7 +18,7 @@ use crate::metrics::redact_query;
 
 /// Waits for a busy origin as for any URL: it is most likely busy with this very run.
 pub async fn read_document(
-    cache: &impl Cache,
+    cache: &impl Destination,
     url: &str,
     headers: &HeaderMap,
     refresh: bool,

@@ -19,10 +19,10 @@ use crate::proxy::{self, Proxy, ProxyError, RequestContext, Response};
 const WORTH_DRAINING: u64 = 64 << 10;
 
 /// One request of a warming run.
-pub struct Wanted(Rc<RequestContext>);
+pub struct WarmRequest(Rc<RequestContext>);
 
 /// A whole object in the store.
-pub struct Kept {
+pub struct CachedObject {
     pub status: StatusCode,
     pub length: u64,
     pub vary: Option<Vary>,
@@ -33,7 +33,7 @@ pub struct Kept {
 
 pub enum Fetched {
     Stored {
-        kept: Kept,
+        cached: CachedObject,
         was_revalidated: bool,
     },
     Refused(Reason),
@@ -45,11 +45,11 @@ pub enum Fetched {
 }
 
 impl Proxy {
-    pub fn want(self: &Rc<Self>, url: &str, headers: HeaderMap) -> Result<Wanted, BadUrl> {
+    pub fn want(self: &Rc<Self>, url: &str, headers: HeaderMap) -> Result<WarmRequest, BadUrl> {
         let mut context = self.context_for(url, headers)?;
         // Asked for only when what is stored will not do, so no stale copy may stand in.
         context.directives.no_cache = true;
-        Ok(Wanted(Rc::new(context)))
+        Ok(WarmRequest(Rc::new(context)))
     }
 
     /// Answers for a sitemap or playlist, and stores nothing.
@@ -65,7 +65,7 @@ impl Proxy {
     }
 }
 
-impl Wanted {
+impl WarmRequest {
     /// Tells one origin from another.
     pub fn route(&self) -> usize {
         self.0.route().index
@@ -77,7 +77,7 @@ impl Wanted {
     }
 
     /// What the store has for it. Contacts no origin.
-    pub async fn kept(&self) -> Result<Option<Kept>, ProxyError> {
+    pub async fn cached(&self) -> Result<Option<CachedObject>, ProxyError> {
         let request = self.0.for_cache();
         let copy = Lookup::new(request).finish(request).await?.copy;
         let object = copy
@@ -86,11 +86,11 @@ impl Wanted {
         Ok(object.map(|it| self.describe(&it.head, it.length(), it.soft_purged)))
     }
 
-    fn describe(&self, head: &Head, length: u64, soft_purged: bool) -> Kept {
+    fn describe(&self, head: &Head, length: u64, soft_purged: bool) -> CachedObject {
         let context = &self.0;
         let mut directives = context.directives;
         directives.no_cache = false;
-        Kept {
+        CachedObject {
             status: head.status,
             length,
             vary: head.vary(),
@@ -145,7 +145,7 @@ impl Wanted {
             }
             Reply::Failed(error, _) => return Some(Fetched::Failed(error.to_string())),
         };
-        let kept = match (cache_status.reason, &content, &reader) {
+        let cached = match (cache_status.reason, &content, &reader) {
             (Some(reason), ..) => Err(reason),
             (None, _, Some(reader)) => {
                 (reader.until_stored().await).map(|()| reader.stream.is_whole())
@@ -157,12 +157,12 @@ impl Wanted {
         };
         match (
             origins_error(head.status, &head.headers, self.0.now()),
-            kept,
+            cached,
         ) {
             (Some(error), _) => Some(error),
             (None, Err(reason)) => Some(unstored(reason)),
             (None, Ok(is_whole)) => is_whole.then(|| Fetched::Stored {
-                kept: self.describe(&head, content.length().unwrap_or(0), false),
+                cached: self.describe(&head, content.length().unwrap_or(0), false),
                 was_revalidated: cache_status.outcome == Outcome::Revalidated,
             }),
         }

@@ -1,11 +1,11 @@
 //! Warming: where the URLs come from, and the paced loop that stores them.
 //!
 //! The verb reads its sources (`source`) and streams the URLs to the admin API, in one request. Behind
-//! that, `run` takes each through a [`Cache`], held back by `pace` and `budget`, and keeps a `summary`.
+//! that, `run` takes each through a [`Destination`], held back by `pace` and `budget`, and keeps a `summary`.
 
 mod balancer;
 mod budget;
-mod cache;
+mod destination;
 mod document;
 mod local;
 mod pace;
@@ -14,7 +14,7 @@ pub mod source;
 mod summary;
 
 pub use balancer::Balancer;
-pub use cache::Cache;
+pub use destination::Destination;
 pub use document::read_document;
-pub use run::{MOST_CONCURRENCY, Options, Run};
-pub use summary::{Event, Outcome, Problem, Summary};
+pub use run::{MOST_CONCURRENCY, Run, WarmOptions};
+pub use summary::{Problem, UrlOutcome, WarmEvent, WarmSummary};

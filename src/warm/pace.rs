@@ -16,7 +16,7 @@ pub struct Pace {
     /// Between starts, by `--rate`.
     gap: Duration,
     /// A gap that doubles when the origin says it is busy, and fades with each success.
-    caution: Cell<Duration>,
+    backoff_gap: Cell<Duration>,
     next_start: Cell<Instant>,
     paused_until: Cell<Instant>,
 }
@@ -25,7 +25,7 @@ impl Pace {
     pub fn new(gap: Duration, now: Instant) -> Pace {
         Pace {
             gap,
-            caution: Cell::default(),
+            backoff_gap: Cell::default(),
             next_start: Cell::new(now),
             paused_until: Cell::new(now),
         }
@@ -38,7 +38,7 @@ impl Pace {
             if start > now {
                 sleep_until(start).await;
             }
-            // A pause that began during the wait voids the booking.
+            // If a pause began during the wait, this start time no longer holds.
             if self.paused_until.get() <= start {
                 return;
             }
@@ -48,13 +48,13 @@ impl Pace {
     fn book(&self, now: Instant) -> Instant {
         let start = now.max(self.next_start.get());
         self.next_start
-            .set(start + self.gap.max(self.caution.get()));
+            .set(start + self.gap.max(self.backoff_gap.get()));
         start
     }
 
     pub fn succeeded(&self) {
-        let faded = self.caution.get() * 49 / 50;
-        self.caution.set(if faded < LEAST_CAUTION / 10 {
+        let faded = self.backoff_gap.get() * 49 / 50;
+        self.backoff_gap.set(if faded < LEAST_CAUTION / 10 {
             Duration::ZERO
         } else {
             faded
@@ -72,10 +72,10 @@ impl Pace {
 
     /// Holds back every request, for `retry_after` or for a time that doubles with a URL's `attempt`s.
     fn back_off(&self, attempt: u32, retry_after: Option<Duration>, now: Instant) {
-        // The requests that were in flight together bring the same news.
+        // Requests that were in flight together count as one sign that the origin is busy.
         if now >= self.paused_until.get() {
-            self.caution
-                .update(|caution| (caution * 2).clamp(LEAST_CAUTION, MOST_CAUTION));
+            self.backoff_gap
+                .update(|backoff_gap| (backoff_gap * 2).clamp(LEAST_CAUTION, MOST_CAUTION));
         }
         let pause = retry_after
             .unwrap_or_default()

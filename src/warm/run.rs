@@ -9,20 +9,20 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
 use super::budget::Budget;
-use super::local::{Fetched, Kept};
+use super::local::{CachedObject, Fetched};
 use super::pace::Pace;
-use super::{Cache, Outcome, Summary};
+use super::{Destination, UrlOutcome, WarmSummary};
 use crate::policy::{BROWSER_ENCODINGS, Vary};
 
 pub const MOST_CONCURRENCY: usize = 1024;
 /// What browsers ask for over HTTPS, over plain HTTP, and for media. Tools ask for the last too.
 const ENCODINGS: [&str; 3] = [BROWSER_ENCODINGS, "gzip", "identity"];
 /// After this many URLs in a row that an origin could not answer, its others are not tried.
-const HOPELESS_STREAK: u32 = 50;
+const MOST_FAILURES_IN_A_ROW: u32 = 50;
 /// How many URLs are looked up again at the end, to learn whether the run pushed out its own work.
 const SAMPLE_SIZE: usize = 2000;
 
-pub struct Options {
+pub struct WarmOptions {
     pub concurrency: usize,
     /// The least time between two origin requests.
     pub gap: Duration,
@@ -34,24 +34,24 @@ pub struct Options {
 
 pub struct Run<C> {
     cache: C,
-    pub options: Options,
+    pub options: WarmOptions,
     pace: Pace,
     budget: Budget,
     evictions_before: u64,
-    summary: RefCell<Summary>,
+    summary: RefCell<WarmSummary>,
     failures_in_a_row: RefCell<HashMap<usize, u32>>,
     sample: RefCell<Vec<String>>,
 }
 
-impl<C: Cache> Run<C> {
-    pub fn new(cache: C, options: Options) -> Run<C> {
+impl<C: Destination> Run<C> {
+    pub fn new(cache: C, options: WarmOptions) -> Run<C> {
         Run {
             pace: Pace::new(options.gap, Instant::now()),
             budget: Budget::new(options.max_bytes),
             evictions_before: cache.evictions(),
-            summary: RefCell::new(Summary {
+            summary: RefCell::new(WarmSummary {
                 capacity: cache.capacity(),
-                ..Summary::default()
+                ..WarmSummary::default()
             }),
             failures_in_a_row: RefCell::default(),
             sample: RefCell::default(),
@@ -60,26 +60,26 @@ impl<C: Cache> Run<C> {
         }
     }
 
-    pub async fn warm(&self, url: &str) -> Outcome {
+    pub async fn warm(&self, url: &str) -> UrlOutcome {
         let outcome = self
             .in_each_encoding(url)
             .await
             .unwrap_or_else(|problem| problem);
         self.summary.borrow_mut().count(&outcome);
-        if matches!(outcome, Outcome::Stored | Outcome::Fresh) {
+        if matches!(outcome, UrlOutcome::Stored | UrlOutcome::Fresh) {
             self.add_to_sample(url);
         }
         outcome
     }
 
-    pub fn progress(&self) -> Summary {
-        Summary {
+    pub fn progress(&self) -> WarmSummary {
+        WarmSummary {
             backing_off: self.pace.is_paused(),
             ..self.summary.borrow().clone()
         }
     }
 
-    pub async fn finish(&self) -> Summary {
+    pub async fn finish(&self) -> WarmSummary {
         let mut summary = self.summary.take();
         if self.cache.evictions() != self.evictions_before {
             let (sample, mut gone) = (self.sample.take(), 0);
@@ -87,14 +87,14 @@ impl<C: Cache> Run<C> {
                 .iter()
                 .filter_map(|url| self.request(url, ENCODINGS[0]).ok())
             {
-                gone += u64::from(matches!(self.cache.kept(&request).await, Ok(None)));
+                gone += u64::from(matches!(self.cache.cached(&request).await, Ok(None)));
             }
             summary.evicted = gone * (summary.stored + summary.fresh) / sample.len().max(1) as u64;
         }
         summary
     }
 
-    async fn in_each_encoding(&self, url: &str) -> Result<Outcome, Outcome> {
+    async fn in_each_encoding(&self, url: &str) -> Result<UrlOutcome, UrlOutcome> {
         let (mut outcome, first) = self.in_encoding(url, ENCODINGS[0]).await?;
         // A header that the user gave is the user's choice of variant.
         let fields = first.vary.as_ref().map_or(&[][..], Vary::fields);
@@ -105,8 +105,8 @@ impl<C: Cache> Run<C> {
         };
         if unchosen().any(|field| field == ACCEPT_ENCODING) {
             for encoding in &ENCODINGS[1..] {
-                if self.in_encoding(url, encoding).await?.0 == Outcome::Stored {
-                    outcome = Outcome::Stored;
+                if self.in_encoding(url, encoding).await?.0 == UrlOutcome::Stored {
+                    outcome = UrlOutcome::Stored;
                 }
             }
         }
@@ -134,46 +134,46 @@ impl<C: Cache> Run<C> {
         &self,
         url: &str,
         encoding: &'static str,
-    ) -> Result<(Outcome, Kept), Outcome> {
+    ) -> Result<(UrlOutcome, CachedObject), UrlOutcome> {
         let request = self
             .request(url, encoding)
-            .map_err(|cause| Outcome::Failed { cause })?;
+            .map_err(|cause| UrlOutcome::Failed { cause })?;
         if let Some(reason) = self.cache.refusal(&request) {
-            return Err(Outcome::Refused { reason });
+            return Err(UrlOutcome::Refused { reason });
         }
-        let kept = if self.options.refresh {
+        let cached = if self.options.refresh {
             Ok(None)
         } else {
-            self.cache.kept(&request).await
+            self.cache.cached(&request).await
         };
-        match kept {
-            // A dead link is no less dead for being cached.
-            Ok(Some(kept)) if kept.is_fresh && kept.status.as_u16() >= 400 => {
-                Err(answered(kept.status))
+        match cached {
+            // A cached error, such as a 404, is still reported as an error.
+            Ok(Some(cached)) if cached.is_fresh && cached.status.as_u16() >= 400 => {
+                Err(answered(cached.status))
             }
-            Ok(Some(kept)) if kept.is_fresh => {
-                self.summary.borrow_mut().fresh_bytes += kept.length;
-                Ok((Outcome::Fresh, kept))
+            Ok(Some(cached)) if cached.is_fresh => {
+                self.summary.borrow_mut().fresh_bytes += cached.length;
+                Ok((UrlOutcome::Fresh, cached))
             }
-            Ok(Some(_)) if self.options.check => Err(Outcome::Stale),
-            Ok(None) if self.options.check => Err(Outcome::Missing),
-            Err(cause) if self.options.check => Err(Outcome::Failed { cause }),
+            Ok(Some(_)) if self.options.check => Err(UrlOutcome::Stale),
+            Ok(None) if self.options.check => Err(UrlOutcome::Missing),
+            Err(cause) if self.options.check => Err(UrlOutcome::Failed { cause }),
             _ => {
-                let kept = self.fetch(&request).await?;
-                self.summary.borrow_mut().stored_bytes += kept.length;
-                Ok((Outcome::Stored, kept))
+                let cached = self.fetch(&request).await?;
+                self.summary.borrow_mut().stored_bytes += cached.length;
+                Ok((UrlOutcome::Stored, cached))
             }
         }
     }
 
-    async fn fetch(&self, request: &C::Request) -> Result<Kept, Outcome> {
+    async fn fetch(&self, request: &C::Request) -> Result<CachedObject, UrlOutcome> {
         let skipped = |cause: &str| {
-            Err(Outcome::Skipped {
+            Err(UrlOutcome::Skipped {
                 cause: cause.to_owned(),
             })
         };
         let origin = self.cache.origin(request);
-        if self.failures_in_a_row.borrow().get(&origin) >= Some(&HOPELESS_STREAK) {
+        if self.failures_in_a_row.borrow().get(&origin) >= Some(&MOST_FAILURES_IN_A_ROW) {
             return skipped("the origin kept failing");
         }
         if !self.budget.begin().await {
@@ -182,9 +182,9 @@ impl<C: Cache> Run<C> {
         let fetched = self.fetch_patiently(request).await;
         self.budget.settle(match &fetched {
             Fetched::Stored {
-                kept,
+                cached,
                 was_revalidated: false,
-            } => kept.length,
+            } => cached.length,
             _ => 0,
         });
         let mut failures = self.failures_in_a_row.borrow_mut();
@@ -195,10 +195,10 @@ impl<C: Cache> Run<C> {
             self.pace.succeeded();
         }
         match fetched {
-            Fetched::Stored { kept, .. } => Ok(kept),
-            Fetched::Refused(reason) => Err(Outcome::Refused { reason }),
+            Fetched::Stored { cached, .. } => Ok(cached),
+            Fetched::Refused(reason) => Err(UrlOutcome::Refused { reason }),
             Fetched::Busy(status, _) | Fetched::Status(status) => Err(answered(status)),
-            Fetched::Failed(cause) => Err(Outcome::Failed { cause }),
+            Fetched::Failed(cause) => Err(UrlOutcome::Failed { cause }),
         }
     }
 
@@ -228,7 +228,7 @@ impl<C: Cache> Run<C> {
     }
 }
 
-fn answered(status: StatusCode) -> Outcome {
+fn answered(status: StatusCode) -> UrlOutcome {
     let cause = format!("the origin answered {status}");
-    Outcome::Failed { cause }
+    UrlOutcome::Failed { cause }
 }

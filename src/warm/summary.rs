@@ -9,10 +9,10 @@ use crate::policy::Reason;
 /// One line of the run's answer.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
+pub enum WarmEvent {
     Problem(Problem),
-    Progress(Summary),
-    Done(Summary),
+    Progress(WarmSummary),
+    Done(WarmSummary),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,13 +23,13 @@ pub struct Problem {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub label: String,
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub outcome: UrlOutcome,
 }
 
 /// What became of one URL, in all its encodings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
-pub enum Outcome {
+pub enum UrlOutcome {
     Stored,
     Fresh,
     /// Found by a check.
@@ -49,7 +49,7 @@ pub enum Outcome {
 
 /// Counts are of URLs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Summary {
+pub struct WarmSummary {
     pub urls: u64,
     pub stored: u64,
     pub fresh: u64,
@@ -74,17 +74,17 @@ pub struct Summary {
     pub backing_off: bool,
 }
 
-impl Summary {
-    pub fn count(&mut self, outcome: &Outcome) {
+impl WarmSummary {
+    pub fn count(&mut self, outcome: &UrlOutcome) {
         self.urls += 1;
         *match outcome {
-            Outcome::Stored => &mut self.stored,
-            Outcome::Fresh => &mut self.fresh,
-            Outcome::Stale => &mut self.stale,
-            Outcome::Missing => &mut self.missing,
-            Outcome::Refused { reason } => self.refused.entry(*reason).or_default(),
-            Outcome::Failed { .. } => &mut self.failed,
-            Outcome::Skipped { cause } => self.skipped.entry(cause.clone()).or_default(),
+            UrlOutcome::Stored => &mut self.stored,
+            UrlOutcome::Fresh => &mut self.fresh,
+            UrlOutcome::Stale => &mut self.stale,
+            UrlOutcome::Missing => &mut self.missing,
+            UrlOutcome::Refused { reason } => self.refused.entry(*reason).or_default(),
+            UrlOutcome::Failed { .. } => &mut self.failed,
+            UrlOutcome::Skipped { cause } => self.skipped.entry(cause.clone()).or_default(),
         } += 1;
     }
 

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::admin::ApiBody;
 use crate::cli::output::printable;
 use crate::metrics::redact_query;
-use crate::warm::source::{self, Place, Sink};
+use crate::warm::source::{self, SourceLine, UrlSink};
 
 /// In bytes: some 200,000 URLs. Within this, the progress bar knows its end.
 const READ_AHEAD: usize = 16 << 20;
@@ -107,12 +107,12 @@ struct Channels {
 }
 
 impl Channels {
-    fn shown<'a>(&'a mut self, place: Place) -> Place<'a> {
+    fn shown<'a>(&'a mut self, place: SourceLine) -> SourceLine<'a> {
         if self.source.0 != place.source {
             let shown = printable(&redact_query(place.source)).into_owned();
             self.source = (place.source.to_owned(), shown);
         }
-        Place {
+        SourceLine {
             source: &self.source.1,
             line: place.line,
         }
@@ -124,8 +124,8 @@ impl Channels {
     }
 }
 
-impl Sink for Channels {
-    fn url(&mut self, url: &str, place: Place) -> bool {
+impl UrlSink for Channels {
+    fn url(&mut self, url: &str, place: SourceLine) -> bool {
         self.found.urls.fetch_add(1, Ordering::Relaxed);
         let line = format!("{url}\t{}\n", self.shown(place));
         let room = self
@@ -134,12 +134,12 @@ impl Sink for Channels {
         room.map(SemaphorePermit::forget).is_ok() && self.lines.send(line.as_str().into()).is_ok()
     }
 
-    fn fault(&mut self, place: Place, message: &str) {
+    fn fault(&mut self, place: SourceLine, message: &str) {
         let text = format!("{}: {message}", self.shown(place));
         self.tell(Message::Fault(text));
     }
 
-    fn note(&mut self, place: Place, message: &str) {
+    fn note(&mut self, place: SourceLine, message: &str) {
         let text = format!("{}: {message}", self.shown(place));
         self.tell(Message::Note(text));
     }

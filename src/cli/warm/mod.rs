@@ -15,7 +15,7 @@ use super::target::{Fallible, HEADING, Need, Target, block_on};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, ORIGIN_HEADER};
 use crate::admin::{AdminClient, ApiBody, Events, document, settings};
 use crate::config::{Config, Overrides, Size};
-use crate::warm::{Balancer, Event, MOST_CONCURRENCY};
+use crate::warm::{Balancer, MOST_CONCURRENCY, WarmEvent};
 use feed::{Answer, Feed, Message};
 use report::Report;
 
@@ -163,9 +163,9 @@ impl Warm {
                     Message::Fetch(url, answer) => self.fetch_document(client, url, answer),
                 },
                 event = events.next() => match event?.ok_or("the run ended without a result")? {
-                    Event::Problem(problem) => report.problem(problem),
-                    Event::Progress(summary) => report.update(summary),
-                    Event::Done(summary) => break report.update(summary),
+                    WarmEvent::Problem(problem) => report.problem(problem),
+                    WarmEvent::Progress(summary) => report.update(summary),
+                    WarmEvent::Done(summary) => break report.update(summary),
                 },
             }
         }

@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use super::Warm;
 use super::feed::Found;
 use crate::cli::output::{self, bytes, count};
-use crate::warm::{Outcome, Problem, Summary};
+use crate::warm::{Problem, UrlOutcome, WarmSummary};
 
 /// Without `--verbose`: lines shown for each kind of problem, and for the sources' faults.
 const SHOWN_OF_A_KIND: u64 = 5;
@@ -22,7 +22,7 @@ pub struct Report {
     pub is_check: bool,
     pub started: Instant,
     pub found: Arc<Found>,
-    pub summary: Summary,
+    pub summary: WarmSummary,
     pub fault_count: u64,
     pub faults: Vec<String>,
     pub problems: Vec<Problem>,
@@ -48,7 +48,7 @@ impl Report {
             bar: output::progress_bar(),
             started: Instant::now(),
             found,
-            summary: Summary::default(),
+            summary: WarmSummary::default(),
             fault_count: 0,
             faults: Vec::new(),
             problems: Vec::new(),
@@ -72,9 +72,9 @@ impl Report {
 
     pub fn problem(&mut self, problem: Problem) {
         let kind = match &problem.outcome {
-            Outcome::Refused { reason } => format!("not stored: {reason}"),
-            Outcome::Failed { cause } | Outcome::Skipped { cause } => cause.clone(),
-            Outcome::Stale => "stale".to_owned(),
+            UrlOutcome::Refused { reason } => format!("not stored: {reason}"),
+            UrlOutcome::Failed { cause } | UrlOutcome::Skipped { cause } => cause.clone(),
+            UrlOutcome::Stale => "stale".to_owned(),
             _ => "not in the cache".to_owned(),
         };
         let label = if problem.label.is_empty() {
@@ -102,7 +102,7 @@ impl Report {
         }
     }
 
-    pub fn update(&mut self, summary: Summary) {
+    pub fn update(&mut self, summary: WarmSummary) {
         let is_all = self.found.is_all.load(Ordering::Acquire);
         let found = self.found.urls.load(Ordering::Relaxed);
         self.bar.set_prefix(if is_all { "" } else { "+" });

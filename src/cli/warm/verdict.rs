@@ -12,7 +12,7 @@ use crate::cli::output::{
     self, BAD, DOUBTFUL, FAINT, GOOD, PLAIN, bytes, count, counted, styled, wrapped,
 };
 use crate::policy::NO_LIFETIME;
-use crate::warm::{Problem, Summary};
+use crate::warm::{Problem, WarmSummary};
 
 impl Report {
     fn is_complete(&self) -> bool {
@@ -53,7 +53,7 @@ impl Report {
             larger_than_cache: bool,
             seconds: f64,
             #[serde(flatten)]
-            summary: &'a Summary,
+            summary: &'a WarmSummary,
             source_error_count: u64,
             source_errors: &'a [String],
             problems: &'a [Problem],

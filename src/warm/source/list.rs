@@ -1,10 +1,10 @@
 //! One URL a line, with `#` comments.
 
 use super::text::{NOT_UTF8, Text};
-use super::{Emit, Item, Stop, table};
+use super::{Emit, SourceItem, Stop, table};
 use crate::inspect::address;
 
-/// Past this many, lines of prose are no titles but a list of something else.
+/// With more lines of prose than this, the file is not a URL list with titles.
 const MOST_TITLES: u32 = 10;
 
 pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
@@ -14,7 +14,7 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
             return Ok(());
         }
         let Ok(line) = str::from_utf8(line) else {
-            return emit(number, Item::Bad(NOT_UTF8));
+            return emit(number, SourceItem::Bad(NOT_UTF8));
         };
         let line = unquoted(address::trim(line));
         if address::looks_like_address(line) {
@@ -24,9 +24,9 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
         } else if titles_left > 0 && is_prose(line) {
             titles_left -= 1;
             let note = format!("{:?} is taken as a title", address::excerpt(line));
-            return emit(number, Item::Note(&note));
+            return emit(number, SourceItem::Note(&note));
         }
-        emit(number, Item::Url(line))
+        emit(number, SourceItem::Url(line))
     })
 }
 
@@ -38,7 +38,7 @@ fn unquoted(line: &str) -> &str {
         .map_or(line, address::trim)
 }
 
-/// As against a URL that lacks its start, such as `img/a.png` or `a.png`.
+/// Tells prose from a URL that lacks its start, such as `img/a.png` or `a.png`.
 fn is_prose(line: &str) -> bool {
     let first_word = line.split_whitespace().next().unwrap_or_default();
     !first_word.contains(['/', '.'])

@@ -6,10 +6,10 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use serde::Deserialize;
 
 use super::text::{NOT_UTF8, Text};
-use super::{Emit, Item, Stop};
+use super::{Emit, SourceItem, Stop};
 use crate::metrics::REDACTED;
 
-struct Entry<'a> {
+struct LoggedRequest<'a> {
     is_get: bool,
     status: u16,
     /// Where the log records it.
@@ -32,7 +32,7 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
                 [b'#', ..] => Ok(()),
                 _ => emit(
                     number,
-                    Item::Bad("this is not a line of a combined or JSON access log"),
+                    SourceItem::Bad("this is not a line of a combined or JSON access log"),
                 ),
             };
         };
@@ -57,17 +57,17 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
         url.extend_from_slice(&entry.target);
         emit(
             number,
-            str::from_utf8(&url).map_or(Item::Bad(NOT_UTF8), Item::Request),
+            str::from_utf8(&url).map_or(SourceItem::Bad(NOT_UTF8), SourceItem::Request),
         )
     })?;
     if redacted > 0 {
         let note = format!("left out {redacted} requests that were logged without their secrets");
-        emit(0, Item::Note(&note))?;
+        emit(0, SourceItem::Note(&note))?;
     }
     Ok(())
 }
 
-fn parse(line: &[u8]) -> Option<Entry<'_>> {
+fn parse(line: &[u8]) -> Option<LoggedRequest<'_>> {
     if line.starts_with(b"{") {
         json(line)
     } else {
@@ -75,10 +75,10 @@ fn parse(line: &[u8]) -> Option<Entry<'_>> {
     }
 }
 
-/// Ours, under its own names or those of the nginx variables.
-fn json(line: &[u8]) -> Option<Entry<'_>> {
+/// larder's JSON format, with its own field names or those of nginx's variables.
+fn json(line: &[u8]) -> Option<LoggedRequest<'_>> {
     #[derive(Deserialize)]
-    struct Line<'a> {
+    struct JsonLine<'a> {
         #[serde(borrow, alias = "request_method")]
         method: Cow<'a, str>,
         #[serde(borrow)]
@@ -93,9 +93,9 @@ fn json(line: &[u8]) -> Option<Entry<'_>> {
     #[derive(Deserialize)]
     struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
-    let line: Line = serde_json::from_slice(line).ok()?;
+    let line: JsonLine = serde_json::from_slice(line).ok()?;
     let quoted = || line.status.as_str()?.parse().ok();
-    Some(Entry {
+    Some(LoggedRequest {
         is_get: line.method.trim().eq_ignore_ascii_case("GET"),
         status: line.status.as_u64().or_else(quoted)?.try_into().ok()?,
         is_https: line
@@ -110,7 +110,7 @@ fn json(line: &[u8]) -> Option<Entry<'_>> {
 }
 
 /// `[HOST:PORT] CLIENT - USER [TIME] "GET /path HTTP/1.1" STATUS ... [[scheme="SCHEME"] host="HOST"]`
-fn combined(line: &[u8]) -> Option<Entry<'_>> {
+fn combined(line: &[u8]) -> Option<LoggedRequest<'_>> {
     let open = memchr_iter(b'"', line).find(|&at| line[..at].ends_with(b"] "))?;
     let rest = &line[open + 1..];
     let (request, after) = rest.split_at(closing_quote(rest)?);
@@ -123,7 +123,7 @@ fn combined(line: &[u8]) -> Option<Entry<'_>> {
     let (is_https, host) = our_site(after)
         .or_else(|| apache_site(&line[..open]))
         .unzip();
-    Some(Entry {
+    Some(LoggedRequest {
         is_get,
         status: str::from_utf8(status).ok()?.parse().ok()?,
         is_https: is_https == Some(true),
@@ -146,9 +146,9 @@ fn closing_quote(text: &[u8]) -> Option<usize> {
 }
 
 /// Whether the scheme is `https`, and the host.
-type Site<'a> = (bool, &'a [u8]);
+type LoggedSite<'a> = (bool, &'a [u8]);
 
-fn our_site(line: &[u8]) -> Option<Site<'_>> {
+fn our_site(line: &[u8]) -> Option<LoggedSite<'_>> {
     let line = line.strip_suffix(b"\"")?;
     let open = memrchr(b'"', line)?;
     let before = line[..open].strip_suffix(b"\" host=")?;
@@ -156,7 +156,7 @@ fn our_site(line: &[u8]) -> Option<Site<'_>> {
 }
 
 /// Apache's `vhost_combined` puts `HOST:PORT` before the client's address.
-fn apache_site(start: &[u8]) -> Option<Site<'_>> {
+fn apache_site(start: &[u8]) -> Option<LoggedSite<'_>> {
     let (first, rest) = start.split_at(memchr(b' ', start)?);
     let colon = memchr(b':', first)?;
     let (host, port) = (&first[..colon], &first[colon + 1..]);

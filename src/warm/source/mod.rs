@@ -1,6 +1,6 @@
 //! Turns the sources that `warm` is given into distinct URLs. All of it blocks.
 //!
-//! One file a format. Each passes on what it finds, line by line, as [`Item`]s, and `reader`
+//! One file a format. Each passes on what it finds, line by line, as [`SourceItem`]s, and `reader`
 //! follows, counts or delivers those.
 
 #![allow(
@@ -32,20 +32,20 @@ pub use text::DOCUMENT_LIMIT;
 
 /// Where something was found.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct SourceLine<'a> {
     pub source: &'a str,
     pub line: Option<u64>,
 }
 
-impl Place<'_> {
-    const UNKNOWN: Place<'static> = Place::whole("");
+impl SourceLine<'_> {
+    const UNKNOWN: SourceLine<'static> = SourceLine::whole("");
 
-    const fn whole(source: &str) -> Place<'_> {
-        Place { source, line: None }
+    const fn whole(source: &str) -> SourceLine<'_> {
+        SourceLine { source, line: None }
     }
 }
 
-impl Display for Place<'_> {
+impl Display for SourceLine<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.source)?;
         self.line
@@ -54,21 +54,21 @@ impl Display for Place<'_> {
 }
 
 /// Whoever wants the URLs.
-pub trait Sink {
+pub trait UrlSink {
     /// False if no more are wanted.
-    fn url(&mut self, url: &str, place: Place) -> bool;
+    fn url(&mut self, url: &str, place: SourceLine) -> bool;
 
     /// Something that should have given URLs did not. No `message` holds a URL's secrets.
-    fn fault(&mut self, place: Place, message: &str);
+    fn fault(&mut self, place: SourceLine, message: &str);
 
-    /// Something was passed over that was hardly meant as a URL.
-    fn note(&mut self, place: Place, message: &str);
+    /// Something was skipped that was probably not meant as a URL.
+    fn note(&mut self, place: SourceLine, message: &str);
 
     /// The body of a sitemap or playlist.
     fn fetch(&mut self, url: &str) -> Result<Bytes, String>;
 }
 
-enum Item<'a> {
+enum SourceItem<'a> {
     Url(&'a str),
     /// A further sitemap or playlist.
     Document(&'a str),
@@ -84,7 +84,7 @@ enum Stop {
     Enough,
     /// The rest of this file cannot be read.
     Unreadable { line: Option<u64>, cause: String },
-    /// The documents never end, or never come: the whole source is given up.
+    /// There are too many documents, or too many fetches fail: the whole source is given up.
     Endless(String),
 }
 
@@ -102,4 +102,4 @@ impl From<io::Error> for Stop {
 }
 
 /// Takes an item and its line number, which is 0 for the file as a whole.
-type Emit<'a> = &'a mut dyn FnMut(u64, Item) -> Result<(), Stop>;
+type Emit<'a> = &'a mut dyn FnMut(u64, SourceItem) -> Result<(), Stop>;

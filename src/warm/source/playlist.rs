@@ -1,6 +1,6 @@
 //! HLS playlists (RFC 8216): a master's renditions, and a rendition's segments.
 
-use super::{Emit, Item, Stop};
+use super::{Emit, SourceItem, Stop};
 use crate::inspect::address;
 
 /// Tags whose `URI` attribute names another playlist.
@@ -44,9 +44,9 @@ pub fn read(text: &str, base: Option<&str>, emit: Emit) -> Result<(), Stop> {
         emit(
             number,
             if is_playlist {
-                Item::Document(url)
+                SourceItem::Document(url)
             } else {
-                Item::Url(url)
+                SourceItem::Url(url)
             },
         )?;
     }

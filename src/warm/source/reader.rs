@@ -11,7 +11,7 @@ use foldhash::quality::RandomState;
 use super::format::{self, Format};
 use super::popularity::Popularity;
 use super::text::{DOCUMENT_LIMIT, Text};
-use super::{Emit, Item, Place, Sink, Stop, list, log, playlist, sitemap, table};
+use super::{Emit, SourceItem, SourceLine, Stop, UrlSink, list, log, playlist, sitemap, table};
 use crate::inspect::address::{self, Address};
 use crate::metrics::redact_query;
 
@@ -20,7 +20,7 @@ const DEPTH_LIMIT: usize = 5;
 /// Twice what one sitemap index may list.
 const DOCUMENTS_LIMIT: usize = 100_000;
 /// Each failure may take minutes, so after this many in a row the other documents are not tried.
-const HOPELESS_STREAK: u32 = 50;
+const MOST_FAILURES_IN_A_ROW: u32 = 50;
 
 /// URLs, each as two independent hashes, which take less room.
 #[derive(Default)]
@@ -47,7 +47,7 @@ impl UrlSet {
 
 /// Reads the sources in order, up to `top` URLs. The logs among them are counted together, so their
 /// URLs come last, the most requested first.
-pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn Sink) {
+pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn UrlSink) {
     let mut reader = Reader {
         sink,
         wanted: top.unwrap_or(u64::MAX),
@@ -62,7 +62,7 @@ pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn Sink) {
         match reader.source(source) {
             Err(Stop::Enough) => return,
             Err(Stop::Endless(cause) | Stop::Unreadable { cause, .. }) => {
-                reader.sink.fault(Place::whole(source), &cause);
+                reader.sink.fault(SourceLine::whole(source), &cause);
             }
             Ok(()) => {}
         }
@@ -71,12 +71,12 @@ pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn Sink) {
 }
 
 struct Reader<'a> {
-    sink: &'a mut dyn Sink,
+    sink: &'a mut dyn UrlSink,
     wanted: u64,
     seen: UrlSet,
     popularity: Popularity,
     documents: UrlSet,
-    /// In a row.
+    /// How many fetches have failed in a row.
     failed_fetches: u32,
     ancestors: Vec<String>,
     /// Reused, since a log has a URL on each of its millions of lines.
@@ -95,11 +95,11 @@ impl Reader<'_> {
         }
         let url = match Address::parse(source) {
             Ok(address) => address.spelled(),
-            // Not under its own name, which may hold a password.
+            // The error does not quote the source, which may hold a password.
             Err(bad) => {
                 return self.take(
-                    Item::Bad(&bad.to_string()),
-                    Place::whole("the command line"),
+                    SourceItem::Bad(&bad.to_string()),
+                    SourceLine::whole("the command line"),
                 );
             }
         };
@@ -114,7 +114,7 @@ impl Reader<'_> {
             true => "",
             false => "no such file, so taken as a URL",
         };
-        self.pass_on(&url, Place::whole(source))
+        self.pass_on(&url, SourceLine::whole(source))
     }
 
     fn file(&mut self, name: &str, text: Text) -> Result<(), Stop> {
@@ -131,7 +131,7 @@ impl Reader<'_> {
     ) -> Result<(), Stop> {
         let emit: Emit = &mut |line, item| {
             let line = Some(line).filter(|&line| line > 0);
-            self.take(item, Place { source, line })
+            self.take(item, SourceLine { source, line })
         };
         let outcome = match format {
             Format::List => list::read(text, emit),
@@ -142,34 +142,34 @@ impl Reader<'_> {
         };
         if let Err(Stop::Unreadable { line, cause }) = &outcome {
             let line = *line;
-            self.sink.fault(Place { source, line }, cause);
+            self.sink.fault(SourceLine { source, line }, cause);
             return Ok(());
         }
         outcome
     }
 
-    fn take(&mut self, item: Item, place: Place) -> Result<(), Stop> {
+    fn take(&mut self, item: SourceItem, place: SourceLine) -> Result<(), Stop> {
         let text = match item {
-            Item::Url(text) | Item::Document(text) | Item::Request(text) => text,
-            Item::Note(message) => {
+            SourceItem::Url(text) | SourceItem::Document(text) | SourceItem::Request(text) => text,
+            SourceItem::Note(message) => {
                 self.sink.note(place, message);
                 return Ok(());
             }
-            Item::Bad(cause) => {
+            SourceItem::Bad(cause) => {
                 self.sink.fault(place, cause);
                 return Ok(());
             }
         };
         let address = match Address::parse(text) {
             Ok(address) => address,
-            Err(bad) => return self.take(Item::Bad(&bad.to_string()), place),
+            Err(bad) => return self.take(SourceItem::Bad(&bad.to_string()), place),
         };
         let mut url = std::mem::take(&mut self.spelled);
         url.clear();
         address.append_to(&mut url);
         let outcome = match item {
-            Item::Request(_) => self.popularity.count(&url),
-            Item::Document(_) => self.follow(&url, place),
+            SourceItem::Request(_) => self.popularity.count(&url),
+            SourceItem::Document(_) => self.follow(&url, place),
             _ => self.pass_on(&url, place),
         };
         self.spelled = url;
@@ -177,11 +177,11 @@ impl Reader<'_> {
     }
 
     /// Reads a document that another one names.
-    fn follow(&mut self, url: &str, place: Place) -> Result<(), Stop> {
+    fn follow(&mut self, url: &str, place: SourceLine) -> Result<(), Stop> {
         let shown = redact_query(url);
         if self.ancestors.iter().any(|ancestor| ancestor == url) {
             let message = format!("{shown} leads back to itself, so this loop is not followed");
-            return self.take(Item::Bad(&message), place);
+            return self.take(SourceItem::Bad(&message), place);
         }
         if self.documents.contains(url) {
             return Ok(());
@@ -196,10 +196,10 @@ impl Reader<'_> {
                 "it names over {DOCUMENTS_LIMIT} documents"
             )));
         }
-        if self.failed_fetches == HOPELESS_STREAK {
+        if self.failed_fetches == MOST_FAILURES_IN_A_ROW {
             self.failed_fetches = 0;
             return Err(Stop::Endless(format!(
-                "{HOPELESS_STREAK} of its documents in a row could not be fetched, so the rest are not tried"
+                "{MOST_FAILURES_IN_A_ROW} of its documents in a row could not be fetched, so the rest are not tried"
             )));
         }
         let body = self.sink.fetch(url).map_err(Stop::unreadable);
@@ -215,7 +215,7 @@ impl Reader<'_> {
         match outcome {
             Err(Stop::Unreadable { cause, .. }) => {
                 self.documents.insert(url);
-                self.take(Item::Bad(&format!("{shown}: {cause}")), place)
+                self.take(SourceItem::Bad(&format!("{shown}: {cause}")), place)
             }
             other => other,
         }
@@ -227,7 +227,7 @@ impl Reader<'_> {
             Format::Sitemap => text,
             Format::Playlist => {
                 // Players ask for playlists. Only crawlers ask for sitemaps.
-                self.pass_on(url, Place::UNKNOWN)?;
+                self.pass_on(url, SourceLine::UNKNOWN)?;
                 text
             }
             // Read by the line, a small gzipped answer could go on for hours.
@@ -239,7 +239,7 @@ impl Reader<'_> {
         outcome
     }
 
-    fn pass_on(&mut self, url: &str, place: Place) -> Result<(), Stop> {
+    fn pass_on(&mut self, url: &str, place: SourceLine) -> Result<(), Stop> {
         if self.seen.insert(url) && !self.deliver(url, place) {
             return Err(Stop::Enough);
         }
@@ -247,7 +247,7 @@ impl Reader<'_> {
     }
 
     /// False if that was the last one wanted.
-    fn deliver(&mut self, url: &str, place: Place) -> bool {
+    fn deliver(&mut self, url: &str, place: SourceLine) -> bool {
         self.wanted = self.wanted.saturating_sub(1);
         self.sink.url(url, place) && self.wanted > 0
     }
@@ -255,7 +255,7 @@ impl Reader<'_> {
     fn most_requested(mut self) {
         let ranking = std::mem::take(&mut self.popularity).rank();
         for url in ranking.urls() {
-            if !self.seen.contains(url) && !self.deliver(url, Place::UNKNOWN) {
+            if !self.seen.contains(url) && !self.deliver(url, SourceLine::UNKNOWN) {
                 return;
             }
         }

@@ -5,7 +5,7 @@ use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
 use super::text::count_lines;
-use super::{Emit, Item, Stop};
+use super::{Emit, SourceItem, Stop};
 use crate::inspect::address;
 
 /// `<urlset><url><loc>`. An extension's `<image:loc>` lies deeper.
@@ -103,9 +103,9 @@ pub fn read(text: &str, emit: Emit) -> Result<(), Stop> {
                 depth -= 1;
                 if let Some(Location { line, url }) = location.take() {
                     match &url {
-                        Ok(url) if is_index => emit(line, Item::Document(url))?,
-                        Ok(url) => emit(line, Item::Url(url))?,
-                        Err(cause) => emit(line, Item::Bad(cause))?,
+                        Ok(url) if is_index => emit(line, SourceItem::Document(url))?,
+                        Ok(url) => emit(line, SourceItem::Url(url))?,
+                        Err(cause) => emit(line, SourceItem::Bad(cause))?,
                     }
                 }
             }

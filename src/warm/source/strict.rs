@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::format::Format;
 use super::text::Text;
-use super::{Emit, Item, Place, Stop, list, table};
+use super::{Emit, SourceItem, SourceLine, Stop, list, table};
 use crate::inspect::address::Address;
 
 /// The URLs of a list or CSV export, as they are written. An error names the first bad line.
@@ -12,10 +12,10 @@ pub fn read_list(source: &str, bytes: impl Read, limit: usize) -> Result<Vec<Str
     let mut urls = Vec::new();
     let outcome = read(bytes, limit, &mut |line, item| {
         let url = match item {
-            Item::Url(url) => Address::parse(url)
+            SourceItem::Url(url) => Address::parse(url)
                 .map(|_| url)
                 .map_err(|bad| bad.to_string()),
-            Item::Bad(cause) => Err(cause.to_owned()),
+            SourceItem::Bad(cause) => Err(cause.to_owned()),
             _ => Err("this is not a URL: start it with /, http:// or https://".to_owned()),
         };
         let line = Some(line);
@@ -27,7 +27,7 @@ pub fn read_list(source: &str, bytes: impl Read, limit: usize) -> Result<Vec<Str
     });
     match outcome {
         Err(Stop::Unreadable { line, cause }) => {
-            Err(format!("{}: {cause}", Place { source, line }))
+            Err(format!("{}: {cause}", SourceLine { source, line }))
         }
         _ => Ok(urls),
     }

@@ -5,7 +5,7 @@ use std::io::Read;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::text::{LINE_LIMIT, NOT_UTF8, Text};
-use super::{Emit, Item, Stop};
+use super::{Emit, SourceItem, Stop};
 use crate::inspect::address::{self, looks_like_address};
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";
@@ -88,18 +88,18 @@ pub struct Layout {
 }
 
 /// A row of the file's start, by which the layout is told.
-struct Sample {
+struct SampleRow {
     line: u64,
     cells: Vec<String>,
 }
 
-fn samples(head: &[u8], separator: u8) -> Vec<Sample> {
+fn samples(head: &[u8], separator: u8) -> Vec<SampleRow> {
     let mut samples = Vec::new();
     let sample = |line, row: Row| {
         if !row.is_blank_or_comment() {
             let cells = (0..row.ends.len()).map(|column| row.cell(column).unwrap_or("?"));
             let cells = cells.map(str::to_owned).collect();
-            samples.push(Sample { line, cells });
+            samples.push(SampleRow { line, cells });
         }
         if samples.len() < 200 {
             Ok(())
@@ -122,7 +122,7 @@ impl Layout {
 
     fn with(head: &[u8], separator: u8) -> Option<Result<Layout, Stop>> {
         let samples = samples(head, separator);
-        let has_url = |row: &Sample| row.cells.iter().any(|cell| looks_like_address(cell));
+        let has_url = |row: &SampleRow| row.cells.iter().any(|cell| looks_like_address(cell));
         let data: Vec<_> = samples
             .iter()
             .filter(|row| has_url(row))
@@ -133,10 +133,10 @@ impl Layout {
         };
 
         let above = &samples[..samples.iter().position(has_url)?];
-        let names_urls = |row: &&Sample| {
+        let names_urls = |row: &&SampleRow| {
             row.cells.len() > 1 && row.cells.iter().any(|cell| heading_rank(cell).is_some())
         };
-        let fits_data = |row: &&Sample| most(&|cells| cells.len() == row.cells.len());
+        let fits_data = |row: &&SampleRow| most(&|cells| cells.len() == row.cells.len());
         let headings = above
             .iter()
             .rfind(names_urls)
@@ -190,14 +190,14 @@ pub fn read(text: Text, layout: &Layout, emit: Emit) -> Result<(), Stop> {
             return Ok(());
         }
         match row.cell(layout.column) {
-            None => emit(line, Item::Bad(NOT_UTF8)),
+            None => emit(line, SourceItem::Bad(NOT_UTF8)),
             Some("") => emit(
                 line,
-                Item::Bad(&format!("column {} is empty", layout.column + 1)),
+                SourceItem::Bad(&format!("column {} is empty", layout.column + 1)),
             ),
             // Joined exports repeat their headings.
             Some(cell) if heading_rank(cell).is_some() => Ok(()),
-            Some(cell) => emit(line, Item::Url(cell)),
+            Some(cell) => emit(line, SourceItem::Url(cell)),
         }
     })
 }

@@ -17,28 +17,28 @@ struct Found {
     fetches: usize,
 }
 
-fn short(place: Place, message: &str) -> String {
+fn short(place: SourceLine, message: &str) -> String {
     let name = place.source.rsplit('/').next().unwrap();
     format!(
         "{}: {message}",
-        Place {
+        SourceLine {
             source: name,
             ..place
         }
     )
 }
 
-impl Sink for Found {
-    fn url(&mut self, url: &str, _: Place) -> bool {
+impl UrlSink for Found {
+    fn url(&mut self, url: &str, _: SourceLine) -> bool {
         self.urls.push(url.into());
         true
     }
 
-    fn fault(&mut self, place: Place, message: &str) {
+    fn fault(&mut self, place: SourceLine, message: &str) {
         self.faults.push(short(place, message));
     }
 
-    fn note(&mut self, place: Place, message: &str) {
+    fn note(&mut self, place: SourceLine, message: &str) {
         self.notes.push(short(place, message));
     }
 

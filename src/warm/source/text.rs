@@ -82,7 +82,7 @@ impl<'a> Text<'a> {
         Ok(Text(peek(bytes, HEAD_SIZE, |_| false)?))
     }
 
-    /// For a document, which is refused likewise.
+    /// The whole text of a document. One that is too large is refused.
     pub fn whole(self) -> Result<String, Stop> {
         let bytes = self.bytes(DOCUMENT_LIMIT)?;
         String::from_utf8(bytes).map_err(|error| {

@@ -7,12 +7,12 @@ use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::Body;
 
-use super::local::{Fetched, Kept, Wanted};
+use super::local::{CachedObject, Fetched, WarmRequest};
 use crate::policy::Reason;
 use crate::proxy::{Proxy, ResponseBody};
 
 #[allow(async_fn_in_trait, reason = "a run stays on one thread")]
-pub trait Cache {
+pub trait Destination {
     type Request;
     type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>;
 
@@ -26,7 +26,7 @@ pub trait Cache {
     fn refusal(&self, request: &Self::Request) -> Option<Reason>;
 
     /// Contacts no origin. An error says why the cache could not tell.
-    async fn kept(&self, request: &Self::Request) -> Result<Option<Kept>, String>;
+    async fn cached(&self, request: &Self::Request) -> Result<Option<CachedObject>, String>;
 
     async fn fetch(&self, request: &Self::Request) -> Fetched;
 
@@ -45,27 +45,30 @@ pub trait Cache {
     fn evictions(&self) -> u64;
 }
 
-impl Cache for Rc<Proxy> {
-    type Request = Wanted;
+impl Destination for Rc<Proxy> {
+    type Request = WarmRequest;
     type Body = ResponseBody;
 
-    fn request(&self, url: &str, headers: HeaderMap) -> Result<Wanted, String> {
+    fn request(&self, url: &str, headers: HeaderMap) -> Result<WarmRequest, String> {
         self.want(url, headers).map_err(|bad| bad.to_string())
     }
 
-    fn origin(&self, request: &Wanted) -> usize {
+    fn origin(&self, request: &WarmRequest) -> usize {
         request.route()
     }
 
-    fn refusal(&self, request: &Wanted) -> Option<Reason> {
+    fn refusal(&self, request: &WarmRequest) -> Option<Reason> {
         request.refusal()
     }
 
-    async fn kept(&self, request: &Wanted) -> Result<Option<Kept>, String> {
-        request.kept().await.map_err(|failure| failure.to_string())
+    async fn cached(&self, request: &WarmRequest) -> Result<Option<CachedObject>, String> {
+        request
+            .cached()
+            .await
+            .map_err(|failure| failure.to_string())
     }
 
-    async fn fetch(&self, request: &Wanted) -> Fetched {
+    async fn fetch(&self, request: &WarmRequest) -> Fetched {
         request.fetch().await
     }
 
