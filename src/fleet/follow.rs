@@ -9,13 +9,13 @@ use async_nats::jetstream::Message;
 use futures_util::StreamExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::last_seen::{History, LastSeen};
+use super::last_seen::{Continuity, LastSeen};
 use super::link::{BATCH, Link};
 use super::{Fault, Fleet, Notice, Position};
 use crate::pool::Pool;
 use crate::store::{Purge, Store, Target};
 
-/// How long a starting node stays unready for want of NATS.
+/// How long a starting node stays unready while it cannot reach NATS.
 const GRACE: Duration = Duration::from_secs(3);
 /// How long a node that is cut off from NATS trusts a copy. It is longer than a restart of NATS or
 /// an election, which should not send a whole fleet to its origin.
@@ -120,8 +120,8 @@ impl<N: Node> Follower<'_, N> {
         Err("the connection was lost".into())
     }
 
-    /// A gap before a link's first message is the stream's own. A later one may be a lost delivery,
-    /// so it ends the link, and the next link finds out.
+    /// A gap before a link's first message means that the stream no longer has those messages. A
+    /// later gap may be a lost delivery, so it ends the link, and the next link finds out.
     async fn take_in(&self, batch: &[Message], is_first: bool, end: Position) -> Result<(), Fault> {
         if is_first {
             let first = batch[0].info()?.stream_sequence;
@@ -163,17 +163,17 @@ impl<N: Node> Follower<'_, N> {
         let mut resume = end.at(0);
         let cause = if position.is_in(end) {
             let history = match self.fleet.outbox.last_seen() {
-                _ if position.is_past(end) => History::Lost,
+                _ if position.is_past(end) => Continuity::Lost,
                 Some(seen) => link.history(seen).await?,
-                None => History::Kept,
+                None => Continuity::Kept,
             };
             match history {
-                History::Kept => return Ok(()),
-                History::Expired => {
+                Continuity::Kept => return Ok(()),
+                Continuity::Expired => {
                     resume = position;
                     "may have dropped purges that this node never saw"
                 }
-                History::Lost => {
+                Continuity::Lost => {
                     // A node that was away all along has no means to notice what it missed.
                     self.fleet.outbox.make_fleet_stale();
                     "has lost its last messages"

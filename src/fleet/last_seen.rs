@@ -22,7 +22,7 @@ impl LastSeen {
 
 /// What became of the last message that a node saw.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum History {
+pub enum Continuity {
     Kept,
     /// The stream has since dropped it, as it does after `retention`, so nothing can be compared.
     Expired,

@@ -7,7 +7,7 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, pull};
 use async_nats::jetstream::{self, Context, stream};
 use async_nats::{Client, ConnectOptions};
 
-use super::last_seen::{History, LastSeen};
+use super::last_seen::{Continuity, LastSeen};
 use super::{Fault, Notice, Position};
 use crate::config::Nats;
 
@@ -59,22 +59,22 @@ impl Link {
         })
     }
 
-    pub async fn history(&self, seen: LastSeen) -> Result<History, Fault> {
+    pub async fn history(&self, seen: LastSeen) -> Result<Continuity, Fault> {
         if seen == self.last {
-            return Ok(History::Kept);
+            return Ok(Continuity::Kept);
         } else if seen.sequence > self.last.sequence {
-            return Ok(History::Lost);
+            return Ok(Continuity::Lost);
         } else if seen.sequence < self.first_sequence {
-            return Ok(History::Expired);
+            return Ok(Continuity::Expired);
         }
         let stream = self.context.get_stream_no_info(&self.stream).await?;
         match stream.get_raw_message(seen.sequence).await {
             Ok(it) if LastSeen::new(it.sequence, it.time.unix_timestamp_nanos()) == seen => {
-                Ok(History::Kept)
+                Ok(Continuity::Kept)
             }
-            Ok(_) => Ok(History::Lost),
+            Ok(_) => Ok(Continuity::Lost),
             Err(error) if error.kind() == stream::RawMessageErrorKind::NoMessageFound => {
-                Ok(History::Expired)
+                Ok(Continuity::Expired)
             }
             Err(error) => Err(error.into()),
         }

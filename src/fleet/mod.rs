@@ -33,7 +33,7 @@ use outbox::Outbox;
 const POSITION: HeaderName = HeaderName::from_static("larder-position");
 /// How long a request waits for a node that has just started.
 const STARTING_WAIT: Duration = Duration::from_secs(5);
-/// How long one waits for a notice that another tier already has.
+/// How long a request waits for a notice that another tier already has.
 const LAG_WAIT: Duration = Duration::from_secs(1);
 /// How long a purge waits to come back from the stream.
 const ECHO_WAIT: Duration = Duration::from_secs(5);
@@ -43,11 +43,12 @@ pub type Fault = Box<dyn std::error::Error + Send + Sync>;
 /// One node's part in the fleet, shared by its workers.
 pub struct Fleet {
     nats: Nats,
-    /// Or why there is none.
+    /// The link to NATS, or why there is none.
     link: Mutex<Result<Link, String>>,
-    /// Moves before a notice is applied, so that no fetch outruns the purge that it follows.
+    /// Advances before a notice is applied, so that a fetch made after a purge always carries its
+    /// position.
     announced: AtomicU64,
-    /// Moves after.
+    /// Advances after a notice is applied.
     applied: AtomicU64,
     /// Nothing that was purged while this node was down can still be served as fresh.
     has_caught_up: AtomicBool,

@@ -20,7 +20,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// What stands in for notices that were lost.
+    /// The notice that replaces lost ones: it marks everything stale.
     pub fn everything_stale() -> Notice {
         Notice {
             all: true,
@@ -54,7 +54,7 @@ impl Notice {
         ]
     }
 
-    /// The same, in messages that NATS takes.
+    /// This notice, split into messages small enough for NATS.
     pub fn parts(mut self) -> Vec<Notice> {
         let lists = self.lists().map(std::mem::take);
         let (mut parts, mut part, mut size) = (Vec::new(), self.clone(), 0);

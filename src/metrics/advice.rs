@@ -13,7 +13,7 @@ use crate::policy::{NO_LIFETIME, Reason};
 const WORTHWHILE: f64 = 0.03;
 /// The share of failures from which they are reported.
 const FAILING: f64 = 0.01;
-/// The share of a whole that may stand for all of it.
+/// From this share on, a part is treated as the whole.
 const MOST: f64 = 0.8;
 /// Every cache has first requests and expiries; these shares of all requests are remarkable.
 const MANY_NEW: f64 = 0.5;

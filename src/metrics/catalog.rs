@@ -3,12 +3,12 @@
 use super::Snapshot;
 use super::estimate::size_curve;
 use super::histogram::LATENCY_BOUNDS;
-use super::series::{Kind, Series};
+use super::series::{MetricKind, Series};
 use super::snapshot::AGE_BOUNDS;
 
 pub(super) struct Metric {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: MetricKind,
     pub labels: &'static [&'static str],
     pub help: &'static str,
     pub read: fn(&Snapshot) -> Series,
@@ -16,7 +16,7 @@ pub(super) struct Metric {
 
 const fn metric(
     name: &'static str,
-    kind: Kind,
+    kind: MetricKind,
     labels: &'static [&'static str],
     help: &'static str,
     read: fn(&Snapshot) -> Series,
@@ -30,9 +30,9 @@ const fn metric(
     }
 }
 
-use Kind::{Counter, Gauge, Histogram};
+use MetricKind::{Counter, Gauge, Histogram};
 
-const LATENCY: Kind = Histogram {
+const LATENCY: MetricKind = Histogram {
     bounds: &LATENCY_BOUNDS,
     per_second: 1e6,
 };

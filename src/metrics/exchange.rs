@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use strum::{EnumCount, EnumIter, EnumMessage, IntoStaticStr};
 
-use super::redact::Audience;
+use super::redact::Visibility;
 use crate::policy::Reason;
 
 /// How a request was answered: the `result` of metrics and logs.
@@ -103,12 +103,12 @@ impl Exchange<'_> {
     }
 
     /// Everyone, if the answer is a success that is stored, or that only lacked the room.
-    pub(super) fn audience(&self) -> Audience {
+    pub(super) fn visibility(&self) -> Visibility {
         let is_stored = self.reason.is_none() && self.outcome != Outcome::Bypass;
         if self.status.as_u16() < 400 && (is_stored || self.object_size.is_some()) {
-            Audience::Everyone
+            Visibility::Everyone
         } else {
-            Audience::OneClient
+            Visibility::OneClient
         }
     }
 

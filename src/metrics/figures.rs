@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 /// Counts by label.
-pub type Tally = BTreeMap<String, u64>;
+pub type LabelCounts = BTreeMap<String, u64>;
 
-pub(super) fn tally(counts: impl IntoIterator<Item = (&'static str, u64)>) -> Tally {
+pub(super) fn tally(counts: impl IntoIterator<Item = (&'static str, u64)>) -> LabelCounts {
     let counts = counts.into_iter();
     counts
         .map(|(label, count)| (label.to_owned(), count))

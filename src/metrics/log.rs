@@ -38,16 +38,16 @@ pub fn init(level: Level) -> io::Result<Guard> {
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(level)
         .with_target(false)
-        .with_writer(move || Event(spool.clone()))
+        .with_writer(move || EventWriter(spool.clone()))
         .finish();
     tracing::subscriber::set_global_default(subscriber.with(targets)).map_err(io::Error::other)?;
     Ok(guard)
 }
 
 /// The subscriber writes each event in one call.
-struct Event(Arc<Spool>);
+struct EventWriter(Arc<Spool>);
 
-impl Write for Event {
+impl Write for EventWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.0.push(line);
         Ok(line.len())

@@ -86,7 +86,7 @@ impl MissTable {
             .position(|&known| known == hash)
             .unwrap_or_else(|| {
                 let shown = |path: &[u8]| {
-                    redact_target(&String::from_utf8_lossy(path), exchange.audience(), &[])
+                    redact_target(&String::from_utf8_lossy(path), exchange.visibility(), &[])
                         .into_owned()
                 };
                 let row = Miss {

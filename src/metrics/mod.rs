@@ -32,7 +32,7 @@ pub use access_log::{AccessLog, LogWriter, RequestLine};
 pub use advice::Advice;
 pub use estimate::SizeEstimate;
 pub use exchange::{Exchange, Limit, Outcome, ReadSource};
-pub use figures::{Figures, Tally};
+pub use figures::{Figures, LabelCounts};
 pub use histogram::Histogram;
 pub use misses::Miss;
 pub use process::Process;

@@ -9,7 +9,7 @@ use prometheus_client::registry::Registry;
 
 use super::Snapshot;
 use super::catalog::CATALOG;
-use super::series::{Kind, Value};
+use super::series::{MetricKind, Value};
 
 /// The body of `/metrics`.
 pub fn exposition(snapshot: Snapshot) -> String {
@@ -36,17 +36,17 @@ impl Collector for Snapshot {
     }
 }
 
-fn encode_value(mut encoder: MetricEncoder, kind: Kind, value: Value) -> fmt::Result {
+fn encode_value(mut encoder: MetricEncoder, kind: MetricKind, value: Value) -> fmt::Result {
     match (kind, value) {
-        (Kind::Counter, Value::Whole(it)) => {
+        (MetricKind::Counter, Value::Whole(it)) => {
             encoder.encode_counter::<NoLabelSet, _, u64>(&it, None)
         }
-        (Kind::Counter, Value::Fraction(it)) => {
+        (MetricKind::Counter, Value::Fraction(it)) => {
             encoder.encode_counter::<NoLabelSet, _, u64>(&it, None)
         }
         (_, Value::Whole(it)) => encoder.encode_gauge(&it),
         (_, Value::Fraction(it)) => encoder.encode_gauge(&it),
-        (Kind::Histogram { bounds, per_second }, Value::Buckets(it)) => {
+        (MetricKind::Histogram { bounds, per_second }, Value::Buckets(it)) => {
             let counts = it.counts.iter().copied().chain(std::iter::repeat(0));
             let buckets: Vec<_> = bounds
                 .iter()

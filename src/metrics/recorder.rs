@@ -16,7 +16,7 @@ use super::figures::tally;
 use super::histogram::Latencies;
 use super::misses::MissTable;
 use super::size_curve::Sampler;
-use super::{Exchange, Limit, Outcome, ReadSource, RouteTraffic, Tally, Traffic};
+use super::{Exchange, LabelCounts, Limit, Outcome, ReadSource, RouteTraffic, Traffic};
 use crate::policy::{NO_LIFETIME, Reason};
 use crate::write_batch::Meter;
 
@@ -118,7 +118,8 @@ impl Recorder {
 }
 
 impl RouteRecorder {
-    /// Once a response, when its body ends or its client leaves. Its bytes count through [`Meter`].
+    /// Call once for each response, when its body ends or its client leaves. Its bytes count
+    /// through [`Meter`].
     #[inline]
     pub fn served(&self, exchange: &Exchange) {
         let counters = &*self.counters;
@@ -250,6 +251,6 @@ fn is_finished(route: &mut Arc<RouteCounters>) -> bool {
     Arc::get_mut(route).is_some_and(|route| route.is_removed.load(Relaxed))
 }
 
-fn labelled(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> Tally {
+fn labelled(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> LabelCounts {
     tally(labels.zip(counters.iter().map(Counter::get)))
 }

@@ -22,12 +22,12 @@ pub struct Metrics {
     workers: Mutex<Vec<Arc<WorkerCounters>>>,
     size_curve: SizeCurve,
     /// Oldest first, and never empty.
-    periods: Mutex<VecDeque<Period>>,
+    periods: Mutex<VecDeque<TimeSlice>>,
     removed_routes: Mutex<RouteTraffic>,
     reloads: Mutex<Reloads>,
 }
 
-struct Period {
+struct TimeSlice {
     began: Instant,
     traffic_before: Traffic,
     /// Empty until the period ends: the workers' tables have them till then.
@@ -45,7 +45,7 @@ impl Metrics {
     /// `capacity` is the store's size, around which the size curve is drawn.
     pub fn new(capacity: u64) -> Arc<Metrics> {
         let started = Instant::now();
-        let first = Period {
+        let first = TimeSlice {
             began: started,
             traffic_before: Traffic::default(),
             misses: vec![],
@@ -86,7 +86,7 @@ impl Metrics {
     fn fold_removed_routes(
         &self,
         workers: &[Arc<WorkerCounters>],
-        periods: &mut VecDeque<Period>,
+        periods: &mut VecDeque<TimeSlice>,
     ) -> RouteTraffic {
         let in_use: HashSet<_> = workers.iter().flat_map(|it| it.routes_in_use()).collect();
         let mut sum = self.removed_routes.lock();
@@ -122,7 +122,7 @@ impl Metrics {
                     .iter()
                     .flat_map(|worker| worker.misses.lock().take()),
             );
-            periods.push_back(Period {
+            periods.push_back(TimeSlice {
                 began: now,
                 traffic_before: total.clone(),
                 misses: vec![],

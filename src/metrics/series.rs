@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use prometheus_client::metrics::MetricType;
 
-use super::{Histogram, Tally};
+use super::{Histogram, LabelCounts};
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum MetricKind {
     Counter,
     Gauge,
     /// `per_second` is how many of the bounds' unit make a second.
@@ -17,12 +17,12 @@ pub(super) enum Kind {
     },
 }
 
-impl Kind {
+impl MetricKind {
     pub fn metric_type(self) -> MetricType {
         match self {
-            Kind::Counter => MetricType::Counter,
-            Kind::Gauge => MetricType::Gauge,
-            Kind::Histogram { .. } => MetricType::Histogram,
+            MetricKind::Counter => MetricType::Counter,
+            MetricKind::Gauge => MetricType::Gauge,
+            MetricKind::Histogram { .. } => MetricType::Histogram,
         }
     }
 }
@@ -83,7 +83,7 @@ impl Series {
         Series(values.collect())
     }
 
-    pub fn tallies<T>(groups: &BTreeMap<String, T>, read: fn(&T) -> &Tally) -> Series {
+    pub fn tallies<T>(groups: &BTreeMap<String, T>, read: fn(&T) -> &LabelCounts) -> Series {
         Series::nested(groups, |group| {
             read(group)
                 .iter()

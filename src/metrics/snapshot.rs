@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::figures::figures;
 use super::misses::rank;
-use super::{Figures, Histogram, Miss, Process, Tally, Traffic};
+use super::{Figures, Histogram, LabelCounts, Miss, Process, Traffic};
 
 /// Upper bounds, in seconds, for the age at eviction.
 pub const AGE_BOUNDS: [u64; 6] = [60, 600, 3600, 21_600, 86_400, 604_800];
@@ -32,9 +32,9 @@ pub struct Snapshot {
     pub fills_running: u64,
     /// The longest running first. Empty for readers without the token.
     pub fills: Vec<FillFigures>,
-    pub reloads: Tally,
+    pub reloads: LabelCounts,
     pub last_reload_failed: bool,
-    pub log_lines_dropped: Tally,
+    pub log_lines_dropped: LabelCounts,
     pub process: Process,
     pub fleet: FleetFigures,
 }

@@ -21,13 +21,13 @@ impl Sink for io::Stdout {}
 impl Sink for io::Stderr {}
 
 pub(super) struct Spool {
-    state: Mutex<State>,
+    state: Mutex<SpoolState>,
     changed: Condvar,
     dropped: &'static AtomicU64,
 }
 
 #[derive(Default)]
-struct State {
+struct SpoolState {
     pending: Vec<u8>,
     reopen: bool,
     closing: bool,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use strum::IntoEnumIterator;
 
 use super::figures::figures;
-use super::{Figures, Histogram, Outcome, Tally};
+use super::{Figures, Histogram, LabelCounts, Outcome};
 
 figures! {
     pub struct Traffic {
@@ -13,9 +13,9 @@ figures! {
         /// The sum of the routes that reloads have removed, so that totals never fall.
         pub removed_routes: RouteTraffic,
         /// By `ReadSource`.
-        pub reads: Tally,
+        pub reads: LabelCounts,
         /// By `Limit`.
-        pub refused: Tally,
+        pub refused: LabelCounts,
         pub connections_opened: u64,
         pub connections_closed: u64,
         /// What a cache of each size on the size curve would have missed.
@@ -26,21 +26,21 @@ figures! {
 figures! {
     pub struct RouteTraffic {
         /// By `Outcome`.
-        pub results: Tally,
+        pub results: LabelCounts,
         /// By status class.
-        pub statuses: Tally,
+        pub statuses: LabelCounts,
         /// Body bytes sent to clients from the cache.
         pub cache_bytes: u64,
         /// Body bytes sent to clients from the origin.
         pub origin_bytes: u64,
         /// By `Reason`.
-        pub not_stored: Tally,
+        pub not_stored: LabelCounts,
         /// Requests that went to the origin only because their stored copy has no lifetime.
         pub without_lifetime: u64,
         pub first_byte: Histogram,
         /// Body bytes received from the origin, whether or not a client took them.
         pub fetched_bytes: u64,
-        pub origin_errors: Tally,
+        pub origin_errors: LabelCounts,
         pub origin_first_byte: Histogram,
     }
 }

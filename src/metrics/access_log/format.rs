@@ -58,7 +58,7 @@ impl Lines {
         self.set_client(request.client);
         let target = redact_target(
             request.target(),
-            exchange.audience(),
+            exchange.visibility(),
             &self.harmless_parameters,
         );
         let (host, referer) = (request.host(), request.referer());
@@ -87,7 +87,7 @@ impl Lines {
 
     fn json(&mut self, fields: &Fields, exchange: &Exchange, now: Timestamp) {
         let millis = [100, 10, 1].map(|place| b'0' + (now.0 / place % 10) as u8);
-        let mut line = Line(&mut self.text);
+        let mut line = LineText(&mut self.text);
         line.put("{\"time\":\"").put(&self.date).put(millis);
         line.put("Z\",\"client\":\"").put(&self.address);
         line.put("\",\"method\":\"").put(fields.method);
@@ -110,7 +110,7 @@ impl Lines {
     }
 
     fn combined(&mut self, fields: &Fields, exchange: &Exchange) {
-        let mut line = Line(&mut self.text);
+        let mut line = LineText(&mut self.text);
         line.put(&self.address)
             .put(" - - [")
             .put(&self.date)
@@ -154,7 +154,7 @@ impl Lines {
             return;
         }
         self.address.clear();
-        let mut line = Line(&mut self.address);
+        let mut line = LineText(&mut self.address);
         match client.to_canonical() {
             IpAddr::V4(address) => {
                 let [a, b, c, d] = address.octets().map(u64::from);
@@ -171,9 +171,9 @@ impl Lines {
     }
 }
 
-struct Line<'a>(&'a mut Vec<u8>);
+struct LineText<'a>(&'a mut Vec<u8>);
 
-impl Line<'_> {
+impl LineText<'_> {
     #[inline]
     fn put(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         self.0.extend_from_slice(text.as_ref());

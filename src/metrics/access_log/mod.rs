@@ -62,7 +62,7 @@ impl AccessLog {
 
     /// One a worker, made inside its runtime.
     pub fn writer(&self) -> LogWriter {
-        let batch = Rc::new(Batch {
+        let batch = Rc::new(LineBuffer {
             spool: self.spool.clone(),
             lines: RefCell::new(Lines::new(
                 self.config.format,
@@ -76,7 +76,7 @@ impl AccessLog {
 }
 
 pub struct LogWriter {
-    batch: Rc<Batch>,
+    batch: Rc<LineBuffer>,
     flusher: JoinHandle<()>,
 }
 
@@ -101,13 +101,13 @@ impl Drop for LogWriter {
     }
 }
 
-struct Batch {
+struct LineBuffer {
     spool: Arc<Spool>,
     lines: RefCell<Lines>,
     begun: Notify,
 }
 
-impl Batch {
+impl LineBuffer {
     async fn flush_when_due(self: Rc<Self>) {
         loop {
             self.begun.notified().await;

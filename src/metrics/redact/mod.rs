@@ -20,9 +20,9 @@ pub const REDACTED: &str = "REDACTED";
 
 /// Whom a URL's answer is for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Audience {
+pub(super) enum Visibility {
     Everyone,
-    /// Or not known to be everyone. Logins, password resets and API calls are here.
+    /// One client, or not known to be everyone. Logins, password resets and API calls are here.
     OneClient,
 }
 
@@ -30,7 +30,7 @@ pub(super) enum Audience {
 /// goes on after its URL.
 pub fn redact_query(text: &str) -> Cow<'_, str> {
     let mut shown = Shown::of(text);
-    shown.redact_query(query_start(text), Audience::Everyone, &[]);
+    shown.redact_query(query_start(text), Visibility::Everyone, &[]);
     shown.finish()
 }
 
@@ -38,13 +38,13 @@ pub fn redact_query(text: &str) -> Cow<'_, str> {
 #[inline]
 pub(super) fn redact_target<'a>(
     target: &'a str,
-    audience: Audience,
+    visibility: Visibility,
     harmless: &[String],
 ) -> Cow<'a, str> {
     // The usual hit has no query, and a path with no `name=value` and no `eyJ`.
-    let first_mark = match audience {
-        Audience::Everyone => memchr3(b'?', b'=', b'J', target.as_bytes()),
-        Audience::OneClient => Some(0),
+    let first_mark = match visibility {
+        Visibility::Everyone => memchr3(b'?', b'=', b'J', target.as_bytes()),
+        Visibility::OneClient => Some(0),
     };
     let Some(mut end) = first_mark else {
         return Cow::Borrowed(target);
@@ -52,9 +52,9 @@ pub(super) fn redact_target<'a>(
     let mut shown = Shown::of(target);
     if !target[end..].starts_with('?') {
         end = query_start(target);
-        shown.redact_path(end, audience);
+        shown.redact_path(end, visibility);
     }
-    shown.redact_query(end, audience, harmless);
+    shown.redact_query(end, visibility, harmless);
     shown.finish()
 }
 
@@ -69,7 +69,7 @@ pub(super) fn redact_referer(url: &str) -> Cow<'_, str> {
             shown.hide(start, start + length);
         }
     }
-    shown.redact_path(url.len(), Audience::OneClient);
+    shown.redact_path(url.len(), Visibility::OneClient);
     shown.finish()
 }
 
@@ -93,18 +93,18 @@ impl<'a> Shown<'a> {
         }
     }
 
-    fn redact_path(&mut self, end: usize, audience: Audience) {
+    fn redact_path(&mut self, end: usize, visibility: Visibility) {
         let separators = memchr2_iter(b'/', b';', &self.text.as_bytes()[..end]);
-        self.redact_parts(0, separators.chain([end]), |part| in_path(part, audience));
+        self.redact_parts(0, separators.chain([end]), |part| in_path(part, visibility));
     }
 
     /// `mark` is where the `?` is, or else the end.
-    fn redact_query(&mut self, mark: usize, audience: Audience, harmless: &[String]) {
+    fn redact_query(&mut self, mark: usize, visibility: Visibility, harmless: &[String]) {
         let start = mark + 1;
         if let Some(query) = self.text.as_bytes().get(start..) {
             let ends = memchr3_iter(b'&', b';', b' ', query).chain([query.len()]);
             self.redact_parts(start, ends.map(|end| start + end), |part| {
-                in_query(part, audience, harmless)
+                in_query(part, visibility, harmless)
             });
         }
     }
@@ -139,8 +139,9 @@ impl<'a> Shown<'a> {
     }
 }
 
-/// Public paths are full of digests, and so are files' names, so there the look alone is no sign.
-fn in_path(segment: &str, audience: Audience) -> Option<usize> {
+/// Public paths and file names are full of digests, so there a random look alone does not mark a
+/// secret.
+fn in_path(segment: &str, visibility: Visibility) -> Option<usize> {
     if segment.len() < RANDOM_CHARACTERS {
         return None;
     }
@@ -148,19 +149,19 @@ fn in_path(segment: &str, audience: Audience) -> Option<usize> {
     if is_web_token(value) || names_secret(name) && looks_generated(value) {
         return Some(segment.len() - value.len());
     }
-    (audience == Audience::OneClient && !segment.contains('.') && looks_generated(segment))
+    (visibility == Visibility::OneClient && !segment.contains('.') && looks_generated(segment))
         .then_some(0)
 }
 
-fn in_query(parameter: &str, audience: Audience, harmless: &[String]) -> Option<usize> {
+fn in_query(parameter: &str, visibility: Visibility, harmless: &[String]) -> Option<usize> {
     let (name, value) = match split(parameter) {
         // Base64 on its own, whose padding is no separator.
         Some((name, "" | "=")) if looks_generated(name) => ("", parameter),
         pair => pair.unwrap_or(("", parameter)),
     };
-    let is_suspect = || match audience {
-        Audience::Everyone => looks_generated(value) && !names_version(name),
-        Audience::OneClient => true,
+    let is_suspect = || match visibility {
+        Visibility::Everyone => looks_generated(value) && !names_version(name),
+        Visibility::OneClient => true,
     };
     let is_harmless = || {
         harmless

@@ -1,4 +1,4 @@
-use super::Audience::{Everyone, OneClient};
+use super::Visibility::{Everyone, OneClient};
 use super::*;
 
 #[test]
@@ -165,9 +165,9 @@ fn any_mix_of_marks_is_redacted_in_one_pass() {
             .map(|_| random.choice(pieces).unwrap())
             .collect();
         assert!(!redact_referer(&text).contains('?'));
-        for audience in [Everyone, OneClient] {
-            let once = redact_target(&text, audience, &[]);
-            assert_eq!(redact_target(&once, audience, &[]), once, "{text}");
+        for visibility in [Everyone, OneClient] {
+            let once = redact_target(&text, visibility, &[]);
+            assert_eq!(redact_target(&once, visibility, &[]), once, "{text}");
         }
     }
 }

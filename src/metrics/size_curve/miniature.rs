@@ -8,28 +8,28 @@ use super::sample::Sample;
 const PROBATION_SHARE: u64 = 10;
 const MAX_HITS: u8 = 3;
 
-pub type Objects = hashbrown::HashMap<u64, Object>;
+pub type SimulatedObjects = hashbrown::HashMap<u64, SimulatedObject>;
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum Residence {
     Absent,
     Ghost,
     Stored { hits: u8 },
 }
 
-pub struct Object {
+pub struct SimulatedObject {
     size: u64,
     /// The room taken by all the objects that this one stands for.
     charge: u64,
-    states: [State; FACTORS.len()],
+    states: [Residence; FACTORS.len()],
 }
 
-impl Object {
-    pub fn new(size: u64, sample: Sample) -> Object {
-        Object {
+impl SimulatedObject {
+    pub fn new(size: u64, sample: Sample) -> SimulatedObject {
+        SimulatedObject {
             size,
             charge: size * sample.weight(size),
-            states: [State::Absent; FACTORS.len()],
+            states: [Residence::Absent; FACTORS.len()],
         }
     }
 
@@ -42,22 +42,22 @@ impl Object {
     /// Counts a request, and tells in which miniatures it was a hit.
     pub fn touch(&mut self) -> [bool; FACTORS.len()] {
         self.states.each_mut().map(|state| match state {
-            State::Stored { hits } => {
+            Residence::Stored { hits } => {
                 *hits = MAX_HITS.min(*hits + 1);
                 true
             }
-            State::Absent | State::Ghost => false,
+            Residence::Absent | Residence::Ghost => false,
         })
     }
 }
 
 #[derive(Default)]
-struct Queue {
+struct SimulatedQueue {
     hashes: VecDeque<u64>,
     bytes: u64,
 }
 
-impl Queue {
+impl SimulatedQueue {
     fn push(&mut self, hash: u64, charge: u64) {
         self.hashes.push_back(hash);
         self.bytes += charge;
@@ -69,8 +69,8 @@ pub struct Miniature {
     /// Which of an object's states is this cache's.
     index: usize,
     capacity: u64,
-    probation: Queue,
-    main: Queue,
+    probation: SimulatedQueue,
+    main: SimulatedQueue,
     ghosts: VecDeque<u64>,
 }
 
@@ -84,19 +84,19 @@ impl Miniature {
     }
 
     /// For an object that is in `objects` and was a miss here.
-    pub fn admit(&mut self, hash: u64, objects: &mut Objects) {
+    pub fn admit(&mut self, hash: u64, objects: &mut SimulatedObjects) {
         let Some(object) = objects.get_mut(&hash) else {
             return;
         };
         let (size, state) = (object.size, &mut object.states[self.index]);
-        let was_ghost = *state == State::Ghost;
+        let was_ghost = *state == Residence::Ghost;
         let would_flush_probation =
             size > self.capacity / PROBATION_SHARE / 2 && self.bytes() + size > self.capacity;
         if size > self.capacity || would_flush_probation && !was_ghost {
-            *state = State::Ghost;
+            *state = Residence::Ghost;
             self.ghosts.push_back(hash);
         } else {
-            *state = State::Stored { hits: 0 };
+            *state = Residence::Stored { hits: 0 };
             let queue = if was_ghost {
                 &mut self.main
             } else {
@@ -108,7 +108,7 @@ impl Miniature {
     }
 
     /// Follows a halving of the sample: forgets the keys that have left `objects`.
-    pub fn recount(&mut self, objects: &mut Objects) {
+    pub fn recount(&mut self, objects: &mut SimulatedObjects) {
         self.ghosts.retain(|hash| objects.contains_key(hash));
         for queue in [&mut self.probation, &mut self.main] {
             queue.hashes.retain(|hash| objects.contains_key(hash));
@@ -121,7 +121,7 @@ impl Miniature {
         self.probation.bytes + self.main.bytes
     }
 
-    fn trim(&mut self, objects: &mut Objects) {
+    fn trim(&mut self, objects: &mut SimulatedObjects) {
         while self.bytes() > self.capacity && self.evict(objects).is_some() {}
         let stored = self.probation.hashes.len() + self.main.hashes.len();
         while self.ghosts.len() > stored
@@ -129,14 +129,14 @@ impl Miniature {
         {
             if objects
                 .get(&hash)
-                .is_some_and(|it| it.states[self.index] == State::Ghost)
+                .is_some_and(|it| it.states[self.index] == Residence::Ghost)
             {
                 self.forget(hash, objects);
             }
         }
     }
 
-    fn evict(&mut self, objects: &mut Objects) -> Option<()> {
+    fn evict(&mut self, objects: &mut SimulatedObjects) -> Option<()> {
         let on_probation = self.probation.bytes > self.capacity / PROBATION_SHARE;
         let queue = if on_probation {
             &mut self.probation
@@ -147,12 +147,12 @@ impl Miniature {
         let object = objects.get_mut(&hash)?;
         queue.bytes -= object.charge;
         match &mut object.states[self.index] {
-            State::Stored { hits } if *hits > 0 => {
+            Residence::Stored { hits } if *hits > 0 => {
                 *hits = if on_probation { 0 } else { *hits - 1 };
                 self.main.push(hash, object.charge);
             }
             state if on_probation => {
-                *state = State::Ghost;
+                *state = Residence::Ghost;
                 self.ghosts.push_back(hash);
             }
             _ => self.forget(hash, objects),
@@ -160,10 +160,10 @@ impl Miniature {
         Some(())
     }
 
-    fn forget(&self, hash: u64, objects: &mut Objects) {
+    fn forget(&self, hash: u64, objects: &mut SimulatedObjects) {
         if let Some(object) = objects.get_mut(&hash) {
-            object.states[self.index] = State::Absent;
-            if object.states == [State::Absent; FACTORS.len()] {
+            object.states[self.index] = Residence::Absent;
+            if object.states == [Residence::Absent; FACTORS.len()] {
                 objects.remove(&hash);
             }
         }

@@ -1,7 +1,7 @@
 //! Runs each sampled request through one miniature cache a size.
 
 use super::FACTORS;
-use super::miniature::{Miniature, Object, Objects};
+use super::miniature::{Miniature, SimulatedObject, SimulatedObjects};
 use super::sample::Sample;
 use crate::metrics::traffic::SimulatedMisses;
 
@@ -19,7 +19,7 @@ pub fn stored_size(body_length: u64) -> u64 {
 
 pub struct Simulation {
     pub sample: Sample,
-    objects: Objects,
+    objects: SimulatedObjects,
     caches: [Miniature; FACTORS.len()],
     misses: [SimulatedMisses; FACTORS.len()],
 }
@@ -28,7 +28,7 @@ impl Simulation {
     pub fn new(capacity: u64) -> Simulation {
         Simulation {
             sample: Sample::everything(capacity),
-            objects: Objects::default(),
+            objects: SimulatedObjects::default(),
             caches: std::array::from_fn(|index| {
                 Miniature::new(index, (capacity as f64 * FACTORS[index]) as u64)
             }),
@@ -49,7 +49,7 @@ impl Simulation {
         let hits = self
             .objects
             .get_mut(&hash)
-            .map(Object::touch)
+            .map(SimulatedObject::touch)
             .unwrap_or_default();
         for index in (0..FACTORS.len()).filter(|&index| !hits[index]) {
             let (misses, weight) = (&mut self.misses[index], sample.weight(size));
@@ -57,7 +57,7 @@ impl Simulation {
             misses.bytes = misses.bytes.saturating_add(sent.saturating_mul(weight));
             self.objects
                 .entry(hash)
-                .or_insert_with(|| Object::new(size, sample));
+                .or_insert_with(|| SimulatedObject::new(size, sample));
             self.caches[index].admit(hash, &mut self.objects);
         }
         if self.objects.len() > MAX_KEYS {
