@@ -2,7 +2,7 @@
 
 use super::{Admin, ApiError};
 use crate::fleet::Notice;
-use crate::inspect::Scope;
+use crate::inspect::NameMatch;
 use crate::store::Target;
 
 /// A URL is a key for each route and host that it may mean, so the body's size bounds nothing.
@@ -14,7 +14,7 @@ impl Admin {
     pub(super) async fn targets_of(
         &self,
         what: &Notice,
-        on_bad_url: impl Fn(ApiError) -> Result<Vec<Scope>, ApiError>,
+        on_bad_url: impl Fn(ApiError) -> Result<Vec<NameMatch>, ApiError>,
     ) -> Result<Option<Vec<Target>>, ApiError> {
         let mut targets = Vec::from_iter(what.all.then_some(Target::All));
         targets.extend(what.tags.iter().map(|tag| Target::Tag(tag.clone().into())));

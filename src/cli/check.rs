@@ -16,7 +16,7 @@ use crate::server::tls::Acceptor;
 use crate::store::{MIN_SIZE, OpenError};
 
 #[derive(Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// The file to check; the same as --config
     #[arg(value_hint = ValueHint::FilePath)]
     file: Option<PathBuf>,
@@ -27,7 +27,7 @@ pub struct Check {
     json: bool,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn run(mut self) -> Exit {
         self.overrides.config = self.file.or(self.overrides.config);
         let config = match Config::load(&self.overrides) {

@@ -7,9 +7,9 @@ use clap::{Args, ValueHint};
 
 use super::Exit;
 use super::output::{self, DOUBTFUL, FAINT, GOOD, STRONG, bytes, printable, span, styled};
-use super::target::{Need, Target};
+use super::target::{CacheLocation, Need};
 use crate::admin::explain::ExplainRequest;
-use crate::inspect::explain::{Explanation, Holding, Judgement, Prospect, Trial};
+use crate::inspect::explain::{Explanation, Judgement, OriginProbe, Prediction, StoredVariant};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -19,7 +19,7 @@ Examples:
 const NAME_WIDTH: usize = 12;
 
 #[derive(Args)]
-pub struct Explain {
+pub struct ExplainArgs {
     /// A public URL, a path or the origin's own URL
     #[arg(value_hint = ValueHint::Url)]
     url: String,
@@ -33,10 +33,10 @@ pub struct Explain {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
 }
 
-impl Explain {
+impl ExplainArgs {
     pub fn run(self) -> Exit {
         let need = if self.fetch {
             Need::Origins
@@ -105,7 +105,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
             ),
         )?;
     }
-    let style = if explanation.decision == Prospect::Hit {
+    let style = if explanation.decision == Prediction::Hit {
         GOOD
     } else {
         DOUBTFUL
@@ -118,7 +118,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     explanation.origin.as_ref().map_or(Ok(()), print_trial)
 }
 
-fn print_copy(name: &str, copy: &Holding) -> io::Result<()> {
+fn print_copy(name: &str, copy: &StoredVariant) -> io::Result<()> {
     let object = &copy.object;
     let freshness = match object.ttl.unwrap_or_default() {
         _ if object.soft_purged => "marked stale by a soft purge".to_owned(),
@@ -179,7 +179,7 @@ fn print_judgement(name: &str, verdict: &str, judgement: &Judgement) -> io::Resu
         .try_for_each(|remedy| field("To change", remedy))
 }
 
-fn print_trial(trial: &Trial) -> io::Result<()> {
+fn print_trial(trial: &OriginProbe) -> io::Result<()> {
     output::line("")?;
     field(
         "Origin",

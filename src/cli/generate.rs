@@ -12,7 +12,7 @@ use super::{Cli, Exit};
 use crate::config::json_schema;
 
 #[derive(Subcommand)]
-pub enum Generate {
+pub enum GenerateArgs {
     /// Print a shell's completion script
     Completions { shell: Shell },
     /// Write a man page for each command
@@ -24,19 +24,19 @@ pub enum Generate {
     Schema,
 }
 
-impl Generate {
+impl GenerateArgs {
     pub fn run(self) -> Exit {
         match self {
-            Generate::Completions { shell } => {
+            GenerateArgs::Completions { shell } => {
                 // Writing straight to a closed pipe would panic.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "larder", &mut script);
                 io::stdout().write_all(&script)?;
             }
-            Generate::Man { directory } => fs::create_dir_all(&directory)
+            GenerateArgs::Man { directory } => fs::create_dir_all(&directory)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
                 .map_err(|error| format!("{}: {error}", directory.display()))?,
-            Generate::Schema => io::stdout().write_all(json_schema().as_bytes())?,
+            GenerateArgs::Schema => io::stdout().write_all(json_schema().as_bytes())?,
         }
         Ok(ExitCode::SUCCESS)
     }

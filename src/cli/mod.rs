@@ -39,33 +39,33 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     /// Proxy and cache an origin, in the foreground
-    Serve(serve::Serve),
+    Serve(serve::ServeArgs),
     /// Validate a config, print the settings in force, and say what needs a restart
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// Have the daemon read its config, certificates and secrets again
-    Reload(reload::Reload),
+    Reload(reload::ReloadArgs),
     /// Fill the cache from URL lists, sitemaps, access logs or playlists
     #[command(after_help = warm::EXAMPLES)]
-    Warm(warm::Warm),
+    Warm(warm::WarmArgs),
     /// Say what would become of a request, and why
     #[command(after_help = explain::EXAMPLES)]
-    Explain(explain::Explain),
+    Explain(explain::ExplainArgs),
     /// List what is stored
     #[command(after_help = ls::EXAMPLES)]
-    Ls(ls::Ls),
+    Ls(ls::LsArgs),
     /// Remove objects, or mark them stale, by URL, prefix or tag
     #[command(after_help = purge::EXAMPLES)]
-    Purge(purge::Purge),
+    Purge(purge::PurgeArgs),
     /// Check every stored byte against its checksum
     #[command(after_help = verify::NOTES)]
-    Verify(verify::Verify),
+    Verify(verify::VerifyArgs),
     /// Make shell completions, man pages or the config schema
     #[command(subcommand)]
-    Generate(generate::Generate),
+    Generate(generate::GenerateArgs),
     /// Show the last hour's hit ratios, the costliest misses, and what to change
-    Stats(stats::Stats),
+    Stats(stats::StatsArgs),
     /// Watch the cache live
-    Top(top::Top),
+    Top(top::TopArgs),
 }
 
 pub fn main() -> ExitCode {

@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args, ValueHint};
 
 use super::Exit;
 use super::output::{self, bytes, counted};
-use super::target::{Need, Target};
+use super::target::{CacheLocation, Need};
 use crate::admin::purge::{PurgeRequest, PurgeResponse};
 use crate::warm::source::read_list;
 
@@ -22,7 +22,7 @@ const INPUT_LIMIT: usize = 12 << 20;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").required(true).multiple(true)))]
-pub struct Purge {
+pub struct PurgeArgs {
     /// Public URLs, paths or the origin's URLs, each with all its variants and ranges. - reads them
     /// from standard input
     #[arg(value_name = "URL", group = "what", value_hint = ValueHint::Url)]
@@ -46,10 +46,10 @@ pub struct Purge {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
 }
 
-impl Purge {
+impl PurgeArgs {
     pub fn run(mut self) -> Exit {
         if self.urls.iter().any(|url| url == "-") {
             self.urls.retain(|url| url != "-");

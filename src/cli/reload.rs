@@ -4,20 +4,20 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::target::{Fallible, Target, block_on};
+use super::target::{CacheLocation, Fallible, block_on};
 use super::{Exit, output};
 use crate::admin::Reloaded;
 
 #[derive(Args)]
-pub struct Reload {
+pub struct ReloadArgs {
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
 }
 
-impl Reload {
+impl ReloadArgs {
     pub fn run(self) -> Exit {
         let daemon = self.target.daemon()?;
         let reloaded: Reloaded =

@@ -14,12 +14,12 @@ use crate::server::{Daemon, Seams, Signals};
 const ORIGINS_SHOWN: usize = 5;
 
 #[derive(Args)]
-pub struct Serve {
+pub struct ServeArgs {
     #[command(flatten)]
     overrides: Overrides,
 }
 
-impl Serve {
+impl ServeArgs {
     pub fn run(self) -> Exit {
         let signals = Signals::catch()?;
         let config = Config::load(&self.overrides)?;

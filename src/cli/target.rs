@@ -22,7 +22,7 @@ pub const HEADING: &str = "Which cache";
 const TOKEN_LIMIT: u64 = 4096;
 
 #[derive(Args, Clone, Debug, Default)]
-pub struct Target {
+pub struct CacheLocation {
     /// The cache directory. If a daemon is running on it, the daemon is asked [default: cache]
     #[arg(long, help_heading = HEADING, env = "LARDER_CACHE_DIR", value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub cache_dir: Option<PathBuf>,
@@ -47,7 +47,7 @@ pub enum Need {
     Room,
 }
 
-impl Target {
+impl CacheLocation {
     pub fn overrides(&self) -> Overrides {
         Overrides {
             cache_dir: self.cache_dir.clone(),
@@ -121,7 +121,7 @@ impl Target {
     }
 }
 
-/// Runs a conversation with a daemon.
+/// Runs `job`, which talks to a daemon, to its end.
 pub fn block_on<T, E: From<io::Error>>(job: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = Builder::new_current_thread()
         .enable_all()
@@ -172,7 +172,8 @@ fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallib
     }
     let mut config = Config::for_directory(overrides, remembered.as_deref())?;
     if need != Need::Room {
-        // The daemon's flags may have overridden the file, and a look must evict nothing.
+        // The daemon's flags may have overridden the file, and a verb that only reads must evict
+        // nothing.
         (config.max_size, config.max_objects) = (None, None);
     }
     if need != Need::Contents {

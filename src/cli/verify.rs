@@ -8,7 +8,7 @@ use http::Request;
 
 use super::Exit;
 use super::output::{self, BAD, DOUBTFUL, GOOD, bytes, count, counted, printable, styled};
-use super::target::{Fallible, Need, Target};
+use super::target::{CacheLocation, Fallible, Need};
 use crate::admin::scan::{VerifyEvent, VerifyReport};
 use crate::admin::{AdminClient, ApiBody};
 
@@ -17,7 +17,7 @@ Damage is never served, with or without this command: it costs a miss when it is
 The exit status is 1 if damage was found and left in place.";
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyArgs {
     /// Drop what is damaged, so that it is fetched again
     #[arg(long)]
     repair: bool,
@@ -25,10 +25,10 @@ pub struct Verify {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
 }
 
-impl Verify {
+impl VerifyArgs {
     pub fn run(self) -> Exit {
         let verified = self
             .target

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AccessLog {
+pub struct AccessLogConfig {
     pub target: LogTarget,
     pub format: LogFormat,
     /// Names of query parameters that the operator says are harmless, or `*`.

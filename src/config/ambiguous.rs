@@ -48,7 +48,8 @@ impl Config {
     }
 }
 
-/// A path whose readings are unknown may be any path of its origin, so every route to it has a say.
+/// A path whose readings are unknown may be any path of its origin, so it gets the strictest rule
+/// of all routes to that origin.
 pub(super) fn settle_cautious_rules(routes: &mut [Route]) {
     let mut agreed: HashMap<_, Rule> = HashMap::new();
     for route in &*routes {

@@ -22,7 +22,7 @@ impl FromStr for Listener {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut words = text.split_whitespace();
-        let Address(address) = words.next().unwrap_or_default().parse()?;
+        let ListenAddress(address) = words.next().unwrap_or_default().parse()?;
         let mut listener = Self {
             address,
             tls: false,
@@ -59,9 +59,9 @@ written_as_text!(Listener, { "type": "string", "title": "address" });
 
 /// An IP address and a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Address(pub SocketAddr);
+pub(super) struct ListenAddress(pub SocketAddr);
 
-impl FromStr for Address {
+impl FromStr for ListenAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -76,13 +76,13 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ListenAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
     }
 }
 
-written_as_text!(Address, { "type": "string", "title": "address" });
+written_as_text!(ListenAddress, { "type": "string", "title": "address" });
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Certificate {

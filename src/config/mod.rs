@@ -41,7 +41,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-pub use access_log::{AccessLog, LogFormat, LogTarget};
+pub use access_log::{AccessLogConfig, LogFormat, LogTarget};
 pub use error::ConfigError;
 pub use file::read_text;
 pub use fleet::Nats;
@@ -79,7 +79,7 @@ pub struct Config {
     pub memory: u64,
     pub aio: Aio,
     pub workers: usize,
-    pub access_log: Option<AccessLog>,
+    pub access_log: Option<AccessLogConfig>,
     pub log_level: tracing::Level,
     /// Always has the default pool.
     pub thread_pools: Vec<PoolSpec>,

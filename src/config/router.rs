@@ -17,12 +17,12 @@ pub(super) struct Router {
 #[derive(Clone, Debug, Default)]
 struct Prefixes {
     /// By decoded prefix with no final slash.
-    routes: HashMap<Box<[u8]>, Entry>,
+    routes: HashMap<Box<[u8]>, PrefixRoute>,
     longest: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Entry {
+struct PrefixRoute {
     route: usize,
     /// `/a/` does not serve `/a`, while `/a` serves both.
     needs_slash: bool,
@@ -43,7 +43,7 @@ impl Router {
             None => &mut self.any_host,
         };
         let prefix = decoded_path.strip_suffix(b"/").unwrap_or(decoded_path);
-        let entry = Entry {
+        let entry = PrefixRoute {
             route,
             needs_slash: !prefix.is_empty() && prefix != decoded_path,
         };

@@ -75,8 +75,8 @@ impl Source {
         let places = shape::check(root.get_ref())
             .map_err(|misfit| self.error_in(Some(misfit.span), misfit.cause))?;
         // Serde buffers flattened keys, which loses their places: read them on their own first.
-        self.extract::<Routes<Treatment>>(&root)?;
-        self.extract::<Routes<Rules>>(&root)?;
+        self.extract::<RoutesOnly<Treatment>>(&root)?;
+        self.extract::<RoutesOnly<RulesOnly>>(&root)?;
         Ok((self.extract(&root)?, places))
     }
 
@@ -161,14 +161,14 @@ fn may_hold_secret(line: &str) -> bool {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Routes<T> {
+struct RoutesOnly<T> {
     #[serde(rename = "route")]
     _routes: Vec<T>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Rules {
+struct RulesOnly {
     #[serde(rename = "rule")]
     _rules: Vec<Treatment>,
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::BadUrl;
-pub use super::judgement::{Judgement, Trial};
-pub use super::stored::Holding;
+pub use super::judgement::{Judgement, OriginProbe};
+pub use super::stored::StoredVariant;
 use super::{judgement, stored};
 use crate::cache::{Found, Lookup, StoredCopy};
 use crate::metrics::redact_query;
@@ -22,14 +22,14 @@ pub struct Explanation {
     pub config_file: Option<String>,
     pub route: RouteTaken,
     pub rule: RuleTaken,
-    pub stored: Vec<Holding>,
+    pub stored: Vec<StoredVariant>,
     /// Beyond those in `stored`.
     pub more_variants: u64,
-    pub decision: Prospect,
+    pub decision: Prediction,
     #[serde(flatten)]
     pub judgement: Judgement,
     /// Only if the origin was asked.
-    pub origin: Option<Trial>,
+    pub origin: Option<OriginProbe>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +50,7 @@ pub struct RuleTaken {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Prospect {
+pub enum Prediction {
     Hit,
     Partial,
     Stale,
@@ -72,7 +72,7 @@ impl Proxy {
         let found = (Lookup::new(request).finish(request).await).map_err(ProxyError::from)?;
         let (decision, mut judgement) = describe(&context, &found);
         let (stored, more_variants) = stored::holdings(&context, &found).await?;
-        if decision == Prospect::Miss && stored.is_empty() && judgement.reason.is_none() {
+        if decision == Prediction::Miss && stored.is_empty() && judgement.reason.is_none() {
             let elsewhere = stored::other_spellings(&context).await?;
             judgement.because = elsewhere.unwrap_or(judgement.because);
         }
@@ -108,45 +108,45 @@ impl Proxy {
 }
 
 /// The flow's own decision, in words.
-fn describe(context: &RequestContext, found: &Found) -> (Prospect, Judgement) {
+fn describe(context: &RequestContext, found: &Found) -> (Prediction, Judgement) {
     if let Some(reason) = proxy::bypass_reason(context, false) {
-        return (Prospect::Bypass, Judgement::refusal(reason));
+        return (Prediction::Bypass, Judgement::refusal(reason));
     }
     let Some(StoredCopy { object, content }) = &found.copy else {
-        return (Prospect::Miss, vacancy(context, found));
+        return (Prediction::Miss, vacancy(context, found));
     };
     let head = &object.head;
     let lifetime = |state| Judgement::lifetime(state, context, head);
     match proxy::decide(context, found) {
         Decision::Miss(None) => (
-            Prospect::Miss,
+            Prediction::Miss,
             Judgement::plain("Only parts are stored, and the request said only-if-cached."),
         ),
         Decision::Hit if content.has_gaps() => (
-            Prospect::Partial,
+            Prediction::Partial,
             lifetime("The stored ranges are fresh, and the rest is fetched when it is asked for."),
         ),
-        Decision::Hit => (Prospect::Hit, lifetime("The copy is fresh.")),
+        Decision::Hit => (Prediction::Hit, lifetime("The copy is fresh.")),
         Decision::Stale => (
-            Prospect::Stale,
+            Prediction::Stale,
             lifetime("The copy is stale, within the request's max-stale."),
         ),
         Decision::StaleWhileRevalidate => (
-            Prospect::Stale,
+            Prediction::Stale,
             lifetime("The copy is stale, and is served while it is refreshed in the background."),
         ),
         Decision::Revalidate(Why::Stale) if object.soft_purged => (
-            Prospect::Revalidate,
+            Prediction::Revalidate,
             Judgement::plain("A soft purge marked the copy stale, so the origin is asked first."),
         ),
         Decision::Paused => (
-            Prospect::Stale,
+            Prediction::Stale,
             Judgement::plain(
                 "The copy is stale, and is not refreshed for now: the origin has just answered with an error.",
             ),
         ),
         Decision::Revalidate(Why::Range) => (
-            Prospect::Revalidate,
+            Prediction::Revalidate,
             Judgement::plain(
                 "The range lies past the copy's end, so the origin is asked whether it has grown.",
             ),
@@ -155,12 +155,12 @@ fn describe(context: &RequestContext, found: &Found) -> (Prospect, Judgement) {
             if head.needs_check(&context.directives, context.settings()) =>
         {
             (
-                Prospect::Revalidate,
+                Prediction::Revalidate,
                 lifetime("The copy is never fresh, so the origin confirms it for each client."),
             )
         }
         Decision::Revalidate(Why::Stale) => (
-            Prospect::Revalidate,
+            Prediction::Revalidate,
             lifetime("The copy is stale, so the origin is asked first."),
         ),
         Decision::Revalidate(Why::Request) => {
@@ -174,11 +174,12 @@ fn describe(context: &RequestContext, found: &Found) -> (Prospect, Judgement) {
                     "The copy is fresh, but the request demands a check with the origin.",
                 )
             };
-            (Prospect::Revalidate, judgement)
+            (Prediction::Revalidate, judgement)
         }
-        Decision::Miss(Some(reason)) => {
-            (Prospect::Miss, Judgement::refusal_of(reason, context, head))
-        }
+        Decision::Miss(Some(reason)) => (
+            Prediction::Miss,
+            Judgement::refusal_of(reason, context, head),
+        ),
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Judgement {
 
 /// The origin's answer just now.
 #[derive(Serialize, Deserialize)]
-pub struct Trial {
+pub struct OriginProbe {
     pub status: Option<u16>,
     pub headers: Vec<String>,
     pub storable: bool,
@@ -73,7 +73,7 @@ impl Judgement {
         }
     }
 
-    /// `state`, and then how long the response lives and on whose word.
+    /// `state`, then the response's lifetime and the header or setting that gives it.
     pub(super) fn lifetime(state: &str, context: &RequestContext, head: &Head) -> Judgement {
         let lifetime = head.lifetime_for(&context.directives, context.settings());
         let headers: &[&str] = match lifetime.source {
@@ -124,20 +124,22 @@ pub(super) fn first_line(headers: &HeaderMap, names: &[&str]) -> Option<String> 
 }
 
 /// Sends the request that a fill would, and drops the answer after its head.
-pub(super) async fn ask_origin(context: &Rc<RequestContext>) -> Trial {
-    try_origin(context).await.unwrap_or_else(|error| Trial {
-        status: None,
-        headers: Vec::new(),
-        storable: false,
-        judgement: Judgement {
-            because: error.to_string(),
-            remedy: None,
-            ..Judgement::refusal(Reason::OriginError)
-        },
-    })
+pub(super) async fn ask_origin(context: &Rc<RequestContext>) -> OriginProbe {
+    try_origin(context)
+        .await
+        .unwrap_or_else(|error| OriginProbe {
+            status: None,
+            headers: Vec::new(),
+            storable: false,
+            judgement: Judgement {
+                because: error.to_string(),
+                remedy: None,
+                ..Judgement::refusal(Reason::OriginError)
+            },
+        })
 }
 
-async fn try_origin(context: &Rc<RequestContext>) -> Result<Trial, CacheError> {
+async fn try_origin(context: &Rc<RequestContext>) -> Result<OriginProbe, CacheError> {
     let (request, requested) = (context.for_cache(), context.now());
     let response = outbound::read(context, Method::GET, |_| {}).await?;
     let mut headers: Vec<_> = SHOWN_HEADERS
@@ -173,7 +175,7 @@ async fn try_origin(context: &Rc<RequestContext>) -> Result<Trial, CacheError> {
             Judgement::lifetime(&state, context, head)
         }
     };
-    Ok(Trial {
+    Ok(OriginProbe {
         status: Some(response.status.as_u16()),
         headers,
         storable: verdict.is_ok(),

@@ -1,4 +1,4 @@
-//! Between what an operator types and the names in the store.
+//! Maps the URLs that an operator types to names in the store, and back.
 //!
 //! A verb's URL may be a public URL, a bare path or the origin's own URL. Each becomes the request that
 //! a client would send, and the routing of real requests takes it from there.

@@ -17,8 +17,8 @@ use http::header::{ACCEPT, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request};
 
 pub use locate::BadUrl;
-pub use scope::Scope;
-pub use stored::Stored;
+pub use scope::NameMatch;
+pub use stored::ListedObject;
 
 use crate::proxy::request::inbound::FORWARDED_PROTO;
 use crate::proxy::request::route;
@@ -26,7 +26,7 @@ use crate::proxy::{Peer, Proxy, ProxyError, RequestContext};
 use address::Address;
 use locate::Located;
 
-/// Adds what any client would say of itself, where the user has not.
+/// Adds the headers that any client would send, unless the user gave them.
 pub fn introduce(headers: &mut HeaderMap) {
     let agent = concat!("larder/", env!("CARGO_PKG_VERSION"));
     for (name, value) in [(USER_AGENT, agent), (ACCEPT, "*/*")] {

@@ -24,7 +24,7 @@ const SAME_SITE: [(&str, &str); 5] = [
 ];
 
 /// A name or the start of names.
-pub enum Scope {
+pub enum NameMatch {
     Known(String),
     /// Under `preserve_host` a name is `IDENTITY SITE/path`. This is the path at whatever site.
     AnySite {
@@ -33,11 +33,11 @@ pub enum Scope {
     },
 }
 
-impl Scope {
+impl NameMatch {
     pub(super) fn starts(&self, name: &[u8]) -> bool {
         match self {
-            Scope::Known(start) => spelling::starts_with(name, start.as_bytes()),
-            Scope::AnySite { identity, path } => {
+            NameMatch::Known(start) => spelling::starts_with(name, start.as_bytes()),
+            NameMatch::AnySite { identity, path } => {
                 let halves = str::from_utf8(name)
                     .ok()
                     .and_then(|name| locate::split_name(identity, name));
@@ -48,20 +48,20 @@ impl Scope {
         }
     }
 
-    fn of(route: &Route, host: Option<&str>, path: &str) -> Vec<Scope> {
+    fn of(route: &Route, host: Option<&str>, path: &str) -> Vec<NameMatch> {
         let identity = route.identity.clone();
         match host {
-            _ if !route.preserve_host => vec![Scope::Known(identity + path)],
+            _ if !route.preserve_host => vec![NameMatch::Known(identity + path)],
             Some(host) => {
                 let has_port = host.contains(':') && !host.ends_with(']');
                 let name = |(scheme, port)| format!("{identity} {scheme}://{host}{port}{path}");
                 SAME_SITE
                     .into_iter()
                     .filter(|(_, port)| !has_port || port.is_empty())
-                    .map(|site| Scope::Known(name(site)))
+                    .map(|site| NameMatch::Known(name(site)))
                     .collect()
             }
-            None => vec![Scope::AnySite {
+            None => vec![NameMatch::AnySite {
                 identity,
                 path: path.to_owned(),
             }],
@@ -71,19 +71,19 @@ impl Scope {
 
 impl Proxy {
     /// The names under which `url` may be stored. The store adds their other spellings.
-    pub fn names_of(self: &Rc<Self>, url: &str) -> Result<Vec<Scope>, BadUrl> {
+    pub fn names_of(self: &Rc<Self>, url: &str) -> Result<Vec<NameMatch>, BadUrl> {
         let (address, setup) = (Address::parse(url)?, self.setup());
         let mut names = Vec::new();
         for located in locate::every(&setup.config, address.site.as_ref(), &address.target)? {
             let context = self.context(&located, HeaderMap::new())?;
             let host = Some(&located.host[..]).filter(|_| located.is_stated);
-            names.extend(Scope::of(located.route, host, context.origin_path()));
+            names.extend(NameMatch::of(located.route, host, context.origin_path()));
         }
         Ok(names)
     }
 
     /// How the names of the URLs that start with `prefix` start.
-    pub fn names_under(&self, prefix: &str) -> Result<Vec<Scope>, BadUrl> {
+    pub fn names_under(&self, prefix: &str) -> Result<Vec<NameMatch>, BadUrl> {
         let (address, setup) = (Address::parse(prefix)?, self.setup());
         let under =
             |route| route_under(&setup.config, route, address.site.as_ref(), &address.target);
@@ -99,12 +99,16 @@ impl Proxy {
 impl Engine {
     /// The scopes as names or their starts, with each site that is in use filled in. None if
     /// that makes over `most`. May block.
-    pub fn spell_out(&self, scopes: Vec<Scope>, most: usize) -> io::Result<Option<Vec<Vec<u8>>>> {
+    pub fn spell_out(
+        &self,
+        scopes: Vec<NameMatch>,
+        most: usize,
+    ) -> io::Result<Option<Vec<Vec<u8>>>> {
         let (mut names, mut sites) = (Vec::new(), HashMap::new());
         for scope in scopes {
             match scope {
-                Scope::Known(name) => names.push(name.into()),
-                Scope::AnySite { identity, path } => {
+                NameMatch::Known(name) => names.push(name.into()),
+                NameMatch::AnySite { identity, path } => {
                     if !sites.contains_key(&identity) {
                         sites.insert(identity.clone(), self.sites_of(&identity)?);
                     }
@@ -155,9 +159,9 @@ fn route_under(
     route: &Route,
     site: Option<&Site>,
     prefix: &str,
-) -> Option<Vec<Scope>> {
+) -> Option<Vec<NameMatch>> {
     if let Some(site) = site.filter(|site| !locate::is_public(config, site)) {
-        return locate::is_origin_of(route, site).then(|| Scope::of(route, None, prefix));
+        return locate::is_origin_of(route, site).then(|| NameMatch::of(route, None, prefix));
     }
     let stated = site.map(|site| &*site.authority);
     let host = stated.map_or_else(|| locate::sample_host(route), str::to_owned);
@@ -165,11 +169,11 @@ fn route_under(
         locate::route_for(config, &host, target).is_some_and(|found| found.index == route.index)
     };
     if leads_here(prefix) {
-        Some(Scope::of(route, stated, &route.origin_path(prefix)))
+        Some(NameMatch::of(route, stated, &route.origin_path(prefix)))
     } else if spelling::starts_with(route.path.as_bytes(), prefix.as_bytes())
         && leads_here(&route.path)
     {
-        Some(Scope::of(route, stated, route.origin_prefix()))
+        Some(NameMatch::of(route, stated, route.origin_prefix()))
     } else {
         None
     }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Scope, locate};
+use super::{NameMatch, locate};
 use crate::cache::{self, CacheError, Content, Found, Lookup, StoredCopy};
 use crate::clock::Timestamp;
 use crate::config::Config;
@@ -20,7 +20,7 @@ const RANGES_SHOWN: usize = 20;
 
 /// One line of a listing. Times are in seconds.
 #[derive(Serialize, Deserialize)]
-pub struct Stored {
+pub struct ListedObject {
     /// As a verb takes it. Where no route leads to the object any more, its key.
     pub url: Box<str>,
     /// The request headers that select it.
@@ -43,9 +43,9 @@ pub struct Stored {
 
 /// One of a URL's objects, as `explain` shows it.
 #[derive(Serialize, Deserialize)]
-pub struct Holding {
+pub struct StoredVariant {
     #[serde(flatten)]
-    pub object: Stored,
+    pub object: ListedObject,
     /// It is the one for the request being explained.
     pub is_selected: bool,
     /// For a part of a body: the first and last byte of its first few ranges.
@@ -53,9 +53,9 @@ pub struct Holding {
     pub tags: Vec<String>,
 }
 
-impl Stored {
-    fn new(url: String, variant: &[u8], size: u64, soft_purged: bool) -> Stored {
-        Stored {
+impl ListedObject {
+    fn new(url: String, variant: &[u8], size: u64, soft_purged: bool) -> ListedObject {
+        ListedObject {
             url: url.into(),
             variant: cache::describe_variant(variant).map(String::into),
             size,
@@ -81,11 +81,16 @@ impl Stored {
     }
 
     /// None if its head is damaged, which makes it a miss.
-    fn listed(listed: &Listed, config: &Config, with_head: bool, now: Timestamp) -> Option<Stored> {
+    fn listed(
+        listed: &Listed,
+        config: &Config,
+        with_head: bool,
+        now: Timestamp,
+    ) -> Option<ListedObject> {
         let name = String::from_utf8_lossy(listed.name);
         let (url, located) = locate::url_of(config, &name).unzip();
         let url = url.unwrap_or_else(|| name.into_owned());
-        let mut stored = Stored::new(url, listed.variant, listed.length, listed.soft_purged);
+        let mut stored = ListedObject::new(url, listed.variant, listed.length, listed.soft_purged);
         stored.stored_bytes = listed.present_bytes();
         if with_head {
             let settings = located.and_then(|located| locate::settings_for(config, &located));
@@ -103,15 +108,15 @@ impl Engine {
     /// Visits the objects in `scopes`, or all of them. `with_heads` costs a read for each. Blocks.
     pub fn list(
         &self,
-        scopes: Option<&[Scope]>,
+        scopes: Option<&[NameMatch]>,
         with_heads: bool,
-        mut each: impl FnMut(Stored) -> ControlFlow<()>,
+        mut each: impl FnMut(ListedObject) -> ControlFlow<()>,
     ) -> io::Result<()> {
         let setup = self.setup();
         let wanted =
             |name: &[u8]| scopes.is_none_or(|scopes| scopes.iter().any(|scope| scope.starts(name)));
         self.store.list(wanted, |listed| {
-            let stored = Stored::listed(listed, &setup.config, with_heads, self.clock.now());
+            let stored = ListedObject::listed(listed, &setup.config, with_heads, self.clock.now());
             stored.map_or(ControlFlow::Continue(()), &mut each)
         })
     }
@@ -128,7 +133,7 @@ impl Engine {
 pub(super) async fn holdings(
     context: &RequestContext,
     found: &Found,
-) -> Result<(Vec<Holding>, u64), ProxyError> {
+) -> Result<(Vec<StoredVariant>, u64), ProxyError> {
     let (others, left_out) = match &found.marker {
         Some(marker) => {
             let (store, own, generation) = (
@@ -199,7 +204,7 @@ async fn holding(
     context: &RequestContext,
     variant: &[u8],
     is_selected: bool,
-) -> Result<Option<Holding>, ProxyError> {
+) -> Result<Option<StoredVariant>, ProxyError> {
     let found = Lookup::of_variant(variant.to_vec())
         .finish(context.for_cache())
         .await?;
@@ -211,7 +216,7 @@ async fn holding(
         return Ok(None);
     };
     let url = redact_query(&context.request.uri.to_string()).into_owned();
-    let mut object = Stored::new(
+    let mut object = ListedObject::new(
         url,
         variant,
         content.length().unwrap_or(0),
@@ -230,7 +235,7 @@ async fn holding(
         .iter()
         .map(|tag| String::from_utf8_lossy(tag).into_owned())
         .collect();
-    Ok(Some(Holding {
+    Ok(Some(StoredVariant {
         object,
         is_selected,
         ranges,

@@ -11,9 +11,9 @@ use clap::{Args, ValueEnum};
 use http::Request;
 
 use super::Exit;
-use super::target::{Fallible, Need, Target};
+use super::target::{CacheLocation, Fallible, Need};
 use crate::admin::ApiBody;
-use crate::inspect::Stored;
+use crate::inspect::ListedObject;
 use printer::{Form, Printer};
 
 pub const EXAMPLES: &str = "\
@@ -23,7 +23,7 @@ Examples:
   larder ls --cache-dir old | larder warm - --cache-dir new";
 
 #[derive(Args)]
-pub struct Ls {
+pub struct LsArgs {
     /// Only URLs that start with this public URL, path or origin's URL
     prefix: Option<String>,
     /// Show sizes and ages even in a pipe, which otherwise gets just the URLs
@@ -45,7 +45,7 @@ pub struct Ls {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -62,7 +62,7 @@ enum Sort {
     None,
 }
 
-impl Ls {
+impl LsArgs {
     pub fn run(self) -> Exit {
         let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
         if self.du {
@@ -77,7 +77,7 @@ impl Ls {
     fn for_each(
         &self,
         with_heads: bool,
-        mut visit: impl FnMut(Stored) -> io::Result<()>,
+        mut visit: impl FnMut(ListedObject) -> io::Result<()>,
     ) -> Fallible<()> {
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         let query = query

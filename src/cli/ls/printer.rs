@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use crate::cli::output::{FAINT, STRONG, bytes, counted, printable, span, styled};
-use crate::inspect::Stored;
+use crate::inspect::ListedObject;
 use crate::metrics::redact_query;
 
 pub enum Form {
@@ -32,7 +32,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    pub fn print(&mut self, object: &Stored) -> io::Result<()> {
+    pub fn print(&mut self, object: &ListedObject) -> io::Result<()> {
         let is_first = self.objects == 0;
         self.objects += 1;
         self.bytes += object.stored_bytes;
@@ -82,7 +82,7 @@ impl<'a> Printer<'a> {
     }
 }
 
-fn time_left(object: &Stored) -> String {
+fn time_left(object: &ListedObject) -> String {
     match object.ttl {
         None => "no route".to_owned(),
         Some(seconds @ 1..) => span(seconds.into()),
@@ -90,7 +90,7 @@ fn time_left(object: &Stored) -> String {
     }
 }
 
-fn remarks(object: &Stored) -> Vec<String> {
+fn remarks(object: &ListedObject) -> Vec<String> {
     let status = object
         .status
         .filter(|&status| status != 200)

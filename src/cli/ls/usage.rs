@@ -7,7 +7,7 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::printer::write_total;
-use super::{Ls, Sort};
+use super::{LsArgs, Sort};
 use crate::cli::output::{self, STRONG, bytes, count, printable, styled};
 use crate::cli::target::Fallible;
 use crate::inspect::address::Address;
@@ -19,7 +19,7 @@ struct Usage {
     bytes: u64,
 }
 
-impl Ls {
+impl LsArgs {
     pub(super) fn print_usage(&self, out: &mut dyn Write) -> Fallible<()> {
         if matches!(self.sort, Some(Sort::Age | Sort::Ttl)) {
             return Err("--du sorts by size or url".into());

@@ -11,11 +11,11 @@ use clap::Args;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub(super) use poll::Poll;
-pub(super) use table::Table;
+pub(super) use table::TextTable;
 
 use super::Exit;
 use super::output::{self, BAD, DOUBTFUL, GOOD, STRONG, line, styled};
-use super::target::{Target, block_on};
+use super::target::{CacheLocation, block_on};
 use crate::admin::{self, Remote};
 use crate::metrics::units::{bytes, count, percent, span};
 
@@ -24,19 +24,19 @@ const ROWS: usize = 10;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Args)]
-pub struct Stats {
+pub struct StatsArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
 }
 
-impl Stats {
+impl StatsArgs {
     pub fn run(self) -> Exit {
         let nodes = self.target.daemons()?;
         let poll = block_on(async { io::Result::Ok(Poll::of(&nodes).await) })?;
-        let stats = admin::Stats::from(poll.sum());
+        let stats = admin::StatsResponse::from(poll.sum());
         match (stats.snapshot.nodes, self.json) {
             (0, _) => {}
             (_, true) => output::json(&stats)?,
@@ -54,7 +54,10 @@ impl Stats {
     }
 }
 
-fn report(admin::Stats { summary, snapshot }: &admin::Stats, nodes: &[Remote]) -> io::Result<()> {
+fn report(
+    admin::StatsResponse { summary, snapshot }: &admin::StatsResponse,
+    nodes: &[Remote],
+) -> io::Result<()> {
     let all = &summary.overall;
     let fact = |name: &str, text: &str| line(format_args!("{name:<12}{text}"));
     line(styled(STRONG, &sections::title(snapshot)))?;

@@ -16,7 +16,7 @@ pub struct Poll(pub Vec<Result<Snapshot, String>>);
 
 /// The summary is left unread: it is worked out again from the sum.
 #[derive(Deserialize)]
-struct Answer {
+struct NodeStats {
     snapshot: Snapshot,
 }
 
@@ -58,7 +58,7 @@ impl Poll {
 async fn ask(node: &Remote) -> Result<Snapshot, String> {
     let cause = match timeout(
         DEADLINE,
-        AdminClient::Remote(node.clone()).get::<Answer>("/stats"),
+        AdminClient::Remote(node.clone()).get::<NodeStats>("/stats"),
     )
     .await
     {

@@ -1,6 +1,6 @@
 //! The tables and sentences that `stats` and `top` share.
 
-use super::table::Table;
+use super::table::TextTable;
 use crate::cli::output::printable;
 use crate::metrics::units::{bytes, count, latency, percent, span};
 use crate::metrics::{Miss, Rates, Snapshot, Summary};
@@ -36,7 +36,7 @@ pub fn disk(Snapshot { store, .. }: &Snapshot) -> String {
     )
 }
 
-pub fn routes(summary: &Summary) -> Table {
+pub fn routes(summary: &Summary) -> TextTable {
     let rows = summary.routes.iter().map(|(name, rates)| {
         [
             name.clone(),
@@ -48,7 +48,7 @@ pub fn routes(summary: &Summary) -> Table {
             latency(rates.first_byte_p99),
         ]
     });
-    Table::new(
+    TextTable::new(
         [
             "ROUTE",
             "REQUESTS",
@@ -62,7 +62,7 @@ pub fn routes(summary: &Summary) -> Table {
     )
 }
 
-pub fn misses(snapshot: &Snapshot) -> Table {
+pub fn misses(snapshot: &Snapshot) -> TextTable {
     let place = |miss: &Miss| match (miss.prefix.as_str(), snapshot.recent.routes.len()) {
         ("", _) => format!("route {}", miss.route),
         (prefix, 1) => prefix.to_owned(),
@@ -77,10 +77,10 @@ pub fn misses(snapshot: &Snapshot) -> Table {
             bytes(miss.origin_bytes),
         ]
     });
-    Table::new(["COSTLIEST MISSES", "WHY", "REQUESTS", "FROM ORIGIN"], rows)
+    TextTable::new(["COSTLIEST MISSES", "WHY", "REQUESTS", "FROM ORIGIN"], rows)
 }
 
-pub fn sizes(summary: &Summary) -> Table {
+pub fn sizes(summary: &Summary) -> TextTable {
     let rows = summary.size_curve.iter().map(|size| {
         let note = if size.factor == 1.0 {
             "now".to_owned()
@@ -94,10 +94,10 @@ pub fn sizes(summary: &Summary) -> Table {
             percent(Some(size.byte_hit_ratio)),
         ]
     });
-    Table::new(["CACHE SIZE", "HITS", "BYTE HITS"], rows)
+    TextTable::new(["CACHE SIZE", "HITS", "BYTE HITS"], rows)
 }
 
-pub fn fills(snapshot: &Snapshot) -> Table {
+pub fn fills(snapshot: &Snapshot) -> TextTable {
     let rows = snapshot.fills.iter().map(|fill| {
         let length = fill.length.map_or("?".to_owned(), bytes);
         [
@@ -111,10 +111,10 @@ pub fn fills(snapshot: &Snapshot) -> Table {
         "FILLS IN PROGRESS: {}",
         snapshot.fills_running.max(snapshot.fills.len() as u64)
     );
-    Table::new([&heading, "RECEIVED", "OF", "FOR"], rows)
+    TextTable::new([&heading, "RECEIVED", "OF", "FOR"], rows)
 }
 
-pub fn pools(snapshot: &Snapshot) -> Table {
+pub fn pools(snapshot: &Snapshot) -> TextTable {
     let rows = snapshot.pools.iter().map(|(name, pool)| {
         let mean = |micros: u64| {
             latency((pool.tasks > 0).then(|| micros as f64 / pool.tasks as f64 / 1e6))
@@ -129,7 +129,7 @@ pub fn pools(snapshot: &Snapshot) -> Table {
             count(pool.overflows),
         ]
     });
-    Table::new(
+    TextTable::new(
         [
             "POOL",
             "BUSY",

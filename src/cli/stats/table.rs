@@ -9,18 +9,18 @@ const GAP: usize = 2;
 const NARROWEST: usize = 12;
 
 /// The first column is a name, which gives way when space is short; the others are set right.
-pub struct Table {
+pub struct TextTable {
     /// The headings, then the rows.
     cells: Vec<Vec<String>>,
 }
 
-impl Table {
+impl TextTable {
     pub fn new<const N: usize>(
         headings: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
-    ) -> Table {
+    ) -> TextTable {
         let rows = std::iter::once(headings.map(str::to_owned)).chain(rows);
-        Table {
+        TextTable {
             cells: rows
                 .map(|row| row.iter().map(|cell| printable(cell).to_string()).collect())
                 .collect(),
@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn long_and_wide_names_are_cut_and_figures_stay_aligned() {
         let rows = [["/a", "1"], ["/日本語日本語日本語/", "22"]].map(|row| row.map(str::to_owned));
-        let lines = Table::new(["PATH", "N"], rows).lines(16, 9);
+        let lines = TextTable::new(["PATH", "N"], rows).lines(16, 9);
         assert_eq!(
             lines,
             ["PATH           N", "/a             1", "/日本語日本…  22"]

@@ -16,23 +16,23 @@ use tokio::sync::mpsc;
 use self::live::Live;
 use super::Exit;
 use super::stats::Poll;
-use super::target::{Fallible, Target, block_on};
+use super::target::{CacheLocation, Fallible, block_on};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-pub struct Top {
+pub struct TopArgs {
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
 }
 
-enum News {
+enum PollResult {
     Poll(Poll),
     Resized,
     Quit,
 }
 
-impl Top {
+impl TopArgs {
     pub fn run(self) -> Exit {
         let nodes = self.target.daemons()?;
         if !io::stdout().is_terminal() {
@@ -64,37 +64,37 @@ impl Top {
             tokio::select! {
                 _ = terminated.recv() => return Ok(()),
                 news = news.recv() => match news {
-                    Some(News::Poll(poll)) => live.update(&poll),
-                    Some(News::Resized) => {}
-                    Some(News::Quit) | None => return Ok(()),
+                    Some(PollResult::Poll(poll)) => live.update(&poll),
+                    Some(PollResult::Resized) => {}
+                    Some(PollResult::Quit) | None => return Ok(()),
                 },
             }
         }
     }
 
     /// Finds the daemon anew each time, since a restart changes its token.
-    async fn next_poll(&self) -> News {
+    async fn next_poll(&self) -> PollResult {
         tokio::time::sleep(INTERVAL).await;
-        News::Poll(match self.target.daemons() {
+        PollResult::Poll(match self.target.daemons() {
             Ok(nodes) => Poll::of(&nodes).await,
             Err(error) => Poll(vec![Err(error.to_string())]),
         })
     }
 }
 
-fn next_from_terminal() -> News {
+fn next_from_terminal() -> PollResult {
     loop {
         match event::read() {
             Ok(Event::Key(key)) => match (key.code, key.modifiers) {
                 (KeyCode::Char('q' | 'Q') | KeyCode::Esc, _)
                 | (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
-                    return News::Quit;
+                    return PollResult::Quit;
                 }
                 _ => {}
             },
-            Ok(Event::Resize(..)) => return News::Resized,
+            Ok(Event::Resize(..)) => return PollResult::Resized,
             Ok(_) => {}
-            Err(_) => return News::Quit,
+            Err(_) => return PollResult::Quit,
         }
     }
 }

@@ -8,7 +8,7 @@ use ratatui::widgets::{Paragraph, Sparkline, Wrap};
 
 use super::live::Live;
 use crate::cli::output::printable;
-use crate::cli::stats::{Table, sections};
+use crate::cli::stats::{TextTable, sections};
 use crate::metrics::units::{bytes, count, per_second, percent, span};
 use crate::metrics::{Rates, Summary};
 
@@ -172,7 +172,7 @@ fn note_lines(live: &Live, summary: &Summary) -> Vec<Line<'static>> {
 
 /// Deals out the rows in rounds, each table taking its number a round, so that a long table
 /// crowds out no other.
-fn table_lines(tables: &[(Table, usize)], area: Rect) -> Text<'static> {
+fn table_lines(tables: &[(TextTable, usize)], area: Rect) -> Text<'static> {
     let gap = usize::from(area.height >= 20);
     let mut spare = usize::from(area.height).saturating_sub(tables.len() * (1 + gap));
     let mut shares = vec![0; tables.len()];

@@ -27,33 +27,33 @@ const BATCH: usize = 512;
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// Takes a document's body, or why there is none.
-pub type Answer = oneshot::Sender<Result<Bytes, String>>;
+pub type DocumentSender = oneshot::Sender<Result<Bytes, String>>;
 
 pub enum Message {
     Fault(String),
     Note(String),
-    Fetch(String, Answer),
+    Fetch(String, DocumentSender),
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct ReadProgress {
     pub urls: AtomicU64,
     /// The sources have been read to their end.
     pub is_all: AtomicBool,
 }
 
-pub struct Feed {
+pub struct UrlFeed {
     messages: mpsc::Receiver<Message>,
-    pub found: Arc<Found>,
+    pub found: Arc<ReadProgress>,
 }
 
-impl Feed {
+impl UrlFeed {
     /// The thread is never joined: it may be waiting for standard input when the verb is interrupted.
-    pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(Feed, ApiBody)> {
+    pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(UrlFeed, ApiBody)> {
         let (lines, queue) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(READ_AHEAD));
         let (sender, messages) = mpsc::channel(256);
-        let found = Arc::<Found>::default();
+        let found = Arc::<ReadProgress>::default();
         let mut sink = Channels {
             lines,
             room: room.clone(),
@@ -69,7 +69,7 @@ impl Feed {
         std::thread::Builder::new()
             .name("sources".to_owned())
             .spawn(read)?;
-        Ok((Feed { messages, found }, body(queue, room)))
+        Ok((UrlFeed { messages, found }, body(queue, room)))
     }
 
     pub async fn next(&mut self) -> Option<Message> {
@@ -101,7 +101,7 @@ struct Channels {
     room: Arc<Semaphore>,
     runtime: Handle,
     messages: mpsc::Sender<Message>,
-    found: Arc<Found>,
+    found: Arc<ReadProgress>,
     /// The last source's name, and that name made fit to show.
     source: (String, String),
 }

@@ -2,7 +2,7 @@
 
 mod feed;
 mod report;
-mod verdict;
+mod result;
 
 use std::io::{self, BufRead};
 
@@ -11,12 +11,12 @@ use http::{HeaderValue, Request};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
-use super::target::{Fallible, HEADING, Need, Target, block_on};
+use super::target::{CacheLocation, Fallible, HEADING, Need, block_on};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, ORIGIN_HEADER};
 use crate::admin::{AdminClient, ApiBody, Events, document, settings};
 use crate::config::{Config, Overrides, Size};
 use crate::warm::{Balancer, MOST_CONCURRENCY, WarmEvent};
-use feed::{Answer, Feed, Message};
+use feed::{DocumentSender, Message, UrlFeed};
 use report::Report;
 
 pub const EXAMPLES: &str = "\
@@ -30,7 +30,7 @@ Examples:
 The exit status is 0 only if the cache now holds every URL.";
 
 #[derive(Args)]
-pub struct Warm {
+pub struct WarmArgs {
     /// A URL or path, a file, or - for standard input. A file is a URL list, CSV export, sitemap,
     /// access log or HLS playlist, gzipped or not. The URL of a sitemap or playlist is followed
     #[arg(required = true, value_name = "SOURCE", value_hint = ValueHint::FilePath)]
@@ -66,7 +66,7 @@ pub struct Warm {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: CacheLocation,
     /// The origin to fill the directory from, with no daemon [default: the directory's last]
     #[arg(long, help_heading = HEADING, env = "LARDER_ORIGIN", hide_env_values = true, value_name = "URL", value_hint = ValueHint::Url)]
     origin: Vec<String>,
@@ -75,7 +75,7 @@ pub struct Warm {
     max_size: Option<String>,
 }
 
-impl Warm {
+impl WarmArgs {
     pub fn run(self) -> Exit {
         api::parse_headers(&self.headers)?;
         if self.sources.iter().any(|source| source == "-") {
@@ -146,9 +146,10 @@ impl Warm {
     }
 
     async fn converse(&self, client: &AdminClient) -> Fallible<Report> {
-        let (mut feed, urls) = Feed::start(self.sources.clone(), self.top)?;
+        let (mut feed, urls) = UrlFeed::start(self.sources.clone(), self.top)?;
         let mut events = self.begin(client, urls).await?;
-        // Caught any sooner, they would go unheeded while the daemon keeps us waiting.
+        // Signals are caught only from here on. Any sooner, they would be ignored while we wait for
+        // the daemon.
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut report = Report::new(self, feed.found.clone());
@@ -173,7 +174,7 @@ impl Warm {
     }
 
     /// In a task of its own, so that the warming goes on meanwhile.
-    fn fetch_document(&self, client: &AdminClient, url: String, answer: Answer) {
+    fn fetch_document(&self, client: &AdminClient, url: String, answer: DocumentSender) {
         let client = client.clone();
         let question = document::DocumentRequest {
             url,

@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use indicatif::ProgressBar;
 
-use super::Warm;
-use super::feed::Found;
+use super::WarmArgs;
+use super::feed::ReadProgress;
 use crate::cli::output::{self, bytes, count};
 use crate::warm::{Problem, UrlOutcome, WarmSummary};
 
@@ -21,7 +21,7 @@ const LISTED: usize = 1000;
 pub struct Report {
     pub is_check: bool,
     pub started: Instant,
-    pub found: Arc<Found>,
+    pub found: Arc<ReadProgress>,
     pub summary: WarmSummary,
     pub fault_count: u64,
     pub faults: Vec<String>,
@@ -36,7 +36,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(flags: &Warm, found: Arc<Found>) -> Report {
+    pub fn new(flags: &WarmArgs, found: Arc<ReadProgress>) -> Report {
         Report {
             is_check: flags.check,
             verbose: flags.verbose,

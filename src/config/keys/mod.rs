@@ -18,7 +18,7 @@ pub(super) use route::{RouteFlags, RouteKeys};
 pub(super) use treatment::Treatment;
 pub(super) use values::{Level, Network};
 
-use super::listener::Address;
+use super::listener::ListenAddress;
 use super::origin::OriginUrl;
 use super::secret::SecretSource;
 use super::text::List;
@@ -41,7 +41,7 @@ pub(super) struct Keys {
     #[schemars(extend("maxItems" = 256))]
     pub listen: List<Listener>,
     /// Where the admin API, the metrics and the dashboard are served.
-    pub admin: Address,
+    pub admin: ListenAddress,
     /// The admin API's token, for use from other machines. By default each start makes a new one and leaves it in the cache directory.
     pub admin_token: Option<SecretSource>,
     /// The cache directory. The default is relative to the working directory.
@@ -75,7 +75,7 @@ pub(super) struct Keys {
     /// DNS servers for origins' names, such as `"10.0.0.2:53"`. By default, the system's.
     #[serde(skip_serializing_if = "List::is_empty")]
     #[schemars(extend("maxItems" = 64))]
-    pub nameservers: List<Address>,
+    pub nameservers: List<ListenAddress>,
     /// This cache's name in `Cache-Status`, `CDN-Loop` and `Via`.
     pub name: String,
     /// Sends `Via` to origins. An nginx origin stops compressing when it sees one.
@@ -109,7 +109,7 @@ impl Default for Keys {
                 tls: false,
                 proxy_protocol: false,
             }]),
-            admin: Address(loopback(9180)),
+            admin: ListenAddress(loopback(9180)),
             admin_token: None,
             cache_dir: "cache".into(),
             max_size: None,

@@ -11,7 +11,7 @@ use crate::config::keys::Treatment;
 use crate::config::{ConfigError, variables};
 use crate::policy::{Query, describes_one_exchange};
 
-/// Each holds a line of the file, and nobody reads more.
+/// Each warning keeps a line of the file in memory, and nobody reads more than this many.
 const MOST_WARNINGS: usize = 100;
 
 struct Review<'a> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::keys::Keys;
 use super::secret::SecretSource;
 use super::source::Source;
-use super::{AccessLog, Config, ConfigError, LogTarget, Secret, StatedThreads};
+use super::{AccessLogConfig, Config, ConfigError, LogTarget, Secret, StatedThreads};
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 struct Resolver<'a> {
@@ -67,7 +67,7 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
         memory: keys.memory.0,
         aio: keys.aio,
         workers: keys.workers.unwrap_or_else(cores),
-        access_log: keys.access_log.clone().map(|path| AccessLog {
+        access_log: keys.access_log.clone().map(|path| AccessLogConfig {
             target: if path.as_os_str() == "-" {
                 LogTarget::Stdout
             } else {

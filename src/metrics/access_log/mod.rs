@@ -34,12 +34,12 @@ pub(super) fn dropped() -> u64 {
 
 pub struct AccessLog {
     spool: Arc<Spool>,
-    config: config::AccessLog,
+    config: config::AccessLogConfig,
 }
 
 impl AccessLog {
     /// Blocks. An error names the file.
-    pub fn open(config: &config::AccessLog) -> io::Result<Arc<AccessLog>> {
+    pub fn open(config: &config::AccessLogConfig) -> io::Result<Arc<AccessLog>> {
         let spool = match &config.target {
             LogTarget::Stdout => Spool::start("access-log", io::stdout(), &DROPPED),
             LogTarget::File(path) => Spool::start("access-log", LogFile::open(path)?, &DROPPED),
