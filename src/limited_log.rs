@@ -16,7 +16,7 @@ const PERIOD: Duration = Duration::from_secs(10);
 /// How many different lines one place may write in a period.
 const MOST_LINES: usize = 16;
 
-static PERIODS: Mutex<BTreeMap<&Location, Period>> = Mutex::new(BTreeMap::new());
+static PERIODS: Mutex<BTreeMap<&Location, LogWindow>> = Mutex::new(BTreeMap::new());
 
 /// Lines with equal text are repeats, so leave out what differs with each request.
 #[track_caller]
@@ -44,15 +44,15 @@ fn log(line: Arguments, write: fn(&str)) {
     let line = printable(&line.to_string()).into_owned();
     let mut periods = PERIODS.lock();
     let period = periods.entry(Location::caller());
-    let period = period.or_insert_with(|| Period::new(write));
+    let period = period.or_insert_with(|| LogWindow::new(write));
     if period.is_over() {
-        *period = Period::new(write);
+        *period = LogWindow::new(write);
     }
     period.add(line);
 }
 
 /// What one place has logged lately. Dropping it writes what was left out.
-struct Period {
+struct LogWindow {
     began: Instant,
     write: fn(&str),
     /// Each line that was written, with the number of its repeats.
@@ -61,9 +61,9 @@ struct Period {
     others: Option<(String, u64)>,
 }
 
-impl Period {
-    fn new(write: fn(&str)) -> Period {
-        Period {
+impl LogWindow {
+    fn new(write: fn(&str)) -> LogWindow {
+        LogWindow {
             began: Instant::now(),
             write,
             written: Vec::new(),
@@ -87,7 +87,7 @@ impl Period {
     }
 }
 
-impl Drop for Period {
+impl Drop for LogWindow {
     fn drop(&mut self) {
         for (line, repeats) in self.written.iter().filter(|(_, repeats)| *repeats > 0) {
             (self.write)(&format!("{line} ({repeats} more left out)"));
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn every_line_is_written_or_counted() {
         static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
-        let mut period = Period::new(|text| LINES.lock().push(text.to_owned()));
+        let mut period = LogWindow::new(|text| LINES.lock().push(text.to_owned()));
         for cause in (0..100).chain([3, 3]) {
             period.add(format!("cause {cause}"));
         }

@@ -7,12 +7,12 @@ use std::sync::LazyLock;
 
 use http::Method;
 use http::uri::PathAndQuery;
-use larder::config::{Config, Credentials, Origin};
+use larder::config::{Config, CredentialsConfig, OriginConfig};
 use larder::origin::permits;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-static ORIGIN: LazyLock<Origin> = LazyLock::new(|| {
+static ORIGIN: LazyLock<OriginConfig> = LazyLock::new(|| {
     // Any variable that is set will do for a secret.
     let text = "[[route]]
         origin = 'http://origin.example'
@@ -24,7 +24,7 @@ static ORIGIN: LazyLock<Origin> = LazyLock::new(|| {
         .origin;
     assert!(matches!(
         origin.credentials,
-        Some(Credentials::Header { .. })
+        Some(CredentialsConfig::Header { .. })
     ));
     origin
 });

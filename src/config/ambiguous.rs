@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::path::RequestPath;
 use super::readings::readings;
-use super::{Config, Route, Rule, RuleMatch};
+use super::{Config, Route, RouteRule, RuleMatch};
 use crate::policy::{DEFAULT_OUTAGE_WINDOW, DefaultTtl, Query, Settings};
 
 impl Config {
@@ -31,7 +31,7 @@ impl Config {
         host: &str,
         route: &'a Route,
         path: &str,
-    ) -> Option<Vec<&'a Rule>> {
+    ) -> Option<Vec<&'a RouteRule>> {
         let mut rules = vec![route.rule_for(&RequestPath::read(path))];
         for reading in readings(&route.origin_path(path))? {
             let plain = route.client_path(&reading)?;
@@ -51,7 +51,7 @@ impl Config {
 /// A path whose readings are unknown may be any path of its origin, so it gets the strictest rule
 /// of all routes to that origin.
 pub(super) fn settle_cautious_rules(routes: &mut [Route]) {
-    let mut agreed: HashMap<_, Rule> = HashMap::new();
+    let mut agreed: HashMap<_, RouteRule> = HashMap::new();
     for route in &*routes {
         let common = agreed
             .entry(route.origin.addresses[0].clone())
@@ -61,15 +61,15 @@ pub(super) fn settle_cautious_rules(routes: &mut [Route]) {
     for route in routes {
         let common = &agreed[&route.origin.addresses[0]];
         let own = route.own_rule();
-        route.cautious = Rule {
+        route.cautious = RouteRule {
             request_headers: own.request_headers.clone(),
             ..strictest(route, own, &[common])
         };
     }
 }
 
-fn strictest(route: &Route, first: &Rule, others: &[&Rule]) -> Rule {
-    let mut rule = Rule {
+fn strictest(route: &Route, first: &RouteRule, others: &[&RouteRule]) -> RouteRule {
+    let mut rule = RouteRule {
         index: route.cautious.index,
         line: route.line,
         pattern: None,
@@ -85,7 +85,7 @@ fn strictest(route: &Route, first: &Rule, others: &[&Rule]) -> Rule {
 }
 
 /// Makes `rule` as strict as `other` in each setting. Header edits that differ fall back on `own`'s.
-fn tighten(rule: &mut Rule, other: &Rule, own: &Rule) {
+fn tighten(rule: &mut RouteRule, other: &RouteRule, own: &RouteRule) {
     rule.policy = stricter(&rule.policy, &other.policy);
     rule.bypass |= other.bypass;
     rule.strip_cookies &= other.strip_cookies;

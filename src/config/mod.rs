@@ -49,11 +49,11 @@ pub use headers::HeaderEdits;
 pub use host::HostPattern;
 pub use limits::Limits;
 pub use listener::{Certificate, Listener};
-pub use origin::{Credentials, Origin, OriginAddress};
+pub use origin::{CredentialsConfig, OriginAddress, OriginConfig};
 pub use overrides::Overrides;
 pub use restart::Fixed;
 pub use route::Route;
-pub use rule::{Rule, RuleMatch};
+pub use rule::{RouteRule, RuleMatch};
 pub use schema::json_schema;
 pub use secret::Secret;
 pub use units::{Period, Size};
@@ -61,7 +61,7 @@ pub use units::{Period, Size};
 use crate::pool::{Aio, PoolSpec};
 use keys::Keys;
 use router::Router;
-use source::Source;
+use source::ConfigFile;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -125,9 +125,9 @@ impl Config {
         remembered: Option<&str>,
     ) -> Result<Config, ConfigError> {
         let (mut keys, source) = match (&overrides.config, remembered) {
-            (Some(path), _) => Source::read(path)?,
-            (None, Some(text)) => (Keys::recall(text)?, Source::default()),
-            (None, None) => (Keys::default(), Source::default()),
+            (Some(path), _) => ConfigFile::read(path)?,
+            (None, Some(text)) => (Keys::recall(text)?, ConfigFile::default()),
+            (None, None) => (Keys::default(), ConfigFile::default()),
         };
         keys.flags = remembered.map(Keys::recall_flags).unwrap_or_default();
         overrides.apply(&mut keys)?;
@@ -136,7 +136,7 @@ impl Config {
 
     /// Like [`Config::load`] with no flags, as though `text` were the file at `path`.
     pub fn from_toml(text: &str, path: impl AsRef<Path>) -> Result<Config, ConfigError> {
-        let (keys, source) = Source::parse(text.to_owned(), path.as_ref())?;
+        let (keys, source) = ConfigFile::parse(text.to_owned(), path.as_ref())?;
         let config = resolve::resolve(keys, &source)?;
         config.require_origins()?;
         Ok(config)

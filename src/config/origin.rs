@@ -16,7 +16,7 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
+pub struct OriginConfig {
     /// In order of preference; never empty.
     pub addresses: Vec<OriginAddress>,
     /// The origin's own `Host`: that of the first address.
@@ -27,12 +27,12 @@ pub struct Origin {
     /// The longest wait with no progress.
     pub timeout: Duration,
     pub follow_redirects: Vec<HostPattern>,
-    pub credentials: Option<Credentials>,
+    pub credentials: Option<CredentialsConfig>,
     /// Empty means the system's.
     pub nameservers: Vec<SocketAddr>,
 }
 
-impl Origin {
+impl OriginConfig {
     /// An origin with one address and every default. Panics if the address's host is not ASCII.
     pub fn new(address: OriginAddress) -> Self {
         Self {
@@ -99,7 +99,7 @@ impl fmt::Display for OriginAddress {
 
 /// What a route adds to prove itself to its origin.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Credentials {
+pub enum CredentialsConfig {
     Header {
         name: HeaderName,
         value: Secret,

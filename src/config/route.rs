@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use globset::Candidate;
 
 use super::path::RequestPath;
-use super::{HostPattern, Origin, Rule};
+use super::{HostPattern, OriginConfig, RouteRule};
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -19,21 +19,21 @@ pub struct Route {
     pub path: String,
     /// What replaces `path` at the origin. It ends in a slash only if `path` does.
     pub rewrite: Option<String>,
-    pub origin: Origin,
+    pub origin: OriginConfig,
     pub preserve_host: bool,
     pub thread_pool: String,
     /// The first part of its keys: the namespace or `scheme://authority`, then `~` and a digest of
     /// whatever else makes the origin answer differently, if anything does.
     pub identity: String,
     /// The last is the route's own settings, and matches everything.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<RouteRule>,
     /// For a path that the origin might take for any other: the strictest of all its rules.
-    pub cautious: Rule,
+    pub cautious: RouteRule,
 }
 
 impl Route {
     /// Takes the path as it is spelled, however else it could be read.
-    pub(super) fn rule_for(&self, path: &RequestPath<'_>) -> &Rule {
+    pub(super) fn rule_for(&self, path: &RequestPath<'_>) -> &RouteRule {
         let narrower = &self.rules[..self.rules.len() - 1];
         if narrower.is_empty() {
             return self.own_rule();
@@ -45,7 +45,7 @@ impl Route {
             .unwrap_or(self.own_rule())
     }
 
-    pub(super) fn own_rule(&self) -> &Rule {
+    pub(super) fn own_rule(&self) -> &RouteRule {
         &self.rules[self.rules.len() - 1]
     }
 

@@ -9,7 +9,7 @@ use crate::policy::{Query, Settings};
 
 /// Already merged with its route's settings.
 #[derive(Clone, Debug, Default)]
-pub struct Rule {
+pub struct RouteRule {
     /// Its place in [`super::Route::rules`]; one past the end for one made of several.
     pub index: usize,
     pub line: Option<usize>,
@@ -28,14 +28,14 @@ pub struct Rule {
 /// The rule that a request gets.
 #[derive(Debug)]
 pub enum RuleMatch<'a> {
-    Listed(&'a Rule),
+    Listed(&'a RouteRule),
     /// Made for one path, whose readings fall under different rules.
-    Strictest(Box<Rule>),
+    Strictest(Box<RouteRule>),
 }
 
 impl RuleMatch<'_> {
     /// The rule, unless its route has it.
-    pub fn unlisted(self) -> Option<Box<Rule>> {
+    pub fn unlisted(self) -> Option<Box<RouteRule>> {
         match self {
             RuleMatch::Listed(_) => None,
             RuleMatch::Strictest(rule) => Some(rule),
@@ -44,9 +44,9 @@ impl RuleMatch<'_> {
 }
 
 impl Deref for RuleMatch<'_> {
-    type Target = Rule;
+    type Target = RouteRule;
 
-    fn deref(&self) -> &Rule {
+    fn deref(&self) -> &RouteRule {
         match self {
             RuleMatch::Listed(rule) => rule,
             RuleMatch::Strictest(rule) => rule,

@@ -12,15 +12,15 @@ use super::secret::SECRET;
 use super::variables::nginx_variable;
 
 /// Where each key is, by a path such as `/route/0/origin`.
-pub(super) type Places = HashMap<String, Range<usize>>;
+pub(super) type KeySpans = HashMap<String, Range<usize>>;
 
-pub(super) struct Misfit {
+pub(super) struct ShapeError {
     pub span: Range<usize>,
     pub cause: String,
 }
 
-pub(super) fn check(root: &DeTable<'_>) -> Result<Places, Misfit> {
-    let mut places = Places::new();
+pub(super) fn check(root: &DeTable<'_>) -> Result<KeySpans, ShapeError> {
+    let mut places = KeySpans::new();
     check_table(root, &SCHEMA, "", &mut places)?;
     Ok(places)
 }
@@ -29,14 +29,14 @@ fn check_table(
     table: &DeTable<'_>,
     schema: &Value,
     at: &str,
-    places: &mut Places,
-) -> Result<(), Misfit> {
+    places: &mut KeySpans,
+) -> Result<(), ShapeError> {
     let mut entries: Vec<_> = table.iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
     for (key, value) in entries {
         let name: &str = key.get_ref();
         let inner = match schema["properties"].as_object() {
-            Some(known) => known.get(name).ok_or_else(|| Misfit {
+            Some(known) => known.get(name).ok_or_else(|| ShapeError {
                 span: key.span(),
                 cause: unknown(name, known),
             })?,
@@ -52,10 +52,10 @@ fn check_value(
     value: &Spanned<DeValue<'_>>,
     schema: &Value,
     at: String,
-    places: &mut Places,
-) -> Result<(), Misfit> {
+    places: &mut KeySpans,
+) -> Result<(), ShapeError> {
     if let Some(cause) = fault(name, value.get_ref(), schema) {
-        return Err(Misfit {
+        return Err(ShapeError {
             span: value.span(),
             cause,
         });

@@ -12,7 +12,7 @@ use toml::de::{DeTable, Deserializer};
 use super::error::{ConfigError, Excerpt};
 use super::file::read_text;
 use super::keys::{Keys, Treatment};
-use super::shape::{self, Places};
+use super::shape::{self, KeySpans};
 
 /// Parsing takes up to 100 times the size of a file, and a reload does it inside the daemon.
 const LARGEST_FILE: u64 = 4 << 20;
@@ -20,28 +20,28 @@ const LONGEST_EXCERPT: usize = 1000;
 
 /// The default is no file at all, whose errors have no place.
 #[derive(Default)]
-pub(super) struct Source {
+pub(super) struct ConfigFile {
     pub path: Option<PathBuf>,
     text: String,
     line_starts: Vec<usize>,
-    places: Places,
+    places: KeySpans,
 }
 
-impl Source {
-    pub fn read(path: &Path) -> Result<(Keys, Source), ConfigError> {
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<(Keys, ConfigFile), ConfigError> {
         let text = read_text(path, LARGEST_FILE)
             .map_err(|error| ConfigError::at(path.display(), error))?;
-        Source::parse(text, path)
+        ConfigFile::parse(text, path)
     }
 
-    pub fn parse(text: String, path: &Path) -> Result<(Keys, Source), ConfigError> {
+    pub fn parse(text: String, path: &Path) -> Result<(Keys, ConfigFile), ConfigError> {
         let breaks = text.match_indices('\n').map(|(offset, _)| offset + 1);
         let line_starts = std::iter::once(0).chain(breaks).collect();
-        let mut source = Source {
+        let mut source = ConfigFile {
             path: Some(path.to_owned()),
             text,
             line_starts,
-            places: Places::new(),
+            places: KeySpans::new(),
         };
         let (mut keys, places) = source.keys()?;
         source.places = places;
@@ -70,7 +70,7 @@ impl Source {
         Ok((keys, source))
     }
 
-    fn keys(&self) -> Result<(Keys, Places), ConfigError> {
+    fn keys(&self) -> Result<(Keys, KeySpans), ConfigError> {
         let root = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
         let places = shape::check(root.get_ref())
             .map_err(|misfit| self.error_in(Some(misfit.span), misfit.cause))?;

@@ -35,12 +35,12 @@ pub fn secret_value(text: &str, what: &'static str) -> Result<HeaderValue, Setup
 }
 
 impl Credentials {
-    pub fn new(config: &config::Credentials) -> Result<Credentials, SetupError> {
+    pub fn new(config: &config::CredentialsConfig) -> Result<Credentials, SetupError> {
         Ok(match config {
-            config::Credentials::Header { name, value } => {
+            config::CredentialsConfig::Header { name, value } => {
                 Credentials::Header(name.clone(), secret_value(value.expose(), "credential")?)
             }
-            config::Credentials::S3 {
+            config::CredentialsConfig::S3 {
                 region,
                 access_key,
                 secret_key,

@@ -17,13 +17,13 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
-pub enum Place {
+pub enum SocketAddress {
     Tcp(SocketAddr),
     Unix(PathBuf),
 }
 
 pub struct Endpoint {
-    pub place: Place,
+    pub socket_address: SocketAddress,
     down: AtomicBool,
     backoff: Mutex<Backoff>,
 }
@@ -35,9 +35,9 @@ struct Backoff {
 }
 
 impl Endpoint {
-    pub fn new(place: Place) -> Arc<Endpoint> {
+    pub fn new(socket_address: SocketAddress) -> Arc<Endpoint> {
         Arc::new(Endpoint {
-            place,
+            socket_address,
             down: AtomicBool::new(false),
             backoff: Mutex::new(Backoff {
                 length: FIRST_BACKOFF,
@@ -84,9 +84,9 @@ impl Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.place {
-            Place::Tcp(address) => address.fmt(f),
-            Place::Unix(path) => write!(f, "unix:{}", path.display()),
+        match &self.socket_address {
+            SocketAddress::Tcp(address) => address.fmt(f),
+            SocketAddress::Unix(path) => write!(f, "unix:{}", path.display()),
         }
     }
 }

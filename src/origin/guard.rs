@@ -3,7 +3,7 @@
 use http::{Method, StatusCode};
 use percent_encoding::percent_decode;
 
-use crate::config::{self, Credentials};
+use crate::config::{self, CredentialsConfig};
 
 /// Query parameters that make an object store list, describe or rewrite instead of read.
 const SUB_RESOURCES: &str = "accelerate acl analytics attributes comp continuation-token cors \
@@ -39,7 +39,7 @@ impl Forbidden {
 
 /// `path_and_query` and `prefix` are as the origin gets them. Without credentials, anything goes.
 pub fn permits(
-    origin: &config::Origin,
+    origin: &config::OriginConfig,
     method: &Method,
     path_and_query: &str,
     prefix: &str,
@@ -50,7 +50,7 @@ pub fn permits(
     if !matches!(*method, Method::GET | Method::HEAD) {
         return Err(Forbidden::Method);
     }
-    let is_s3 = matches!(credentials, Credentials::S3 { .. });
+    let is_s3 = matches!(credentials, CredentialsConfig::S3 { .. });
     check(path_and_query, prefix, is_s3)
 }
 

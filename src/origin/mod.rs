@@ -44,7 +44,7 @@ pub struct Origin {
 
 impl Origin {
     /// Reads certificates and the resolver's files, so it may block.
-    pub fn new(config: &config::Origin) -> Result<Arc<Origin>, SetupError> {
+    pub fn new(config: &config::OriginConfig) -> Result<Arc<Origin>, SetupError> {
         let follows = !config.follow_redirects.is_empty();
         let needs_names = follows || config.addresses.iter().any(names::is_named);
         let needs_tls = (config.addresses.iter())

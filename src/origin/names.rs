@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::OriginError;
-use super::endpoint::{Endpoint, Place};
+use super::endpoint::{Endpoint, SocketAddress};
 use super::resolver::{Addresses, Family, Resolver};
 use crate::config::OriginAddress;
 
@@ -39,10 +39,10 @@ pub struct Name {
     port: u16,
     resolver: Arc<Resolver>,
     timeout: Duration,
-    known: Mutex<Option<Answer>>,
+    known: Mutex<Option<CachedLookup>>,
 }
 
-struct Answer {
+struct CachedLookup {
     endpoints: Result<Endpoints, OriginError>,
     until: Instant,
 }
@@ -155,15 +155,22 @@ impl Name {
             }
             Err(cause) => (Vec::new(), cause),
         };
-        list.extend(old.iter().filter_map(|endpoint| match endpoint.place {
-            Place::Tcp(place) if is_unanswered(Family::of(place.ip())) => Some(place.ip()),
-            _ => None,
-        }));
+        list.extend(
+            old.iter()
+                .filter_map(|endpoint| match endpoint.socket_address {
+                    SocketAddress::Tcp(socket_address)
+                        if is_unanswered(Family::of(socket_address.ip())) =>
+                    {
+                        Some(socket_address.ip())
+                    }
+                    _ => None,
+                }),
+        );
         let endpoints = match list.is_empty() {
             true => Err(OriginError::Dns(format!("{}: {cause}", self.host).into())),
             false => Ok(in_turns(list).map(|ip| self.endpoint(ip, &old)).collect()),
         };
-        *known = Some(Answer {
+        *known = Some(CachedLookup {
             endpoints: endpoints.clone(),
             until,
         });
@@ -172,9 +179,12 @@ impl Name {
 
     /// An address that stays keeps its health and its connections.
     fn endpoint(&self, ip: IpAddr, old: &[Arc<Endpoint>]) -> Arc<Endpoint> {
-        let place = Place::Tcp(SocketAddr::new(ip, self.port));
-        let kept = old.iter().find(|endpoint| endpoint.place == place);
-        kept.cloned().unwrap_or_else(|| Endpoint::new(place))
+        let socket_address = SocketAddress::Tcp(SocketAddr::new(ip, self.port));
+        let kept = old
+            .iter()
+            .find(|endpoint| endpoint.socket_address == socket_address);
+        kept.cloned()
+            .unwrap_or_else(|| Endpoint::new(socket_address))
     }
 }
 

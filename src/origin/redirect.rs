@@ -35,7 +35,7 @@ pub struct Redirects {
 }
 
 impl Redirects {
-    pub fn new(config: &config::Origin, dialer: &Dialer) -> Result<Redirects, SetupError> {
+    pub fn new(config: &config::OriginConfig, dialer: &Dialer) -> Result<Redirects, SetupError> {
         Ok(Redirects {
             allowed: config.follow_redirects.clone(),
             scheme: match config.addresses.first() {

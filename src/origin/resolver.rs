@@ -83,7 +83,7 @@ impl From<&Lookup> for Addresses {
 
 impl Resolver {
     /// Blocks.
-    pub fn new(origin: &config::Origin) -> Result<Arc<Resolver>, SetupError> {
+    pub fn new(origin: &config::OriginConfig) -> Result<Arc<Resolver>, SetupError> {
         let files = SystemFiles::read();
         let stated = origin.nameservers.iter().map(|address| {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());

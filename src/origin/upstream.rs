@@ -11,7 +11,7 @@ use tokio_rustls::TlsConnector;
 use super::OriginError;
 use super::cap::{Cap, Permit};
 use super::connection::Connection;
-use super::endpoint::{Endpoint, Place};
+use super::endpoint::{Endpoint, SocketAddress};
 use super::names::{self, Endpoints, Name};
 use super::resolver::Resolver;
 use super::socket::{OriginSocket, Transport};
@@ -51,15 +51,15 @@ enum EndpointSource {
 
 impl Server {
     fn new(address: &OriginAddress, dialer: &Dialer) -> Server {
-        let fixed = |place| EndpointSource::Fixed([Endpoint::new(place)].into());
+        let fixed = |socket_address| EndpointSource::Fixed([Endpoint::new(socket_address)].into());
         match address {
             OriginAddress::Unix(path) => Server {
-                source: fixed(Place::Unix(path.clone())),
+                source: fixed(SocketAddress::Unix(path.clone())),
                 certified: None,
             },
             OriginAddress::Tcp { https, host, port } => Server {
                 source: match names::literal(host) {
-                    Some(ip) => fixed(Place::Tcp(SocketAddr::new(ip, *port))),
+                    Some(ip) => fixed(SocketAddress::Tcp(SocketAddr::new(ip, *port))),
                     None => {
                         let resolver = dialer.resolver.clone().expect("made for any name");
                         let name = Name::new(host, *port, resolver, dialer.connect_timeout);
@@ -149,11 +149,13 @@ impl Upstream {
     ) -> Result<Box<dyn Transport>, OriginError> {
         let refused = |error| OriginError::Connect(format!("{endpoint}: {error}").into());
         let dial = async {
-            let stream = match &endpoint.place {
-                Place::Tcp(place) => descriptors::open(|| TcpStream::connect(place))
-                    .await
-                    .map_err(refused)?,
-                Place::Unix(path) => {
+            let stream = match &endpoint.socket_address {
+                SocketAddress::Tcp(socket_address) => {
+                    descriptors::open(|| TcpStream::connect(socket_address))
+                        .await
+                        .map_err(refused)?
+                }
+                SocketAddress::Unix(path) => {
                     let stream = descriptors::open(|| UnixStream::connect(path))
                         .await
                         .map_err(refused)?;

@@ -14,7 +14,7 @@ use super::request::inbound::Hop;
 use super::worker::{Lane, Proxy};
 use crate::cache::{CacheRequest, RouteCache, StoredCopy};
 use crate::clock::Timestamp;
-use crate::config::{Config, Route, Rule};
+use crate::config::{Config, Route, RouteRule};
 use crate::metrics::RequestLine;
 use crate::policy::{self, Answer, Head, RequestDirectives, Requester, Settings, Trouble};
 use crate::store::Store;
@@ -24,7 +24,7 @@ pub struct RequestContext {
     pub(super) lane: Rc<Lane>,
     pub rule_index: usize,
     /// In place of the route's, for a path whose readings fall under different rules.
-    pub strictest_rule: Option<Box<Rule>>,
+    pub strictest_rule: Option<Box<RouteRule>>,
     /// Already free of all that must not reach the origin, so that `Vary` sees what the origin sees.
     pub request: Parts,
     pub directives: RequestDirectives,
@@ -102,7 +102,7 @@ impl RequestContext {
         self.lane.route()
     }
 
-    pub fn rule(&self) -> &Rule {
+    pub fn rule(&self) -> &RouteRule {
         let route = self.route();
         (route.rules.get(self.rule_index))
             .or(self.strictest_rule.as_deref())

@@ -41,7 +41,7 @@ impl Balancer {
             .and_then(|url| OriginAddress::of(&url));
         let address = address
             .ok_or("--via takes the balancer's address, such as http://cache.example.com")?;
-        let mut config = config::Origin::new(address);
+        let mut config = config::OriginConfig::new(address);
         config.max_connections = super::MOST_CONCURRENCY;
         // Longer than a node's, so that its own verdict on a slow origin is the one reported.
         config.timeout *= 2;

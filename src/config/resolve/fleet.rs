@@ -1,11 +1,11 @@
 //! Resolves `[fleet]`.
 
-use super::{Resolver, is_word};
+use super::{KeyResolver, is_word};
 use crate::config::{ConfigError, Nats, read_text};
 
 const LARGEST_FILE: u64 = 16 << 20;
 
-impl Resolver<'_> {
+impl KeyResolver<'_> {
     pub(super) fn nats(&self) -> Result<Option<Nats>, ConfigError> {
         let Some(fleet) = &self.keys.fleet else {
             return Ok(None);

@@ -9,12 +9,12 @@ use super::is_word;
 use crate::config::keys::RouteKeys;
 use crate::config::origin::OriginUrl;
 use crate::config::secret::SecretSource;
-use crate::config::{Origin, OriginAddress, Rule};
+use crate::config::{OriginAddress, OriginConfig, RouteRule};
 
 pub(super) fn identity(
     keys: &RouteKeys,
-    origin: &Origin,
-    rules: &[Rule],
+    origin: &OriginConfig,
+    rules: &[RouteRule],
 ) -> Result<String, String> {
     let base = match &keys.namespace {
         None => spell(&origin.addresses[0]),
@@ -50,7 +50,7 @@ fn spell(address: &OriginAddress) -> String {
 }
 
 /// Whatever makes the origin answer this route otherwise than a plain one.
-fn differences(keys: &RouteKeys, origin: &Origin, rules: &[Rule]) -> Vec<Vec<u8>> {
+fn differences(keys: &RouteKeys, origin: &OriginConfig, rules: &[RouteRule]) -> Vec<Vec<u8>> {
     let mut parts = Vec::new();
     let mut add = |label: &str, bytes: &[u8]| parts.push([label.as_bytes(), b"=", bytes].concat());
     if keys.origin_host.is_some() {

@@ -6,7 +6,7 @@
 use http::StatusCode;
 use serde_json::Value;
 
-use super::Resolver;
+use super::KeyResolver;
 use crate::config::keys::Treatment;
 use crate::config::{ConfigError, variables};
 use crate::policy::{Query, describes_one_exchange};
@@ -15,11 +15,11 @@ use crate::policy::{Query, describes_one_exchange};
 const MOST_WARNINGS: usize = 100;
 
 struct Review<'a> {
-    resolver: &'a Resolver<'a>,
+    resolver: &'a KeyResolver<'a>,
     warnings: Vec<ConfigError>,
 }
 
-impl Resolver<'_> {
+impl KeyResolver<'_> {
     /// Gives the warnings.
     pub(super) fn review(&self) -> Vec<ConfigError> {
         let mut review = Review {

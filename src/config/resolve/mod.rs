@@ -13,20 +13,20 @@ use std::time::Duration;
 
 use super::keys::Keys;
 use super::secret::SecretSource;
-use super::source::Source;
+use super::source::ConfigFile;
 use super::{AccessLogConfig, Config, ConfigError, LogTarget, Secret, StatedThreads};
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
-struct Resolver<'a> {
+struct KeyResolver<'a> {
     keys: &'a Keys,
-    source: &'a Source,
+    source: &'a ConfigFile,
     /// The first reason why origins cannot be asked.
     unready: OnceCell<ConfigError>,
 }
 
-pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigError> {
+pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, ConfigError> {
     keys.thread_pool.entry(DEFAULT_POOL.to_owned()).or_default();
-    let resolver = Resolver {
+    let resolver = KeyResolver {
         keys: &keys,
         source,
         unready: OnceCell::new(),
@@ -104,7 +104,7 @@ pub(super) fn resolve(mut keys: Keys, source: &Source) -> Result<Config, ConfigE
     })
 }
 
-fn stated_threads(keys: &Keys, source: &Source) -> StatedThreads {
+fn stated_threads(keys: &Keys, source: &ConfigFile) -> StatedThreads {
     let pools = keys.thread_pool.iter().filter_map(|(name, pool)| {
         let setting = format!("`thread_pool.{name}.threads` = {}", pool.threads?);
         let placed = source.error(&format!("/thread_pool/{name}/threads"), setting);
@@ -116,7 +116,7 @@ fn stated_threads(keys: &Keys, source: &Source) -> StatedThreads {
     }
 }
 
-impl Resolver<'_> {
+impl KeyResolver<'_> {
     fn require(&self, holds: bool, at: &str, cause: &str) -> Result<(), ConfigError> {
         if holds {
             Ok(())

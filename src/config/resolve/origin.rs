@@ -3,14 +3,14 @@
 use http::HeaderValue;
 use http::uri::Authority;
 
-use super::{Resolver, is_word};
+use super::{KeyResolver, is_word};
 use crate::config::headers::editable_name;
 use crate::config::keys::RouteKeys;
 use crate::config::secret::SecretSource;
-use crate::config::{ConfigError, Credentials, Origin, Secret};
+use crate::config::{ConfigError, CredentialsConfig, OriginConfig, Secret};
 
-impl Resolver<'_> {
-    pub(super) fn origin(&self, keys: &RouteKeys, at: &str) -> Result<Origin, ConfigError> {
+impl KeyResolver<'_> {
+    pub(super) fn origin(&self, keys: &RouteKeys, at: &str) -> Result<OriginConfig, ConfigError> {
         let urls = &keys.origin.0;
         let origin_at = format!("{at}/origin");
         let first = urls
@@ -22,7 +22,7 @@ impl Resolver<'_> {
             &origin_at,
             "the origins of one route must all have the same path",
         )?;
-        let mut origin = Origin {
+        let mut origin = OriginConfig {
             addresses: urls.iter().map(|url| url.address.clone()).collect(),
             ca_file: keys.ca_file.clone(),
             max_connections: keys.max_connections,
@@ -37,7 +37,7 @@ impl Resolver<'_> {
                 .iter()
                 .map(|address| address.0)
                 .collect(),
-            ..Origin::new(first.address.clone())
+            ..OriginConfig::new(first.address.clone())
         };
         if let Some(host) = &keys.origin_host {
             let at = format!("{at}/origin_host");
@@ -60,7 +60,11 @@ impl Resolver<'_> {
         Ok(origin)
     }
 
-    fn credentials(&self, keys: &RouteKeys, at: &str) -> Result<Option<Credentials>, ConfigError> {
+    fn credentials(
+        &self,
+        keys: &RouteKeys,
+        at: &str,
+    ) -> Result<Option<CredentialsConfig>, ConfigError> {
         // An unreadable secret is noted, and stops whatever would ask an origin.
         let secret = |source: &SecretSource, key: &str| {
             self.secret(source, &format!("{at}/{key}"))
@@ -79,7 +83,7 @@ impl Resolver<'_> {
                 &format!("{at}/s3"),
                 "a route takes only one of `auth_header` and `s3`",
             )),
-            (Some(header), None) => Ok(Some(Credentials::Header {
+            (Some(header), None) => Ok(Some(CredentialsConfig::Header {
                 name: editable_name(&header.name)
                     .map_err(|cause| self.source.error(&format!("{at}/auth_header/name"), cause))?,
                 value: secret(&header.value, "auth_header/value"),
@@ -95,7 +99,7 @@ impl Resolver<'_> {
                         .clone()
                         .unwrap_or_else(|| SecretSource::variable(name))
                 };
-                Ok(Some(Credentials::S3 {
+                Ok(Some(CredentialsConfig::S3 {
                     region: s3.region.clone(),
                     access_key: secret(
                         &or_variable(&s3.access_key, "AWS_ACCESS_KEY_ID"),

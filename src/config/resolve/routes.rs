@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::identity::identity;
-use super::{Resolver, is_word};
+use super::{KeyResolver, is_word};
 use crate::config::ambiguous::settle_cautious_rules;
 use crate::config::keys::RouteKeys;
 use crate::config::path::RequestPath;
@@ -21,7 +21,7 @@ const NOT_IN_A_PATH: &AsciiSet = &CONTROLS
     .add(b'{')
     .add(b'}');
 
-impl Resolver<'_> {
+impl KeyResolver<'_> {
     pub(super) fn routes(&self) -> Result<(Vec<Route>, Router), ConfigError> {
         self.count_globs()?;
         let mut router = Router::default();

@@ -2,16 +2,16 @@
 
 use globset::{GlobBuilder, GlobSet};
 
-use super::Resolver;
+use super::KeyResolver;
 use crate::config::headers::Direction;
 use crate::config::keys::{RouteKeys, Treatment};
-use crate::config::{ConfigError, Period, Rule};
+use crate::config::{ConfigError, Period, RouteRule};
 use crate::policy::{Query, Settings};
 
 /// A compiled glob takes about 10 KiB.
 const MOST_GLOBS: usize = 20_000;
 
-impl Resolver<'_> {
+impl KeyResolver<'_> {
     pub(super) fn count_globs(&self) -> Result<(), ConfigError> {
         let cause = format!("the rules of one file take at most {MOST_GLOBS} globs");
         let mut globs = 0;
@@ -32,15 +32,15 @@ impl Resolver<'_> {
         route: &RouteKeys,
         prefix: &[u8],
         at: &str,
-    ) -> Result<(Vec<Rule>, Rule), ConfigError> {
-        let own = Rule {
+    ) -> Result<(Vec<RouteRule>, RouteRule), ConfigError> {
+        let own = RouteRule {
             index: route.rule.len(),
-            ..self.treat(&Rule::default(), &route.treatment, at)?
+            ..self.treat(&RouteRule::default(), &route.treatment, at)?
         };
         let mut rules = Vec::new();
         for (index, keys) in route.rule.iter().enumerate() {
             let at = format!("{at}/rule/{index}");
-            rules.push(Rule {
+            rules.push(RouteRule {
                 index,
                 globs: compile(&keys.path.0, prefix)
                     .map_err(|cause| self.source.error(&format!("{at}/path"), cause))?,
@@ -50,11 +50,16 @@ impl Resolver<'_> {
         }
         rules.push(own.clone());
         let index = rules.len();
-        Ok((rules, Rule { index, ..own }))
+        Ok((rules, RouteRule { index, ..own }))
     }
 
     /// `outer` with whatever the table at `at` sets.
-    fn treat(&self, outer: &Rule, keys: &Treatment, at: &str) -> Result<Rule, ConfigError> {
+    fn treat(
+        &self,
+        outer: &RouteRule,
+        keys: &Treatment,
+        at: &str,
+    ) -> Result<RouteRule, ConfigError> {
         let time = |period: Option<Period>| period.map(|period| period.0);
         let old = &outer.policy;
         let mut status_ttl = old.status_ttl.clone();
@@ -63,7 +68,7 @@ impl Resolver<'_> {
             status_ttl.retain(|(earlier, _)| *earlier != statuses);
             status_ttl.push((statuses, ttl.0));
         }
-        let mut rule = Rule {
+        let mut rule = RouteRule {
             line: self.source.line(at),
             policy: Settings {
                 default_ttl: keys.default_ttl.map(|ttl| ttl.0).or(old.default_ttl),

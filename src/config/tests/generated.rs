@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::reference::reference;
-use crate::config::source::Source;
+use crate::config::source::ConfigFile;
 use crate::config::{json_schema, resolve};
 
 const REFERENCE_FOLLOWS: &str = "<!-- Generated: UPDATE_DOCS=1 cargo test --lib generated -->\n\n";
@@ -44,7 +44,7 @@ fn files(directory: &Path, extension: &str) -> Vec<PathBuf> {
 /// Everything but that there is a route and that secrets can be read, which an example need not have.
 fn assert_loads(text: String, path: &Path) {
     let loaded =
-        Source::parse(text, path).and_then(|(keys, source)| resolve::resolve(keys, &source));
+        ConfigFile::parse(text, path).and_then(|(keys, source)| resolve::resolve(keys, &source));
     match loaded {
         Ok(config) => assert_eq!(config.warnings, []),
         Err(error) => panic!("{}", error.snippet()),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{ORIGIN, load};
-use crate::config::{Config, Credentials, LogTarget, OriginAddress, Overrides, Period, Size};
+use crate::config::{Config, CredentialsConfig, LogTarget, OriginAddress, Overrides, Period, Size};
 use crate::pool::{Aio, PoolSpec};
 
 fn file(directory: &Path, contents: impl AsRef<[u8]>) -> Overrides {
@@ -170,7 +170,7 @@ fn a_secret_is_read_from_its_file_and_shown_nowhere() {
     let overrides = file(directory.path(), FULL);
     fs::write(directory.path().join("token"), "\u{feff}Bearer hunter2\r\n").unwrap();
     let config = Config::load(&overrides).unwrap();
-    let Some(Credentials::Header { value, .. }) = &config.routes[0].origin.credentials else {
+    let Some(CredentialsConfig::Header { value, .. }) = &config.routes[0].origin.credentials else {
         panic!("no credentials");
     };
     assert_eq!(value.expose(), "Bearer hunter2");

@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, header};
 
 use super::inbound::{self, Hop, Peer, Sender};
-use crate::config::{Route, Rule};
+use crate::config::{Route, RouteRule};
 use crate::origin;
 use crate::policy::{self, Query, RequestDirectives};
 use crate::proxy::context::{Public, RequestContext};
@@ -118,7 +118,13 @@ fn write_site(name: &mut String, route: &Route, public: Option<&Public>) {
     }
 }
 
-fn write_origin_path(name: &mut String, route: &Route, rule: &Rule, method: &Method, target: &str) {
+fn write_origin_path(
+    name: &mut String,
+    route: &Route,
+    rule: &RouteRule,
+    method: &Method,
+    target: &str,
+) {
     // Only a read has a key for the query to leave. A write keeps all that it said.
     let target = match *method {
         Method::GET | Method::HEAD => policy::apply_query(target, &rule.query),
@@ -133,7 +139,7 @@ fn write_origin_path(name: &mut String, route: &Route, rule: &Rule, method: &Met
 }
 
 /// Only a read can be shared. A write or a WebSocket needs its session, and may start one.
-pub(super) fn strips_cookies(rule: &Rule, method: &Method, hop: &Hop) -> bool {
+pub(super) fn strips_cookies(rule: &RouteRule, method: &Method, hop: &Hop) -> bool {
     rule.strip_cookies && matches!(*method, Method::GET | Method::HEAD) && hop.upgrade.is_none()
 }
 
