@@ -11,6 +11,8 @@ pub mod clock;
 pub mod config;
 mod descriptors;
 pub mod fleet;
+#[cfg(test)]
+mod import_rules;
 pub mod inspect;
 mod limited_log;
 pub mod metrics;
