@@ -11,6 +11,7 @@ pub mod clock;
 pub mod config;
 mod descriptors;
 pub mod fleet;
+mod head_limits;
 #[cfg(test)]
 mod import_rules;
 pub mod inspect;

@@ -21,6 +21,7 @@ use tokio::sync::Semaphore;
 
 use super::{Admin, ApiError, ApiRequest, ApiResponse, access};
 use crate::descriptors;
+use crate::head_limits::MOST_HEADER_LINES;
 
 /// Further clients wait in the kernel's backlog.
 const CONNECTIONS: usize = 256;
@@ -81,6 +82,7 @@ impl AdminPort {
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_DEADLINE)
             .max_buf_size(128 << 10)
+            .max_headers(MOST_HEADER_LINES)
             .serve_connection(TokioIo::new(stream), service)
             .await
             .map_err(io::Error::other)

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::units::{Period, Size, head_size, timeout};
 
+pub(super) const HEADER_SIZE: usize = 64 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
-    /// The largest request head. A larger one gets 431.
+    /// The largest head. A larger request gets 431, and a larger response 502. Origins are always allowed the default size.
     #[serde(with = "head_size")]
     #[schemars(with = "Size")]
     pub header_size: usize,
@@ -51,7 +53,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            header_size: 64 << 10,
+            header_size: HEADER_SIZE,
             url_size: 16 << 10,
             connections: 65536,
             fills: 4096,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 
+use super::limits::HEADER_SIZE;
 use super::text::written_as_text;
 use super::{HostPattern, Secret};
 
@@ -26,6 +27,8 @@ pub struct OriginConfig {
     pub connect_timeout: Duration,
     /// The longest wait with no progress.
     pub timeout: Duration,
+    /// The largest response head.
+    pub header_size: usize,
     pub follow_redirects: Vec<HostPattern>,
     pub credentials: Option<CredentialsConfig>,
     /// Empty means the system's.
@@ -42,6 +45,7 @@ impl OriginConfig {
             max_connections: MAX_CONNECTIONS,
             connect_timeout: CONNECT_TIMEOUT,
             timeout: TIMEOUT,
+            header_size: HEADER_SIZE,
             follow_redirects: Vec::new(),
             credentials: None,
             nameservers: Vec::new(),

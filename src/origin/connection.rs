@@ -22,6 +22,7 @@ use super::OriginError;
 use super::endpoint::Endpoint;
 use super::socket::OriginSocket;
 use super::upload::{Outgoing, Progress};
+use crate::head_limits::{MOST_HEADER_LINES, buffer_size};
 
 pub struct Connection {
     pub endpoint: Arc<Endpoint>,
@@ -56,8 +57,17 @@ impl Connection {
         socket: OriginSocket,
         endpoint: &Arc<Endpoint>,
         timeout: Duration,
+        header_size: usize,
     ) -> Result<Box<Connection>, OriginError> {
-        let handshake = Builder::new().handshake(TokioIo::new(socket)).await;
+        let handshake = Builder::new()
+            .max_header_size(header_size)
+            .max_headers(MOST_HEADER_LINES)
+            .max_buf_size(buffer_size(header_size))
+            // RFC 9112 5.1 and 5.2: a proxy repairs these two in a response.
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .handshake(TokioIo::new(socket))
+            .await;
         let (sender, driver) = handshake.map_err(|error| OriginError::before_answer(&error))?;
         let (wake_filter, now) = (Arc::<WakeFilter>::default(), Instant::now());
         Ok(Box::new(Connection {

@@ -67,7 +67,9 @@ impl OriginError {
     }
 
     pub(super) fn before_answer(error: &hyper::Error) -> OriginError {
-        if error.is_parse() {
+        if error.is_parse_too_large() {
+            Self::Malformed("its head is over header_size, or has too many lines".into())
+        } else if error.is_parse() {
             Self::Malformed(error.to_string().into())
         } else if error.is_user() {
             Self::Upload

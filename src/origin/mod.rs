@@ -56,6 +56,7 @@ impl Origin {
             tls: needs_tls.then(|| trust::for_origin(ca_file)).transpose()?,
             connect_timeout: config.connect_timeout,
             timeout: config.timeout,
+            header_size: config.header_size,
         };
         let redirects = follows.then(|| Redirects::new(config, &dialer));
         let credentials = config.credentials.as_ref().map(Credentials::new);

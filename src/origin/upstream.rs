@@ -30,6 +30,7 @@ pub struct Dialer {
     pub tls: Option<TlsConnector>,
     pub connect_timeout: Duration,
     pub timeout: Duration,
+    pub header_size: usize,
 }
 
 pub struct Upstream {
@@ -128,7 +129,12 @@ impl Upstream {
                     match self.dial(address, endpoint).await {
                         Ok(stream) => {
                             let socket = OriginSocket::new(stream, permit);
-                            return Connection::open(socket, endpoint, self.dialer.timeout).await;
+                            let Dialer {
+                                timeout,
+                                header_size,
+                                ..
+                            } = self.dialer;
+                            return Connection::open(socket, endpoint, timeout, header_size).await;
                         }
                         Err(error) => {
                             endpoint.failed(&error);

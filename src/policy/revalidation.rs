@@ -11,9 +11,7 @@ use super::facts::Flag;
 use super::syntax::{EntityTag, content_length, field_members};
 use super::{Head, RequestDirectives, Sameness};
 use crate::clock::Timestamp;
-
-/// Each 304 may add fields to a head. One that has gathered more than this is fetched afresh.
-const MOST_FIELD_LINES: usize = 1000;
+use crate::head_limits::MOST_HEADER_LINES;
 
 #[derive(Clone, Debug)]
 pub struct Update {
@@ -72,10 +70,12 @@ impl Head {
         }
         let mut headers = self.headers.clone();
         headers.remove(DATE);
-        headers.extend(not_modified);
-        if headers.len() > MOST_FIELD_LINES {
+        // Each 304 may add fields. A head that would gather too many is fetched afresh.
+        let unreplaced = (headers.iter()).filter(|(name, _)| !not_modified.contains_key(*name));
+        if unreplaced.count() + not_modified.len() > MOST_HEADER_LINES {
             return None;
         }
+        headers.extend(not_modified);
         let fetchers = RequestDirectives {
             credentials: directives.credentials || self.has(Flag::FetchedWithCredentials),
             cookie: directives.cookie || self.has(Flag::FetchedWithCookie),

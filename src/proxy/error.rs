@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 
 use crate::cache::CacheError;
+use crate::head_limits::MOST_HEADER_LINES;
 use crate::metrics::Limit;
 use crate::origin::Forbidden;
 use crate::policy::Reason;
@@ -15,6 +16,8 @@ pub enum ProxyError {
     BadRequest(&'static str),
     #[error("the URL is longer than {0} bytes")]
     UrlTooLong(usize),
+    #[error("the request has more than {MOST_HEADER_LINES} header lines")]
+    TooManyHeaderLines,
     #[error("CONNECT is not served: this is a reverse proxy")]
     Connect,
     #[error("no route matches this host and path")]
@@ -38,6 +41,7 @@ impl ProxyError {
         match self {
             ProxyError::BadRequest(_) | ProxyError::CutUpload => StatusCode::BAD_REQUEST,
             ProxyError::UrlTooLong(_) => StatusCode::URI_TOO_LONG,
+            ProxyError::TooManyHeaderLines => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             ProxyError::Connect => StatusCode::NOT_IMPLEMENTED,
             ProxyError::NoRoute => StatusCode::NOT_FOUND,
             ProxyError::Forbidden(forbidden) => forbidden.status(),
@@ -71,6 +75,7 @@ impl ProxyError {
     pub(super) fn limit(&self) -> Limit {
         match self {
             ProxyError::UrlTooLong(_) => Limit::UrlSize,
+            ProxyError::TooManyHeaderLines => Limit::HeaderSize,
             ProxyError::NoRoute => Limit::NoRoute,
             ProxyError::Loop => Limit::Loop,
             ProxyError::TooManyConnections => Limit::Connections,

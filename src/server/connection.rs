@@ -17,6 +17,7 @@ use super::proxy_protocol;
 use super::service::Service;
 use super::socket::ClientSocket;
 use super::watchdog::{Command, Watched};
+use crate::head_limits::{MOST_HEADER_LINES, buffer_size};
 use crate::metrics::Limit;
 use crate::proxy::Peer;
 use crate::write_batch::BatchedStream;
@@ -105,6 +106,8 @@ async fn serve_http1(
     let connection = http1::Builder::new()
         .writev(true)
         .max_header_size(header_size)
+        .max_headers(MOST_HEADER_LINES)
+        .max_buf_size(buffer_size(header_size))
         .header_read_timeout(None)
         // The watchdog tells a client that has left from one that has only finished sending.
         .half_close(true)

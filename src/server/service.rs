@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use super::context::WorkerContext;
 use super::metered::Metered;
 use super::watchdog::{ActiveRequest, Watched};
+use crate::head_limits::MOST_HEADER_LINES;
 use crate::proxy::{Peer, ProxyError, Responding, ResponseBody};
 use crate::write_batch;
 
@@ -44,6 +45,13 @@ impl hyper::service::Service<Request<Incoming>> for Service {
                 &request,
                 &self.peer,
                 &ProxyError::TooManyConnections,
+            )))
+        } else if request.headers.len() > MOST_HEADER_LINES {
+            // Only over HTTP/2, where hyper does not count them.
+            Either::Left(ready(proxy.turn_away(
+                &request,
+                &self.peer,
+                &ProxyError::TooManyHeaderLines,
             )))
         } else {
             let peer = Peer {

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 mod activation;
+mod allocator;
 mod eventfd;
 mod heap;
 mod prefetch;
@@ -17,6 +18,7 @@ mod view;
 mod tests;
 
 pub use activation::activated_sockets;
+pub use allocator::Allocator;
 pub use eventfd::{EventReceiver, EventSender, event_channel};
 pub use heap::release_free_memory;
 pub use prefetch::prefetch;

@@ -129,6 +129,23 @@ fn oversized_headers_get_431() {
     assert_eq!(origin.total(), 0);
 }
 
+#[test]
+fn a_request_may_have_thousands_of_header_lines() {
+    let origin = Origin::always(Reply::ok("page"));
+    let site = start(&origin, "header_size = '1MiB'");
+    let status = |lines| {
+        let head = (0..lines).fold(get("/"), |head, line| head.header(format!("x-{line}"), "v"));
+        exchange(&site, [(head, vec![])])
+            .remove(0)
+            .unwrap()
+            .status()
+    };
+    assert_eq!(status(5000), 200);
+    assert_eq!(origin.last_request().header("x-4999"), Some("v"));
+    assert_eq!(status(6001), 431);
+    assert_eq!(origin.total(), 1);
+}
+
 // Frame types and error codes of RFC 9113.
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;

@@ -20,6 +20,7 @@ mod explain;
 mod fleet;
 mod freshness;
 mod harness;
+mod heads;
 mod metrics;
 mod misleading_answers;
 mod origin_addresses;

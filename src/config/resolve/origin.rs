@@ -6,6 +6,7 @@ use http::uri::Authority;
 use super::{KeyResolver, is_word};
 use crate::config::headers::editable_name;
 use crate::config::keys::RouteKeys;
+use crate::config::limits::HEADER_SIZE;
 use crate::config::secret::SecretSource;
 use crate::config::{ConfigError, CredentialsConfig, OriginConfig, Secret};
 
@@ -28,6 +29,8 @@ impl KeyResolver<'_> {
             max_connections: keys.max_connections,
             connect_timeout: keys.connect_timeout,
             timeout: keys.timeout,
+            // A limit that is lowered against clients must not break the site.
+            header_size: self.keys.limits.header_size.max(HEADER_SIZE),
             follow_redirects: keys.follow_redirects.0.clone(),
             credentials: self.credentials(keys, at)?,
             nameservers: self

@@ -138,7 +138,7 @@ fn one_users_page_is_not_confirmed_for_another_by_its_date() {
 #[test]
 fn a_head_that_each_304_adds_to_is_in_the_end_fetched_afresh() {
     let grow = |(round, head): &(usize, Head)| {
-        let fields: String = (0..50)
+        let fields: String = (0..310)
             .map(|line| format!("X-{round}-{line}: a | "))
             .collect();
         Some((round + 1, update(head, "", &fields)?.head))
