@@ -4,26 +4,31 @@
 
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests may block"))]
 
-pub mod admin;
-pub mod cache;
-pub mod cli;
-pub mod clock;
-pub mod config;
+mod admin;
+mod cache;
+mod cli;
+mod clock;
+mod config;
 mod descriptors;
-pub mod fleet;
+mod fleet;
 mod head_limits;
 #[cfg(test)]
 mod import_rules;
-pub mod inspect;
+mod inspect;
+#[doc(hidden)]
+pub mod internals;
 mod limited_log;
-pub mod metrics;
-pub mod origin;
-pub mod policy;
-pub mod pool;
-pub mod proxy;
-pub mod server;
-pub mod store;
-pub mod sys;
+mod metrics;
+mod origin;
+mod policy;
+mod pool;
+mod proxy;
+mod server;
+mod store;
+mod sys;
 mod terminal;
-pub mod warm;
-pub mod write_batch;
+mod warm;
+mod write_batch;
+
+pub use cli::main;
+pub use sys::Allocator;

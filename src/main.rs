@@ -1,10 +1,10 @@
 use std::process::ExitCode;
 
-use larder::sys::Allocator;
+use larder::Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> ExitCode {
-    larder::cli::main()
+    larder::main()
 }

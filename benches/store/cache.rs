@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use larder::clock::SystemClock;
-use larder::pool::Pool;
-use larder::store::*;
+use larder::internals::clock::SystemClock;
+use larder::internals::pool::Pool;
+use larder::internals::store::*;
 use tempfile::TempDir;
 
 use crate::Outcome;

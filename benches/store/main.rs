@@ -12,8 +12,8 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use larder::config::Size;
-use larder::pool::{Aio, DEFAULT_POOL, Pools};
+use larder::internals::config::Size;
+use larder::internals::pool::{Aio, DEFAULT_POOL, Pools};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 

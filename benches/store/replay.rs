@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
-use larder::pool::Pool;
+use larder::internals::pool::Pool;
 
 use crate::Outcome;
 use crate::cache::{self, Cache};

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use larder::pool::Pool;
-use larder::store::{Purge, Target};
+use larder::internals::pool::Pool;
+use larder::internals::store::{Purge, Target};
 
 use crate::Outcome;
 use crate::cache::{self, Cache};

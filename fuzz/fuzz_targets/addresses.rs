@@ -4,10 +4,10 @@
 
 use std::sync::LazyLock;
 
-use larder::config::Config;
-use larder::inspect::address::{self, Address};
-use larder::metrics::redact_query;
-use larder::policy::{Query, apply_query};
+use larder::internals::config::Config;
+use larder::internals::inspect::address::{self, Address};
+use larder::internals::metrics::redact_query;
+use larder::internals::policy::{Query, apply_query};
 use larder_fuzz::assert_can_be_requested;
 use url::Url;
 

@@ -3,7 +3,7 @@
 #![no_main]
 
 use http::{HeaderMap, Method, StatusCode};
-use larder::policy::*;
+use larder::internals::policy::*;
 use larder_fuzz::headers::*;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));

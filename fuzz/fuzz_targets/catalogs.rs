@@ -3,7 +3,7 @@
 
 #![no_main]
 
-use larder::store::fuzzing::catalog::{Catalog, Parts};
+use larder::internals::store::fuzzing::catalog::{Catalog, Parts};
 use larder_fuzz::segments::*;
 use larder_fuzz::shaped;
 use zerocopy::IntoBytes;

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use larder::config::{Config, Overrides};
+use larder::internals::config::{Config, Overrides};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

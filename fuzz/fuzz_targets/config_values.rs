@@ -5,7 +5,7 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use larder::config::{HostPattern, Listener, Period, Size};
+use larder::internals::config::{HostPattern, Listener, Period, Size};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use http::header::CONTENT_RANGE;
 use http::{HeaderMap, HeaderValue};
-use larder::policy::content_range;
+use larder::internals::policy::content_range;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

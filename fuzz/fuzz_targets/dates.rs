@@ -4,7 +4,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use larder::policy::parse_date;
+use larder::internals::policy::parse_date;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use larder::store::fuzzing::marks::{self, MARK, Mark};
+use larder::internals::store::fuzzing::marks::{self, MARK, Mark};
 use larder_fuzz::{Damage, damaged, shaped};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));

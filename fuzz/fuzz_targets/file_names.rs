@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use larder::store::fuzzing::names::FileName;
+use larder::internals::store::fuzzing::names::FileName;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

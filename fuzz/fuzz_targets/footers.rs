@@ -3,8 +3,8 @@
 
 #![no_main]
 
-use larder::store::fuzzing::catalog::{Catalog, ENTRY, Parts, TRAILER};
-use larder::store::fuzzing::checksum;
+use larder::internals::store::fuzzing::catalog::{Catalog, ENTRY, Parts, TRAILER};
+use larder::internals::store::fuzzing::checksum;
 use larder_fuzz::segments::*;
 use larder_fuzz::{Damage, damaged, shaped};
 use zerocopy::FromBytes;

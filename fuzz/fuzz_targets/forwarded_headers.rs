@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use http::{HeaderMap, HeaderValue, Request};
-use larder::config::Config;
-use larder::proxy::Peer;
-use larder::proxy::request::inbound::{Sender, clean};
+use larder::internals::config::Config;
+use larder::internals::proxy::Peer;
+use larder::internals::proxy::request::inbound::{Sender, clean};
 use larder_fuzz::headers::{blocks, text};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use http::HeaderMap;
-use larder::policy::{Head, RequestDirectives, Vary};
+use larder::internals::policy::{Head, RequestDirectives, Vary};
 use larder_fuzz::headers::*;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));

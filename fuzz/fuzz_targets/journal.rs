@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use larder::store::fuzzing::journal::{self, Decoded};
-use larder::store::fuzzing::{VERSION, checksum};
+use larder::internals::store::fuzzing::journal::{self, Decoded};
+use larder::internals::store::fuzzing::{VERSION, checksum};
 use larder_fuzz::damaged;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));

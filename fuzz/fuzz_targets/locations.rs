@@ -5,8 +5,8 @@
 use std::sync::LazyLock;
 
 use http::HeaderValue;
-use larder::config::Config;
-use larder::proxy::response::location::for_client as location_for_client;
+use larder::internals::config::Config;
+use larder::internals::proxy::response::location::for_client as location_for_client;
 use url::{Position, Url};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {

@@ -5,8 +5,8 @@
 use std::sync::LazyLock;
 
 use http::{HeaderMap, HeaderValue};
-use larder::config::{Config, Nats};
-use larder::fleet::{Fleet, Notice, Position};
+use larder::internals::config::{Config, Nats};
+use larder::internals::fleet::{Fleet, Notice, Position};
 use larder_fuzz::shaped;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));

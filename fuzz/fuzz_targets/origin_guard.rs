@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use http::Method;
 use http::uri::PathAndQuery;
-use larder::config::{Config, CredentialsConfig, OriginConfig};
-use larder::origin::permits;
+use larder::internals::config::{Config, CredentialsConfig, OriginConfig};
+use larder::internals::origin::permits;
 use percent_encoding::percent_decode_str;
 use url::Url;
 

@@ -4,7 +4,7 @@
 
 use std::net::IpAddr;
 
-use larder::server::proxy_protocol::parse;
+use larder::internals::server::proxy_protocol::parse;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

@@ -3,9 +3,9 @@
 
 #![no_main]
 
-use larder::store::fuzzing::catalog::Catalog;
-use larder::store::fuzzing::checksum;
-use larder::store::fuzzing::record::*;
+use larder::internals::store::fuzzing::catalog::Catalog;
+use larder::internals::store::fuzzing::checksum;
+use larder::internals::store::fuzzing::record::*;
 use larder_fuzz::segments::*;
 use larder_fuzz::{Damage, damaged, shaped};
 

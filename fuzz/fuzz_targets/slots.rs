@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use larder::store::fuzzing::checksum;
-use larder::store::fuzzing::slots::{self, ChecksumSlot, Checksums, SLOT};
+use larder::internals::store::fuzzing::checksum;
+use larder::internals::store::fuzzing::slots::{self, ChecksumSlot, Checksums, SLOT};
 use larder_fuzz::{Damage, damaged, shaped};
 use zerocopy::IntoBytes;
 

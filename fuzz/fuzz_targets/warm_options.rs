@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use larder::admin::warm::{parse_headers, parse_rate};
+use larder::internals::admin::warm::{parse_headers, parse_rate};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 

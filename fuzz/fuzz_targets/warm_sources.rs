@@ -5,8 +5,8 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use larder::inspect::address::Address;
-use larder::warm::source::{self, SourceLine, UrlSink};
+use larder::internals::inspect::address::Address;
+use larder::internals::warm::source::{self, SourceLine, UrlSink};
 use larder_fuzz::assert_can_be_requested;
 
 const INDEX: &str = "http://site.example/sitemap.xml";

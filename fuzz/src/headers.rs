@@ -1,8 +1,8 @@
 //! Inputs that are blocks of header lines, and what the caching rules make of them.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use larder::clock::Timestamp;
-use larder::policy::{Head, RequestDirectives, Reuse, Settings, reuse};
+use larder::internals::clock::Timestamp;
+use larder::internals::policy::{Head, RequestDirectives, Reuse, Settings, reuse};
 
 /// Sun, 06 Nov 1994 08:49:37 GMT, as in the seeds.
 pub const NOW: Timestamp = Timestamp(784_111_777_000);

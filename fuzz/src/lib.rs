@@ -4,7 +4,7 @@ pub mod headers;
 pub mod segments;
 
 use http::Uri;
-use larder::inspect::address::Address;
+use larder::internals::inspect::address::Address;
 use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
 
 pub fn shaped<'a, T: Arbitrary<'a>>(input: &'a [u8]) -> Option<T> {

@@ -5,11 +5,11 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use larder::pool::CacheFile;
-use larder::store::fuzzing::Salt;
-use larder::store::fuzzing::catalog::Catalog;
-use larder::store::fuzzing::record::*;
-use larder::store::{DiskFile, Stamp};
+use larder::internals::pool::CacheFile;
+use larder::internals::store::fuzzing::Salt;
+use larder::internals::store::fuzzing::catalog::Catalog;
+use larder::internals::store::fuzzing::record::*;
+use larder::internals::store::{DiskFile, Stamp};
 use zerocopy::{FromZeros, IntoBytes};
 
 pub const SALT: Salt = Salt([7; 16]);

@@ -29,7 +29,6 @@ mod traffic;
 pub mod units;
 
 pub use access_log::{AccessLog, LogWriter, RequestLine};
-pub use advice::Advice;
 pub use estimate::SizeEstimate;
 pub use exchange::{Exchange, Limit, Outcome, ReadSource};
 pub use figures::{Figures, LabelCounts};
@@ -41,5 +40,5 @@ pub use recorder::{Recorder, RouteRecorder};
 pub use redact::{REDACTED, redact_query};
 pub use registry::Metrics;
 pub use snapshot::{AGE_BOUNDS, FillFigures, FleetFigures, PoolFigures, Snapshot, StoreFigures};
-pub use summary::{NotStored, Rates, Summary};
+pub use summary::{Rates, Summary};
 pub use traffic::{RouteTraffic, Traffic};

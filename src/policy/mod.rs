@@ -46,7 +46,7 @@ pub use effect::{
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;
 pub use invalidation::invalidated_paths;
-pub use lifetime::{Lifetime, Source};
+pub use lifetime::Source;
 pub use negotiation::{BROWSER_ENCODINGS, normalise_request};
 pub use query::{Query, apply_query, dropped_parameters};
 pub use range::{

@@ -19,7 +19,7 @@ fn haproxy(words: &str) -> &'static str {
 }
 
 fn time(text: &str) -> Duration {
-    text.parse::<larder::config::Period>().unwrap().0
+    text.parse::<larder::internals::config::Period>().unwrap().0
 }
 
 fn time_out_on(urls: impl Iterator<Item = String>, key: &str) {

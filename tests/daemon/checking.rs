@@ -98,7 +98,7 @@ fn man_pages_completions_and_the_schema_are_generated() {
     }
     assert_eq!(
         setup.run(["generate", "schema"]).stdout,
-        larder::config::json_schema()
+        larder::internals::config::json_schema()
     );
 }
 

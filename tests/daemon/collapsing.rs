@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use larder::clock::{Clock, SystemClock, Timestamp};
-use larder::config::{Config, Overrides};
-use larder::server::{Daemon, Seams};
+use larder::internals::clock::{Clock, SystemClock, Timestamp};
+use larder::internals::config::{Config, Overrides};
+use larder::internals::server::{Daemon, Seams};
 
 use crate::support::*;
 

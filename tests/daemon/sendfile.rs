@@ -1,6 +1,6 @@
 //! The ways from the disk to the socket, at every size where one gives way to another.
 
-use larder::store::{CHUNK, INLINE_LIMIT, WORTH_A_VIEW};
+use larder::internals::store::{CHUNK, INLINE_LIMIT, WORTH_A_VIEW};
 
 use crate::support::cache::{files, flip_byte};
 use crate::support::*;

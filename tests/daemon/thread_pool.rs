@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
-use larder::config::{Config, Overrides};
-use larder::pool::{PoolGauges, PoolSnapshot};
-use larder::server::{Daemon, Seams, StartError};
-use larder::store::OpenError;
+use larder::internals::config::{Config, Overrides};
+use larder::internals::pool::{PoolGauges, PoolSnapshot};
+use larder::internals::server::{Daemon, Seams, StartError};
+use larder::internals::store::OpenError;
 use parking_lot::Mutex;
 
 use crate::support::*;

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use larder::pool::CacheFile;
-use larder::store::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+use larder::internals::pool::CacheFile;
+use larder::internals::store::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
 use parking_lot::Mutex;
 
 use super::Gate;

@@ -1,0 +1,88 @@
+//! What the tests, benchmarks and fuzzers use, under its path in the crate. It is not a stable API.
+//!
+//! The modules themselves are private, so that the compiler reports what nothing uses.
+
+pub mod admin {
+    pub mod warm {
+        pub use crate::admin::warm::{parse_headers, parse_rate};
+    }
+}
+
+pub mod clock {
+    pub use crate::clock::{Clock, SystemClock, Timestamp};
+}
+
+pub mod config {
+    pub use crate::config::{
+        Config, CredentialsConfig, HostPattern, Listener, Nats, OriginConfig, Overrides, Period,
+        Size, json_schema,
+    };
+}
+
+pub mod fleet {
+    pub use crate::fleet::{Fleet, Notice, Position};
+}
+
+pub mod inspect {
+    pub mod address {
+        pub use crate::inspect::address::{Address, join};
+    }
+}
+
+pub mod metrics {
+    pub use crate::metrics::redact_query;
+}
+
+pub mod origin {
+    pub use crate::origin::permits;
+}
+
+pub mod policy {
+    pub use crate::policy::{
+        Answer, Head, Query, RequestDirectives, Reuse, Settings, Update, Vary, answer, apply_query,
+        content_range, deciding_header, invalidated_paths, normalise_request, parse_date, reuse,
+        storability, strip_hop_by_hop,
+    };
+}
+
+pub mod pool {
+    pub use crate::pool::{Aio, CacheFile, DEFAULT_POOL, Pool, PoolGauges, PoolSnapshot, Pools};
+}
+
+pub mod proxy {
+    pub use crate::proxy::Peer;
+
+    pub mod request {
+        pub mod inbound {
+            pub use crate::proxy::request::inbound::{Sender, clean};
+        }
+    }
+
+    pub mod response {
+        pub mod location {
+            pub use crate::proxy::response::location::for_client;
+        }
+    }
+}
+
+pub mod server {
+    pub use crate::server::{Daemon, Seams, StartError};
+
+    pub mod proxy_protocol {
+        pub use crate::server::proxy_protocol::parse;
+    }
+}
+
+pub mod store {
+    pub use crate::store::{
+        Access, CHUNK, Disk, DiskFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord, OpenError,
+        Options, Purge, RealDisk, Refusal, Stamp, Store, Target, Touch, Volume, WORTH_A_VIEW,
+        fuzzing,
+    };
+}
+
+pub mod warm {
+    pub mod source {
+        pub use crate::warm::source::{SourceLine, UrlSink, read, read_list};
+    }
+}
