@@ -9,12 +9,10 @@ use bytes::Bytes;
 
 use super::core::Core;
 use super::format::catalog::{Catalog, Entry, Parts};
-use super::format::record::{Header, Labels, RecordInfo, SPARSE, decode_tags};
+use super::format::record::{Header, Labels, RecordInfo, SPARSE};
 use super::index::Slot;
 use super::purge::{PurgeEffect, Subject};
-use super::read::BodyRef;
 use super::segment::Segment;
-use crate::clock::Timestamp;
 
 /// One stored object.
 pub struct Listed<'a> {
@@ -22,14 +20,7 @@ pub struct Listed<'a> {
     pub variant: &'a [u8],
     /// Of the whole body.
     pub length: u64,
-    /// `None` for an inline body.
-    pub file: Option<BodyRef>,
     pub soft_purged: bool,
-    /// Lately, and at most 3.
-    pub hits: u8,
-    /// When its record was written.
-    pub stored: Timestamp,
-    tags: &'a [u8],
     core: &'a Arc<Core>,
     segment: &'a Segment,
     entry: &'a Entry,
@@ -37,10 +28,6 @@ pub struct Listed<'a> {
 }
 
 impl Listed<'_> {
-    pub fn tags(&self) -> impl Iterator<Item = &[u8]> {
-        decode_tags(self.tags)
-    }
-
     /// Reads the head, which costs a read from the disk. `None` if it is damaged.
     pub fn head(&self) -> Option<Bytes> {
         if let Some(lazy) = self.core.lazy_head(self.entry.hash.get(), self.slot) {
@@ -131,11 +118,7 @@ impl Core {
                     name: labels.name,
                     variant: labels.variant,
                     length,
-                    file: entry.info.body_file().map(|id| BodyRef { id, length }),
                     soft_purged,
-                    hits: slot.hits(),
-                    stored: Timestamp(u64::from(entry.info.stored.get()) * 1000),
-                    tags: labels.tags,
                     core: self,
                     segment: &segment,
                     entry,

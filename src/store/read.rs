@@ -39,7 +39,6 @@ pub struct BodyRef {
 
 #[derive(Debug)]
 pub struct Record {
-    pub sequence: u64,
     pub head: Bytes,
     pub body: Body,
     /// For an inline body that is worth a view, and was read from its file.
@@ -275,7 +274,6 @@ impl Core {
                 witness.vouch_for(start + inline.start as u64..start + inline.end as u64)
             });
         Ok(Some(Record {
-            sequence,
             head,
             body,
             checked,
