@@ -10,6 +10,7 @@ mod cli;
 mod clock;
 mod config;
 mod descriptors;
+mod eviction;
 mod fleet;
 mod head_limits;
 #[cfg(test)]

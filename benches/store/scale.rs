@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use larder::internals::pool::Pool;
 use larder::internals::store::{Purge, Target};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::Outcome;
 use crate::cache::{self, Cache};
@@ -14,6 +15,23 @@ const BODY: u64 = 100;
 const BYTES_AN_OBJECT: u64 = 1024;
 const HOT_OBJECTS: u64 = 10_000;
 const SAMPLES: u64 = 200_000;
+
+/// The time that passed, and the process's CPU time, which other loads on the machine sway less.
+struct Stopwatch(Instant, Duration);
+
+impl Stopwatch {
+    fn start() -> Stopwatch {
+        Stopwatch(Instant::now(), cpu_time())
+    }
+
+    fn read(&self) -> String {
+        format!("{:.1?} (CPU {:.1?})", self.0.elapsed(), cpu_time() - self.1)
+    }
+}
+
+fn cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default()
+}
 
 fn row(count: u64, what: &str, value: impl Display) {
     println!("| {count} | {what} | {value} |");
@@ -50,16 +68,12 @@ async fn hit_latency(cache: &Cache<'_>, count: u64, first_new: Option<u64>) -> O
 }
 
 fn time_purge(cache: &Cache, target: Target) -> Outcome<String> {
-    let start = Instant::now();
+    let start = Stopwatch::start();
     let purged = cache.store.purge(&Purge {
         targets: vec![target],
         ..Purge::default()
     })?;
-    Ok(format!(
-        "{:.1?} for {} objects",
-        start.elapsed(),
-        purged.objects
-    ))
+    Ok(format!("{} for {} objects", start.read(), purged.objects))
 }
 
 fn index_bytes(cache: &Cache) -> String {
@@ -94,13 +108,13 @@ pub async fn run(counts: &[u64], pool: &Pool) -> Outcome {
         );
         drop(cache);
 
-        let start = Instant::now();
+        let start = Stopwatch::start();
         let cache = open().await?;
         let objects = cache.store.stats().objects;
         row(
             count,
             "start-up, footers in the page cache",
-            format!("{:.1?} for {objects} objects", start.elapsed()),
+            format!("{} for {objects} objects", start.read()),
         );
         row(count, "index bytes an object", index_bytes(&cache));
         row(

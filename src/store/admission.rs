@@ -127,14 +127,13 @@ impl Core {
         if length > geometry.largest_object() {
             return Err(Refusal::TooLarge);
         }
-        // One request is too little reason to push out half of probation.
-        let is_large = length > geometry.probation() / 2;
+        let cache = self.occupancy();
+        let is_large = cache.needs_second_request(length);
         let is_full = || self.space.used() + to_come > geometry.high_water();
         if is_large && !warmed && is_full() && self.index.find(key.hash()).is_none() {
             let mut log = self.log.lock();
-            if !log.ghosts.contains(key.hash()) {
-                log.ghosts
-                    .insert(key.hash(), self.counters.entries.load(Relaxed) as usize);
+            if !log.policy.remembers(key.hash()) {
+                log.policy.turn_away(key.hash(), cache);
                 return Err(Refusal::NotAdmitted);
             }
         }

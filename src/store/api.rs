@@ -135,7 +135,7 @@ impl Store {
 
     /// The bytes of memory that the index, the aliases and the ghosts take.
     pub fn index_memory(&self) -> usize {
-        let ghosts = self.core.log.lock().ghosts.memory();
+        let ghosts = self.core.log.lock().policy.memory();
         let segments = self.core.all_segments();
         let aliases =
             (segments.iter()).filter_map(|segment| Some(segment.aliases.lock().as_ref()?.memory()));

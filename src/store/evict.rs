@@ -1,7 +1,5 @@
-//! S3-FIFO, a segment at a time.
-//!
-//! New records enter probation. When its oldest segment goes, the records that were hit are copied
-//! to main, and the rest become ghosts. When main's oldest goes, each copy costs a record one hit.
+//! Evicts a segment at a time. The records that `crate::eviction` spares are copied to main's open
+//! segment, and the file goes with the rest.
 
 use std::io;
 use std::sync::Arc;
@@ -15,6 +13,7 @@ use super::index::{MAX_HITS, Slot};
 use super::log::{BATCH, Placement};
 use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
+use crate::eviction::{Candidate, Occupancy};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cause {
@@ -28,7 +27,7 @@ enum Cause {
 const COPIES_PER_FLUSH: usize = 64;
 
 /// Copying this much takes a few milliseconds, which is not worth a hot record's miss.
-const QUICK_COPY: u64 = 4 << 20;
+const QUICK_COPY: u64 = 8 << 20;
 
 /// Short records come first, because they save the most misses for their room.
 fn rank(slot: Slot) -> (u64, u32) {
@@ -36,6 +35,16 @@ fn rank(slot: Slot) -> (u64, u32) {
 }
 
 impl Core {
+    pub(super) fn occupancy(&self) -> Occupancy {
+        let objects = self.counters.entries.load(Relaxed);
+        Occupancy {
+            capacity: self.space.geometry().limit,
+            max_objects: self.max_entries,
+            mean_size: self.counters.all_live_bytes() / objects.max(1),
+            objects,
+        }
+    }
+
     pub(super) fn entries_high_water(&self) -> u64 {
         self.max_entries - (self.max_entries / 64).max(1)
     }
@@ -59,7 +68,7 @@ impl Core {
 
     /// Evicts until there is room, or until `keep_going` says no. For the flusher alone.
     pub(super) fn make_room(&self, keep_going: impl Fn() -> bool) {
-        // After this many rounds every record has spent its hits, and only pins are left.
+        // After this many rounds all but small records have spent their hits, and only pins are left.
         let mut attempts = (self.segments.read().len() + 1) * (usize::from(MAX_HITS) + 2);
         let mut is_exhausted = false;
         while (self.is_short_of_bytes() || self.is_short_of_entries()) && keep_going() {
@@ -107,25 +116,30 @@ impl Core {
             return Some((Arc::clone(segment), Cause::Waste));
         }
         let [probation, main] = &log.queues;
-        let is_probation_over = if by_bytes {
+        let probation_share = if by_bytes {
             let charge: u64 = probation.iter().map(|segment| segment.charge()).sum();
-            charge >= self.space.geometry().probation()
+            charge as f64 / self.space.geometry().limit as f64
         } else {
             let entries = probation
                 .iter()
                 .map(|segment| segment.live_entries.load(Relaxed));
-            entries.sum::<u64>() >= self.max_entries / 10
+            entries.sum::<u64>() as f64 / self.max_entries as f64
         };
-        let order = if is_probation_over {
-            [probation, main]
-        } else {
-            [main, probation]
+        let order = match log.policy.queue_to_evict(probation_share) {
+            Queue::Probation => [probation, main],
+            Queue::Main => [main, probation],
         };
-        let victim = order
-            .into_iter()
-            .flatten()
-            .find(|segment| !is_all_pinned(segment))
-            .cloned()?;
+        // Fills that wait are better served by a younger segment than by a long copy.
+        let is_urgent = self.space.wanted() > 0;
+        let is_slow = |segment: &Segment| {
+            segment.claim.bytes() > QUICK_COPY
+                && segment.hit_bytes.load(Relaxed) > segment.charge() / 2
+        };
+        let victim = order.into_iter().find_map(|queue| {
+            let mut candidates = queue.iter().filter(|segment| !is_all_pinned(segment));
+            let quick = (candidates.clone()).find(|segment| !(is_urgent && is_slow(segment)));
+            quick.or_else(|| candidates.next()).cloned()
+        })?;
         log.close(&victim);
         Some((victim, Cause::Age))
     }
@@ -143,11 +157,21 @@ impl Core {
             let is_pinned = entry.info.body_file().is_some()
                 && segment.body_at(slot).is_some_and(|body| body.is_pinned());
             let may_copy = cutoff.is_none_or(|cutoff| rank(slot) < cutoff);
-            let copy = match (cause, segment.queue) {
-                (Cause::Waste, queue) => Some((queue, 0)),
-                _ if !(is_pinned || slot.hits() > 0 && may_copy) => None,
-                (Cause::Age, Queue::Probation) => Some((Queue::Main, MAX_HITS)),
-                (Cause::Age, Queue::Main) => Some((Queue::Main, 1)),
+            let cache = self.occupancy();
+            let object = Candidate {
+                hash,
+                size: segment.size_of(slot),
+                copy_size: slot.length(),
+                weight: 1,
+            };
+            let copy = if cause == Cause::Waste || is_pinned {
+                Some((segment.queue, 0))
+            } else if may_copy {
+                let policy = &mut self.log.lock().policy;
+                let hits_left = policy.judge(object, segment.queue, slot.hits(), cache);
+                hits_left.map(|left| (Queue::Main, slot.hits() - left))
+            } else {
+                None
             };
             if let Some((queue, hits_spent)) = copy {
                 copies += 1;
@@ -160,10 +184,7 @@ impl Core {
             }
             let mut log = self.log.lock();
             if self.drop_locked(&mut log, hash, slot) {
-                if segment.queue == Queue::Probation || slot.hits() > 0 {
-                    log.ghosts
-                        .insert(hash, self.counters.entries.load(Relaxed) as usize);
-                }
+                log.policy.left(object, segment.queue, cache);
                 if !slot.is_marker() {
                     self.counters
                         .evicted(now.saturating_sub(entry.info.stored.get()).into());

@@ -13,9 +13,10 @@ use super::format::catalog::{ENTRY, TRAILER};
 use super::format::marks::{MARK, Mark};
 use super::format::names::{FileName, Queue};
 use super::format::record::{Draft, RecordInfo};
-use super::index::{Ghosts, MAX_SEGMENTS, Slot};
+use super::index::{MAX_SEGMENTS, Slot};
 use super::segment::{Batch, Segment, Tail};
 use super::space::Reservation;
+use crate::eviction::EvictionPolicy;
 
 /// A batch's buffer. The flusher is woken when this much waits, and otherwise comes by itself.
 pub const BATCH: u64 = 1 << 20;
@@ -30,7 +31,7 @@ pub struct Log {
     pub open: [Option<Arc<Segment>>; 2],
     /// Closed to new records, and waiting for their last batches and footers.
     pub unsealed: Vec<Arc<Segment>>,
-    pub ghosts: Ghosts,
+    pub policy: EvictionPolicy,
     /// Written batches' buffers, whose pages need not be faulted in again.
     pub buffers: Vec<Vec<u8>>,
     next_number: u32,
@@ -94,6 +95,7 @@ impl Core {
         {
             queue.remove(place);
             self.segments.write().remove(&segment.number);
+            self.counters.remove_hit_bytes(segment, u64::MAX);
             segment.is_removed.store(true, SeqCst);
             self.files.segments.remove(&segment.id);
         }
@@ -171,9 +173,23 @@ impl Core {
     }
 
     /// Makes a record its key's entry, in place of any other. Takes the log to prove that it is locked.
-    pub(super) fn install(
+    fn install(
         &self,
         _: &mut Log,
+        segment: &Segment,
+        hash: u64,
+        slot: Slot,
+        body: Option<&Arc<StoredBody>>,
+    ) {
+        self.account_for_entry(segment, hash, slot, body);
+        if let Some(old) = self.index.insert(hash, slot) {
+            self.account_for_removal(hash, old);
+        }
+    }
+
+    /// Updates the counters and body of an entry that is about to enter the index.
+    pub(super) fn account_for_entry(
+        &self,
         segment: &Segment,
         hash: u64,
         slot: Slot,
@@ -193,8 +209,10 @@ impl Core {
                 .lock()
                 .insert(slot.offset(), Arc::clone(body));
         }
-        if let Some(old) = self.index.insert(hash, slot) {
-            self.account_for_removal(hash, old);
+        let size = slot.length() + body.map_or(0, |body| body.claim.bytes());
+        self.counters.live_bytes[segment.queue as usize].fetch_add(size, Relaxed);
+        if slot.hits() > 0 {
+            self.counters.add_hit_bytes(segment, size);
         }
     }
 
@@ -210,7 +228,7 @@ impl Core {
     }
 
     /// Updates the counters, dead list and body of an entry that has left the index.
-    fn account_for_removal(&self, hash: u64, old: Slot) {
+    pub(super) fn account_for_removal(&self, hash: u64, old: Slot) {
         self.counters.entries.fetch_sub(1, Relaxed);
         self.counters
             .objects
@@ -225,6 +243,11 @@ impl Core {
         segment.live_entries.fetch_sub(1, Relaxed);
         segment.live_bytes.fetch_sub(old.length(), Relaxed);
         let body = segment.bodies.lock().remove(&old.offset());
+        let size = old.length() + body.as_ref().map_or(0, |body| body.claim.bytes());
+        self.counters.live_bytes[segment.queue as usize].fetch_sub(size, Relaxed);
+        if old.hits() > 0 {
+            self.counters.remove_hit_bytes(&segment, size);
+        }
         if let Some(body) = body {
             segment.body_bytes.fetch_sub(body.claim.bytes(), Relaxed);
             // A new head or a copy of the record may have taken the body over.

@@ -214,7 +214,7 @@ impl Core {
             manifest.ceiling.max(by_clock),
         );
         let max_entries = match manifest.max_objects {
-            0 => (capacity >> 10).min(128 << 20),
+            0 => crate::eviction::default_max_objects(capacity),
             stated => stated,
         };
         let journal = Journal::new(manifest, newest, volume.block);

@@ -147,6 +147,8 @@ impl Core {
                 *slot = before.with_hits(before.hits() + 1);
                 if before.hits() == 0 {
                     segment.mark(Mark::Hit, before.offset());
+                    self.counters
+                        .add_hit_bytes(&segment, segment.size_of(before));
                 }
             }
             Some((before, segment))

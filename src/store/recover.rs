@@ -15,7 +15,7 @@ use super::format::catalog::{Catalog, Entry, Parts};
 use super::format::marks::{self, MARK, Mark};
 use super::format::names::{BODIES, FileName, Queue, SEGMENTS};
 use super::format::record::{HEADER, Header, SPARSE};
-use super::index::{MAX_OFFSET, Slot};
+use super::index::{Loader, MAX_OFFSET, Slot};
 use super::segment::{DeadList, Segment, Tail};
 
 /// More than any segment's dead list can hold.
@@ -23,19 +23,10 @@ const MAX_DEAD_LIST: u64 = 16 << 20;
 
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(50);
 
-/// A record whose key already had one. Its predecessor's mark had not reached the disk.
-struct Duplicate {
-    segment: Arc<Segment>,
-    entry: Entry,
-    slot: Slot,
-    body: Option<Arc<StoredBody>>,
-}
-
 pub(super) struct Recovery<'a> {
     core: &'a Core,
     /// Every body that a live record names, by id.
     bodies: Map<u64, Arc<StoredBody>>,
-    duplicates: Vec<Duplicate>,
     /// With the room that their footers need.
     unsealed: Vec<(Arc<Segment>, u64)>,
 }
@@ -57,9 +48,9 @@ impl Core {
         let mut recovery = Recovery {
             core: self,
             bodies: Map::default(),
-            duplicates: Vec::new(),
             unsealed: Vec::new(),
         };
+        let mut loader = Loader::new(&self.index);
         for &name in &names {
             let FileName::Segment(id, queue) = name else {
                 continue;
@@ -71,7 +62,8 @@ impl Core {
                 self.remove_later(name);
                 continue;
             };
-            let mut load = || recovery.load_segment(id, queue, has_dead_list, proof.into());
+            let mut load =
+                || recovery.load_segment(&mut loader, id, queue, has_dead_list, proof.into());
             let mut loaded = load();
             // Clients may have taken every descriptor. That says nothing against the segment.
             while let Err(error) = &loaded
@@ -91,10 +83,33 @@ impl Core {
         dead_lists
             .into_iter()
             .for_each(|id| self.remove_later(FileName::DeadList(id)));
-        recovery.resolve_duplicates();
+        loader.finish(|hash, earlier, later| self.resolve_duplicate(hash, earlier, later));
+        // What was inherited pays for its copies as if it had just been stored.
+        (self.log.lock().policy).earn(self.space.used(), self.occupancy());
         self.state.readable.store(true, Release);
         self.space.progress.notify_waiters();
         Ok(recovery)
+    }
+
+    /// For two records of one key, the first of which was not marked dead in time. The higher
+    /// sequence number wins, and of two copies the later.
+    fn resolve_duplicate(&self, hash: u64, earlier: Slot, later: Slot) -> Slot {
+        let body = |slot| self.segment(slot)?.body_at(slot);
+        let sequence = |slot| {
+            let bytes = self.read_record(&*self.segment(slot)?, slot, HEADER as u64);
+            Some(Header::peek(&bytes.ok()?)?.info.sequence.get())
+        };
+        let is_later_sound = body(later).is_none_or(|body| body.is_live());
+        let (winner, loser) = match is_later_sound && sequence(earlier) <= sequence(later) {
+            true => (later, earlier),
+            false => (earlier, later),
+        };
+        // Both may name the same body.
+        if let Some(body) = body(winner) {
+            *body.owner.lock() = Some((hash, winner));
+        }
+        self.account_for_removal(hash, loser);
+        winner
     }
 
     pub(super) fn list_files(&self, directory: &Path) -> io::Result<Vec<FileName>> {
@@ -168,6 +183,7 @@ impl Recovery<'_> {
 
     fn load_segment(
         &mut self,
+        loader: &mut Loader,
         id: u64,
         queue: Queue,
         has_dead_list: bool,
@@ -246,13 +262,14 @@ impl Recovery<'_> {
             if !is_dead {
                 marks_to_come += 1 + u64::from(!slot.is_soft()) + u64::from(slot.hits() == 0);
                 self.admit(&segment, entry, slot);
+                loader.add(entry.hash.get(), slot);
             }
         }
         segment.claim.grow(core.space.inherit(marks_to_come * MARK));
         Ok(())
     }
 
-    fn admit(&mut self, segment: &Arc<Segment>, entry: &Entry, slot: Slot) {
+    fn admit(&mut self, segment: &Segment, entry: &Entry, slot: Slot) {
         let (core, info, hash) = (self.core, &entry.info, entry.hash.get());
         let body = info.body_file().map(|id| {
             let inherit = || {
@@ -273,43 +290,7 @@ impl Recovery<'_> {
         if info.variant_length.get() > 0 {
             core.index.note_variant(hash);
         }
-        if core.index.find(hash).is_some() {
-            self.duplicates.push(Duplicate {
-                segment: Arc::clone(segment),
-                entry: *entry,
-                slot,
-                body,
-            });
-        } else {
-            core.install(&mut core.log.lock(), segment, hash, slot, body.as_ref());
-        }
-    }
-
-    /// The higher sequence number wins, and of two copies the later.
-    fn resolve_duplicates(&mut self) {
-        let core = self.core;
-        for Duplicate {
-            segment,
-            entry,
-            slot,
-            body,
-        } in self.duplicates.drain(..)
-        {
-            let hash = entry.hash.get();
-            let installed = core.index.find(hash).and_then(|slot| {
-                let bytes = core
-                    .read_record(&*core.segment(slot)?, slot, HEADER as u64)
-                    .ok()?;
-                Some(Header::peek(&bytes)?.info.sequence.get())
-            });
-            if installed <= Some(entry.info.sequence.get())
-                && body.as_ref().is_none_or(|body| body.is_live())
-            {
-                core.install(&mut core.log.lock(), &segment, hash, slot, body.as_ref());
-            } else {
-                segment.mark(Mark::Dead, slot.offset());
-            }
-        }
+        core.account_for_entry(segment, hash, slot, body.as_ref());
     }
 
     /// Removes the bodies that no record names, and the records whose bodies are gone.

@@ -66,6 +66,8 @@ pub struct Segment {
     pub bodies: Mutex<BTreeMap<u32, Arc<StoredBody>>>,
     /// `None` until the names in a segment of an earlier run have been read.
     pub aliases: Mutex<Option<Aliases>>,
+    /// The part of its charge that has been hit. An estimate, since hits race with growing bodies.
+    pub hit_bytes: AtomicU64,
     // These change only under the log's lock.
     pub live_entries: AtomicU64,
     pub live_bytes: AtomicU64,
@@ -85,6 +87,7 @@ impl Segment {
             dead_list: Mutex::default(),
             bodies: Mutex::default(),
             aliases: Mutex::default(),
+            hit_bytes: AtomicU64::new(0),
             live_entries: AtomicU64::new(0),
             live_bytes: AtomicU64::new(0),
             body_bytes: AtomicU64::new(0),
@@ -94,6 +97,15 @@ impl Segment {
     /// What evicting it would free.
     pub fn charge(&self) -> u64 {
         self.claim.bytes() + self.body_bytes.load(Relaxed)
+    }
+
+    /// Of a record, with the body file that it owns.
+    pub fn size_of(&self, slot: Slot) -> u64 {
+        let bodies = self.bodies.lock();
+        slot.length()
+            + bodies
+                .get(&slot.offset())
+                .map_or(0, |body| body.claim.bytes())
     }
 
     pub fn slot_of(&self, entry: &Entry) -> Slot {

@@ -50,12 +50,8 @@ impl Geometry {
         self.usable() - self.spare()
     }
 
-    pub fn probation(self) -> u64 {
-        self.limit / 10
-    }
-
     pub fn largest_object(self) -> u64 {
-        self.limit / 4 * 3
+        crate::eviction::largest_object(self.limit)
     }
 
     /// A directory for bodies costs a block or more, so a small cache has one.

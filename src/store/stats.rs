@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::core::Core;
+use super::segment::Segment;
 use crate::metrics::{AGE_BOUNDS, Histogram};
 
 pub type Stats = crate::metrics::StoreFigures;
@@ -12,6 +13,10 @@ pub(super) struct Counters {
     /// With `Vary` markers.
     pub entries: AtomicU64,
     pub objects: AtomicU64,
+    /// By `Queue`: of the entries' records and body files.
+    pub live_bytes: [AtomicU64; 2],
+    /// By `Queue`: the sum of the segments' `hit_bytes`.
+    pub hit_bytes: [AtomicU64; 2],
     pub written_bytes: AtomicU64,
     pub checksum_failures: AtomicU64,
     pub disk_errors: AtomicU64,
@@ -22,6 +27,22 @@ pub(super) struct Counters {
 }
 
 impl Counters {
+    pub fn all_live_bytes(&self) -> u64 {
+        self.live_bytes.iter().map(|it| it.load(Relaxed)).sum()
+    }
+
+    pub fn add_hit_bytes(&self, segment: &Segment, bytes: u64) {
+        self.hit_bytes[segment.queue as usize].fetch_add(bytes, Relaxed);
+        segment.hit_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    /// Takes off no more than the segment has.
+    pub fn remove_hit_bytes(&self, segment: &Segment, bytes: u64) {
+        let less = |counted: u64| Some(counted.saturating_sub(bytes));
+        let (Ok(before) | Err(before)) = segment.hit_bytes.fetch_update(Relaxed, Relaxed, less);
+        self.hit_bytes[segment.queue as usize].fetch_sub(before.min(bytes), Relaxed);
+    }
+
     pub fn evicted(&self, age: u64) {
         let bucket = AGE_BOUNDS.partition_point(|&bound| bound < age);
         self.eviction_ages[bucket].fetch_add(1, Relaxed);

@@ -18,6 +18,7 @@ use super::log::Placement;
 use super::purge::{PurgeEffect, Subject};
 use super::read::Version;
 use super::tickets::Ticket;
+use crate::eviction::Candidate;
 
 /// Bounds the memory of records that wait for a slow disk.
 const MAX_PENDING: u64 = 32 << 20;
@@ -157,9 +158,18 @@ impl Core {
             old.and_then(|old| self.segment(old))
                 .is_some_and(|old| old.queue == Queue::Main)
         };
-        let queue = match prepared.warmed || log.ghosts.contains(hash) || was_in_main() {
+        let (cache, copy_size) = (self.occupancy(), draft.info().record_length());
+        // A body that is still arriving is judged by what it will be.
+        let in_file = body.as_ref().map_or(0, |_| draft.info().body_length.get());
+        let object = Candidate {
+            hash,
+            size: copy_size + in_file.min(cache.largest_object()),
+            copy_size,
+            weight: 1,
+        };
+        let queue = match prepared.warmed || was_in_main() {
             true => Queue::Main,
-            false => Queue::Probation,
+            false => log.policy.queue_for(object, cache),
         };
         let room = self.reserve(self.cost(&log, queue, draft.info()))?;
         let placement = Placement {
@@ -170,6 +180,9 @@ impl Core {
             body: body.as_ref(),
         };
         self.append(&mut log, placement, draft, room);
+        if prepared.replaces.is_none() {
+            log.policy.entered(object, cache);
+        }
         self.tickets.overtake(ticket, key);
         Ok(())
     }

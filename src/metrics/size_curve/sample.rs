@@ -6,6 +6,16 @@
 /// No key stands for more than this share of the cache, unless its object really is that large.
 const GRAINS: u64 = 512;
 
+/// What the store spends on a record's key and head.
+const RECORD_OVERHEAD: u64 = 256;
+/// A length is the origin's claim; this keeps sums of them from overflowing.
+const MAX_SIZE: u64 = 1 << 46;
+
+#[inline]
+pub fn stored_size(body_length: u64) -> u64 {
+    body_length.min(MAX_SIZE) + RECORD_OVERHEAD
+}
+
 #[derive(Clone, Copy)]
 pub struct Sample {
     /// Of small objects, one in two to this power is in the sample.

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use super::sample::Sample;
-use super::simulation::{Simulation, stored_size};
+use super::sample::{Sample, stored_size};
+use super::simulation::Simulation;
 use crate::metrics::traffic::SimulatedMisses;
 
 const BATCH: usize = 128;

@@ -7,15 +7,6 @@ use crate::metrics::traffic::SimulatedMisses;
 
 /// About 2 MiB with the queues, and enough to keep sampling error near a point.
 const MAX_KEYS: usize = 28_000;
-/// What the store spends on a record's key and head.
-const RECORD_OVERHEAD: u64 = 256;
-/// A length is the origin's claim; this keeps sums of them from overflowing.
-const MAX_SIZE: u64 = 1 << 46;
-
-#[inline]
-pub fn stored_size(body_length: u64) -> u64 {
-    body_length.min(MAX_SIZE) + RECORD_OVERHEAD
-}
 
 pub struct Simulation {
     pub sample: Sample,

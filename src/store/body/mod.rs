@@ -136,8 +136,14 @@ impl Core {
     fn grow_body(&self, body: &StoredBody, room: Reservation) {
         let _log = self.log.lock();
         let owner = *body.owner.lock();
-        if let Some(segment) = owner.and_then(|(_, slot)| self.segment(slot)) {
+        if let Some((hash, place)) = owner
+            && let Some(segment) = self.segment(place)
+        {
             segment.body_bytes.fetch_add(room.bytes, Relaxed);
+            self.counters.live_bytes[segment.queue as usize].fetch_add(room.bytes, Relaxed);
+            if self.index.find(hash).is_some_and(|slot| slot.hits() > 0) {
+                self.counters.add_hit_bytes(&segment, room.bytes);
+            }
         }
         body.claim.grow(room);
     }

@@ -10,18 +10,13 @@
 
 use std::path::{Path, PathBuf};
 
+pub use crate::eviction::Queue;
+
 pub const LOCK: &str = "larder.lock";
 pub const JOURNALS: [&str; 2] = ["journal.a", "journal.b"];
 pub const SEGMENTS: &str = "segments";
 pub const BODIES: &str = "bodies";
 pub const MAX_BODY_DIRECTORIES: u64 = 256;
-
-/// S3-FIFO's two queues.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
-    Probation,
-    Main,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileName {

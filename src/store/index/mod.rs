@@ -1,6 +1,6 @@
 //! From a key's hash to its record's place. Sharded, so that a resize moves a few thousand entries.
 
-mod ghosts;
+mod loader;
 mod slot;
 mod table;
 #[cfg(test)]
@@ -10,11 +10,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-pub use ghosts::Ghosts;
-pub use slot::{MAX_HITS, MAX_OFFSET, MAX_SEGMENTS, Slot};
+pub use crate::eviction::MAX_HITS;
+pub use loader::Loader;
+pub use slot::{MAX_OFFSET, MAX_SEGMENTS, Slot};
 use table::{SHARD_BITS, Table};
 
 use super::key::NAME_BITS;
+use crate::sys;
 
 pub struct Index {
     shards: Box<[Mutex<Table>]>,
@@ -45,6 +47,17 @@ impl Index {
     /// Calls `visit` under the shard's lock. It may change the hits and nothing else.
     pub fn visit<T>(&self, hash: u64, visit: impl FnOnce(&mut Slot) -> T) -> Option<T> {
         self.shard(hash).lock().get(hash).map(visit)
+    }
+
+    /// Starts to load these entries' cells, all at once. A walk that does this ahead of itself is
+    /// not slowed when the index outgrows the processor's caches.
+    pub fn prefetch(&self, hashes: impl Iterator<Item = u64>) {
+        // Taking a lock would wait for the loads that were started before it.
+        let cells = Vec::from_iter(hashes.map(|hash| self.shard(hash).lock().address_of(hash)));
+        for cell in cells {
+            // Two cache lines, since a removal goes on to the end of the run.
+            sys::prefetch(cell, 128);
+        }
     }
 
     /// The entry as it is now, if it is still that record.
@@ -122,6 +135,10 @@ impl Index {
     }
 
     fn shard(&self, hash: u64) -> &Mutex<Table> {
-        &self.shards[(hash >> (u64::BITS - SHARD_BITS)) as usize & (self.shards.len() - 1)]
+        &self.shards[self.shard_number(hash)]
+    }
+
+    fn shard_number(&self, hash: u64) -> usize {
+        (hash >> (u64::BITS - SHARD_BITS)) as usize & (self.shards.len() - 1)
     }
 }

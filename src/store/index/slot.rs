@@ -4,11 +4,11 @@
 //! | segment 20 | offset 28 | length 11 | marker | lazy | soft | hits 2 |
 //! ```
 
+use crate::eviction::MAX_HITS;
 use crate::store::format::record::{self, RecordInfo};
 
 pub const MAX_SEGMENTS: u32 = 1 << 20;
 pub const MAX_OFFSET: u64 = 1 << 28;
-pub const MAX_HITS: u8 = 3;
 
 const SOFT: u64 = 1 << 2;
 const LAZY: u64 = 1 << 3;

@@ -21,6 +21,17 @@ fn is_empty(cell: &Cell) -> bool {
 }
 
 impl Table {
+    /// An empty one, in which this many need no resize.
+    pub fn with_room_for(count: usize) -> Table {
+        let cells = vec![Cell::default(); (count * 100).div_ceil(75)].into();
+        Table { cells, count: 0 }
+    }
+
+    /// Where the search for a hash starts. Only for prefetching.
+    pub fn address_of(&self, hash: u64) -> *const u8 {
+        self.cells.as_ptr().wrapping_add(self.home(hash)).cast()
+    }
+
     pub fn get(&mut self, hash: u64) -> Option<&mut Slot> {
         let place = self.search(hash).ok()?;
         Some(&mut self.cells[place].1)

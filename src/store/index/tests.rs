@@ -54,14 +54,3 @@ fn a_table_agrees_with_a_map_and_stays_under_28_bytes_an_entry_as_it_grows_and_s
     }
     assert_eq!(table.iter().collect::<HashMap<_, _>>(), map);
 }
-
-#[test]
-fn ghosts_remember_the_recent_within_4_bytes_an_entry() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let hashes: Vec<u64> = (0..50_000).map(|_| rng.u64(..)).collect();
-    let mut ghosts = Ghosts::default();
-    hashes.iter().for_each(|&hash| ghosts.insert(hash, 5000));
-    let known = |hashes: &[u64]| hashes.iter().filter(|&&hash| ghosts.contains(hash)).count();
-    assert!(known(&hashes[49_000..]) > 850 && known(&hashes[..1000]) < 20);
-    assert!(ghosts.memory() <= 4 * 5000);
-}

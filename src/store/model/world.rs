@@ -355,6 +355,7 @@ impl World {
             "rules leaked"
         );
         assert_eq!(core.counters.entries.load(Relaxed), 0, "entries leaked");
+        assert_eq!(core.counters.all_live_bytes(), 0, "sizes leaked");
         assert_eq!(core.state.pending.load(Relaxed), 0, "batches leaked");
         assert_eq!(core.space.used(), 0, "reserved bytes leaked");
         let state = self.disk.state();

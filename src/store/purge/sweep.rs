@@ -15,6 +15,9 @@ use crate::store::format::record::{Labels, RecordInfo};
 use crate::store::index::Slot;
 use crate::store::segment::Segment;
 
+/// How many entries' cells of the index are loaded at once.
+const PREFETCHED: usize = 128;
+
 struct Sweep<'a> {
     core: &'a Arc<Core>,
     rules: RuleSet,
@@ -23,21 +26,20 @@ struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    fn judge(
+    fn judge(&self, hash: u64, info: &RecordInfo, labels: Labels) -> PurgeEffect {
+        let subject = Subject::stored(&self.core.salt, hash, labels, info.sequence.get());
+        self.rules.effect_on(&subject)
+    }
+
+    fn apply(
         &mut self,
+        effect: PurgeEffect,
         segment: &Segment,
         hash: u64,
         place: Slot,
         info: &RecordInfo,
-        labels: Labels,
     ) {
         let core = self.core;
-        let effect = self.rules.effect_on(&Subject::stored(
-            &core.salt,
-            hash,
-            labels,
-            info.sequence.get(),
-        ));
         if effect == PurgeEffect::Untouched {
             return;
         }
@@ -64,7 +66,10 @@ impl Sweep<'_> {
     fn visit(&mut self, hash: u64) {
         let core = self.core;
         core.read_labels(hash, |found, front| match front {
-            Some((info, labels)) => self.judge(&found.segment, hash, found.slot, info, labels),
+            Some((info, labels)) => {
+                let effect = self.judge(hash, info, labels);
+                self.apply(effect, &found.segment, hash, found.slot, info);
+            }
             None if self.dry_run => {}
             None => _ = core.drop_entry(hash, found.slot),
         });
@@ -110,15 +115,15 @@ impl Core {
         for segment in self.walk_segments() {
             between()?;
             let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
-            for entry in catalog.entries() {
-                if let Some(labels) = catalog.labels(entry) {
-                    sweep.judge(
-                        &segment,
-                        entry.hash.get(),
-                        segment.slot_of(entry),
-                        &entry.info,
-                        labels,
-                    );
+            for entries in catalog.entries().chunks(PREFETCHED) {
+                let matches = Vec::from_iter(entries.iter().filter_map(|entry| {
+                    let effect = sweep.judge(entry.hash.get(), &entry.info, catalog.labels(entry)?);
+                    (effect != PurgeEffect::Untouched).then_some((entry, effect))
+                }));
+                (self.index).prefetch(matches.iter().map(|(entry, _)| entry.hash.get()));
+                for (entry, effect) in matches {
+                    let (hash, place) = (entry.hash.get(), segment.slot_of(entry));
+                    sweep.apply(effect, &segment, hash, place, &entry.info);
                 }
             }
         }
