@@ -46,7 +46,9 @@ pub mod policy {
 }
 
 pub mod pool {
-    pub use crate::pool::{Aio, CacheFile, DEFAULT_POOL, Pool, PoolGauges, PoolSnapshot, Pools};
+    pub use crate::pool::{
+        Aio, CacheFile, DEFAULT_POOL, Pool, PoolGauges, PoolSnapshot, Pools, ReadMode,
+    };
 }
 
 pub mod proxy {

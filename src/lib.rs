@@ -5,6 +5,7 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests may block"))]
 
 mod admin;
+mod buffers;
 mod cache;
 mod cli;
 mod clock;

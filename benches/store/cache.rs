@@ -70,7 +70,7 @@ impl<'a> Cache<'a> {
         }
         let file = self.store.create_body(Some(length), self.pool).await?;
         for index in 0..length.div_ceil(CHUNK) {
-            file.write_chunk(index, vec![part(index * CHUNK)], self.pool)
+            file.write(index * CHUNK, vec![part(index * CHUNK)], self.pool)
                 .await?;
         }
         self.store.put(&ticket, record(NewBody::File(&file))).await

@@ -35,10 +35,10 @@ fn check(input: &[u8]) {
 
     let piece = input.len() / slots::PIECES + 1;
     let parts = Vec::from_iter(input.chunks(id as usize % 64 + 1));
-    for (found, piece) in slots::checksums(&parts, piece)
-        .iter()
-        .zip(input.chunks(piece))
-    {
+    let (mut checksums, (first, rest)) = (Checksums::default(), parts.split_at(parts.len() / 2));
+    slots::extend(&mut checksums, 0, first, piece);
+    slots::extend(&mut checksums, first.concat().len(), rest, piece);
+    for (found, piece) in checksums.iter().zip(input.chunks(piece)) {
         assert_eq!(*found, checksum([piece]));
     }
 }

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use larder::internals::pool::CacheFile;
+use larder::internals::pool::{CacheFile, ReadMode};
 use larder::internals::store::fuzzing::Salt;
 use larder::internals::store::fuzzing::catalog::Catalog;
 use larder::internals::store::fuzzing::record::*;
@@ -40,7 +40,7 @@ fn append(parcel: &Parcel, segment: &mut Vec<u8>, catalog: &mut Catalog) {
     );
     let (hash, offset) = (SALT.key(name, variant).hash(), segment.len() as u32);
     catalog.push(hash, offset, draft.info(), draft.labels);
-    draft.write(segment);
+    draft.parts().for_each(|part| segment.extend(part));
 }
 
 pub fn written(parcels: &[Parcel]) -> (Vec<u8>, Catalog) {
@@ -82,6 +82,10 @@ impl CacheFile for Memory {
     fn read_resident(&self, _: u64, _: usize, _: &mut Vec<u8>) -> bool {
         false
     }
+
+    fn read_parts(&self, _: u64, _: usize, _: &mut [&mut [u8]], _: ReadMode) -> io::Result<()> {
+        unreachable!("only bodies are read in parts")
+    }
 }
 
 impl DiskFile for Memory {
@@ -89,6 +93,10 @@ impl DiskFile for Memory {
         self.set_length(offset)?;
         self.0.lock().unwrap().extend(parts.concat());
         Ok(())
+    }
+
+    fn write_direct(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        self.write_at(offset, parts)
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::deadline::stored;
 use super::entry::{Entry, encode_marker};
 use super::lock::WritePermit;
 use super::lookup::{self, Found};
@@ -48,6 +47,7 @@ pub async fn admit(
         None => response.length.filter(|_| !response.is_head_only),
     };
     request.store().admits(&key, size, request.is_internal)?;
+    request.store().caught_up().await?;
     if !permit.start_storing(request.cache.fill_limit, request.now()) {
         request.cache.worker.recorder.refused(Limit::Fills);
         return Err(Reason::Busy);
@@ -56,7 +56,7 @@ pub async fn admit(
     let mut file = None;
     if is_large || response.part.is_some() {
         let creating = (request.store()).create_body(response.length, &request.cache.pool);
-        file = Some(Box::pin(stored(creating)).await?);
+        file = Some(Box::pin(creating).await?);
     }
     let old = found.copy.as_ref().filter(|_| response.length.is_none());
     let expected_length = old.map(|old| old.object.length());
@@ -90,6 +90,6 @@ async fn marker_for(
         kind: Kind::Marker,
         warmed: request.is_internal,
     };
-    stored(request.store().put(&permit.lock.ticket, record)).await?;
+    request.store().put(&permit.lock.ticket, record).await?;
     Ok(Rc::new(marker))
 }

@@ -4,23 +4,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use tokio::time::{Sleep, sleep};
-
-use crate::policy::Reason;
-use crate::store::Refusal;
 
 /// How long a request waits for a disk that takes reads and does not finish them. Then it is a miss.
 pub(super) const READ_DEADLINE: Duration = Duration::from_secs(20);
-/// Clients wait on a fill's writes, so a disk that takes longer than this loses the entry instead.
-const WRITE_DEADLINE: Duration = Duration::from_secs(10);
-
-/// A write to the store, under its deadline.
-pub(super) fn stored<T>(
-    write: impl Future<Output = Result<T, Refusal>>,
-) -> impl Future<Output = Result<T, Reason>> {
-    within(WRITE_DEADLINE, write).map(|written| Ok(written.ok_or(Reason::Busy)??))
-}
 
 /// `None` if `work` takes longer than `limit`, where there is one. Most store calls are ready at once. Unlike tokio's
 /// `timeout`, those read no clock and carry no timer.

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use http_body::Body;
+use bytes::Bytes;
+use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 
 use super::deadline::within;
@@ -14,14 +15,16 @@ use super::ranges::{READ_AHEAD, chunk_end};
 use super::request::Fetcher;
 use super::stream::StreamWriter;
 use super::writer::CacheWriter;
+use crate::buffers::{Charge, Purpose, SMALL};
 use crate::origin::{Download, OriginError};
 use crate::policy::Reason;
 
 /// A body that is not being stored runs this far ahead of its fastest reader.
-const UNSTORED_LEAD: u64 = 256 << 10;
+const UNSTORED_LEAD: u64 = SMALL as u64;
 /// A body of unknown length may be endless, so it is given up this far past its last reader.
 const UNKNOWN_LEAD: u64 = 16 << 20;
-/// If storing fails, readers may lag this far behind the fastest and still be served from memory.
+/// If storing fails, readers may lag this far behind the fastest and still be served from memory,
+/// as far as the budget allows.
 const SHARED_WINDOW: u64 = 8 << 20;
 /// Origins close a connection that has not been read for some time, and none for less than this.
 const LONG_PAUSE: Duration = Duration::from_secs(1);
@@ -53,17 +56,21 @@ impl Fill {
         if let Err(error) = self.transfer().await {
             (self.fetcher.request().cache).warn(format_args!("a body was cut short: {error}"));
             // Nobody may join what has failed.
-            self.stop_storing(Reason::CutShort);
+            self.finish(false).await;
             self.stream.fail(error);
         }
     }
 
     async fn transfer(&mut self) -> Result<(), CacheError> {
-        let window = self.writer.as_ref().map_or(0, |_| SHARED_WINDOW);
+        let (may_be_shared, mut window) = (self.writer.is_some(), None);
         let is_free = self.is_whole && self.source.end.is_some();
         let mut has_ended = self.source.download.is_end_stream();
         let mut has_paused = false;
         while !has_ended {
+            if may_be_shared && self.writer.is_none() && window.is_none() {
+                window = self.charge_shared_window();
+            }
+            let window = window.as_ref().map_or(0, |charge| charge.bytes() as u64);
             let is_wanted = match is_free && self.writer.is_some() {
                 true => Some(true),
                 false => Box::pin(within(LONG_PAUSE, self.is_wanted(window, has_paused))).await,
@@ -81,13 +88,16 @@ impl Fill {
                 Err(CacheError::Origin(OriginError::CutShort)) if has_paused => return Ok(()),
                 Err(error) => Box::pin(self.resume(Some(error))).await.map(|()| false)?,
             };
-            if !has_ended {
-                self.store(false).await;
-            }
         }
         self.stream.complete()?;
-        self.store(true).await;
+        self.finish(true).await;
         Ok(())
+    }
+
+    fn charge_shared_window(&self) -> Option<Charge> {
+        let budget = self.fetcher.request().store().buffers();
+        let size = (SHARED_WINDOW as usize).min(budget.free_for(Purpose::Client) / 2);
+        (self.stream.was_shared()).then(|| budget.try_charge(Purpose::Client, size))?
     }
 
     /// Waits for its readers to come near. False once they have all left.
@@ -104,21 +114,24 @@ impl Fill {
         };
         let demand = stream.demanded(limit).await;
         if let Some(demand) = demand.filter(|_| !is_storing) {
-            stream.forget_before(demand.saturating_sub(if stream.was_shared() {
-                window
-            } else {
-                0
-            }));
+            stream.forget_before(demand.saturating_sub(window));
         }
         demand.is_some()
     }
 
     /// Whether the body has ended. `None` if nobody reads it and another request needs its place.
     async fn receive(&mut self) -> Result<Option<bool>, CacheError> {
+        let in_the_way = async {
+            match &self.writer {
+                Some(writer) => writer.until_in_the_way(&self.fetcher).await,
+                None => std::future::pending().await,
+            }
+        };
         let frame = tokio::select! {
             biased;
             frame = self.source.download.frame() => frame,
             () = must_give_way(&self.stream, &*self.fetcher) => return Ok(None),
+            () = in_the_way => Some(Ok(Frame::data(Bytes::new()))),
         };
         let Some(frame) = frame else {
             // Some origins cap their ranges.
@@ -134,7 +147,9 @@ impl Fill {
             .map_err(CacheError::Origin)?
             .into_data()
             .unwrap_or_default();
-        (self.fetcher.request().cache.recorder).origin_bytes(bytes.len() as u64);
+        let request = self.fetcher.request();
+        request.cache.recorder.origin_bytes(bytes.len() as u64);
+        (self.source.download).note_read(bytes.len(), request.store().buffers());
         let start = self.source.offset;
         self.source.offset += bytes.len() as u64;
         if self.source.end.is_some_and(|end| self.source.offset > end) {
@@ -150,7 +165,21 @@ impl Fill {
                 rest.note_progress();
             }
         }
-        Ok(Some(self.stream.push(bytes)))
+        Ok(Some(self.push(bytes).await))
+    }
+
+    /// Returns whether that was the last piece.
+    async fn push(&mut self, mut bytes: Bytes) -> bool {
+        let offset = self.stream.received();
+        let end = offset + bytes.len() as u64;
+        if let Some(writer) = &mut self.writer {
+            match writer.append(&self.fetcher, &self.stream, &bytes).await {
+                Ok(()) => return self.stream.end() == Some(end),
+                Err(reason) => self.stop_storing(reason),
+            }
+            bytes = bytes.slice((self.stream.received() - offset) as usize..);
+        }
+        self.stream.push(bytes)
     }
 
     /// Goes on with a new response, from the next byte.
@@ -178,17 +207,16 @@ impl Fill {
         Ok(())
     }
 
-    async fn store(&mut self, has_ended: bool) {
+    async fn finish(&mut self, is_complete: bool) {
         let Some(writer) = &mut self.writer else {
             return;
         };
         match writer
-            .catch_up(self.fetcher.request(), &self.stream, has_ended)
+            .finish(self.fetcher.request(), &self.stream, is_complete)
             .await
         {
             Err(reason) => self.stop_storing(reason),
-            Ok(()) if has_ended => drop(self.stream.stored.set(Ok(()))),
-            Ok(()) => {}
+            Ok(()) => drop(self.stream.stored.set(Ok(()))),
         }
     }
 

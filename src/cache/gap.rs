@@ -62,6 +62,7 @@ async fn fetch(
     let end = extent.end.max(stream.end().or(extent.length));
     stream.flow(extent.start, end, extent.length, !extent.is_partial);
     let listing = listing.filter(|_| fetcher.request().may_store_part(response.headers()));
+    let writer = listing.map(|listing| CacheWriter::new(&fetcher, &stream, None, Some(listing)));
     let fill = Fill {
         fetcher,
         source: Source {
@@ -70,7 +71,7 @@ async fn fetch(
             end: extent.end,
         },
         rest: Some(ranges),
-        writer: listing.map(|listing| CacheWriter::new(&stream, None, Some(listing))),
+        writer,
         is_whole: !extent.is_partial,
         stream,
     };
@@ -87,8 +88,11 @@ pub async fn fill_gaps(
     for chunk in (0..length.div_ceil(CHUNK)).filter(|&chunk| !file.has_chunk(chunk)) {
         let validator =
             Validator::of(fetcher.request(), head, Some(length)).ok_or(Reason::CutShort)?;
-        if let Some(reader) = fetch_gap(&fetcher, &validator, Some(file), true, chunk * CHUNK, None)
-        {
+        // Another fill may be part of the way through the chunk.
+        let gap = file
+            .first_missing(chunk * CHUNK..length)
+            .unwrap_or(chunk * CHUNK);
+        if let Some(reader) = fetch_gap(&fetcher, &validator, Some(file), true, gap, None) {
             match reader.until_stored().await {
                 Err(Reason::CutShort) => return Ok(false),
                 other => other?,

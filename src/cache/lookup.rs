@@ -13,7 +13,7 @@ use super::request::CacheRequest;
 use super::variant::{Marker, Partition};
 use crate::metrics::ReadSource;
 use crate::pool::{Aio, ReadPath};
-use crate::store::{Body, Key, NotAtHand, Record, Store, Touch, WORTH_A_VIEW};
+use crate::store::{Body, Key, Record, Store, Touch, WORTH_A_VIEW};
 
 pub struct Lookup {
     /// `None` when there is nowhere left to look.
@@ -97,7 +97,7 @@ impl Lookup {
 
     /// Goes as far as it can without waiting. Gives the object, if it has come to one.
     #[inline]
-    pub fn at_once(&mut self, request: CacheRequest) -> Result<&(Entry, ReadSource), NotAtHand> {
+    pub fn at_once(&mut self, request: CacheRequest) -> Option<&(Entry, ReadSource)> {
         while self.partition.is_some() {
             if let Some(entry) = self.in_ram(request) {
                 self.advance(request, Some((entry, ReadSource::Ram)));
@@ -106,17 +106,15 @@ impl Lookup {
             let (store, pool) = (request.store(), &request.cache.pool);
             let read = match pool.aio() {
                 Aio::Auto => store.get_at_once(self.key(request), pool),
-                Aio::Threads => Err(NotAtHand::Unknown),
+                Aio::Threads => None,
             };
             match read {
-                Ok(record) => self.advance(request, decode(request, &record)),
-                Err(NotAtHand::Unknown) if store.lacks(self.key(request)) => {
-                    self.pass_over(request, true)
-                }
-                Err(lack) => return Err(lack),
+                Some(record) => self.advance(request, decode(request, &record)),
+                None if store.lacks(self.key(request)) => self.pass_over(request, true),
+                None => return None,
             }
         }
-        self.entry.as_ref().ok_or(NotAtHand::Unknown)
+        self.entry.as_ref()
     }
 
     /// Lets go of the object that it came to.

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | a hit | `lookup`, `entry`, `reader` |
 //! | requests that share a fetch | `lock` |
-//! | a response being stored | `admit`, `start`, `fill`, `stream`, `writer` |
+//! | a response being stored | `admit`, `start`, `fill`, `stream`, `writer`, `file_writer`, `record` |
 //! | the missing part of a body | `reader`, `gap`, `range_fetch`, `ranges` |
 
 mod admit;
@@ -12,6 +12,7 @@ mod content;
 mod deadline;
 mod entry;
 mod error;
+mod file_writer;
 mod fill;
 mod gap;
 mod gap_table;
@@ -22,6 +23,7 @@ mod origin_response;
 mod range_fetch;
 mod ranges;
 mod reader;
+mod record;
 mod request;
 mod shared;
 mod start;
@@ -40,7 +42,7 @@ pub use lookup::{Found, Lookup, StoredCopy};
 pub use marks::UrlMark;
 pub use origin_response::OriginResponse;
 pub use ranges::{chunk_aligned, read_part_as_206};
-pub use reader::BodyReader;
+pub use reader::{BodyReader, with_fallback};
 pub use request::{CacheRequest, Fetcher};
 pub use shared::{Cache, RouteCache, WorkerCache};
 pub use start::{head_only, start_fill};

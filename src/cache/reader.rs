@@ -1,10 +1,13 @@
 //! Reads a range of one object, at its client's pace, from wherever each piece is: a stream's
 //! window, the body file, or the origin.
 
+use std::io;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::stream::{StreamExt, try_unfold};
 
 use super::content::Content;
 use super::deadline::{READ_DEADLINE, within};
@@ -14,9 +17,11 @@ use super::marks::UrlMark;
 use super::ranges::{READ_AHEAD, Validator};
 use super::request::Fetcher;
 use super::stream::{Peek, StreamReader};
+use crate::buffers::SendWindow;
 use crate::metrics::Outcome;
 use crate::policy::Head;
-use crate::store::{BodyFile, CHUNK, PIECE, ReadError};
+use crate::store::{BodyFile, CHUNK, FileReader, INLINE_LIMIT, ReadError};
+use crate::sys::{Fallback, FileSlice, Payload, Pieces};
 
 /// A first gap this near is asked for before the head is sent, when a changed object or a dead
 /// origin can still get a proper answer. A further one would sit idle until the origin hung up.
@@ -25,14 +30,14 @@ const NEAR: u64 = 8 * CHUNK;
 const FRUITLESS_FETCHES: u8 = 3;
 
 pub struct Piece {
-    pub bytes: Bytes,
+    pub payload: Payload,
     pub from_origin: bool,
 }
 
 pub struct BodyReader {
     fetcher: Rc<dyn Fetcher>,
-    /// Each piece is the least that can be checked.
-    is_frugal: bool,
+    zero_copy: bool,
+    window: SendWindow,
     offset: u64,
     /// `None` until a body of unknown length ends.
     end: Option<u64>,
@@ -41,6 +46,7 @@ pub struct BodyReader {
     length: Option<u64>,
     validator: Option<Validator>,
     file: Option<Arc<BodyFile>>,
+    file_reader: Option<FileReader>,
     file_failed: bool,
     /// What this request fetches may go into the file, and so to others.
     may_store: bool,
@@ -56,7 +62,6 @@ impl BodyReader {
         reader: Option<StreamReader>,
         start: u64,
         end: Option<u64>,
-        is_frugal: bool,
     ) -> BodyReader {
         let length = content.length();
         let file = match content {
@@ -66,7 +71,9 @@ impl BodyReader {
         };
         let has_gaps = file.as_ref().is_some_and(|file| !file.is_whole());
         BodyReader {
-            is_frugal,
+            zero_copy: fetcher.request().zero_copy,
+            window: SendWindow::default(),
+            file_reader: None,
             offset: start,
             end,
             horizon: end,
@@ -99,7 +106,7 @@ impl BodyReader {
         }
         if self.remaining() != Some(0) {
             self.first = match self.peek() {
-                Peek::Here(bytes) => Some(self.advance(bytes)),
+                Peek::Here(bytes) => Some(self.take_from_stream(bytes)),
                 _ if self.is_stored() => Some(self.read_stored().await?),
                 _ => None,
             };
@@ -127,9 +134,7 @@ impl BodyReader {
             request.mark(UrlMark::ReadUpTo(file.id(), end));
         }
         self.horizon = Some(horizon);
-        let chunk =
-            (self.offset / CHUNK..horizon.div_ceil(CHUNK)).find(|&chunk| !file.has_chunk(chunk))?;
-        let gap = self.offset.max(chunk * CHUNK);
+        let gap = file.first_missing(self.offset..horizon)?;
         Some((gap, gap < end))
     }
 
@@ -149,12 +154,22 @@ impl BodyReader {
         })
     }
 
+    /// Whether what this request fetches for a body with gaps is stored.
+    pub fn may_store(&self) -> bool {
+        self.may_store && self.file.as_ref().is_some_and(|file| file.is_live())
+    }
+
+    /// Ready when the pieces that it has given have been sent.
+    pub fn window(&self) -> &SendWindow {
+        &self.window
+    }
+
     /// Counts a piece already read.
     pub fn remaining(&self) -> Option<u64> {
         let held = self
             .first
             .as_ref()
-            .map_or(0, |piece| piece.bytes.len() as u64);
+            .map_or(0, |piece| piece.payload.length() as u64);
         self.end.map(|end| end - self.offset + held)
     }
 
@@ -170,7 +185,7 @@ impl BodyReader {
         let mut fetches = 0;
         while Some(self.offset) != self.end {
             match (self.peek(), &self.reader) {
-                (Peek::Here(bytes), _) => return Ok(Some(self.advance(bytes))),
+                (Peek::Here(bytes), _) => return Ok(Some(self.take_from_stream(bytes))),
                 (Peek::End, _) => break,
                 _ if self.is_stored() => match self.read_stored().await {
                     Ok(piece) => return Ok(Some(piece)),
@@ -232,13 +247,30 @@ impl BodyReader {
         end - self.offset
     }
 
-    fn advance(&mut self, bytes: Bytes) -> Piece {
+    fn take_from_stream(&mut self, bytes: Bytes) -> Piece {
+        self.file_reader = None;
+        let has_file = (self.reader.as_ref()).is_some_and(|it| it.stream.file().is_some());
+        let bytes = match self.length {
+            _ if has_file => self
+                .window
+                .send_buffer(self.fetcher.request().store().buffers(), bytes),
+            // The stream holds all of so small a body anyway.
+            Some(length) if length <= INLINE_LIMIT as u64 => bytes,
+            _ => self.window.send(bytes),
+        };
+        self.advance(Payload::Memory(bytes))
+    }
+
+    fn advance(&mut self, payload: Payload) -> Piece {
         let from_origin = self
             .reader
             .as_ref()
             .is_some_and(|reader| reader.caused.contains(&self.offset));
-        self.offset += bytes.len() as u64;
-        Piece { bytes, from_origin }
+        self.offset += payload.length() as u64;
+        Piece {
+            payload,
+            from_origin,
+        }
     }
 
     /// A body of unknown length gets its file, and then its length, on the way.
@@ -247,7 +279,9 @@ impl BodyReader {
             .file
             .clone()
             .or_else(|| self.reader.as_ref()?.stream.file());
-        file.filter(|file| !self.file_failed && file.has_chunk(self.offset / CHUNK))
+        file.filter(|file| {
+            !self.file_failed && file.first_missing(self.offset..self.offset + 1).is_none()
+        })
     }
 
     fn is_stored(&self) -> bool {
@@ -256,23 +290,33 @@ impl BodyReader {
 
     async fn read_stored(&mut self) -> Result<Piece, CacheError> {
         let file = self.stored_in().ok_or(CacheError::Unavailable)?;
-        let (request, mut limit) = (self.fetcher.request(), self.limit());
-        if self.is_frugal {
-            limit = limit.min(PIECE - self.offset % PIECE);
-        }
+        let (request, limit) = (self.fetcher.request(), self.limit());
+        let reader = (self.file_reader).get_or_insert_with(|| file.reader(&request.cache.pool));
         match within(
             READ_DEADLINE,
-            file.read(self.offset, limit, request.zero_copy, &request.cache.pool),
+            reader.read(self.offset, limit, self.zero_copy),
         )
         .await
         {
-            Some(Ok((bytes, path))) => {
-                request.cache.worker.recorder.read(path.into());
-                Ok(self.advance(bytes))
+            Some(Ok((payload, path))) => {
+                if let Some(path) = path {
+                    request.cache.worker.recorder.read(path.into());
+                }
+                let payload = match payload {
+                    Payload::Memory(bytes) => {
+                        Payload::Memory(self.window.send_buffer(request.store().buffers(), bytes))
+                    }
+                    Payload::File(slice) => Payload::File(slice.with_fallback(Box::new(Reread {
+                        fetcher: self.fetcher.clone(),
+                        validator: self.validator.clone(),
+                        file,
+                    }))),
+                };
+                Ok(self.advance(payload))
             }
             Some(Err(ReadError::Overflow)) => Err(CacheError::Overflow),
             Some(Err(ReadError::Damaged)) | None => {
-                self.file_failed = true;
+                (self.file_failed, self.file_reader) = (true, None);
                 Err(CacheError::Unavailable)
             }
         }
@@ -299,5 +343,62 @@ impl BodyReader {
             offset,
             horizon,
         ))
+    }
+}
+
+/// Makes a view of `file` fit to wait for a slow client.
+pub fn with_fallback(
+    slice: FileSlice,
+    fetcher: Rc<dyn Fetcher>,
+    head: &Head,
+    file: Arc<BodyFile>,
+) -> FileSlice {
+    let validator = Validator::of(fetcher.request(), head, file.length());
+    slice.with_fallback(Box::new(Reread {
+        fetcher,
+        validator,
+        file,
+    }))
+}
+
+/// Gets the rest of a view whose pages were evicted: from the disk or, if that is damaged, the origin.
+struct Reread {
+    fetcher: Rc<dyn Fetcher>,
+    validator: Option<Validator>,
+    file: Arc<BodyFile>,
+}
+
+impl Fallback for Reread {
+    fn sendable(&self, offset: u64, length: usize) -> usize {
+        self.file.sendable(offset, length as u64)
+    }
+
+    fn read(&self, range: Range<u64>) -> Pieces {
+        let reader = BodyReader {
+            fetcher: self.fetcher.clone(),
+            zero_copy: false,
+            window: SendWindow::default(),
+            offset: range.start,
+            end: Some(range.end),
+            horizon: Some(range.end),
+            length: self.file.length(),
+            validator: self.validator.clone(),
+            file: Some(self.file.clone()),
+            file_reader: None,
+            file_failed: false,
+            may_store: false,
+            reader: None,
+            first: None,
+        };
+        let pieces = try_unfold(Box::new(reader), async |mut reader| {
+            let piece = reader
+                .next()
+                .await
+                .map_err(|error| io::Error::other(error.to_string()))?;
+            Ok(piece
+                .and_then(|piece| piece.payload.into_bytes())
+                .map(|bytes| (bytes, reader)))
+        });
+        pieces.boxed_local()
     }
 }

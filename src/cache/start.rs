@@ -13,9 +13,10 @@ use super::lock::WritePermit;
 use super::origin_response::OriginResponse;
 use super::range_fetch::RangeFetch;
 use super::ranges::Validator;
+use super::record::PendingRecord;
 use super::request::{CacheRequest, Fetcher};
 use super::stream::StreamWriter;
-use super::writer::{CacheWriter, PendingRecord};
+use super::writer::CacheWriter;
 
 pub fn start_fill(
     fetcher: Rc<dyn Fetcher>,
@@ -60,7 +61,7 @@ pub fn start_fill(
             is_whole,
             is_committed: false,
         };
-        CacheWriter::new(&stream, Some(record), listing)
+        CacheWriter::new(&fetcher, &stream, Some(record), listing)
     });
     let source = Source {
         download: response.download,

@@ -17,6 +17,8 @@ use crate::store::{BodyFile, CHUNK};
 
 /// Further ahead than this, a reader does better with a range request of its own.
 const WORTH_WAITING: u64 = 4 * CHUNK;
+/// How far behind the fastest of several readers the others are looked for.
+const SHARED_LAG: u64 = 2 * CHUNK;
 /// Smaller pieces are merged: each would pin a whole read buffer.
 const TINY: usize = 1024;
 
@@ -82,6 +84,21 @@ impl State {
             self.window
                 .partition_point(|(at, bytes)| at + bytes.len() as u64 <= offset)..,
         )
+    }
+
+    /// `bytes` start at or before the next byte to come. Does nothing if they end before it.
+    fn replace_from(&mut self, offset: u64, bytes: Bytes) {
+        let end = offset + bytes.len() as u64;
+        if end < self.received {
+            return;
+        }
+        while self.window.pop_back_if(|(at, _)| *at >= offset).is_some() {}
+        if let Some((at, last)) = self.window.back_mut() {
+            last.truncate((offset - *at) as usize);
+        }
+        self.window
+            .extend((!bytes.is_empty()).then_some((offset, bytes)));
+        self.received = end;
     }
 
     fn peek(&self, offset: u64, limit: u64) -> Peek {
@@ -161,6 +178,43 @@ impl BodyStream {
         }
     }
 
+    /// The first byte that its readers are likely to take from the window. `None` if it has none.
+    pub(super) fn first_wanted(&self) -> Option<u64> {
+        let state = self.state.lock();
+        let lag = if state.was_shared { SHARED_LAG } else { 0 };
+        (state.readers > 0).then(|| state.demand.saturating_sub(lag))
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.state.lock().window.is_empty()
+    }
+
+    pub(super) fn forget_before(&self, offset: u64) {
+        let mut state = self.state.lock();
+        while state
+            .window
+            .pop_front_if(|(at, bytes)| *at + bytes.len() as u64 <= offset)
+            .is_some()
+        {}
+    }
+
+    /// Puts the same bytes, in other memory, in the place of the window's last.
+    pub(super) fn replace_from(&self, offset: u64, bytes: Bytes) {
+        self.state.lock().replace_from(offset, bytes);
+    }
+
+    /// Moves the window to the heap, so that it keeps no buffer from others.
+    pub(super) fn copy_window(&self) {
+        for (_, bytes) in &mut self.state.lock().window {
+            *bytes = Bytes::copy_from_slice(bytes);
+        }
+    }
+
+    pub(super) async fn until_unread(&self) {
+        let is_unread = |state: &mut State| (state.readers == 0).then_some(());
+        self.until(&self.unread, is_unread).await;
+    }
+
     async fn until<T>(&self, changed: &Notify, check: impl Fn(&mut State) -> Option<T>) -> T {
         loop {
             let change = changed.notified();
@@ -183,7 +237,7 @@ impl StreamReader {
     /// Also tells the writer how far this reader is.
     pub fn peek(&self, offset: u64, limit: u64) -> Peek {
         let mut state = self.stream.state.lock();
-        if offset > state.demand && matches!(state.phase, Phase::Opening | Phase::Flowing) {
+        if offset > state.demand {
             state.demand = offset;
             self.stream.wanted.notify_waiters();
         }
@@ -218,7 +272,7 @@ impl Drop for StreamReader {
     fn drop(&mut self) {
         let mut state = self.stream.state.lock();
         state.readers -= 1;
-        if state.readers == 0 && matches!(state.phase, Phase::Flowing) {
+        if state.readers == 0 && (state.file.is_some() || matches!(state.phase, Phase::Flowing)) {
             self.stream.wanted.notify_waiters();
             self.stream.unread.notify_waiters();
         }
@@ -298,6 +352,11 @@ impl StreamWriter {
         })
     }
 
+    /// For a buffer that has grown: all that it holds, from `offset` on.
+    pub fn push_from(&self, offset: u64, bytes: Bytes) {
+        self.change(|state| state.replace_from(offset, bytes));
+    }
+
     pub fn complete(&self) -> Result<(), CacheError> {
         self.change(|state| {
             if state.end.is_some_and(|end| state.received != end) {
@@ -325,15 +384,6 @@ impl StreamWriter {
         pieces.map(|piece| cut(piece, range.clone())).collect()
     }
 
-    pub fn forget_before(&self, offset: u64) {
-        let mut state = self.state.lock();
-        while state
-            .window
-            .pop_front_if(|(at, bytes)| *at + bytes.len() as u64 <= offset)
-            .is_some()
-        {}
-    }
-
     /// Waits until the origin's next byte lies before `limit(demand)`, and returns the demand.
     /// `None` once it does not and no reader is left to change that.
     pub async fn demanded(&self, limit: impl Fn(u64) -> u64) -> Option<u64> {
@@ -343,11 +393,6 @@ impl StreamWriter {
             _ => None,
         };
         self.until(&self.wanted, settled).await
-    }
-
-    pub async fn until_unread(&self) {
-        let is_unread = |state: &mut State| (state.readers == 0).then_some(());
-        self.until(&self.unread, is_unread).await;
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

@@ -1,143 +1,148 @@
 //! Writes to the store: a stream as it arrives, or a new head for a stored body.
 
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
 
 use super::content::InFlight;
-use super::deadline::stored;
 use super::entry::{Object, encode_head_only, encode_object};
+use super::file_writer::FileWriter;
 use super::gap_table::Listing;
-use super::lock::{FetchOutcome, WritePermit};
-use super::ranges::chunk_end;
-use super::request::CacheRequest;
+use super::lock::WritePermit;
+use super::record::PendingRecord;
+use super::request::{CacheRequest, Fetcher};
 use super::stream::StreamWriter;
+use crate::buffers::{Charge, SMALL};
 use crate::policy::Reason;
-use crate::store::{BodyFile, CHUNK, INLINE_LIMIT, Key, Kind, NewBody, NewRecord, Pin};
+use crate::store::{INLINE_LIMIT, Key, Kind, NewBody, NewRecord};
+
+/// While the budget is tight, a small body that takes this long to arrive goes to a file instead
+/// of waiting in memory for its record.
+const SLOW_ARRIVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct CacheWriter {
-    /// `None` for the gap of an object that is already in the store.
+    /// Until `file` takes it. `None` for the gap of an object that is already in the store.
     record: Option<PendingRecord>,
+    /// For the body in the stream's window, with when it was made.
+    charge: Option<(Charge, Instant)>,
     /// `None` while the body may still fit in its record.
-    file: Option<(Arc<BodyFile>, Pin)>,
-    /// Where the next chunk starts.
-    written: u64,
-    length_was_known: bool,
-    _listing: Option<Listing>,
-}
-
-pub(super) struct PendingRecord {
-    pub permit: WritePermit,
-    pub key: Key,
-    pub in_flight: Arc<InFlight>,
-    /// It is for the whole body, and so can be joined until that has arrived.
-    pub is_whole: bool,
-    pub is_committed: bool,
+    file: Option<(FileWriter, Option<Key>)>,
 }
 
 impl CacheWriter {
     pub fn new(
+        fetcher: &Rc<dyn Fetcher>,
         stream: &StreamWriter,
-        record: Option<PendingRecord>,
+        mut record: Option<PendingRecord>,
         listing: Option<Listing>,
     ) -> CacheWriter {
+        let file = stream.file().map(|file| {
+            let key = record.as_ref().map(|record| record.key.clone());
+            (
+                FileWriter::start(fetcher, stream, file, record.take(), listing),
+                key,
+            )
+        });
         CacheWriter {
             record,
-            file: stream.file().map(pinned),
-            // Only whole chunks are stored.
-            written: chunk_end(stream.start()),
-            length_was_known: stream.length().is_some(),
-            _listing: listing,
+            charge: None,
+            file,
         }
     }
 
     /// `None` for a gap.
     pub fn key(&self) -> Option<&Key> {
-        self.record.as_ref().map(|record| &record.key)
+        match &self.file {
+            Some((_, key)) => key.as_ref(),
+            None => self.record.as_ref().map(|record| &record.key),
+        }
     }
 
-    pub async fn catch_up(
+    /// Adds the next bytes to the stream, once there is memory for them. After an error the stream
+    /// may lack some.
+    pub async fn append(
         &mut self,
-        request: CacheRequest<'_>,
+        fetcher: &Rc<dyn Fetcher>,
         stream: &StreamWriter,
-        has_ended: bool,
+        bytes: &Bytes,
     ) -> Result<(), Reason> {
-        let received = stream.received();
-        let file = match &self.file {
-            Some((file, _)) => file.clone(),
-            None if received > INLINE_LIMIT as u64 => {
-                let file = Box::pin(stored(
-                    request.store().create_body(None, &request.cache.pool),
-                ))
-                .await?;
-                stream.set_file(file.clone());
-                self.file.insert(pinned(file)).0.clone()
-            }
-            None if has_ended => {
-                return (self.commit(request, NewBody::Inline(&stream.pieces(0..received)))).await;
-            }
-            None => return Ok(()),
-        };
-        // Boxed, so that small objects do not carry this future's size.
-        Box::pin(self.write_chunks(request, stream, &file, has_ended)).await
+        let offset = stream.received();
+        let end = offset + bytes.len() as u64;
+        // Boxed, so that small objects do not carry these futures' size.
+        if self.file.is_none() && (end > INLINE_LIMIT as u64 || self.holds_too_long(fetcher)) {
+            Box::pin(self.move_to_file(fetcher, stream)).await?;
+        }
+        if let Some((file, _)) = &self.file {
+            return Box::pin(file.append(stream, offset, bytes.clone())).await;
+        }
+        if end > SMALL as u64 && self.charge.is_none() {
+            let size = stream
+                .length()
+                .map_or(INLINE_LIMIT, |length| length as usize);
+            self.charge = Some((
+                fetcher.request().store().charge_fill(size).await?,
+                Instant::now(),
+            ));
+        }
+        stream.push(bytes.clone());
+        Ok(())
     }
 
-    async fn write_chunks(
+    fn holds_too_long(&self, fetcher: &Rc<dyn Fetcher>) -> bool {
+        let is_old = |(_, since): &(Charge, Instant)| since.elapsed() >= SLOW_ARRIVAL;
+        self.charge.as_ref().is_some_and(is_old) && fetcher.request().store().buffers().is_tight()
+    }
+
+    /// Resolves when `append` should be called although nothing has come, to give memory back.
+    pub async fn until_in_the_way(&self, fetcher: &Rc<dyn Fetcher>) {
+        if self.charge.is_none() {
+            return std::future::pending().await;
+        }
+        while !self.holds_too_long(fetcher) {
+            Box::pin(tokio::time::sleep(SLOW_ARRIVAL / 4)).await;
+        }
+    }
+
+    async fn move_to_file(
         &mut self,
-        request: CacheRequest<'_>,
+        fetcher: &Rc<dyn Fetcher>,
         stream: &StreamWriter,
-        file: &Arc<BodyFile>,
-        has_ended: bool,
     ) -> Result<(), Reason> {
-        let (pool, length) = (&request.cache.pool, stream.length().unwrap_or(u64::MAX));
-        while let end = self.written.saturating_add(CHUNK).min(length)
-            && self.written < end
-            && end <= stream.received()
-        {
-            if let Some(record) = self.record.as_ref().filter(|_| !self.length_was_known) {
-                (request.store()).admits_more(&record.key, end, request.is_internal)?;
-            }
-            stored(file.write_chunk(self.written / CHUNK, stream.pieces(self.written..end), pool))
-                .await?;
-            self.written = end;
-            // With a strong validator the rest can be fetched later, so a part is worth keeping.
-            let is_resumable = |it: &PendingRecord| it.in_flight.head.strong_validator().is_some();
-            if self.length_was_known && self.record.as_ref().is_some_and(is_resumable) {
-                self.commit(request, NewBody::File(file)).await?;
-            }
-            stream.forget_before(end);
-        }
-        if !has_ended {
-            return Ok(());
-        }
-        if !self.length_was_known {
-            stored(file.finish(length, pool)).await?;
-        }
-        self.commit(request, NewBody::File(file)).await
-    }
-
-    async fn commit(&mut self, request: CacheRequest<'_>, body: NewBody<'_>) -> Result<(), Reason> {
-        let Some(pending) = self.record.as_mut().filter(|record| !record.is_committed) else {
-            return Ok(());
-        };
-        let record = NewRecord {
-            key: &pending.key,
-            head: &encode_object(&pending.in_flight.head),
-            tags: &pending.in_flight.tags,
-            body,
-            kind: Kind::Object,
-            warmed: request.is_internal,
-        };
-        stored(request.store().put(&pending.permit.lock.ticket, record)).await?;
-        pending.is_committed = true;
-        if !pending.is_whole {
-            pending.permit.release(FetchOutcome::Abandoned);
+        let request = fetcher.request();
+        let file = (request
+            .store()
+            .create_body(stream.length(), &request.cache.pool))
+        .await?;
+        stream.set_file(file);
+        let pieces = stream.pieces(0..stream.received());
+        *self = CacheWriter::new(fetcher, stream, self.record.take(), None);
+        let (mut offset, (file, _)) = (0, self.file.as_ref().ok_or(Reason::DiskError)?);
+        for piece in pieces {
+            let length = piece.len() as u64;
+            file.append(stream, offset, piece).await?;
+            offset += length;
         }
         Ok(())
     }
-}
 
-fn pinned(file: Arc<BodyFile>) -> (Arc<BodyFile>, Pin) {
-    let pin = file.pin();
-    (file, pin)
+    /// Waits until all that has come is stored. Of a body that was cut, that is its whole chunks.
+    pub async fn finish(
+        &mut self,
+        request: CacheRequest<'_>,
+        stream: &StreamWriter,
+        is_complete: bool,
+    ) -> Result<(), Reason> {
+        match (&self.file, &mut self.record) {
+            (Some((file, _)), _) => Box::pin(file.finish(is_complete)).await,
+            (None, Some(record)) if is_complete => {
+                let body = stream.pieces(0..stream.received());
+                record.commit(request, NewBody::Inline(&body)).await
+            }
+            (None, _) => Err(Reason::CutShort),
+        }
+    }
 }
 
 /// Gives a stored object the head of `updated`, and shares that with the waiters.
@@ -159,7 +164,7 @@ pub async fn refresh(
         &updated.tags,
         is_lazy,
     );
-    let result = stored(writing).await;
+    let result = writing.await.map_err(Reason::from);
     if result != Err(Reason::Purged) {
         permit.share(old.version.key(), updated);
     }
@@ -181,7 +186,7 @@ pub async fn store_head(
         kind: Kind::Object,
         warmed: false,
     };
-    stored(request.store().put(&permit.lock.ticket, record)).await?;
+    request.store().put(&permit.lock.ticket, record).await?;
     permit.share(key, in_flight);
     Ok(())
 }

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::units::{Period, Size, head_size, timeout};
+use crate::buffers::{DEFAULT_BUDGET, MIN_BUDGET, default_size};
 
 pub(super) const HEADER_SIZE: usize = 64 << 10;
 
@@ -26,6 +28,9 @@ pub struct Limits {
     /// Responses being stored at once, over all workers. Further ones are served and not stored.
     #[schemars(range(min = 1, max = 100_000_000))]
     pub fills: usize,
+    /// Memory for bodies on their way between origins, the disk and clients, over all workers. When it is short, transfers slow down. By default 64MiB, or an eighth of the memory limit of the control group if that is less. At least 4MiB.
+    #[serde(deserialize_with = "buffer_budget")]
+    pub buffers: Option<Size>,
     /// How long a client may take over its handshake and a request's head.
     #[serde(with = "timeout")]
     #[schemars(with = "Period")]
@@ -50,6 +55,23 @@ pub struct Limits {
     pub shutdown_timeout: Duration,
 }
 
+impl Limits {
+    pub fn buffer_budget(&self) -> u64 {
+        self.buffers
+            .map_or_else(|| default_size(DEFAULT_BUDGET), |size| size.0)
+    }
+}
+
+fn buffer_budget<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Size>, D::Error> {
+    match Option::<Size>::deserialize(deserializer)? {
+        Some(Size(size)) if size < MIN_BUDGET => {
+            Err(Error::custom("this size must be at least 4MiB"))
+        }
+        Some(Size(size)) if size > 1 << 40 => Err(Error::custom("this size must be at most 1TiB")),
+        size => Ok(size),
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -57,6 +79,7 @@ impl Default for Limits {
             url_size: 16 << 10,
             connections: 65536,
             fills: 4096,
+            buffers: None,
             header_timeout: Duration::from_secs(30),
             idle_timeout: Duration::from_secs(75),
             client_timeout: Duration::from_secs(60),

@@ -105,7 +105,7 @@ impl Overrides {
         }
         keys.admin = one("admin", &self.admin, FromStr::from_str)?.unwrap_or(keys.admin);
         keys.max_size = one("max-size", &self.max_size, FromStr::from_str)?.or(keys.max_size);
-        keys.memory = one("memory", &self.memory, FromStr::from_str)?.unwrap_or(keys.memory);
+        keys.memory = one("memory", &self.memory, FromStr::from_str)?.or(keys.memory);
         keys.aio = one("aio", &self.aio, word)?.unwrap_or(keys.aio);
         keys.workers = one("workers", &self.workers, workers)?.or(keys.workers);
         keys.access_log =

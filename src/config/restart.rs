@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{Config, Overrides};
 
-pub(super) const FIXED_KEYS: [&str; 16] = [
+pub(super) const FIXED_KEYS: [&str; 17] = [
     "access_log",
     "access_log_format",
     "access_log_parameters",
@@ -13,6 +13,7 @@ pub(super) const FIXED_KEYS: [&str; 16] = [
     "aio",
     "cache_dir",
     "fleet",
+    "limits.buffers",
     "listen",
     "log_level",
     "max_objects",

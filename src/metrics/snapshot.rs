@@ -53,6 +53,10 @@ figures! {
         pub purges: u64,
         pub directory_losses: u64,
         pub directory_missing: u64,
+        pub buffer_bytes: u64,
+        pub buffer_capacity: u64,
+        pub buffer_waits: u64,
+        pub disk_wait_micros: u64,
     }
 }
 

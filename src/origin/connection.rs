@@ -19,8 +19,10 @@ use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, Sleep};
 
 use super::OriginError;
+use super::cap::Permit;
 use super::endpoint::Endpoint;
-use super::socket::OriginSocket;
+use super::read_limit::ReadLimit;
+use super::socket::{OriginSocket, Transport};
 use super::upload::{Outgoing, Progress};
 use crate::head_limits::{MOST_HEADER_LINES, buffer_size};
 
@@ -32,6 +34,7 @@ pub struct Connection {
     /// When it last began to wait for the origin, which is near enough when it was last used.
     pub active: Instant,
     pub is_reused: bool,
+    pub read_limit: ReadLimit,
     /// After an HTTP/1.0 answer hyper speaks 1.0, which cannot carry a chunked upload.
     speaks_http11: bool,
     sender: SendRequest<Outgoing>,
@@ -54,11 +57,14 @@ pub struct ExchangeError {
 
 impl Connection {
     pub async fn open(
-        socket: OriginSocket,
+        stream: Box<dyn Transport>,
+        permit: Permit,
         endpoint: &Arc<Endpoint>,
         timeout: Duration,
         header_size: usize,
     ) -> Result<Box<Connection>, OriginError> {
+        let (read_limit, longest_read) = ReadLimit::new();
+        let socket = OriginSocket::new(stream, permit, longest_read);
         let handshake = Builder::new()
             .max_header_size(header_size)
             .max_headers(MOST_HEADER_LINES)
@@ -76,6 +82,7 @@ impl Connection {
             reviewed: now,
             active: now,
             is_reused: false,
+            read_limit,
             speaks_http11: true,
             sender,
             driver: Some(Box::pin(driver.with_upgrades())),

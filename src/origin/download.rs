@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use hyper::body::Incoming;
 use super::OriginError;
 use super::connection::Connection;
 use super::keep_alive::KeepAlivePool;
+use crate::buffers::Budget;
 
 /// A cut or a stall is always an error. The deadline runs only while the body is polled and
 /// pending, so a slow reader is never taken for a slow origin. The default is an empty body.
@@ -58,6 +60,13 @@ impl Download {
     /// False if only the connection's close ends the body, so that a cut would go unnoticed.
     pub fn is_framed(&self) -> bool {
         !self.ends_by_close
+    }
+
+    /// Call with the length of each piece, so that a fast body gets longer reads.
+    pub fn note_read(&mut self, length: usize, budget: &Arc<Budget>) {
+        if let Some((connection, _)) = &mut self.source {
+            connection.read_limit.note_read(length, budget);
+        }
     }
 
     fn release(&mut self, has_ended: bool) {

@@ -14,6 +14,7 @@ mod guard;
 mod keep_alive;
 mod names;
 mod pem;
+mod read_limit;
 mod redirect;
 mod resolver;
 mod signature;

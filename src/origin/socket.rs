@@ -7,12 +7,15 @@ use std::task::{Context, Poll, Waker, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::cap::Permit;
+use super::read_limit::LongestRead;
+use crate::sys;
 
 pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Transport for S {}
 
 pub struct OriginSocket {
     stream: Box<dyn Transport>,
+    longest_read: LongestRead,
     has_read_all: bool,
     /// A writer whose failure is being held back.
     writer: Option<Waker>,
@@ -21,9 +24,14 @@ pub struct OriginSocket {
 }
 
 impl OriginSocket {
-    pub fn new(stream: Box<dyn Transport>, permit: Permit) -> OriginSocket {
+    pub fn new(
+        stream: Box<dyn Transport>,
+        permit: Permit,
+        longest_read: LongestRead,
+    ) -> OriginSocket {
         OriginSocket {
             stream,
+            longest_read,
             has_read_all: false,
             writer: None,
             _permit: permit,
@@ -55,7 +63,11 @@ impl AsyncRead for OriginSocket {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
-        let read = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer));
+        let limit = self.longest_read.get();
+        let read = ready!(sys::read_at_most(buffer, limit, |buffer| Pin::new(
+            &mut self.stream
+        )
+        .poll_read(cx, buffer)));
         if buffer.remaining() == room {
             self.has_read_all = true;
             if let Some(writer) = self.writer.take() {

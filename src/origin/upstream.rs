@@ -14,7 +14,7 @@ use super::connection::Connection;
 use super::endpoint::{Endpoint, SocketAddress};
 use super::names::{self, Endpoints, Name};
 use super::resolver::Resolver;
-use super::socket::{OriginSocket, Transport};
+use super::socket::Transport;
 use crate::config::OriginAddress;
 use crate::descriptors;
 use crate::write_batch::BatchedStream;
@@ -128,13 +128,19 @@ impl Upstream {
                     }
                     match self.dial(address, endpoint).await {
                         Ok(stream) => {
-                            let socket = OriginSocket::new(stream, permit);
                             let Dialer {
                                 timeout,
                                 header_size,
                                 ..
                             } = self.dialer;
-                            return Connection::open(socket, endpoint, timeout, header_size).await;
+                            return Connection::open(
+                                stream,
+                                permit,
+                                endpoint,
+                                timeout,
+                                header_size,
+                            )
+                            .await;
                         }
                         Err(error) => {
                             endpoint.failed(&error);

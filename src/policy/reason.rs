@@ -155,8 +155,8 @@ impl Reason {
                 "Free some disk space, or lower `max_size` or `min_free`.",
             ),
             Reason::Busy => (
-                "The disk was too far behind to take the write.",
-                "Raise the thread pool's `threads` or `max_queue`, or use a faster disk.",
+                "The disk had stalled, its thread pool's queue was full, or `limits.fills` responses were being stored.",
+                "If `larder_refused_total` counts `fills`, raise `limits.fills`. If the log shows a queue overflow, raise `max_queue`. Otherwise check the disk: a slow one only slows misses.",
             ),
             Reason::DiskError => (
                 "A write to the cache directory failed.",

@@ -3,14 +3,17 @@
 use std::fs::File;
 use std::future::{Ready, ready};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::Either;
+use rustix::fs::OFlags;
+use rustix::io::ReadWriteFlags;
 use serde::{Deserialize, Serialize};
 
 use super::{Overflow, Pending, Pool};
+use crate::buffers::Buffer;
 use crate::sys;
 
 /// Which file reads go to the thread pool.
@@ -42,6 +45,16 @@ pub enum ReadPath {
     Pool,
 }
 
+/// How a read into aligned buffers treats the page cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadMode {
+    /// Goes past it. The offset, and each part's address and length, are whole blocks.
+    Direct,
+    Buffered,
+    /// Fails rather than wait for the disk. Only for bytes that were just seen to be there.
+    Resident,
+}
+
 /// A file that can be read at an offset. The store's disk seam extends it.
 pub trait CacheFile: Send + Sync {
     /// Appends exactly `length` bytes to `buffer`, or fails. May block.
@@ -49,6 +62,15 @@ pub trait CacheFile: Send + Sync {
 
     /// The same, only if it needs no wait for the disk. If not, `buffer` stays as it was.
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool;
+
+    /// Reads at least `length` bytes into the parts, one after the other. May block.
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()>;
 }
 
 impl CacheFile for File {
@@ -59,62 +81,174 @@ impl CacheFile for File {
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
         sys::read_resident(self.as_fd(), offset, length, buffer)
     }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        let mut read =
+            |file: BorrowedFd, flags| sys::read_parts_at(file, offset, length, parts, flags);
+        match mode {
+            ReadMode::Direct => sys::directly(self.as_fd(), OFlags::RDONLY, |file, _| {
+                read(file, ReadWriteFlags::empty())
+            }),
+            ReadMode::Buffered => read(self.as_fd(), ReadWriteFlags::empty()),
+            ReadMode::Resident => read(self.as_fd(), ReadWriteFlags::NOWAIT),
+        }
+    }
+}
+
+/// The memory that a read fills, which also says how much to read.
+pub trait Destination: Send + 'static {
+    type Bytes: Send + 'static;
+
+    /// False if the bytes are not in the page cache.
+    fn read_resident(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> bool;
+    /// May block.
+    fn read(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> io::Result<()>;
+    /// What was read, uncopied.
+    fn into_bytes(self) -> Self::Bytes;
+}
+
+/// For a record, which may live on in the RAM tier. It takes no memory while it waits for a thread.
+pub struct OnHeap {
+    length: usize,
+    buffer: Vec<u8>,
+}
+
+impl OnHeap {
+    pub fn new(length: usize) -> OnHeap {
+        let buffer = Vec::new();
+        OnHeap { length, buffer }
+    }
+}
+
+impl Destination for OnHeap {
+    type Bytes = Bytes;
+
+    fn read_resident(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> bool {
+        file.read_resident(offset, self.length, &mut self.buffer)
+    }
+
+    fn read(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> io::Result<()> {
+        self.buffer.reserve_exact(self.length);
+        file.read_at(offset, self.length, &mut self.buffer)
+    }
+
+    fn into_bytes(self) -> Bytes {
+        self.buffer.into()
+    }
+}
+
+/// For part of a body. The buffers are empty, and all but the last will be filled.
+pub struct InBuffers {
+    pub buffers: Vec<Buffer>,
+    pub length: usize,
+    pub mode: ReadMode,
+    /// The size of the blocks of direct I/O.
+    pub alignment: usize,
+}
+
+impl InBuffers {
+    fn fill(
+        &mut self,
+        file: &(impl CacheFile + ?Sized),
+        offset: u64,
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        let mut left = match mode {
+            ReadMode::Direct => self.length.next_multiple_of(self.alignment),
+            _ => self.length,
+        };
+        let mut parts = Vec::from_iter(self.buffers.iter_mut().map(|buffer| {
+            let length = left.min(buffer.capacity());
+            left -= length;
+            &mut buffer.spare()[..length]
+        }));
+        file.read_parts(offset, self.length, &mut parts, mode)
+    }
+}
+
+impl Destination for InBuffers {
+    type Bytes = Vec<Bytes>;
+
+    fn read_resident(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> bool {
+        self.mode == ReadMode::Resident && self.fill(file, offset, self.mode).is_ok()
+    }
+
+    fn read(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> io::Result<()> {
+        match self.mode {
+            ReadMode::Direct => self.fill(file, offset, ReadMode::Direct),
+            _ => self.fill(file, offset, ReadMode::Buffered),
+        }
+    }
+
+    fn into_bytes(self) -> Vec<Bytes> {
+        let mut left = self.length;
+        let share = |mut buffer: Buffer| {
+            let length = left.min(buffer.capacity());
+            left -= length;
+            buffer.advance(length);
+            buffer.share(0..length)
+        };
+        self.buffers.into_iter().map(share).collect()
+    }
 }
 
 /// A finished read.
 #[derive(Debug)]
-pub struct Filled<T> {
-    /// The buffer that the kernel filled, uncopied.
-    pub bytes: Bytes,
+pub struct Filled<T, B = Bytes> {
+    /// What the kernel filled, uncopied.
+    pub bytes: B,
     /// What `inspect` made of it.
     pub verdict: T,
     pub path: ReadPath,
 }
 
 /// A read that is done already, or has been posted.
-pub type AioRead<T> = Either<Ready<io::Result<Filled<T>>>, Pending<Filled<T>>>;
+pub type AioRead<T, B = Bytes> = Either<Ready<io::Result<Filled<T, B>>>, Pending<Filled<T, B>>>;
 
-/// Reads `length` bytes at `offset`. `inspect`, the checksum, runs on the thread that read them,
-/// while they are in its processor's cache. A posted read keeps the file and the buffer alive
-/// until it completes, whatever becomes of the future.
-pub fn file_cache_aio_read<F: CacheFile + ?Sized + 'static, T: Send + 'static>(
+/// Fills `into` from `offset`. `inspect`, the checksum, runs on the thread that read the bytes.
+/// A posted read keeps the file and the memory alive until it completes, whatever becomes of the
+/// future.
+pub fn file_cache_aio_read<F: CacheFile + ?Sized + 'static, D: Destination, T: Send + 'static>(
     pool: &Pool,
     file: &Arc<F>,
     offset: u64,
-    length: usize,
-    inspect: impl FnOnce(&[u8]) -> T + Send + 'static,
-) -> Result<AioRead<T>, Overflow> {
-    if let Some(buffer) = read_at_once(pool, &**file, offset, length) {
-        let filled = Filled::new(buffer, inspect, ReadPath::Inline);
+    mut into: D,
+    inspect: impl FnOnce(&D::Bytes) -> T + Send + 'static,
+) -> Result<AioRead<T, D::Bytes>, Overflow> {
+    if pool.aio() == Aio::Auto && into.read_resident(&**file, offset) {
+        let filled = Filled::new(into.into_bytes(), inspect, ReadPath::Inline);
         return Ok(Either::Left(ready(Ok(filled))));
     }
-    // Allocated on the thread that will free it, which is the allocator's fast path.
-    let mut buffer = Vec::with_capacity(length);
     let file = Arc::clone(file);
     let read = move || {
-        file.read_at(offset, length, &mut buffer)?;
-        Ok(Filled::new(buffer, inspect, ReadPath::Pool))
+        into.read(&*file, offset)?;
+        Ok(Filled::new(into.into_bytes(), inspect, ReadPath::Pool))
     };
     pool.run(read).map(Either::Right)
 }
 
 /// The bytes, if the pool's `aio` lets the event loop read them and they are in the page cache.
-/// If they are not, the kernel starts to fetch them.
 pub fn read_at_once(
     pool: &Pool,
     file: &(impl CacheFile + ?Sized),
     offset: u64,
     length: usize,
-) -> Option<Vec<u8>> {
-    let mut buffer = Vec::new();
-    (pool.aio() == Aio::Auto && file.read_resident(offset, length, &mut buffer)).then_some(buffer)
+) -> Option<Bytes> {
+    let mut into = OnHeap::new(length);
+    (pool.aio() == Aio::Auto && into.read_resident(file, offset)).then(|| into.into_bytes())
 }
 
-impl<T> Filled<T> {
-    pub fn new(buffer: Vec<u8>, inspect: impl FnOnce(&[u8]) -> T, path: ReadPath) -> Filled<T> {
+impl<T, B> Filled<T, B> {
+    pub fn new(bytes: B, inspect: impl FnOnce(&B) -> T, path: ReadPath) -> Filled<T, B> {
         Filled {
-            verdict: inspect(&buffer),
-            bytes: Bytes::from(buffer),
+            verdict: inspect(&bytes),
+            bytes,
             path,
         }
     }

@@ -72,9 +72,13 @@ impl Pool {
         }
     }
 
+    pub fn has_room(&self) -> bool {
+        self.0.shared.queue.has_room()
+    }
+
     /// Resolves when a post would be accepted. The caller sets the deadline.
     pub async fn room(&self) {
-        while !self.0.shared.queue.has_room() {
+        while !self.has_room() {
             self.0.room.notified().await;
         }
     }

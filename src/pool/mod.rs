@@ -28,7 +28,10 @@ mod tests;
 /// What `queue` is built from. The race tests build it again from a model checker's versions.
 use std::sync as primitives;
 
-pub use aio_read::{Aio, CacheFile, Filled, ReadPath, file_cache_aio_read, read_at_once};
+pub use aio_read::{
+    Aio, AioRead, CacheFile, Destination, Filled, InBuffers, OnHeap, ReadMode, ReadPath,
+    file_cache_aio_read, read_at_once,
+};
 pub use gauges::{PoolGauges, PoolSnapshot};
 pub use handle::{Overflow, Pool};
 pub use pending::Pending;

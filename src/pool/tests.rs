@@ -236,6 +236,16 @@ impl CacheFile for Digits {
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
         self.is_resident && self.read_at(offset, length, buffer).is_ok()
     }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        self.file.read_parts(offset, length, parts, mode)
+    }
 }
 
 #[test]
@@ -247,8 +257,8 @@ fn only_resident_bytes_under_aio_auto_are_read_inline() {
     ] {
         on_worker(async {
             let ((_pools, pool), file) = (start(1, 0, aio), digits(is_resident));
-            let inspect = |bytes: &[u8]| (bytes.as_ptr().addr(), thread::current().id());
-            let read = file_cache_aio_read(&pool, &file, 2, 5, inspect).unwrap();
+            let inspect = |bytes: &bytes::Bytes| (bytes.as_ptr().addr(), thread::current().id());
+            let read = file_cache_aio_read(&pool, &file, 2, OnHeap::new(5), inspect).unwrap();
             let filled = read.await.unwrap();
             assert_eq!((&filled.bytes[..], filled.path), (&b"23456"[..], path));
             let (address, thread) = filled.verdict;
@@ -259,7 +269,8 @@ fn only_resident_bytes_under_aio_auto_are_read_inline() {
             );
             assert_eq!(thread == thread::current().id(), path == ReadPath::Inline);
 
-            let past_the_end = file_cache_aio_read(&pool, &file, 8, 5, |_| ()).unwrap();
+            let past_the_end =
+                file_cache_aio_read(&pool, &file, 8, OnHeap::new(5), |_| ()).unwrap();
             assert_eq!(
                 past_the_end.await.unwrap_err().kind(),
                 io::ErrorKind::UnexpectedEof
@@ -272,7 +283,8 @@ fn only_resident_bytes_under_aio_auto_are_read_inline() {
 fn a_full_pool_refuses_only_reads_that_need_it_and_an_abandoned_read_keeps_its_file() {
     on_worker(async {
         let ((pools, pool), cold) = (start(1, 1, Aio::Auto), digits(false));
-        let read = |file: &Arc<Digits>| file_cache_aio_read(&pool, file, 0, 10, |_| ());
+        let read =
+            |file: &Arc<Digits>| file_cache_aio_read(&pool, file, 0, OnHeap::new(10), |_| ());
         let held = block(&pool);
         drop(read(&cold).unwrap());
         assert!(read(&cold).is_err());

@@ -32,7 +32,6 @@ use crate::cache::{
 };
 use crate::metrics::Outcome;
 use crate::policy::{self, Reason, RequestKind, Trouble};
-use crate::store::NotAtHand;
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
 const MOST_WAITS: u8 = 5;
@@ -98,13 +97,8 @@ impl Proxy {
         } else {
             let mut lookup = Lookup::new(context.for_cache());
             match hot::hit(&context, &mut lookup, peer) {
-                Ok(response) => return Either::Left(ready(response)),
-                Err(NotAtHand::OnItsWay) => {
-                    return Either::Right(
-                        Flow::new(context).serve_soon(lookup, *peer).boxed_local(),
-                    );
-                }
-                Err(NotAtHand::Unknown) => State::Lookup(lookup),
+                Some(response) => return Either::Left(ready(response)),
+                None => State::Lookup(lookup),
             }
         };
         Either::Right(Flow::new(context).serve(state).boxed_local())
@@ -143,16 +137,6 @@ impl Flow {
             forward: Forward::UriMiss,
             waits_left: MOST_WAITS,
             saw_failure: false,
-        }
-    }
-
-    /// For a record that the kernel has begun to read. On a busy worker, one turn of the event loop
-    /// outlasts a fast disk, and spares the post to the pool.
-    async fn serve_soon(self, mut lookup: Lookup, peer: Peer) -> Response {
-        tokio::task::yield_now().await;
-        match hot::hit(&self.context, &mut lookup, &peer) {
-            Ok(response) => response,
-            Err(_) => Box::pin(self.serve(State::Lookup(lookup))).await,
         }
     }
 

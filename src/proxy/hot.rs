@@ -9,9 +9,9 @@ use super::request::inbound::Peer;
 use super::response::body::Response;
 use super::response::cache_status::CacheStatus;
 use super::response::deliver;
-use crate::cache::{Entry, HeadRef, Lookup, Object, Outline};
+use crate::cache::{Entry, HeadRef, Lookup, Object, Outline, with_fallback};
 use crate::metrics::ReadSource;
-use crate::store::{Body, BodyRef, LONGEST_VIEW, NotAtHand};
+use crate::store::{Body, BodyRef, LONGEST_VIEW};
 
 // A segment holds many objects, so no slow client may keep one from being freed. The write batch lets
 // go of a view of this size at once, if the connection has caught up.
@@ -22,7 +22,7 @@ pub(super) fn hit(
     context: &Rc<RequestContext>,
     lookup: &mut Lookup,
     peer: &Peer,
-) -> Result<Response, NotAtHand> {
+) -> Option<Response> {
     let is_hit =
         |head, length, soft_purged| decide_on(context, head, length, soft_purged) == Decision::Hit;
     let (entry, source) = lookup.at_once(context.for_cache())?;
@@ -54,9 +54,9 @@ pub(super) fn hit(
         }
         _ => (None, *source),
     };
-    let response = response.ok_or(NotAtHand::Unknown)?;
+    let response = response?;
     context.proxy.recorder.read(source);
-    Ok(response)
+    Some(response)
 }
 
 fn from_file(context: &Rc<RequestContext>, object: &Rc<Object>, body: BodyRef) -> Option<Response> {
@@ -65,7 +65,8 @@ fn from_file(context: &Rc<RequestContext>, object: &Rc<Object>, body: BodyRef) -
         let length = part.end - part.start;
         let view = || file.view(part.start, length, &context.cache().pool);
         let view = (context.zero_copy && length <= LONGEST_VIEW).then(view)??;
-        (view.len() as u64 == length).then_some(view)
+        (view.length() as u64 == length)
+            .then(|| with_fallback(view, context.clone(), &object.head, file.clone()))
     };
     deliver::view(context, HeadRef::Stored(object.clone()), body.length, view)
 }

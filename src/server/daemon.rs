@@ -17,6 +17,7 @@ use super::tls::TlsError;
 use super::worker::WorkerSetup;
 use super::workers::Workers;
 use crate::admin::{self, Admin, Contact, Reloaded};
+use crate::buffers::Budget;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, ConfigError, Listener, Overrides};
 use crate::fleet::Fleet;
@@ -78,6 +79,7 @@ pub fn open_engine(
         directory: config.cache_dir.clone(),
         max_size: config.max_size,
         min_free: config.min_free,
+        buffers: Arc::new(Budget::new(config.limits.buffer_budget())),
         max_objects: config.max_objects,
         settings: (!config.routes.is_empty()).then(|| config.remembered()),
     };
@@ -208,7 +210,7 @@ impl Daemon {
                     tokio::select! {
                                             () = admin::serve(socket, admin.clone(), token) => {}
                                             () = admin.keep_history() => {}
-                                            () = keep_heap_small() => {}
+                                            () = release_idle_memory(proxy.engine.store.buffers()) => {}
                     () = tidy_up(&proxy) => {}
                                             () = admin.follow_fleet(stop) => {}
                                         }
@@ -218,10 +220,11 @@ impl Daemon {
     }
 }
 
-async fn keep_heap_small() {
+async fn release_idle_memory(buffers: &Budget) {
     loop {
         tokio::time::sleep(BETWEEN_TRIMS).await;
         sys::release_free_memory();
+        buffers.trim();
     }
 }
 

@@ -18,6 +18,7 @@ use super::metered::Metered;
 use super::watchdog::{ActiveRequest, Watched};
 use crate::head_limits::MOST_HEADER_LINES;
 use crate::proxy::{Peer, ProxyError, Responding, ResponseBody};
+use crate::sys::Payload;
 use crate::write_batch;
 
 pub(super) struct Service {
@@ -128,12 +129,15 @@ impl Body for WatchedBody {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Metered>, ProxyError>>> {
+        // This wait is for the client, so the watchdog is not told of it.
+        std::task::ready!(self.body.poll_window(context));
         let polled = self.body.poll_chunk(context);
         self.in_flight.polled(polled.is_pending());
         if let Poll::Ready(Some(Ok(frame))) = &polled
             && let Some(chunk) = frame.data_ref().filter(|_| self.zero_copy)
+            && let Payload::Memory(bytes) = &chunk.payload
         {
-            write_batch::lend(&chunk.bytes);
+            write_batch::lend(bytes);
         }
         let watched = &self.in_flight.watched;
         polled.map_ok(|frame| frame.map_data(|chunk| Metered::new(chunk, watched)))

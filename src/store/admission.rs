@@ -1,16 +1,22 @@
-//! Whether a write may start: the health of the disk, room for it, and a short wait for room.
+//! Whether a write may start: the health of the disk, room for it, and the wait for both.
+//!
+//! A slow disk makes writes wait, and so slows their fills. Only one that has stalled refuses them.
 
-use std::sync::atomic::Ordering::*;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::*};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::core::Core;
 use super::key::Key;
 use super::space::Reservation;
+use crate::buffers::{Charge, Purpose};
 
-/// How long a write waits for the flusher.
-const MAX_WAIT: Duration = Duration::from_secs(1);
+/// A disk that finishes no write in this time has stalled.
+const STALL_TIME: Duration = Duration::from_secs(10);
+/// However much the disk does for others meanwhile.
+const MAX_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -20,7 +26,7 @@ pub enum Refusal {
     NotAdmitted,
     #[error("no room")]
     NoSpace,
-    #[error("the disk is not keeping up")]
+    #[error("the disk has stalled")]
     Busy,
     #[error("the disk is failing")]
     DiskError,
@@ -39,6 +45,22 @@ pub(super) enum WriteError {
 impl From<Refusal> for WriteError {
     fn from(refusal: Refusal) -> WriteError {
         WriteError::Refused(refusal)
+    }
+}
+
+/// Counts a write as waiting, for as long as it lives.
+struct WaitingWrite<'a>(&'a AtomicU64);
+
+impl WaitingWrite<'_> {
+    fn new(count: &AtomicU64) -> WaitingWrite<'_> {
+        count.fetch_add(1, Relaxed);
+        WaitingWrite(count)
+    }
+}
+
+impl Drop for WaitingWrite<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 
@@ -61,19 +83,88 @@ impl Core {
         bytes: u64,
         mut attempt: impl FnMut() -> Result<T, WriteError>,
     ) -> Result<T, Refusal> {
+        let _waiting = WaitingWrite::new(&self.state.waiting_writes);
         let _want = self.space.want(bytes);
-        let deadline = Instant::now() + MAX_WAIT;
-        loop {
-            let progress = self.space.progress.notified();
-            match attempt() {
-                Ok(done) => return Ok(done),
-                Err(WriteError::Refused(refusal)) => return Err(refusal),
-                Err(WriteError::Wait(_)) => self.space.wake_flusher(),
+        self.wait_for_flusher(|| match attempt() {
+            Ok(done) => Some(Ok(done)),
+            Err(WriteError::Refused(refusal)) => Some(Err(refusal)),
+            Err(WriteError::Wait(_)) => None,
+        })
+        .await?
+    }
+
+    async fn wait_for_flusher<T>(
+        &self,
+        mut attempt: impl FnMut() -> Option<T>,
+    ) -> Result<T, Refusal> {
+        let _timing = self.buffers.time_disk_wait();
+        self.check_not_stalled()?;
+        self.unless_stalled(async {
+            loop {
+                let progress = self.space.progress.notified();
+                if let Some(done) = attempt() {
+                    return done;
+                }
+                self.space.wake_flusher();
+                progress.await;
             }
-            if timeout_at(deadline, progress).await.is_err() || Instant::now() >= deadline {
-                return Err(Refusal::Busy);
+        })
+        .await
+    }
+
+    pub(super) fn has_too_many_pending(&self) -> bool {
+        self.state.pending.load(Relaxed) >= self.buffers.share_for_records()
+    }
+
+    pub(super) async fn caught_up(&self) -> Result<(), Refusal> {
+        let is_behind =
+            || self.has_too_many_pending() || self.state.waiting_writes.load(Relaxed) > 0;
+        match is_behind() {
+            true => Box::pin(self.wait_for_flusher(|| (!is_behind()).then_some(()))).await,
+            false => Ok(()),
+        }
+    }
+
+    pub(super) async fn charge_fill(&self, bytes: usize) -> Result<Charge, Refusal> {
+        if let Some(charge) = self.buffers.try_charge(Purpose::Fill, bytes) {
+            return Ok(charge);
+        }
+        self.check_not_stalled()?;
+        Box::pin(self.unless_stalled(self.buffers.charge(Purpose::Fill, bytes))).await
+    }
+
+    pub(super) fn note_progress(&self) {
+        self.state.disk_progress.fetch_add(1, Relaxed);
+    }
+
+    /// Once one wait has found the disk stalled, no other begins until it has finished something.
+    fn check_not_stalled(&self) -> Result<(), Refusal> {
+        let is_stalled =
+            self.state.stalled_at.load(Relaxed) > self.state.disk_progress.load(Relaxed);
+        if is_stalled {
+            Err(Refusal::Busy)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits for `work` as long as the disk goes on finishing writes.
+    pub(super) async fn unless_stalled<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Refusal> {
+        let (mut work, start) = (pin!(work), Instant::now());
+        while start.elapsed() < MAX_WAIT {
+            let before = self.state.disk_progress.load(Relaxed);
+            if let Ok(done) = timeout(STALL_TIME, &mut work).await {
+                return Ok(done);
+            }
+            if self.state.disk_progress.load(Relaxed) == before {
+                self.state.stalled_at.store(before + 1, Relaxed);
+                break;
             }
         }
+        Err(Refusal::Busy)
     }
 
     fn check_health(&self) -> Result<(), Refusal> {

@@ -19,6 +19,7 @@ use super::key::Salt;
 use super::open::{Parameters, read_journal};
 use super::refresh::Refresh;
 use super::*;
+use crate::buffers::{Budget, Charge};
 use crate::clock::Clock;
 use crate::descriptors;
 use crate::pool::{Overflow, Pool};
@@ -48,7 +49,16 @@ impl Store {
         let mut salt = Salt([0; 16]);
         getrandom(&mut salt.0, GetRandomFlags::empty()).map_err(|errno| failed(errno.into()))?;
         let store = Store {
-            core: Core::open(options, disk, clock, Parameters { salt, chunk: CHUNK })?,
+            core: Core::open(
+                options,
+                disk,
+                clock,
+                Parameters {
+                    salt,
+                    chunk: CHUNK,
+                    alignment: ALIGNMENT,
+                },
+            )?,
             threads: Mutex::default(),
             loading_deadline: std::time::Instant::now() + LOADING_TIMEOUT,
         };
@@ -129,6 +139,10 @@ impl Store {
         }
     }
 
+    pub fn buffers(&self) -> &Arc<Budget> {
+        &self.core.buffers
+    }
+
     pub fn stats(&self) -> Stats {
         self.core.stats()
     }
@@ -171,7 +185,7 @@ impl Store {
     }
 
     /// What `get` would return, if that needs no wait. Counts a hit if it succeeds.
-    pub fn get_at_once(&self, key: &Key, pool: &Pool) -> Result<Record, NotAtHand> {
+    pub fn get_at_once(&self, key: &Key, pool: &Pool) -> Option<Record> {
         self.core.get_at_once(key, pool)
     }
 
@@ -202,8 +216,18 @@ impl Store {
         self.core.admits(key, length, CHUNK, warmed)
     }
 
-    /// Stores a record, unless a later ticket already has. `get` sees it at once. Waits, for at
-    /// most a second, only if eviction or the disk has fallen behind.
+    /// Holds a new fill back while earlier records wait for the disk or for eviction.
+    pub fn caught_up(&self) -> impl Future<Output = Result<(), Refusal>> {
+        self.core.caught_up()
+    }
+
+    /// Memory for a fill, once the disk has taken enough of what others hold.
+    pub async fn charge_fill(&self, bytes: usize) -> Result<Charge, Refusal> {
+        self.core.charge_fill(bytes).await
+    }
+
+    /// Stores a record, unless a later ticket already has. `get` sees it at once. Waits if eviction
+    /// or the disk has fallen behind. Like every write, it gives up if the disk has stalled.
     pub fn put(
         &self,
         ticket: &Ticket,

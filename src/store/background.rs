@@ -28,6 +28,10 @@ impl Every {
         Every(period, Instant::now())
     }
 
+    fn time_left(&self) -> Duration {
+        self.0.saturating_sub(self.1.elapsed())
+    }
+
     fn is_due(&mut self) -> bool {
         let is_due = self.1.elapsed() >= self.0;
         if is_due {
@@ -81,6 +85,7 @@ pub fn flusher(core: &Arc<Core>) {
         }
         if core.is_lost() {
             core.empty_trash();
+            core.space.progress.notify_waiters();
             thread::park_timeout(FLUSHER_TICK);
             continue;
         }
@@ -90,9 +95,11 @@ pub fn flusher(core: &Arc<Core>) {
         {
             upkeep();
         }
-        core.flush();
         if tidying.is_due() {
+            core.flush();
             core.remove_empty_segments();
+        } else {
+            core.flush_whole_blocks();
         }
         core.empty_trash();
         if measuring.is_due() {
@@ -109,7 +116,7 @@ pub fn flusher(core: &Arc<Core>) {
         });
         if has_time() {
             core.space.progress.notify_waiters();
-            thread::park_timeout(FLUSHER_TICK);
+            thread::park_timeout(tidying.time_left());
         }
     }
 }

@@ -11,7 +11,7 @@ use super::core::Core;
 use super::disk::DiskFile;
 use super::format::names::FileName;
 use super::space::{Reservation, Space};
-use crate::pool::CacheFile;
+use crate::pool::{CacheFile, ReadMode};
 use crate::sys::FileView;
 
 /// This much trash is worth waking the flusher for: it may be holding descriptors.
@@ -120,6 +120,16 @@ impl CacheFile for Handle {
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
         self.file().read_resident(offset, length, buffer)
     }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        self.file().read_parts(offset, length, parts, mode)
+    }
 }
 
 impl Core {
@@ -134,7 +144,10 @@ impl Core {
                 Trash::Close(file) => drop(file),
                 Trash::Remove(..) if self.is_lost() => stuck.push(item),
                 Trash::Remove(name, bytes) => match self.remove_file(name) {
-                    Ok(()) => self.space.release(bytes),
+                    Ok(()) => {
+                        self.space.release(bytes);
+                        self.note_progress();
+                    }
                     Err(error) => {
                         self.report(name, &error);
                         stuck.push(Trash::Remove(name, bytes));

@@ -22,6 +22,7 @@ use super::segment::Segment;
 use super::space::Space;
 use super::stats::Counters;
 use super::tickets::Tickets;
+use crate::buffers::Budget;
 use crate::clock::Clock;
 
 /// Its order is the same in every run, which the model test needs. Keys are never a client's.
@@ -46,6 +47,12 @@ pub struct State {
     pub discarded: AtomicBool,
     /// Bytes in batches that are not yet written.
     pub pending: AtomicU64,
+    /// Writes that wait for the flusher.
+    pub waiting_writes: AtomicU64,
+    /// Counts the writes and removals that the disk has finished.
+    pub disk_progress: AtomicU64,
+    /// One more than that count, as it was when a wait last found the disk stalled.
+    pub stalled_at: AtomicU64,
     /// Segments that start-up found damaged.
     pub damaged_at_start: AtomicU64,
     /// The second in which a fault was last logged.
@@ -59,6 +66,9 @@ pub struct Core {
     pub(super) salt: Salt,
     /// `CHUNK`, but for the model test, whose bodies are tiny.
     pub(super) chunk: u64,
+    /// Likewise `ALIGNMENT`.
+    pub(super) alignment: u64,
+    pub(super) buffers: Arc<Budget>,
     pub(super) max_entries: u64,
     pub(super) state: State,
     pub(super) space: Arc<Space>,

@@ -2,17 +2,21 @@
 #![allow(clippy::disallowed_methods, reason = "runs on pool and store threads")]
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, IoSlice};
-use std::os::fd::AsFd;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{Advice, OFlags};
+use rustix::fs::{Advice, FallocateFlags, OFlags};
 use rustix::io::Errno;
 
 use crate::descriptors;
 use crate::pool::CacheFile;
+use crate::sys;
+
+const XFS_SUPER_MAGIC: u32 = 0x5846_5342;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -64,6 +68,9 @@ pub trait Disk: Send + Sync {
 pub trait DiskFile: CacheFile {
     /// Writes all the parts, one after the other.
     fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()>;
+    /// The same, past the page cache where the file system allows. The offset, and each part's
+    /// address and length, are whole blocks.
+    fn write_direct(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()>;
     fn set_length(&self, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     /// Never waits for the disk: an open file's inode is in memory.
@@ -82,6 +89,18 @@ pub(super) fn read(
     let mut bytes = Vec::with_capacity(length);
     file.read_at(offset, length, &mut bytes)?;
     Ok(bytes)
+}
+
+/// The bytes in `range` of the parts, taken one after the other.
+pub(super) fn cut<'a>(parts: &[&'a [u8]], range: Range<usize>) -> Vec<&'a [u8]> {
+    let mut start = 0;
+    let parts = parts.iter().map(|part| {
+        let within = |offset: usize| offset.saturating_sub(start).min(part.len());
+        let wanted = &part[within(range.start)..within(range.end)];
+        start += part.len();
+        wanted
+    });
+    parts.filter(|part| !part.is_empty()).collect()
 }
 
 /// Whether an error says that the process is short of something, and nothing about the file.
@@ -152,20 +171,31 @@ impl Disk for RealDisk {
     }
 }
 
+/// XFS gives a file that grows through the page cache up to as many blocks again, and keeps them
+/// while it is open. It adds none to a write whose blocks were allocated beforehand.
+fn allocate(file: BorrowedFd, offset: u64, parts: &[&[u8]]) {
+    if rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == XFS_SUPER_MAGIC) {
+        let length = parts.iter().map(|part| part.len() as u64).sum();
+        // If there is no room, the write will say so.
+        let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, offset, length);
+    }
+}
+
 impl DiskFile for File {
-    fn write_at(&self, mut offset: u64, parts: &[&[u8]]) -> io::Result<()> {
-        let mut slices: Vec<IoSlice> = parts.iter().map(|part| IoSlice::new(part)).collect();
-        let mut rest = &mut slices[..];
-        IoSlice::advance_slices(&mut rest, 0);
-        while !rest.is_empty() {
-            let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(self, rest, offset))?;
-            if written == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
-            }
-            offset += written as u64;
-            IoSlice::advance_slices(&mut rest, written);
-        }
-        Ok(())
+    fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        allocate(self.as_fd(), offset, parts);
+        sys::write_all_at(self.as_fd(), offset, parts)
+    }
+
+    fn write_direct(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        sys::directly(
+            self.as_fd(),
+            OFlags::WRONLY,
+            |file, is_direct| match is_direct {
+                true => sys::write_all_at(file, offset, parts),
+                false => self.write_at(offset, parts),
+            },
+        )
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {

@@ -1,26 +1,42 @@
 //! Moves what waits in memory to the disk: batches, footers and dead lists.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 
 use super::core::Core;
-use super::disk::Access;
+use super::disk::{self, Access, DiskFile};
 use super::format::marks;
 use super::format::names::FileName;
-use super::segment::{Batch, Segment};
+use super::segment::Segment;
 
-const SPARE_BUFFERS: usize = 4;
+/// A shorter batch goes through the page cache. That spares the disk a write of its own, and
+/// leaves a quiet cache's new records in memory for their first hits.
+const LEAST_DIRECT_BLOCKS: u64 = if cfg!(test) { 8 } else { 64 };
+
+/// The fills that wait for the flusher go on after each write of this size.
+const LONGEST_WRITE: u64 = 2 << 20;
 
 impl Core {
     /// Writes all batches, and seals the segments that have closed. For the flusher alone.
     pub(super) fn flush(&self) {
+        self.flush_to_multiple_of(1);
+    }
+
+    /// The same, but leaves an open segment's last block until it is full, so that a busy
+    /// segment is written in whole blocks.
+    pub(super) fn flush_whole_blocks(&self) {
+        self.flush_to_multiple_of(self.alignment);
+    }
+
+    fn flush_to_multiple_of(&self, unit: u64) {
         let (closed, open) = {
             let mut log = self.log.lock();
             (std::mem::take(&mut log.unsealed), log.open.clone())
         };
         for segment in &closed {
-            if self.write_batches(segment)
+            if self.write_batches(segment, 1)
                 && !segment.is_removed.load(Relaxed)
                 && let Err(error) = self.seal(segment)
             {
@@ -29,42 +45,67 @@ impl Core {
             }
         }
         for segment in open.iter().flatten() {
-            self.write_batches(segment);
+            self.write_batches(segment, unit);
         }
         self.space.progress.notify_waiters();
     }
 
-    fn write_batches(&self, segment: &Segment) -> bool {
-        let mut batches: Vec<Batch> = segment.tail.lock().batches.iter().cloned().collect();
-        let Some(start) = batches.first().map(|batch| batch.offset) else {
-            return true;
-        };
-        let parts: Vec<&[u8]> = batches.iter().map(|batch| &batch.bytes[..]).collect();
-        let length = parts.iter().map(|part| part.len() as u64).sum();
-        let access = if start == 0 {
-            Access::Create
-        } else {
-            Access::Write
-        };
-        let file = self.segment_file(segment, access);
-        if let Err(error) = file.and_then(|file| file.for_writing().write_at(start, &parts)) {
-            self.write_failed(segment.claim.name, &error);
-            self.give_up_unwritten(segment, start);
-            return false;
-        }
-        segment.written.store(start + length, Release);
-        segment.tail.lock().batches.drain(..batches.len());
-        self.state.pending.fetch_sub(length, Relaxed);
-        self.counters.written_bytes.fetch_add(length, Relaxed);
-
-        let mut log = self.log.lock();
-        while log.buffers.len() < SPARE_BUFFERS
-            && let Some(mut buffer) = batches.pop().and_then(|batch| Arc::into_inner(batch.bytes))
-        {
-            buffer.clear();
-            log.buffers.push(buffer);
+    fn write_batches(&self, segment: &Segment, unit: u64) -> bool {
+        let Range { mut start, end } = segment.tail.lock().unflushed();
+        let goal = end - end % unit;
+        while start < goal {
+            let end = goal.min(start - start % self.alignment + LONGEST_WRITE);
+            let parts = segment.tail.lock().share(start..end);
+            let parts = Vec::from_iter(parts.iter().map(|part| &part[..]));
+            let access = if start == 0 {
+                Access::Create
+            } else {
+                Access::Write
+            };
+            let file = self.segment_file(segment, access);
+            let result =
+                file.and_then(|file| self.write_batch(file.for_writing(), start..end, &parts));
+            self.note_progress();
+            if let Err(error) = result {
+                self.write_failed(segment.claim.name, &error);
+                self.give_up_unwritten(segment, segment.written.load(Acquire));
+                return false;
+            }
+            segment.tail.lock().note_flushed(end, &segment.written);
+            self.state.pending.fetch_sub(end - start, Relaxed);
+            self.counters.written_bytes.fetch_add(end - start, Relaxed);
+            self.space.progress.notify_waiters();
+            start = end;
         }
         true
+    }
+
+    /// Whole blocks go directly. A block that is shared with another batch goes through the page
+    /// cache both times, so segments need no padding.
+    fn write_batch(
+        &self,
+        file: &dyn DiskFile,
+        range: Range<u64>,
+        parts: &[&[u8]],
+    ) -> io::Result<()> {
+        let Range { start, end } = range;
+        let (first, last) = (
+            start.next_multiple_of(self.alignment),
+            end - end % self.alignment,
+        );
+        if last < first + LEAST_DIRECT_BLOCKS * self.alignment {
+            return file.write_at(start, parts);
+        }
+        let cut =
+            |from: u64, to: u64| disk::cut(parts, (from - start) as usize..(to - start) as usize);
+        if start < first {
+            file.write_at(start, &cut(start, first))?;
+        }
+        file.write_direct(first, &cut(first, last))?;
+        if last < end {
+            file.write_at(last, &cut(last, end))?;
+        }
+        Ok(())
     }
 
     /// Closes a segment whose write failed, and drops the records that it lost.
@@ -76,14 +117,13 @@ impl Core {
                 self.drop_entry(entry.hash.get(), segment.slot_of(entry));
             }
         }
-        let lost = std::mem::take(&mut segment.tail.lock().batches);
-        let length = lost.iter().map(|batch| batch.bytes.len() as u64).sum();
-        self.state.pending.fetch_sub(length, Relaxed);
+        let lost = segment.tail.lock().discard();
+        self.state.pending.fetch_sub(lost, Relaxed);
     }
 
     fn seal(&self, segment: &Segment) -> io::Result<()> {
         let tail = segment.tail.lock();
-        let (Some(catalog), end) = (tail.catalog.clone(), tail.end) else {
+        let (Some(catalog), end) = (tail.catalog.clone(), tail.end()) else {
             return Ok(());
         };
         drop(tail);

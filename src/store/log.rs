@@ -14,11 +14,12 @@ use super::format::marks::{MARK, Mark};
 use super::format::names::{FileName, Queue};
 use super::format::record::{Draft, RecordInfo};
 use super::index::{MAX_SEGMENTS, Slot};
-use super::segment::{Batch, Segment, Tail};
+use super::segment::Segment;
 use super::space::Reservation;
+use super::tail::Tail;
 use crate::eviction::EvictionPolicy;
 
-/// A batch's buffer. The flusher is woken when this much waits, and otherwise comes by itself.
+/// The flusher is woken when this much waits, and otherwise comes by itself.
 pub const BATCH: u64 = 1 << 20;
 
 /// Bounds the memory of an open segment's catalog, and the time that one eviction takes.
@@ -32,8 +33,6 @@ pub struct Log {
     /// Closed to new records, and waiting for their last batches and footers.
     pub unsealed: Vec<Arc<Segment>>,
     pub policy: EvictionPolicy,
-    /// Written batches' buffers, whose pages need not be faulted in again.
-    pub buffers: Vec<Vec<u8>>,
     next_number: u32,
 }
 
@@ -130,20 +129,8 @@ impl Core {
         let length = draft.info().record_length();
 
         let mut tail = segment.tail.lock();
-        let offset = tail.end;
-        tail.end += length;
-        let last = tail.batches.back_mut();
-        match last.and_then(|batch| Arc::get_mut(&mut batch.bytes)) {
-            Some(bytes) if bytes.capacity() - bytes.len() >= length as usize => draft.write(bytes),
-            _ => {
-                let size = BATCH.min(geometry.spare()).max(length) as usize;
-                let mut bytes = log.buffers.pop().unwrap_or_default();
-                bytes.reserve_exact(size);
-                draft.write(&mut bytes);
-                let bytes = Arc::new(bytes);
-                tail.batches.push_back(Batch { offset, bytes });
-            }
-        }
+        let offset = tail.push(draft.parts(), &self.buffers, self.alignment);
+        self.state.pending.fetch_add(length, Relaxed);
         let catalog = Arc::make_mut(tail.catalog.get_or_insert_default());
         catalog.push(hash, offset as u32, draft.info(), draft.labels);
         let records = catalog.entries().len() as u64;
@@ -167,7 +154,7 @@ impl Core {
         {
             log.close(&segment);
         }
-        if self.state.pending.fetch_add(length, Relaxed) + length >= BATCH {
+        if self.state.pending.load(Relaxed) >= BATCH {
             self.space.wake_flusher();
         }
     }

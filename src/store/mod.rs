@@ -6,7 +6,7 @@
 //! | To follow | Read |
 //! |---|---|
 //! | a hit | `ram`, `read`, `index`, `segment_file`, `body` |
-//! | a fill | `tickets`, `admission`, `write`, `log`, `flush` |
+//! | a fill | `tickets`, `admission`, `write`, `log`, `tail`, `flush` |
 //! | the size bound | `space`, `claim`, `evict` |
 //! | a purge | `purge`, `spelling`, `aliases` |
 //! | start-up | `open`, `recover` |
@@ -47,6 +47,7 @@ mod segment_file;
 mod space;
 pub mod spelling;
 mod stats;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod tickets;
@@ -55,15 +56,16 @@ mod write;
 
 pub use admission::Refusal;
 pub use api::Store;
-pub use body::{BodyFile, Pin, ReadError};
+pub use body::{BodyFile, FileReader, ReadError};
 pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+pub use format::ALIGNMENT;
 pub use format::names::LOCK as LOCK_FILE;
 pub use key::Key;
 pub use list::Listed;
 pub use open::{MIN_SIZE, OpenError, Options};
 pub use purge::{Purge, Purged, Target};
 pub use ram::RamTier;
-pub use read::{Body, BodyRef, NotAtHand, Record, Touch, Version};
+pub use read::{Body, BodyRef, Record, Touch, Version};
 pub use segment_file::CheckedBody;
 pub use stats::Stats;
 pub use tickets::Ticket;
@@ -83,10 +85,10 @@ pub const INLINE_LIMIT: usize = 256 << 10;
 /// From this size on, `sendfile` costs less than a copy, and a record vouches for its body.
 pub const WORTH_A_VIEW: usize = 32 << 10;
 
-/// A view holds no memory, but its pages should still be resident when the socket takes them.
+/// Bounds the time that an event loop spends asking whether pages are resident.
 pub const LONGEST_VIEW: u64 = 4 * CHUNK;
 
-/// A larger body is written, and may be absent, in chunks of this size.
+/// A larger body is stored, and may be absent, in chunks of this size.
 pub const CHUNK: u64 = 1 << 20;
 
 /// The part of a chunk that one checksum covers.

@@ -22,6 +22,7 @@ use super::purge::{Journal, LEASE};
 use super::space::Space;
 use super::stats::Counters;
 use super::tickets::Tickets;
+use crate::buffers::Budget;
 use crate::clock::Clock;
 
 const DEFAULT_SIZE: u64 = 10 << 30;
@@ -31,7 +32,7 @@ const MIN_OBJECTS: u64 = 16;
 /// How long closing may spend on lazy heads.
 const LAZY_HEADS_TIME: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub directory: PathBuf,
     /// Only if the user stated it. Otherwise what the directory remembers, or 10 GiB.
@@ -42,6 +43,7 @@ pub struct Options {
     pub max_objects: Option<u64>,
     /// Text for the directory to remember. `None` keeps what it has.
     pub settings: Option<String>,
+    pub buffers: Arc<Budget>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +52,7 @@ pub enum OpenError {
     Locked(PathBuf),
     #[error("{} is not a cache directory: it holds {name:?}; choose an empty or new one", .directory.display())]
     Foreign { directory: PathBuf, name: String },
-    #[error("cache directory {} has format {version}, and this larder reads format {VERSION}", .directory.display())]
+    #[error("cache directory {} has format {version}, and this larder reads formats up to {VERSION}", .directory.display())]
     Format { directory: PathBuf, version: u32 },
     #[error("a cache of {0} bytes is too small: the least is 256 KiB")]
     TooSmall(u64),
@@ -66,6 +68,7 @@ pub(super) struct Parameters {
     /// For a new directory.
     pub salt: Salt,
     pub chunk: u64,
+    pub alignment: u64,
 }
 
 /// The newest sound copy of the journal, and which copy that is.
@@ -221,6 +224,8 @@ impl Core {
         let core = Arc::new(Core {
             salt,
             chunk: parameters.chunk,
+            alignment: parameters.alignment,
+            buffers: options.buffers,
             max_entries,
             state: State::default(),
             space: Arc::new(Space::new(

@@ -16,7 +16,7 @@ use super::key::Key;
 use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
 use super::segment_file::{CheckedBody, SegmentFile, Witness};
-use crate::pool::{Filled, Overflow, Pool, ReadPath, file_cache_aio_read, read_at_once};
+use crate::pool::{Filled, OnHeap, Overflow, Pool, ReadPath, file_cache_aio_read, read_at_once};
 
 /// Whether a lookup counts as a hit, which protects the entry from eviction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,15 +76,6 @@ impl Version {
     }
 }
 
-/// Why a record cannot be had without waiting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NotAtHand {
-    /// It is not in the page cache, and the kernel has begun to read it.
-    OnItsWay,
-    /// There may be none. Only a full lookup can tell.
-    Unknown,
-}
-
 /// An entry as the index had it, before its record is read.
 pub(super) struct Found {
     pub slot: Slot,
@@ -100,7 +91,7 @@ type ReadResult = io::Result<Filled<bool>>;
 /// The entry changed while it was being read.
 pub(super) struct Moved;
 
-fn is_sound(bytes: &[u8]) -> bool {
+fn is_sound(bytes: &Bytes) -> bool {
     Header::check(bytes).is_some()
 }
 
@@ -123,17 +114,17 @@ impl Core {
         Ok(None)
     }
 
-    pub(super) fn get_at_once(&self, key: &Key, pool: &Pool) -> Result<Record, NotAtHand> {
-        let mut found = self.find(key.hash(), Touch::No).ok_or(NotAtHand::Unknown)?;
-        let (file, offset, length) = self.locate(&mut found).ok_or(NotAtHand::Unknown)?;
-        let bytes = read_at_once(pool, &*file, offset, length).ok_or(NotAtHand::OnItsWay)?;
+    pub(super) fn get_at_once(&self, key: &Key, pool: &Pool) -> Option<Record> {
+        let mut found = self.find(key.hash(), Touch::No)?;
+        let (file, offset, length) = self.locate(&mut found)?;
+        let bytes = read_at_once(pool, &*file, offset, length)?;
         let reading = Ok(Filled::new(bytes, is_sound, ReadPath::Inline));
         let record = self.accept(key, &found, reading).ok().flatten();
         // Only now, or the lookup that follows a failure would count a second hit.
         if found.slot.hits() < MAX_HITS {
             self.find(key.hash(), Touch::Yes);
         }
-        record.ok_or(NotAtHand::Unknown)
+        record
     }
 
     pub(super) fn find(&self, hash: u64, touch: Touch) -> Option<Found> {
@@ -180,10 +171,12 @@ impl Core {
     ) -> Result<ReadResult, Overflow> {
         let slot = found.slot;
         if let Some(bytes) = found.segment.unwritten(slot.offset().into(), slot.length()) {
-            return Ok(Ok(Filled::new(bytes, |_| true, ReadPath::Inline)));
+            return Ok(Ok(Filled::new(bytes.into(), |_| true, ReadPath::Inline)));
         }
         if let Some((file, offset, length)) = self.locate(found) {
-            return Ok(file_cache_aio_read(pool, &file, offset, length, is_sound)?.await);
+            return Ok(
+                file_cache_aio_read(pool, &file, offset, OnHeap::new(length), is_sound)?.await,
+            );
         }
         let (core, segment) = (Arc::clone(self), Arc::clone(&found.segment));
         Ok(pool.run(move || core.read_blocking(&segment, slot))?.await)
@@ -191,7 +184,7 @@ impl Core {
 
     pub(super) fn read_blocking(&self, segment: &Segment, slot: Slot) -> ReadResult {
         let bytes = self.read_record(segment, slot, slot.length())?;
-        Ok(Filled::new(bytes, is_sound, ReadPath::Pool))
+        Ok(Filled::new(bytes.into(), is_sound, ReadPath::Pool))
     }
 
     /// The bytes of a sound record. Anything else costs its entry.

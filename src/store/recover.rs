@@ -14,9 +14,10 @@ use super::disk::{self, Access, damaged};
 use super::format::catalog::{Catalog, Entry, Parts};
 use super::format::marks::{self, MARK, Mark};
 use super::format::names::{BODIES, FileName, Queue, SEGMENTS};
-use super::format::record::{HEADER, Header, SPARSE};
+use super::format::record::{ALIGNED, HEADER, Header, SPARSE};
 use super::index::{Loader, MAX_OFFSET, Slot};
-use super::segment::{DeadList, Segment, Tail};
+use super::segment::{DeadList, Segment};
+use super::tail::Tail;
 
 /// More than any segment's dead list can hold.
 const MAX_DEAD_LIST: u64 = 16 << 20;
@@ -209,11 +210,7 @@ impl Recovery<'_> {
         let room = core
             .space
             .inherit(length + dead_list_length + core.segment_overhead());
-        let tail = Tail {
-            end: length,
-            catalog: (!is_sealed).then(|| Arc::clone(&catalog)),
-            ..Tail::default()
-        };
+        let tail = Tail::of_file(length, (!is_sealed).then(|| Arc::clone(&catalog)));
         let segment = core.add_segment(
             &mut core.log.lock(),
             id,
@@ -283,6 +280,7 @@ impl Recovery<'_> {
                     id,
                     core.space.inherit(chunks + core.body_overhead(length)),
                     !info.has(SPARSE),
+                    info.has(ALIGNED),
                 )
             };
             Arc::clone(self.bodies.entry(id).or_insert_with(inherit))

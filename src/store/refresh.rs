@@ -51,6 +51,7 @@ impl Core {
                     .stored_body(&version.key, file.id)
                     .ok_or(Refusal::Purged)?;
                 (info.body_id, info.body_length) = (file.id.into(), file.length.into());
+                info.flags |= body.layout_flag();
                 if !body.was_whole.load(Relaxed) {
                     info.flags |= record::SPARSE;
                 }

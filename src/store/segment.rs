@@ -1,6 +1,6 @@
 //! One file of records, with the part of it that is still in memory.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
@@ -19,26 +19,10 @@ use super::format::record::{self, HEADER, Header, Labels, RecordInfo};
 use super::index::Slot;
 use super::read::{Found, Touch};
 use super::segment_file::SegmentFile;
+use super::tail::Tail;
 
 /// A record with a head of ordinary size is read with this, whatever its body.
 const FRONT: u64 = 4096;
-
-/// Records that wait to be written. The flusher takes a reference while it writes, and that alone
-/// makes the next record start a new batch.
-#[derive(Clone)]
-pub struct Batch {
-    pub offset: u64,
-    pub bytes: Arc<Vec<u8>>,
-}
-
-#[derive(Default)]
-pub struct Tail {
-    pub batches: VecDeque<Batch>,
-    /// Where the next record or the footer goes.
-    pub end: u64,
-    /// Until it is on disk as the footer.
-    pub catalog: Option<Arc<Catalog>>,
-}
 
 #[derive(Default)]
 pub struct DeadList {
@@ -127,10 +111,7 @@ impl Segment {
         if offset < self.written.load(Acquire) {
             return None;
         }
-        let tail = self.tail.lock();
-        let batch = tail.batches.iter().rfind(|batch| batch.offset <= offset)?;
-        let rest = batch.bytes.get((offset - batch.offset) as usize..)?;
-        Some(rest[..rest.len().min(length as usize)].to_vec())
+        self.tail.lock().read(offset, length)
     }
 
     /// As much of `length` as the file has from a record's start.

@@ -8,12 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
-
 use super::claim::Handle;
 use super::disk::{DiskFile, Stamp};
-use crate::pool::CacheFile;
-use crate::sys::FileView;
+use crate::pool::{CacheFile, ReadMode};
+use crate::sys::{FileSlice, FileView};
 
 const REGIONS: usize = 64;
 const REGION_LENGTH: u64 = 256 << 10;
@@ -96,12 +94,26 @@ impl CacheFile for SegmentFile {
     }
 
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
-        let is_resident = self.handle.read_resident(offset, length, buffer);
-        if !is_resident {
-            // The kernel has begun to fetch the pages.
+        if !(self.view.as_ref()).is_some_and(|view| view.is_resident(offset, length)) {
+            return false;
+        }
+        let was_read = self.handle.read_resident(offset, length, buffer);
+        if !was_read {
+            // If a page has gone since, the kernel has begun to fetch it.
             self.note_disk_read(offset..offset + length as u64);
         }
-        is_resident
+        was_read
+    }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        self.note_disk_read(offset..offset + length as u64);
+        self.handle.read_parts(offset, length, parts, mode)
     }
 }
 
@@ -124,7 +136,7 @@ impl CheckedBody {
 
     /// A file view of part of the body, for a socket of this thread. `None` if the record must be
     /// read and checked again.
-    pub fn view(&self, part: Range<u64>) -> Option<Bytes> {
+    pub fn view(&self, part: Range<u64>) -> Option<FileSlice> {
         let file = self.file.upgrade()?;
         let view = file.view.as_ref()?;
         let (offset, length) = (

@@ -113,10 +113,10 @@ fn files_are_private_and_a_body_of_unknown_length_survives_a_restart() {
     with_pool(async |directory, pool| {
         let store = open(directory).await;
         let file = store.create_body(None, pool).await.unwrap();
-        file.write_chunk(0, vec![vec![1; CHUNK as usize].into()], pool)
+        file.write(0, vec![vec![1; CHUNK as usize].into()], pool)
             .await
             .unwrap();
-        file.write_chunk(1, vec![Bytes::from("the "), Bytes::from("end")], pool)
+        file.write(CHUNK, vec![Bytes::from("the "), Bytes::from("end")], pool)
             .await
             .unwrap();
         assert_eq!(file.finish(CHUNK + 8, pool).await, Err(Refusal::DiskError));
@@ -135,7 +135,7 @@ fn files_are_private_and_a_body_of_unknown_length_survives_a_restart() {
             .unwrap()
             .unwrap();
         assert_eq!(
-            file.read(CHUNK - 1, 99, false, pool).await.unwrap().0,
+            file.read_blocking(CHUNK - 1, 99).unwrap(),
             b"\x01the end"[..]
         );
         for path in [
@@ -331,7 +331,7 @@ fn a_checked_body_is_withdrawn_when_a_neighbour_may_have_come_from_the_disk() {
         // The first read opens the file.
         get(&store, "/a", pool).await;
         let checked = get(&store, "/a", pool).await.unwrap().checked.unwrap();
-        assert_eq!(checked.view(1..100).unwrap().len(), 99);
+        assert_eq!(checked.view(1..100).unwrap().length(), 99);
         // It reads the footer, which shares a page with the record.
         store.list(|_| true, |_| ControlFlow::Continue(())).unwrap();
         assert!(checked.view(1..100).is_none());

@@ -20,9 +20,6 @@ use super::read::Version;
 use super::tickets::Ticket;
 use crate::eviction::Candidate;
 
-/// Bounds the memory of records that wait for a slow disk.
-const MAX_PENDING: u64 = 32 << 20;
-
 #[derive(Clone, Copy)]
 pub struct NewRecord<'a> {
     pub key: &'a Key,
@@ -86,6 +83,7 @@ impl Core {
             NewBody::File(file) => {
                 info.body_id = file.id().into();
                 info.body_length = file.length().ok_or(Refusal::DiskError)?.into();
+                info.flags |= file.stored().layout_flag();
                 if file.is_whole() {
                     file.stored().was_whole.store(true, Relaxed);
                 } else {
@@ -149,9 +147,7 @@ impl Core {
             self.state.demand.store(true, Relaxed);
             self.space.wake_flusher();
         }
-        if old.is_none() && entries >= self.max_entries
-            || self.state.pending.load(Relaxed) >= MAX_PENDING
-        {
+        if old.is_none() && entries >= self.max_entries || self.has_too_many_pending() {
             return Err(WriteError::Wait(0));
         }
         let was_in_main = || {

@@ -5,8 +5,10 @@
 
 mod activation;
 mod allocator;
+mod direct;
 mod eventfd;
 mod heap;
+mod memory;
 mod prefetch;
 mod read;
 mod refusal;
@@ -19,10 +21,15 @@ mod tests;
 
 pub use activation::activated_sockets;
 pub use allocator::Allocator;
+pub use direct::{directly, read_parts_at, write_all_at};
 pub use eventfd::{EventReceiver, EventSender, event_channel};
 pub use heap::release_free_memory;
+pub use memory::{AlignedBuffer, Arena, UNIT};
 pub use prefetch::prefetch;
-pub use read::{read_exact_at, read_resident, receive};
+pub use read::{read_at_most, read_exact_at, read_resident, receive};
 pub use send::send;
 pub use thread::{block_signals, schedule_as_batch};
-pub use view::{FileSpan, FileView, split_at_view};
+pub use view::{
+    Evicted, Fallback, FilePart, FileSlice, FileSpan, FileView, Payload, PayloadBuf, Pieces,
+    split_at_view,
+};

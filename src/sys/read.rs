@@ -17,10 +17,7 @@ pub fn read_exact_at(
     let mut filled = 0;
     while filled < length {
         let error = match append(file, offset + filled as u64, length - filled, buffer, 0) {
-            Ok(0) => io::Error::new(
-                io::ErrorKind::UnexpectedEof,
-                format!("read only {filled} of {length} bytes at offset {offset}"),
-            ),
+            Ok(0) => ended_early(filled, length, offset),
             Ok(count) => {
                 filled += count;
                 continue;
@@ -34,7 +31,13 @@ pub fn read_exact_at(
     Ok(())
 }
 
-/// Like [`read_exact_at`], but only if every byte is in the page cache.
+pub(super) fn ended_early(filled: usize, length: usize, offset: u64) -> io::Error {
+    let cause = format!("read only {filled} of {length} bytes at offset {offset}");
+    io::Error::new(io::ErrorKind::UnexpectedEof, cause)
+}
+
+/// Like [`read_exact_at`], but only if every byte is in the page cache. Ask `mincore` first: for a
+/// page that is absent this starts a read, and sleeps if the device's queue is full.
 ///
 /// Any failure is `false`: the blocking read that follows will name the cause, if there is one.
 pub fn read_resident(file: BorrowedFd, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
@@ -58,6 +61,23 @@ pub fn receive(socket: BorrowedFd, buffer: &mut ReadBuf) -> io::Result<usize> {
     unsafe { buffer.assume_init(count) };
     buffer.advance(count);
     Ok(count)
+}
+
+/// Lets `read` fill at most `limit` more bytes of `buffer`.
+pub fn read_at_most<T>(
+    buffer: &mut ReadBuf,
+    limit: usize,
+    read: impl FnOnce(&mut ReadBuf) -> T,
+) -> T {
+    let mut limited = buffer.take(limit);
+    let start = limited.filled().as_ptr();
+    let result = read(&mut limited);
+    assert_eq!(limited.filled().as_ptr(), start, "the buffer was swapped");
+    let count = limited.filled().len();
+    // SAFETY: `limited` is the start of the spare bytes, and `count` of those are filled.
+    unsafe { buffer.assume_init(count) };
+    buffer.advance(count);
+    result
 }
 
 fn append(

@@ -1,11 +1,16 @@
 //! The system calls against real files and sockets.
 
 use std::fs::File;
+use std::future::poll_fn;
 use std::io::{ErrorKind, IoSlice, Read};
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use futures_util::{FutureExt, StreamExt};
 
 use super::*;
 
@@ -33,9 +38,39 @@ fn connection() -> (TcpStream, TcpStream) {
     (sender, listener.accept().unwrap().0)
 }
 
-fn send_vectored(socket: std::os::fd::BorrowedFd, buffers: &[IoSlice]) -> std::io::Result<usize> {
-    let (plain, file) = split_at_view(buffers);
-    send(socket, plain, file.as_ref())
+/// One write, as hyper and the socket beneath it make it.
+fn send_some(socket: &TcpStream, queue: &mut impl Buf) -> std::io::Result<usize> {
+    let mut buffers = [IoSlice::new(&[]); 16];
+    let count = queue.chunks_vectored(&mut buffers);
+    let sent = match split_at_view(&buffers[..count]) {
+        (plain, Some(FilePart::Span(span))) => send(socket.as_fd(), plain, Some(&span)),
+        ([], Some(FilePart::Evicted(slice))) => {
+            let bytes = poll_fn(|context| slice.poll_bytes(context)).now_or_never();
+            send(socket.as_fd(), &[IoSlice::new(&bytes.unwrap()?)], None)
+        }
+        (plain, _) => send(socket.as_fd(), plain, None),
+    };
+    sent.inspect(|&sent| queue.advance(sent))
+}
+
+/// All that a receiver gets of the queue.
+fn deliver(mut queue: impl Buf) -> Vec<u8> {
+    let (sender, mut receiver) = connection();
+    let (mut received, mut piece) = (Vec::new(), vec![0; MIB]);
+    while queue.has_remaining() {
+        if let Err(error) = send_some(&sender, &mut queue) {
+            assert_eq!(error.kind(), ErrorKind::WouldBlock);
+            let count = receiver.read(&mut piece).unwrap();
+            received.extend_from_slice(&piece[..count]);
+        }
+    }
+    drop(sender);
+    receiver.read_to_end(&mut received).unwrap();
+    received
+}
+
+fn queued(slice: FileSlice) -> PayloadBuf {
+    Payload::File(slice).into_buf()
 }
 
 #[test]
@@ -63,67 +98,71 @@ fn a_range_is_resident_only_if_every_page_is() {
     let view = view_of(&file, 64 * MIB);
     assert!(view.is_resident(0, 5 * MIB) && view.is_resident(4097, 1));
     assert!(!view.is_resident(1, 20 * MIB) && !view.is_resident(40 << 20, 1));
+    assert_eq!(view.resident_length(1, 20 * MIB), 5 * MIB - 1);
     assert!(!view.is_resident(64 << 20, 1) && !view.is_resident(u64::MAX, 2));
 }
 
 #[test]
 fn plain_buffers_and_views_arrive_in_order_through_partial_writes() {
     let ((first, first_bytes), (second, second_bytes)) = (file_of(2 * MIB), file_of(5000));
-    let one = view_of(&first, 2 * MIB).slice(7, 2 * MIB - 7);
-    let two = view_of(&second, 5000).slice(4097, 903);
+    let (one, two) = (view_of(&first, 2 * MIB), view_of(&second, 5000));
     let head = vec![b'h'; MIB];
-    let parts: [&[u8]; 7] = [&head, b"", &one, &two, b"\r\n", &two[1..], b"end"];
-    let (one_bytes, two_bytes) = (&first_bytes[7..], &second_bytes[4097..]);
+    let queue = Buf::chain(&head[..], queued(one.slice(7, 2 * MIB - 7)))
+        .chain(queued(two.slice(4097, 903)))
+        .chain(&b"\r\n"[..])
+        .chain(queued(two.slice(4097, 902)));
     let expected = [
         &head,
-        one_bytes,
-        two_bytes,
+        &first_bytes[7..],
+        &second_bytes[4097..],
         b"\r\n",
-        &two_bytes[1..],
-        b"end",
-    ]
-    .concat();
-
-    let (sender, mut receiver) = connection();
-    let mut buffers = parts.map(IoSlice::new);
-    let (mut unsent, mut received, mut piece) = (&mut buffers[..], Vec::new(), vec![0; MIB]);
-    while !unsent.is_empty() {
-        match send_vectored(sender.as_fd(), unsent) {
-            Ok(sent) => IoSlice::advance_slices(&mut unsent, sent),
-            Err(error) => {
-                assert_eq!(error.kind(), ErrorKind::WouldBlock);
-                let count = receiver.read(&mut piece).unwrap();
-                received.extend_from_slice(&piece[..count]);
-            }
-        }
-    }
-    drop(sender);
-    receiver.read_to_end(&mut received).unwrap();
-    assert!(received == expected);
+        &second_bytes[4097..4999],
+    ];
+    assert!(deliver(queue) == expected.concat());
 }
 
 #[test]
 fn a_truncated_file_is_an_error_after_what_was_sent_is_reported() {
     let (file, _) = file_of(MIB);
-    let body = view_of(&file, MIB).slice(8192, 8192);
+    let mut queue = Buf::chain(&b"head"[..], queued(view_of(&file, MIB).slice(8192, 8192)));
     file.set_len(4096).unwrap();
     let (sender, _receiver) = connection();
-    let buffers = [IoSlice::new(b"head"), IoSlice::new(&body)];
-    assert_eq!(send_vectored(sender.as_fd(), &buffers).unwrap(), 4);
-    let error = send_vectored(sender.as_fd(), &buffers[1..]).unwrap_err();
+    assert_eq!(send_some(&sender, &mut queue).unwrap(), 4);
+    let error = send_some(&sender, &mut queue).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::UnexpectedEof);
 }
 
 #[test]
-fn a_view_is_known_and_its_file_open_until_the_last_slice_drops_on_any_thread() {
+#[should_panic = "a file slice goes only to a plain HTTP/1 socket"]
+fn a_file_slice_cannot_be_copied() {
     let (file, _) = file_of(8192);
-    let view = view_of(&file, 8192);
-    let (first, last) = (view.slice(0, 10), view.slice(5000, 10));
-    drop((view, first));
-    let buffers = [IoSlice::new(b"plain"), IoSlice::new(&last)];
-    let (plain, span) = split_at_view(&buffers);
-    assert_eq!((plain.len(), span.unwrap().offset), (1, 5000));
-    assert_eq!(Arc::strong_count(&file), 2);
-    std::thread::spawn(move || drop(last)).join().unwrap();
-    assert_eq!(Arc::strong_count(&file), 1);
+    queued(view_of(&file, 8192).slice(0, 10)).copy_to_bytes(10);
+}
+
+/// Only the bytes before an offset may be sent. It gives zeros for the others.
+struct EvictedFrom(u64);
+
+impl Fallback for EvictedFrom {
+    fn sendable(&self, offset: u64, length: usize) -> usize {
+        length.min(self.0.saturating_sub(offset) as usize)
+    }
+
+    fn read(&self, range: Range<u64>) -> Pieces {
+        let zeros = vec![0; (range.end - range.start) as usize];
+        let pieces = zeros
+            .chunks(300_000)
+            .map(|piece| Ok(Bytes::copy_from_slice(piece)));
+        futures_util::stream::iter(Vec::from_iter(pieces)).boxed_local()
+    }
+}
+
+#[test]
+fn a_slice_that_has_waited_is_sent_from_its_fallback_where_it_has_been_evicted() {
+    let (file, mut bytes) = file_of(3 * MIB);
+    let evicted = MIB + 4096;
+    let slice = view_of(&file, 3 * MIB).slice(5, 3 * MIB - 5);
+    let slice = slice.with_fallback(Box::new(EvictedFrom(evicted as u64)));
+    std::thread::sleep(2 * view::CHECK_LIFETIME);
+    bytes[evicted..].fill(0);
+    assert!(deliver(Buf::chain(&bytes[..5], queued(slice))) == bytes);
 }

@@ -1,20 +1,22 @@
-//! File ranges that pass through hyper as `Bytes` and leave by `sendfile`.
+//! File ranges that pass through hyper and leave by `sendfile`.
 //!
-//! hyper hands body buffers to the socket uncopied. A slice of a [`FileView`] is such a buffer,
-//! and [`split_at_view`] knows it by its address. Nothing may read a slice
-//! in user space: that could wait for the disk, or raise SIGBUS if the file has been truncated.
+//! hyper hands body buffers to the socket uncopied, so [`split_at_view`] can know a range of a
+//! mapped file by its address. Reading that address in user space could wait for the disk, or raise
+//! SIGBUS if the file has been truncated. So a [`FileSlice`] has no way to its bytes, and only
+//! [`Payload::into_buf`] gives it an address, as it is handed to hyper.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use memmap2::{Mmap, MmapOptions};
-use parking_lot::Mutex;
+use bytes::{Buf, Bytes};
+use futures_util::stream::{LocalBoxStream, StreamExt};
+use memmap2::{MmapOptions, MmapRaw};
 
 use super::refusal;
 use crate::limited_log;
@@ -22,20 +24,36 @@ use crate::limited_log;
 /// Pages asked about in one `mincore` call.
 const PAGES_PER_CALL: usize = 1024;
 
+/// A range that was found fit to send is sent without a new look for this long.
+pub(super) const CHECK_LIFETIME: Duration = Duration::from_millis(5);
+/// How much a new look covers: more than a socket that has been full takes at once.
+const RECHECK_LENGTH: usize = 1 << 20;
+
 /// A read-only mapping of a file, which serves only to give its bytes addresses.
 pub struct FileView {
-    map: Mmap,
+    map: MmapRaw,
     owner: Arc<dyn AsFd + Send + Sync>,
 }
+
+/// Answers for a slice that waits for a slow client, and whose pages may be evicted meanwhile.
+pub trait Fallback {
+    /// How many of these bytes may still be sent unseen.
+    fn sendable(&self, offset: u64, length: usize) -> usize;
+
+    /// The same bytes by another way, checked.
+    fn read(&self, range: Range<u64>) -> Pieces;
+}
+
+pub type Pieces = LocalBoxStream<'static, io::Result<Bytes>>;
 
 impl FileView {
     /// Maps the first `length` bytes. `owner` keeps the descriptor open until the view and all
     /// its slices are gone.
     pub fn map(owner: Arc<dyn AsFd + Send + Sync>, length: u64) -> io::Result<Arc<FileView>> {
         let length = usize::try_from(length).map_err(|_| io::ErrorKind::FileTooLarge)?;
-        // SAFETY: a mapping is a hazard if the file changes while its bytes are read in user
-        // space. Only the kernel reads these, and it turns a missing page into an error.
-        let map = unsafe { MmapOptions::new().len(length).map(&owner.as_fd()) };
+        let map = MmapOptions::new()
+            .len(length)
+            .map_raw_read_only(&owner.as_fd());
         let map = map.inspect_err(|error| {
             limited_log::warn(format_args!(
                 "cannot map a cache file, so its hits are copied: {error}"
@@ -44,47 +62,53 @@ impl FileView {
         Ok(Arc::new(FileView { map, owner }))
     }
 
-    /// Whether sending this range would need no wait for the disk.
+    /// Whether reading or sending this range would need no wait for the disk.
+    pub fn is_resident(&self, offset: u64, length: usize) -> bool {
+        self.resident_length(offset, length) == length
+    }
+
+    /// How many bytes at the start of this range are in the page cache. Starts no I/O.
     ///
     /// Asks `mincore`, because `cachestat` also counts pages that are still being read.
-    pub fn is_resident(&self, offset: u64, length: usize) -> bool {
+    pub fn resident_length(&self, offset: u64, length: usize) -> usize {
         let Some(range) = self.range(offset, length) else {
-            return false;
+            return 0;
         };
         if refusal::is_sendfile_refused() {
-            return false;
+            return 0;
         }
         let page = rustix::param::page_size();
         let mut states = [0u8; PAGES_PER_CALL];
-        let starts = (range.start - range.start % page..range.end).step_by(PAGES_PER_CALL * page);
-        starts.into_iter().all(|start| {
+        for start in (range.start - range.start % page..range.end).step_by(PAGES_PER_CALL * page) {
             let span = (range.end - start).min(PAGES_PER_CALL * page);
-            let address = self.map[start..].as_ptr().cast_mut().cast();
+            let address = self.map.as_mut_ptr().wrapping_add(start).cast();
             // SAFETY: the span starts on a page and lies within the mapping, and `states` has a
             // byte for each of its pages.
-            let status = unsafe { libc::mincore(address, span, states.as_mut_ptr()) };
-            if status != 0 {
+            if unsafe { libc::mincore(address, span, states.as_mut_ptr()) } != 0 {
                 refusal::note_failure("mincore", &io::Error::last_os_error());
-                return false;
+                return start.saturating_sub(range.start);
             }
             let states = &states[..span.div_ceil(page)];
-            states.iter().fold(1, |all, state| all & state) == 1
-        })
+            if states.iter().fold(1, |all, state| all & state) != 1 {
+                let resident = states.iter().take_while(|&state| state & 1 == 1).count();
+                return (start + resident * page).saturating_sub(range.start);
+            }
+        }
+        length
     }
 
-    /// A buffer that `split_at_view` knows, on this thread.
+    /// A range that has just been found fit to send. Without a fallback it must be sent at once.
     ///
     /// # Panics
     /// If the range is not within the view.
-    pub fn slice(self: &Arc<Self>, offset: u64, length: usize) -> Bytes {
+    pub fn slice(self: &Arc<Self>, offset: u64, length: usize) -> FileSlice {
         let range = self.range(offset, length).expect("a range within the view");
-        let registry = REGISTRY.with(Arc::clone);
-        registry.add(self);
-        Bytes::from_owner(Slice {
+        FileSlice(Rc::new(Slice {
             view: Arc::clone(self),
-            range,
-            registry,
-        })
+            start: Cell::new(range.start),
+            end: range.end,
+            route: RefCell::new(Route::AtOnce),
+        }))
     }
 
     fn range(&self, offset: u64, length: usize) -> Option<Range<usize>> {
@@ -98,66 +122,179 @@ impl FileView {
     }
 }
 
+/// A range of a file that a plain socket of this thread can send. Its bytes cannot be read.
+pub struct FileSlice(Rc<Slice>);
+
 struct Slice {
     view: Arc<FileView>,
-    range: Range<usize>,
-    /// That of the thread that made the slice, which need not be the one that drops it.
-    registry: Arc<Registry>,
+    /// The first byte that is unsent.
+    start: Cell<usize>,
+    end: usize,
+    route: RefCell<Route>,
 }
 
-impl AsRef<[u8]> for Slice {
-    fn as_ref(&self) -> &[u8] {
-        &self.view.map[self.range.clone()]
+enum Route {
+    AtOnce,
+    /// With the end of what was last found fit to send, and when that was.
+    Watched(Box<dyn Fallback>, usize, Instant),
+    /// Its pages were evicted. With the bytes at its start, once they have been read.
+    Reread(Pieces, Bytes),
+}
+
+impl FileSlice {
+    pub fn length(&self) -> usize {
+        self.0.length()
+    }
+
+    pub fn with_fallback(self, fallback: Box<dyn Fallback>) -> FileSlice {
+        (self.0.route).replace(Route::Watched(fallback, self.0.end, Instant::now()));
+        self
     }
 }
 
-impl Drop for Slice {
-    fn drop(&mut self) {
-        self.registry.remove(&self.view);
+impl Slice {
+    fn length(&self) -> usize {
+        self.end - self.start.get()
+    }
+
+    fn address(&self) -> usize {
+        self.view.address() + self.start.get()
+    }
+
+    /// How many bytes may go by `sendfile` now.
+    fn sendable(&self) -> usize {
+        let (start, mut route) = (self.start.get(), self.route.borrow_mut());
+        let (fallback, end, time) = match &mut *route {
+            Route::AtOnce => return self.length(),
+            Route::Watched(fallback, end, time) => (fallback, end, time),
+            Route::Reread(..) => return 0,
+        };
+        if *end <= start || time.elapsed() > CHECK_LIFETIME {
+            *end = start + fallback.sendable(start as u64, self.length().min(RECHECK_LENGTH));
+            *time = Instant::now();
+        }
+        let length = *end - start;
+        if length == 0 {
+            *route = Route::Reread(fallback.read(start as u64..self.end as u64), Bytes::new());
+        }
+        length
+    }
+}
+
+/// Part of a response's body.
+pub enum Payload {
+    Memory(Bytes),
+    File(FileSlice),
+}
+
+impl Default for Payload {
+    fn default() -> Payload {
+        Payload::Memory(Bytes::new())
+    }
+}
+
+impl From<Bytes> for Payload {
+    fn from(bytes: Bytes) -> Payload {
+        Payload::Memory(bytes)
+    }
+}
+
+impl Payload {
+    pub fn length(&self) -> usize {
+        match self {
+            Payload::Memory(bytes) => bytes.len(),
+            Payload::File(slice) => slice.length(),
+        }
+    }
+
+    /// `None` for a file slice.
+    pub fn into_bytes(self) -> Option<Bytes> {
+        match self {
+            Payload::Memory(bytes) => Some(bytes),
+            Payload::File(_) => None,
+        }
+    }
+
+    /// Only for hyper. A file slice needs HTTP/1 with vectored writes, on a socket that calls
+    /// [`split_at_view`].
+    pub fn into_buf(self) -> PayloadBuf {
+        PayloadBuf(self)
+    }
+}
+
+/// A payload in hyper's queue. A file slice shows only in `chunks_vectored`, so whatever would
+/// copy it fails instead.
+pub struct PayloadBuf(Payload);
+
+impl Buf for PayloadBuf {
+    fn remaining(&self) -> usize {
+        self.0.length()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        match &self.0 {
+            Payload::Memory(bytes) => bytes,
+            Payload::File(_) => unreachable!("a file slice goes only to a plain HTTP/1 socket"),
+        }
+    }
+
+    fn chunks_vectored<'a>(&'a self, into: &mut [IoSlice<'a>]) -> usize {
+        match (&self.0, into) {
+            (Payload::Memory(bytes), into) => bytes.chunks_vectored(into),
+            (Payload::File(FileSlice(slice)), [first, ..]) if slice.length() > 0 => {
+                OFFERED.with_borrow_mut(|offered| offered.push(Rc::downgrade(slice)));
+                // SAFETY: the range lies in a mapping that the slice keeps. The socket takes only
+                // its address and length, so a change to the file is never seen through it.
+                *first = IoSlice::new(unsafe {
+                    let start = slice.view.map.as_ptr().add(slice.start.get());
+                    std::slice::from_raw_parts(start, slice.length())
+                });
+                1
+            }
+            _ => 0,
+        }
+    }
+
+    fn advance(&mut self, count: usize) {
+        match &mut self.0 {
+            Payload::Memory(bytes) => bytes.advance(count),
+            Payload::File(FileSlice(slice)) => {
+                assert!(count <= slice.length());
+                slice.start.set(slice.start.get() + count);
+                if let Route::Reread(_, bytes) = &mut *slice.route.borrow_mut() {
+                    // Lets go of a piece that is spent, since the next waits for that.
+                    *bytes = bytes.slice(count..);
+                }
+            }
+        }
     }
 }
 
 thread_local! {
-    static REGISTRY: Arc<Registry> = Arc::default();
+    /// The slices whose addresses hyper has taken for the write that it is about to make.
+    static OFFERED: RefCell<Vec<Weak<Slice>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The views of which one thread has slices out. One a thread, so that workers share no lock.
-#[derive(Default)]
-struct Registry {
-    /// Each view, by address, with the number of its slices.
-    views: Mutex<BTreeMap<usize, (Arc<FileView>, usize)>>,
-    /// The length of `views`, so that a thread with none takes no lock.
-    count: AtomicUsize,
+/// The first file slice in a write.
+pub enum FilePart {
+    Span(FileSpan),
+    Evicted(Evicted),
 }
 
-impl Registry {
-    fn add(&self, view: &Arc<FileView>) {
-        let mut views = self.views.lock();
-        let entry = views.entry(view.address());
-        entry.or_insert_with(|| (Arc::clone(view), 0)).1 += 1;
-        self.count.store(views.len(), Relaxed);
-    }
-
-    fn remove(&self, view: &FileView) {
-        let mut views = self.views.lock();
-        if let Entry::Occupied(mut entry) = views.entry(view.address()) {
-            entry.get_mut().1 -= 1;
-            if entry.get().1 == 0 {
-                entry.remove();
-            }
-        }
-        self.count.store(views.len(), Relaxed);
-    }
-}
-
-/// The part of a file that a slice stands for.
+/// The part of a file that one write may send.
 pub struct FileSpan {
     view: Arc<FileView>,
     pub(super) offset: u64,
     length: usize,
+    can_wait: bool,
 }
 
 impl FileSpan {
+    /// Whether its slice has a fallback, so that what the socket leaves need not be copied.
+    pub fn can_wait(&self) -> bool {
+        self.can_wait
+    }
+
     pub fn length(&self) -> usize {
         self.length
     }
@@ -173,27 +310,44 @@ impl FileSpan {
     }
 }
 
-/// The buffers ahead of the first that lies in one of this thread's views, and that one.
-pub fn split_at_view<'a, 'b>(buffers: &'a [IoSlice<'b>]) -> (&'a [IoSlice<'b>], Option<FileSpan>) {
-    let found = REGISTRY.with(|registry| {
-        if registry.count.load(Relaxed) == 0 {
-            return None;
+/// A slice that has left the page cache. Sending it would wait for the disk, and skip the checksum.
+pub struct Evicted(Rc<Slice>);
+
+impl Evicted {
+    /// The bytes to send in place of its start.
+    pub fn poll_bytes(&self, context: &mut Context) -> Poll<io::Result<Bytes>> {
+        let Route::Reread(pieces, bytes) = &mut *self.0.route.borrow_mut() else {
+            return Poll::Ready(Ok(Bytes::new()));
+        };
+        while bytes.is_empty() {
+            *bytes =
+                ready!(pieces.poll_next_unpin(context)).ok_or(io::ErrorKind::UnexpectedEof)??;
         }
-        let views = registry.views.lock();
-        let mut filled = buffers.iter().enumerate().filter(|(_, b)| !b.is_empty());
-        filled.find_map(|(index, buffer)| {
-            let address = buffer.as_ptr().addr();
-            let (start, (view, _)) = views.range(..=address).next_back()?;
-            let span = |offset| FileSpan {
-                view: Arc::clone(view),
-                offset: offset as u64,
-                length: buffer.len(),
-            };
-            (address - start < view.map.len()).then(|| (index, span(address - start)))
+        Poll::Ready(Ok(bytes.clone()))
+    }
+}
+
+/// The buffers ahead of the first that is a file slice, and that one.
+pub fn split_at_view<'a, 'b>(buffers: &'a [IoSlice<'b>]) -> (&'a [IoSlice<'b>], Option<FilePart>) {
+    let found = OFFERED.with_borrow_mut(|offered| {
+        offered.drain(..).find_map(|slice| {
+            let slice = slice.upgrade()?;
+            let is_it =
+                |buffer: &IoSlice| buffer.as_ptr().addr() == slice.address() && !buffer.is_empty();
+            Some((buffers.iter().position(is_it)?, slice))
         })
     });
-    match found {
-        Some((index, span)) => (&buffers[..index], Some(span)),
-        None => (buffers, None),
-    }
+    let Some((index, slice)) = found else {
+        return (buffers, None);
+    };
+    let part = match slice.sendable().min(buffers[index].len()) {
+        0 => FilePart::Evicted(Evicted(slice)),
+        length => FilePart::Span(FileSpan {
+            view: Arc::clone(&slice.view),
+            offset: slice.start.get() as u64,
+            length,
+            can_wait: !matches!(*slice.route.borrow(), Route::AtOnce),
+        }),
+    };
+    (&buffers[..index], Some(part))
 }

@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 
 use bytes::Bytes;
 
-use crate::sys::{self, FileSpan};
+use crate::sys::{self, Evicted, FilePart, FileSpan};
 
 /// A shorter body costs less to copy than to send as a buffer of its own.
 const WORTH_LENDING: usize = 2 << 10;
@@ -41,17 +41,20 @@ pub(super) enum WriteTail {
 }
 
 impl<'a> PendingWrite<'a> {
-    /// Takes `buffers` up to the end of the first file view.
-    pub fn of(buffers: &'a [IoSlice<'a>]) -> PendingWrite<'a> {
+    /// Takes `buffers` up to the end of the first file view. Fails if they start with one that
+    /// has been evicted.
+    pub fn of(buffers: &'a [IoSlice<'a>]) -> Result<PendingWrite<'a>, Evicted> {
         let lent = LENT.take();
         let (plain, tail) = match (sys::split_at_view(buffers), buffers) {
-            ((plain, Some(span)), _) => (plain, WriteTail::File(span)),
+            ((plain, Some(FilePart::Span(span))), _) => (plain, WriteTail::File(span)),
+            (([], Some(FilePart::Evicted(slice))), _) => return Err(slice),
+            ((plain, Some(FilePart::Evicted(_))), _) => (plain, WriteTail::NONE),
             (_, [plain @ .., last]) if std::ptr::eq(&**last, &*lent) => {
                 (plain, WriteTail::Memory(lent))
             }
             _ => (buffers, WriteTail::NONE),
         };
-        PendingWrite { plain, tail }
+        Ok(PendingWrite { plain, tail })
     }
 
     pub fn length(&self) -> usize {
@@ -59,7 +62,11 @@ impl<'a> PendingWrite<'a> {
     }
 
     pub fn suits_a_batch(&self) -> bool {
-        self.plain_length() <= LARGEST_COPY && self.tail.length() <= LARGEST_TAIL
+        let largest_tail = match &self.tail {
+            WriteTail::File(span) if span.can_wait() => LARGEST_COPY,
+            _ => LARGEST_TAIL,
+        };
+        self.plain_length() <= LARGEST_COPY && self.tail.length() <= largest_tail
     }
 
     fn plain_length(&self) -> usize {

@@ -127,7 +127,16 @@ impl Socket {
         context: &mut Context,
         buffers: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let write = PendingWrite::of(buffers);
+        let write = match PendingWrite::of(buffers) {
+            Ok(write) => write,
+            Err(evicted) => {
+                // The wait is now the disk's, and not the peer's.
+                self.is_socket_full
+                    .store(self.has_backlog.load(Relaxed), Relaxed);
+                let bytes = ready!(evicted.poll_bytes(context))?;
+                return self.poll_write(context, &[IoSlice::new(&bytes)]);
+            }
+        };
         let suits_a_batch = write.suits_a_batch();
         // A large write must not overtake the batch, and a backlog holds one tail at most.
         if !(suits_a_batch && write.tail.is_empty()) && self.is_in_batch.load(Relaxed) {
@@ -143,6 +152,7 @@ impl Socket {
         }
         let send = |fd: BorrowedFd| match &write.tail {
             WriteTail::File(span) => sys::send(fd, write.plain, Some(span)),
+            WriteTail::Memory(tail) if tail.is_empty() => sys::send(fd, write.plain, None),
             WriteTail::Memory(_) => sys::send(fd, buffers, None),
         };
         loop {

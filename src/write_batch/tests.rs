@@ -1,17 +1,17 @@
 //! Sockets over real sockets with small buffers.
 
-use std::io::IoSlice;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Buf;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::{spawn_local, yield_now};
 
 use super::{BatchedStream, LARGEST_TAIL};
-use crate::sys::FileView;
+use crate::sys::{FileSlice, FileView, Payload};
 
 fn run(test: impl Future<Output = ()>) {
     let runtime = Builder::new_current_thread()
@@ -39,6 +39,12 @@ fn mapped(length: usize) -> (Arc<std::fs::File>, Arc<FileView>, Vec<u8>) {
     (file, view, bytes)
 }
 
+async fn write(near: &mut BatchedStream, slice: FileSlice) {
+    near.write_all_buf(&mut Payload::File(slice).into_buf())
+        .await
+        .unwrap();
+}
+
 async fn read_all(mut far: TcpStream) -> Vec<u8> {
     let mut received = Vec::new();
     far.read_to_end(&mut received).await.unwrap();
@@ -60,22 +66,18 @@ fn writes_of_every_kind_arrive_in_order_on_sockets_that_share_a_batch() {
                 for _ in 0..100 {
                     let longest = random.choice([100, 30_000, 400_000]).unwrap();
                     let (start, length) = (random.usize(..500_000), random.usize(1..longest));
-                    let (plain, slice) = (
-                        &bytes[start..start + length],
-                        view.slice(start as u64, length),
-                    );
-                    let body = if random.bool() { plain } else { &slice };
-                    let mut buffers = [b"head", body, b"tail"].map(IoSlice::new);
-                    let count = random.usize(2..=3);
-                    let mut unsent = &mut buffers[..count];
+                    let plain = bytes.slice(start..start + length);
+                    let body = match random.bool() {
+                        true => Payload::Memory(plain.clone()),
+                        false => Payload::File(view.slice(start as u64, length)),
+                    };
+                    let tail = &b"tail"[..random.usize(..2) * 4];
                     if random.bool() {
-                        super::lend(&bytes.slice(start..start + length));
+                        super::lend(&plain);
                     }
-                    while !unsent.is_empty() {
-                        let taken = near.write_vectored(unsent).await.unwrap();
-                        IoSlice::advance_slices(&mut unsent, taken);
-                    }
-                    expected.extend([b"head", plain, b"tail"][..count].concat());
+                    let mut unsent = Buf::chain(&b"head"[..], body.into_buf()).chain(tail);
+                    near.write_all_buf(&mut unsent).await.unwrap();
+                    expected.extend([b"head", &plain[..], tail].concat());
                     if random.bool() {
                         yield_now().await;
                     }
@@ -97,7 +99,7 @@ fn a_peer_that_does_not_read_holds_up_the_writer_and_holds_no_file() {
         let (file, view, bytes) = mapped(LARGEST_TAIL);
         let mut count = 0;
         while !near.0.is_blocked() {
-            near.write_all(&view.slice(0, bytes.len())).await.unwrap();
+            write(&mut near, view.slice(0, bytes.len())).await;
             count += 1;
             yield_now().await;
         }
@@ -115,7 +117,7 @@ fn a_view_whose_file_is_cut_fails_the_socket_and_wakes_its_reader() {
     run(async {
         let (mut near, _far) = pair().await;
         let (file, view, _) = mapped(20_000);
-        near.write_all(&view.slice(8192, 8192)).await.unwrap();
+        write(&mut near, view.slice(8192, 8192)).await;
         file.set_len(10_000).unwrap();
         assert_eq!(near.read(&mut [0; 8]).await.unwrap(), 0);
         assert!(near.shutdown().await.is_err());

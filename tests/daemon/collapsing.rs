@@ -312,7 +312,7 @@ fn lagging_client(origin: &Origin, gate: &Gate, body: Pattern) -> (Larder, Clien
         .flags(["--max-size", "16MiB"])
         .start();
     let [mut fast, mut lagging] = [(); 2].map(|()| larder.connect());
-    assert!(fast.begin("/a").is_stored());
+    assert!(!fast.begin("/a").assert_miss().is_stored());
     assert!(lagging.begin("/a").is_collapsed());
     gate.open();
     fast.expect_rest(body);
@@ -361,7 +361,7 @@ fn when_storing_fails_a_lone_client_far_behind_the_origin_needs_no_validator() {
         .flags(["--max-size", "32MiB"])
         .start();
     let mut client = larder.connect();
-    assert!(client.begin("/a").is_stored());
+    client.begin("/a").assert_miss();
     assert!(origin.await_standstill() < OVERSIZED);
     client.expect_rest(body);
 }
@@ -376,7 +376,7 @@ fn when_storing_fails_a_client_a_little_behind_outlives_the_one_ahead() {
     let setup = Setup::new().origin(&origin);
     let larder = setup.flags(["--max-size", "4MiB"]).start();
     let [mut ahead, mut behind] = [(); 2].map(|()| larder.connect());
-    assert!(ahead.begin("/a").is_stored());
+    ahead.begin("/a").assert_miss();
     assert!(behind.begin("/a").is_collapsed());
     joined.open();
     ahead.expect(body.part(0..6 * MIB));
@@ -400,7 +400,7 @@ fn when_storing_fails_nothing_is_kept_behind_a_lone_client() {
     let before = larder.rss();
     let _unfinished = [1, 2, 3, 4, 5, 6].map(|name| {
         let mut client = larder.connect();
-        assert!(client.begin(format!("/{name}")).is_stored());
+        client.begin(format!("/{name}")).assert_miss();
         client.expect(body);
         client
     });

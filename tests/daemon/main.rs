@@ -7,6 +7,7 @@ mod support;
 mod access_log;
 mod admin;
 mod balancer_timeouts;
+mod buffers;
 mod bytes_sent;
 mod checked_join;
 mod checking;

@@ -87,18 +87,18 @@ fn files_harmed_while_the_daemon_is_stopped_give_no_wrong_byte_and_heal() {
 
 #[test]
 fn a_bad_chunk_that_the_origin_cannot_replace_cuts_the_response() {
-    let origin = Origin::always(Reply::fresh(body("/large")));
-    let larder = Larder::start(&origin);
+    // Beyond the first read, which comes before the head.
+    let (body, bad) = (Pattern::new("/large", 1, 5 * MIB), 3 * MIB + 5);
+    let origin = Origin::always(Reply::fresh(body));
+    let mut larder = Larder::start(&origin);
     larder.get_hit("/large");
-    flip_byte(&files(&larder.cache_dir().join("bodies"))[0], MIB + 5);
+    larder.restart();
+    flip_byte(&files(&larder.cache_dir().join("bodies"))[0], bad);
 
     let mut client = larder.connect();
     client.begin("/large").assert_hit();
-    assert!(client.expect_cut(body("/large")) <= MIB + 5);
-    larder
-        .get("/large")
-        .assert_miss()
-        .assert_body(body("/large"));
+    assert!(client.expect_cut(body) <= bad);
+    larder.get("/large").assert_miss().assert_body(body);
 }
 
 #[test]

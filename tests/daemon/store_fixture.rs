@@ -1,4 +1,4 @@
-//! A directory written by the first release of this format, which every later one must serve.
+//! A directory of each format, as its first release wrote it, which every later one must serve.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,11 +35,46 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
+fn film(request: &Request) -> Reply {
+    let body = [&vec![0; MIB as usize][..], FILM_END.as_bytes()].concat();
+    let reply = Reply::ok(body).with("Surrogate-Key", "films");
+    (reply
+        .cache_control("max-age=2147483647")
+        .with("ETag", "\"1\""))
+    .honouring(request)
+}
+
 #[test]
 fn format_1_opens_and_serves() {
+    opens_and_serves("format-1");
+}
+
+#[test]
+fn format_2_opens_and_serves() {
+    opens_and_serves("format-2");
+}
+
+#[test]
+fn a_sparse_body_of_either_format_is_completed_in_its_own_layout() {
+    for format in ["format-1", "format-2"] {
+        let origin = Origin::start(film);
+        let setup = setup(&origin);
+        copy(&fixtures().join(format), &setup.cache_dir());
+        let mut larder = setup.start();
+        let whole = [&vec![0; MIB as usize][..], FILM_END.as_bytes()].concat();
+        larder.get("/film").assert_body(whole.clone());
+        larder.stop();
+        larder.run(["verify"]).assert_success();
+        larder.restart();
+        (0..3).for_each(|_| _ = larder.get("/film").assert_hit().assert_body(whole.clone()));
+        assert_eq!(origin.body_bytes(), MIB);
+    }
+}
+
+fn opens_and_serves(format: &str) {
     let origin = Origin::always(Reply::ok("from the origin"));
     let setup = setup(&origin);
-    copy(&fixtures().join("format-1"), &setup.cache_dir());
+    copy(&fixtures().join(format), &setup.cache_dir());
     setup.run(["verify"]).assert_success();
 
     let larder = setup.start();
@@ -61,14 +96,13 @@ fn format_1_opens_and_serves() {
 #[test]
 #[ignore = "writes the fixture of a new format; an existing one must never change"]
 fn write_the_fixture() {
-    let fixture = fixtures().join("format-1");
+    let fixture = fixtures().join("format-2");
     assert!(!fixture.exists());
     let origin = Origin::start(|request| {
         let reply = match request.path() {
             "/greeting" => Reply::ok(request.header("accept-language").unwrap().to_owned())
                 .with("Vary", "Accept-Language"),
-            "/film" => Reply::ok([&vec![0; MIB as usize][..], FILM_END.as_bytes()].concat())
-                .with("Surrogate-Key", "films"),
+            "/film" => return film(request),
             path => Reply::ok(path[1..].to_owned()),
         };
         reply

@@ -299,9 +299,62 @@ fn at_debug_level_a_task_is_logged_at_each_step_in_order() {
 fn a_body_that_has_arrived_is_a_hit_while_its_last_chunk_waits_for_the_disk() {
     let rig = Rig::start("[[route]]\norigin = 'ORIGIN'", &[]);
     let path = format!("/large/{}", 10 * MIB + 777);
-    rig.disk.stall(|call| call.length == 777);
+    rig.disk
+        .stall(|call| call.name == "write_direct" && !call.length.is_multiple_of(16 << 10));
     rig.connect().send(&path).assert_body(body(&path));
     rig.disk.gate.await_arrivals(1);
     rig.assert_hit(&path);
     assert_eq!(rig.origin.count(&path), 1);
+}
+
+const SMALL_BUDGET: &str = "origin = 'ORIGIN'\nlimits.buffers = '8MiB'";
+
+fn is_write_of_data(call: &DiskCall) -> bool {
+    call.name.starts_with("write") && call.thread != "store-journal"
+}
+
+#[test]
+fn a_disk_that_is_behind_holds_misses_back_and_then_stores_them_all() {
+    for (count, length) in [(2, 48 * MIB), (200, 250_000)] {
+        let rig = Rig::start(SMALL_BUDGET, &[]);
+        let paths = Vec::from_iter((0..count).map(|index| format!("/new/{index}/{length}")));
+        let stats = || rig.daemon.engine().store.stats();
+        rig.disk.stall(is_write_of_data);
+        thread::scope(|scope| {
+            for paths in paths.chunks(count / 2) {
+                scope.spawn(|| {
+                    let mut client = rig.connect();
+                    for path in &*paths {
+                        assert!(client.send(path).assert_body(body(path)).is_stored());
+                    }
+                });
+            }
+            rig.disk.gate.await_arrivals(1);
+            assert!(rig.origin.await_standstill() < 32 * MIB);
+            assert!((1..=8 * MIB).contains(&stats().buffer_bytes));
+            rig.disk.recover();
+        });
+        paths.iter().for_each(|path| rig.assert_hit(path));
+        assert_eq!(rig.origin.total(), 8 + count);
+        assert!(stats().disk_wait_micros > 0);
+    }
+}
+
+#[test]
+fn a_disk_that_has_stalled_costs_entries_and_no_response() {
+    let rig = Rig::start(SMALL_BUDGET, &[]);
+    rig.disk.stall(is_write_of_data);
+    let fetch = |path: &str| {
+        rig.connect()
+            .send(path)
+            .assert_body(body(path))
+            .detail()
+            .is_some()
+    };
+    fetch(LARGE);
+    // Once the records that wait have used their share, the next is refused at once.
+    assert!((0..20).any(|index| fetch(&format!("/new/{index}/250000"))));
+    rig.disk.recover();
+    wait_until("a miss to be stored again", || !fetch("/later/250000"));
+    rig.assert_hit("/later/250000");
 }

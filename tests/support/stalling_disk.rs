@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use larder::internals::pool::CacheFile;
+use larder::internals::pool::{CacheFile, ReadMode};
 use larder::internals::store::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
 use parking_lot::Mutex;
 
@@ -118,6 +118,24 @@ impl CacheFile for StallingFile {
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
         self.disk.stalled.lock().is_none() && self.file.read_resident(offset, length, buffer)
     }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        match mode {
+            ReadMode::Resident if self.disk.stalled.lock().is_some() => {
+                return Err(io::ErrorKind::WouldBlock.into());
+            }
+            ReadMode::Resident => {}
+            ReadMode::Buffered => self.disk.enter("read", length),
+            ReadMode::Direct => self.disk.enter("read_direct", length),
+        }
+        self.file.read_parts(offset, length, parts, mode)
+    }
 }
 
 impl DiskFile for StallingFile {
@@ -125,6 +143,12 @@ impl DiskFile for StallingFile {
         self.disk
             .enter("write", parts.iter().map(|part| part.len()).sum());
         self.file.write_at(offset, parts)
+    }
+
+    fn write_direct(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        self.disk
+            .enter("write_direct", parts.iter().map(|part| part.len()).sum());
+        self.file.write_direct(offset, parts)
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {

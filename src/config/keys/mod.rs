@@ -53,8 +53,8 @@ pub(super) struct Keys {
     /// The most objects kept, which bounds the memory of the index. By default, the number that the directory last had, or one for each KiB of `max_size`.
     #[schemars(range(min = 1))]
     pub max_objects: Option<u64>,
-    /// Memory for the hottest small objects, over all workers. 0 turns that tier off.
-    pub memory: Size,
+    /// Memory for the hottest small objects, over all workers. 0 turns that tier off. By default 128MiB, or an eighth of the memory limit of the control group if that is less.
+    pub memory: Option<Size>,
     /// `auto` serves bytes that are in the page cache at once and gives other reads to the thread pool; `threads` gives it every read.
     pub aio: Aio,
     /// Event loops. By default, one for each core that the process may use, or fewer under a tight task limit.
@@ -115,7 +115,7 @@ impl Default for Keys {
             max_size: None,
             min_free: None,
             max_objects: None,
-            memory: Size(128 << 20),
+            memory: None,
             aio: Aio::Auto,
             workers: None,
             access_log: None,
@@ -240,9 +240,10 @@ impl Keys {
     pub fn pick<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Map<String, Value> {
         // Only a path that is not UTF-8 has no JSON form.
         let mut all = serde_json::to_value(self).unwrap_or_default();
+        let pointer = |name: &str| format!("/{}", name.replace('.', "/"));
         names
             .into_iter()
-            .filter_map(|name| Some((name.to_owned(), all.get_mut(name)?.take())))
+            .filter_map(|name| Some((name.to_owned(), all.pointer_mut(&pointer(name))?.take())))
             .collect()
     }
 

@@ -15,7 +15,10 @@ use super::keys::Keys;
 use super::secret::SecretSource;
 use super::source::ConfigFile;
 use super::{AccessLogConfig, Config, ConfigError, LogTarget, Secret, StatedThreads};
+use crate::buffers::default_size;
 use crate::pool::{DEFAULT_POOL, PoolSpec};
+
+const DEFAULT_MEMORY: u64 = 128 << 20;
 
 struct KeyResolver<'a> {
     keys: &'a Keys,
@@ -64,7 +67,7 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
         max_size: keys.max_size.map(|size| size.0),
         min_free: keys.min_free.map(|size| size.0),
         max_objects: keys.max_objects,
-        memory: keys.memory.0,
+        memory: (keys.memory).map_or_else(|| default_size(DEFAULT_MEMORY), |size| size.0),
         aio: keys.aio,
         workers: keys.workers.unwrap_or_else(cores),
         access_log: keys.access_log.clone().map(|path| AccessLogConfig {

@@ -109,6 +109,7 @@ fn bad_values_are_named() {
         ("[[route]]", "needs an `origin`"),
         ("[[certificate]]", "missing key `chain`"),
         ("limits.idle_timeout = '0s'", "more than zero"),
+        ("limits.buffers = '1M'", "at least 4MiB"),
         ("limits.header_size = 8", "from 256B to 1MiB"),
         ("thread_pool.a.threads = 0", "at least 1"),
     ] {

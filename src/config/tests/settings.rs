@@ -234,12 +234,14 @@ fn the_effective_config_reads_back_as_itself() {
 #[test]
 fn only_some_changes_need_a_restart() {
     let running = load(ORIGIN).fixed(&Overrides::default());
-    let reloadable = load("origin = 'http://b'\nvia = true\nmemory = '128M'");
+    let reloadable = load("origin = 'http://b'\nvia = true\nlimits.fills = 7");
     assert!(reloadable.needs_restart(&running).is_empty());
     let changed = load(&format!(
         "{ORIGIN}\nlisten = ':80'\nthread_pool.default.threads = 1"
     ));
     assert_eq!(changed.needs_restart(&running), ["listen", "thread_pool"]);
+    let budget = load(&format!("{ORIGIN}\nlimits.buffers = '8M'"));
+    assert_eq!(budget.needs_restart(&running), ["limits.buffers"]);
 
     let flags = Overrides {
         listen: vec![":81".to_owned()],

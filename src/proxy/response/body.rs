@@ -8,9 +8,11 @@ use futures_util::stream::{LocalBoxStream, StreamExt};
 use http_body::{Body, Frame, SizeHint};
 
 use super::stats::{Chunk, RequestStats};
+use crate::buffers::SendWindow;
 use crate::cache::{BodyReader, CacheError};
 use crate::origin::Download;
 use crate::proxy::error::ProxyError;
+use crate::sys::Payload;
 
 pub type Response = http::Response<ResponseBody>;
 
@@ -22,8 +24,11 @@ enum Kind {
     Pieces {
         pieces: LocalBoxStream<'static, Result<Chunk, ProxyError>>,
         remaining: Option<u64>,
+        window: SendWindow,
+        /// The first piece may be in the window before it has been polled for.
+        has_begun: bool,
     },
-    Relayed(Box<(Download, RequestStats)>),
+    Relayed(Box<(Download, RequestStats, Option<SendWindow>)>),
 }
 
 impl Default for ResponseBody {
@@ -36,26 +41,26 @@ impl Default for ResponseBody {
 impl From<Bytes> for ResponseBody {
     fn from(bytes: Bytes) -> ResponseBody {
         ResponseBody(Kind::Whole(Chunk {
-            bytes,
+            payload: bytes.into(),
             ..Chunk::default()
         }))
     }
 }
 
 impl ResponseBody {
-    pub(super) fn stored(bytes: Bytes, mut stats: RequestStats) -> ResponseBody {
-        ResponseBody(Kind::Whole(stats.chunk(bytes, false)))
+    pub(super) fn stored(payload: Payload, mut stats: RequestStats) -> ResponseBody {
+        ResponseBody(Kind::Whole(stats.chunk(payload, false)))
     }
 
     pub(super) fn relayed(download: Download, stats: RequestStats) -> ResponseBody {
-        ResponseBody(Kind::Relayed(Box::new((download, stats))))
+        ResponseBody(Kind::Relayed(Box::new((download, stats, None))))
     }
 
     pub(super) fn read_by(mut reader: BodyReader, mut stats: RequestStats) -> ResponseBody {
         if let Some(piece) = reader.take_if_all() {
-            return ResponseBody(Kind::Whole(stats.chunk(piece.bytes, piece.from_origin)));
+            return ResponseBody(Kind::Whole(stats.chunk(piece.payload, piece.from_origin)));
         }
-        let remaining = reader.remaining();
+        let (remaining, window) = (reader.remaining(), reader.window().clone());
         let pieces =
             futures_util::stream::try_unfold(Box::new((reader, stats)), async |mut state| {
                 let (reader, stats) = &mut *state;
@@ -71,13 +76,27 @@ impl ResponseBody {
                                 .warn(format_args!("a response was cut: {error}"));
                         }
                     })?;
-                let chunk = piece.map(|piece| stats.chunk(piece.bytes, piece.from_origin));
+                let chunk = piece.map(|piece| stats.chunk(piece.payload, piece.from_origin));
                 Ok(chunk.map(|chunk| (chunk, state)))
             });
         ResponseBody(Kind::Pieces {
             pieces: pieces.boxed_local(),
             remaining,
+            window,
+            has_begun: false,
         })
+    }
+
+    /// Ready when the last chunk has been sent, or holds too little to matter.
+    pub fn poll_window(&self, context: &mut Context<'_>) -> Poll<()> {
+        let window = match &self.0 {
+            Kind::Whole(_) => None,
+            Kind::Pieces {
+                window, has_begun, ..
+            } => has_begun.then_some(window),
+            Kind::Relayed(relay) => relay.2.as_ref(),
+        };
+        window.map_or(Poll::Ready(()), |window| window.poll_open(context))
     }
 
     /// As `poll_frame`, for a caller that sends the bytes to a client.
@@ -87,18 +106,22 @@ impl ResponseBody {
     ) -> Poll<Option<Result<Frame<Chunk>, ProxyError>>> {
         Poll::Ready(match &mut self.0 {
             Kind::Whole(chunk) => {
-                (!chunk.bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(chunk))))
+                (chunk.payload.length() > 0).then(|| Ok(Frame::data(std::mem::take(chunk))))
             }
-            Kind::Pieces { pieces, remaining } => {
-                ready!(pieces.poll_next_unpin(context)).map(|chunk| {
-                    let chunk = chunk?;
-                    *remaining = remaining.map(|remaining| remaining - chunk.bytes.len() as u64);
-                    Ok(Frame::data(chunk))
-                })
-            }
+            Kind::Pieces {
+                pieces,
+                remaining,
+                has_begun,
+                ..
+            } => ready!(pieces.poll_next_unpin(context)).map(|chunk| {
+                let chunk = chunk?;
+                *has_begun = true;
+                *remaining = remaining.map(|remaining| remaining - chunk.payload.length() as u64);
+                Ok(Frame::data(chunk))
+            }),
             Kind::Relayed(relay) => {
-                let (download, stats) = &mut **relay;
-                ready!(Pin::new(download).poll_frame(context)).map(|frame| {
+                let (download, stats, window) = &mut **relay;
+                ready!(Pin::new(&mut *download).poll_frame(context)).map(|frame| {
                     let cache = stats.context.cache();
                     let frame = frame.map_err(|error| {
                         cache.warn(format_args!("a body was cut short: {error}"));
@@ -106,7 +129,13 @@ impl ResponseBody {
                     })?;
                     let length = frame.data_ref().map_or(0, Bytes::len);
                     cache.recorder.origin_bytes(length as u64);
-                    Ok(frame.map_data(|bytes| stats.chunk(bytes, true)))
+                    download.note_read(length, stats.context.store().buffers());
+                    Ok(frame.map_data(|mut bytes| {
+                        if !download.is_end_stream() {
+                            bytes = window.get_or_insert_default().send(bytes);
+                        }
+                        stats.chunk(bytes.into(), true)
+                    }))
                 })
             }
         })
@@ -121,12 +150,20 @@ impl Body for ResponseBody {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, ProxyError>>> {
-        (self.poll_chunk(context)).map_ok(|frame| frame.map_data(|chunk| chunk.bytes))
+        let in_memory = |frame: Frame<Chunk>| match frame.into_data() {
+            // Only a request that came on a plain socket gets a file slice.
+            Ok(chunk) => {
+                (chunk.payload.into_bytes().map(Frame::data)).ok_or(CacheError::Unavailable.into())
+            }
+            Err(trailers) => Ok(trailers.map_data(|_| Bytes::new())),
+        };
+        self.poll_chunk(context)
+            .map(|frame| frame.map(|frame| in_memory(frame?)))
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Kind::Whole(chunk) => chunk.bytes.is_empty(),
+            Kind::Whole(chunk) => chunk.payload.length() == 0,
             Kind::Pieces { remaining, .. } => *remaining == Some(0),
             Kind::Relayed(relay) => relay.0.is_end_stream(),
         }
@@ -134,7 +171,7 @@ impl Body for ResponseBody {
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(chunk) => SizeHint::with_exact(chunk.bytes.len() as u64),
+            Kind::Whole(chunk) => SizeHint::with_exact(chunk.payload.length() as u64),
             Kind::Pieces { remaining, .. } => {
                 remaining.map_or_else(SizeHint::default, SizeHint::with_exact)
             }

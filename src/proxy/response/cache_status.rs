@@ -30,6 +30,8 @@ pub struct CacheStatus {
     pub origin_status: Option<StatusCode>,
     /// Why the answer was not stored.
     pub reason: Option<Reason>,
+    /// There is no reason yet, but it may still not be stored.
+    pub is_undecided: bool,
 }
 
 impl CacheStatus {
@@ -42,6 +44,7 @@ impl CacheStatus {
             forward: None,
             origin_status: None,
             reason: None,
+            is_undecided: false,
         }
     }
 
@@ -110,7 +113,7 @@ impl CacheStatus {
             (Some(reason), _) => ["; detail=", reason.as_str()].into_iter().for_each(say),
             (None, Outcome::Collapsed) => say("; collapsed"),
             (None, Outcome::Miss | Outcome::Revalidated | Outcome::Partial)
-                if self.forward.is_some() =>
+                if self.forward.is_some() && !self.is_undecided =>
             {
                 say("; stored")
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::{StatusCode, Version, header};
+use http::{StatusCode, header};
 use http_body::Body as _;
 
 use super::body::{Response, ResponseBody};
@@ -17,6 +17,7 @@ use crate::metrics::Outcome;
 use crate::origin::Download;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
+use crate::sys::{FileSlice, Payload};
 
 /// Fails only if the object's bytes turn out not to be there, and before anything is sent.
 pub async fn reply(context: &Rc<RequestContext>, reply: Reply) -> Result<Response, CacheError> {
@@ -39,21 +40,14 @@ pub async fn reply(context: &Rc<RequestContext>, reply: Reply) -> Result<Respons
     let Some((start, end)) = plan.span(context) else {
         return Ok(plan.respond(context, head, cache_status, |_| ResponseBody::default()));
     };
-    // One connection may stall a hundred streams, so each holds little.
-    let is_frugal = context.request.version == Version::HTTP_2;
-    let mut reader = BodyReader::new(
-        context.clone(),
-        &head,
-        content,
-        reader,
-        start,
-        end,
-        is_frugal,
-    );
+    // It may yet prove too large, so nothing is promised.
+    cache_status.is_undecided = content.length().is_none();
+    let mut reader = BodyReader::new(context.clone(), &head, content, reader, start, end);
     if let Some(outcome) = reader.open().await?
         && cache_status.outcome != Outcome::Miss
     {
         cache_status = CacheStatus::forwarded(outcome, Forward::Partial);
+        cache_status.is_undecided = !reader.may_store();
     }
     Ok(plan.respond(context, head, cache_status, |stats| {
         ResponseBody::read_by(reader, stats)
@@ -75,7 +69,7 @@ pub fn bytes(
         None => Bytes::new(),
     };
     plan.respond(context, head, cache_status, |stats| {
-        ResponseBody::stored(bytes, stats)
+        ResponseBody::stored(bytes.into(), stats)
     })
 }
 
@@ -84,12 +78,12 @@ pub fn view(
     context: &Rc<RequestContext>,
     head: HeadRef,
     length: u64,
-    view: impl FnOnce(Range<u64>) -> Option<Bytes>,
+    view: impl FnOnce(Range<u64>) -> Option<FileSlice>,
 ) -> Option<Response> {
     let plan = Plan::new(context, &head, Some(length));
     let bytes = match plan.span(context) {
-        Some((start, end)) => view(start..end?)?,
-        None => Bytes::new(),
+        Some((start, end)) => Payload::File(view(start..end?)?),
+        None => Payload::default(),
     };
     let body = |stats| ResponseBody::stored(bytes, stats);
     Some(plan.respond(context, head, CacheStatus::HIT, body))

@@ -3,19 +3,19 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::StatusCode;
 
 use super::cache_status::CacheStatus;
 use super::log_entry::LogEntry;
 use crate::metrics::Exchange;
 use crate::proxy::context::RequestContext;
+use crate::sys::Payload;
 use crate::write_batch::Meter;
 
 /// Part of a body, with what its bytes are to be counted on as they are sent.
 #[derive(Default)]
 pub struct Chunk {
-    pub bytes: Bytes,
+    pub payload: Payload,
     pub from_origin: bool,
     pub meter: Option<Rc<dyn Meter>>,
 }
@@ -66,11 +66,12 @@ impl RequestStats {
         }
     }
 
-    /// Makes `bytes` the next part of the body.
-    pub fn chunk(&mut self, bytes: Bytes, from_origin: bool) -> Chunk {
-        self.exchange.add_bytes(bytes.len() as u64, from_origin);
+    /// Makes `payload` the next part of the body.
+    pub fn chunk(&mut self, payload: Payload, from_origin: bool) -> Chunk {
+        self.exchange
+            .add_bytes(payload.length() as u64, from_origin);
         Chunk {
-            bytes,
+            payload,
             from_origin,
             meter: self.meter.clone(),
         }

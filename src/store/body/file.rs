@@ -1,12 +1,14 @@
 //! An open body file, shared by its fill and all its readers.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
 use super::{Pin, StoredBody};
+use crate::buffers::Budget;
 use crate::pool::{Overflow, Pool};
 use crate::store::claim::Handle;
 use crate::store::core::Core;
@@ -16,23 +18,23 @@ use crate::store::key::Key;
 use crate::store::read::BodyRef;
 use crate::sys::FileView;
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Chunk {
-    #[default]
-    Absent,
-    Writing,
-    Present {
-        length: u32,
-        checksums: Checksums,
-        /// A bit for each piece that was checked since it last came from the disk.
-        verified: u8,
-    },
+#[derive(Clone, Copy, Default)]
+pub(super) struct Chunk {
+    /// The bytes at its start that are in the file. Until it is complete, only memory knows of them.
+    pub length: u32,
+    pub checksums: Checksums,
+    pub is_complete: bool,
+    /// A bit for each piece that was checked since it last entered the page cache.
+    pub verified: u8,
+    /// A bit for each piece that has gone to a client.
+    pub was_read: u8,
 }
 
 #[derive(Default)]
 pub(super) struct Chunks {
     pub all: Vec<Chunk>,
-    pub present: usize,
+    pub complete: usize,
+    pub is_writing: bool,
     /// The file as it was when the verified pieces were checked.
     pub stamp: Stamp,
     /// Whether any piece is verified.
@@ -44,6 +46,10 @@ pub struct BodyFile {
     pub(super) core: Weak<Core>,
     pub(super) stored: Arc<StoredBody>,
     pub(super) chunk: u64,
+    pub(super) alignment: u64,
+    pub(super) buffers: Arc<Budget>,
+    /// Fills of one body take turns, as their writes would in the file system.
+    pub(super) turn_to_write: Arc<tokio::sync::Mutex<()>>,
     pub(super) length: OnceLock<u64>,
     pub(super) chunks: Mutex<Chunks>,
     pub(super) view: OnceLock<Arc<FileView>>,
@@ -57,15 +63,18 @@ impl BodyFile {
         handle: Arc<Handle>,
         all: Vec<Chunk>,
     ) -> BodyFile {
-        let present = all.iter().filter(|&&chunk| chunk != Chunk::Absent).count();
+        let complete = all.iter().filter(|chunk| chunk.is_complete).count();
         BodyFile {
             core: Arc::downgrade(core),
             stored: Arc::clone(stored),
             chunk: core.chunk,
+            alignment: core.alignment,
+            buffers: Arc::clone(&core.buffers),
+            turn_to_write: Arc::default(),
             length: OnceLock::new(),
             chunks: Mutex::new(Chunks {
                 all,
-                present,
+                complete,
                 ..Chunks::default()
             }),
             view: OnceLock::new(),
@@ -73,7 +82,7 @@ impl BodyFile {
         }
     }
 
-    /// Also maps the file. Without a mapping, reads are copied.
+    /// Also maps the file. Without a mapping, every read is posted.
     pub(super) fn learn_length(&self, length: u64) {
         self.length.get_or_init(|| length);
         if let Some(view) = self.handle.map(length) {
@@ -95,25 +104,35 @@ impl BodyFile {
     }
 
     pub fn has_chunk(&self, index: u64) -> bool {
-        matches!(
-            self.chunks.lock().all.get(index as usize),
-            Some(Chunk::Present { .. })
-        )
+        (self.chunks.lock().all.get(index as usize)).is_some_and(|chunk| chunk.is_complete)
+    }
+
+    /// The first byte of `range` that cannot be read. A chunk that is being filled can be read as
+    /// far as it has got.
+    pub fn first_missing(&self, range: Range<u64>) -> Option<u64> {
+        let (chunks, mut offset) = (self.chunks.lock(), range.start);
+        while offset < range.end {
+            let chunk = chunks.all.get((offset / self.chunk) as usize);
+            let end = offset - offset % self.chunk + chunk.map_or(0, |it| u64::from(it.length));
+            if end <= offset {
+                return Some(offset);
+            }
+            offset = end;
+        }
+        None
     }
 
     pub fn is_whole(&self) -> bool {
-        let present = self.chunks.lock().present as u64;
+        let complete = self.chunks.lock().complete as u64;
         self.length()
-            .is_some_and(|length| present == length.div_ceil(self.chunk))
+            .is_some_and(|length| complete == length.div_ceil(self.chunk))
     }
 
-    /// The bytes of the chunks that are there.
+    /// The bytes of the chunks that are complete.
     pub fn present_bytes(&self) -> u64 {
-        let bytes = |chunk: &Chunk| match chunk {
-            Chunk::Present { length, .. } => u64::from(*length),
-            _ => 0,
-        };
-        self.chunks.lock().all.iter().map(bytes).sum()
+        let chunks = self.chunks.lock();
+        let complete = chunks.all.iter().filter(|chunk| chunk.is_complete);
+        complete.map(|chunk| u64::from(chunk.length)).sum()
     }
 
     /// False once it is replaced, evicted, purged or found damaged. It can still be read.
@@ -199,14 +218,22 @@ impl Core {
             self.open_file(stored.claim.name, Access::Write)?,
             &stored.claim,
         );
-        let table = disk::read(&**handle.file(), length, self.slots_length(length) as usize)?;
+        let (offset, size) = (self.slots_offset(stored, length), self.slots_length(length));
+        let table = disk::read(&**handle.file(), offset, size as usize)?;
+        let was_read = if stored.was_read.load(Relaxed) {
+            u8::MAX
+        } else {
+            0
+        };
         let chunk = |(checksums, index): (Option<Checksums>, u64)| match checksums {
-            Some(checksums) => Chunk::Present {
+            Some(checksums) => Chunk {
                 length: (length - index * self.chunk).min(self.chunk) as u32,
                 checksums,
+                is_complete: true,
                 verified: 0,
+                was_read,
             },
-            None => Chunk::Absent,
+            None => Chunk::default(),
         };
         let chunks = slots::decode(stored.id, length, &table)?
             .into_iter()

@@ -1,6 +1,9 @@
-//! Writing a body file, a chunk at a time and in any order.
+//! Writing a body file. Chunks come in any order, and each from its start, in whole blocks.
+//!
+//! A chunk counts as stored once its slot is written, which follows the last of its data.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,7 +16,8 @@ use crate::pool::Pool;
 use crate::store::admission::{Refusal, WriteError};
 use crate::store::claim::Handle;
 use crate::store::core::Core;
-use crate::store::disk::Access;
+use crate::store::disk::{self, Access};
+use crate::store::format::ALIGNMENT;
 use crate::store::format::names::MAX_BODY_DIRECTORIES;
 use crate::store::format::slots::{self, ChecksumSlot, PIECES, SLOT};
 use crate::store::space::Reservation;
@@ -21,23 +25,37 @@ use crate::store::space::Reservation;
 /// Bounds the memory of an open body's checksums, at 40 MiB.
 const MAX_CHUNKS: u64 = 1 << 20;
 
-async fn on_pool<T: Send + 'static>(
-    pool: &Pool,
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
-    let task = pool.run(move || Ok(work())).map_err(|_| Refusal::Busy)?;
-    task.await.unwrap_or(Err(Refusal::DiskError))
-}
+/// Pads a body's last bytes for a direct write.
+#[repr(align(4096))]
+struct Block([u8; ALIGNMENT as usize]);
+const _: () = assert!(align_of::<Block>() == ALIGNMENT as usize);
 
 impl Core {
+    async fn on_pool<T: Send + 'static>(
+        self: &Arc<Self>,
+        pool: &Pool,
+        work: impl FnOnce(&Arc<Core>) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let core = Arc::clone(self);
+        let task = pool.run(move || {
+            let result = work(&core);
+            core.note_progress();
+            Ok(result)
+        });
+        let done = self
+            .unless_stalled(task.map_err(|_| Refusal::Busy)?)
+            .await?;
+        done.unwrap_or(Err(Refusal::DiskError))
+    }
+
     pub(in crate::store) async fn create_body(
         self: &Arc<Self>,
         length: Option<u64>,
         pool: &Pool,
     ) -> Result<Arc<BodyFile>, Refusal> {
         let room = self.retry_write(|| self.reserve_body(length)).await?;
-        let core = Arc::clone(self);
-        on_pool(pool, move || core.create_body_file(length, room)).await
+        self.on_pool(pool, move |core| core.create_body_file(length, room))
+            .await
     }
 
     /// A body may be longer than the cache, as long as only a part of it is ever stored.
@@ -62,18 +80,18 @@ impl Core {
         let first = self.tickets.take_numbers(MAX_BODY_DIRECTORIES);
         let subdirectory = first / MAX_BODY_DIRECTORIES % self.space.geometry().body_directories();
         let id = first + subdirectory.wrapping_sub(first) % MAX_BODY_DIRECTORIES;
-        let stored = StoredBody::new(id, room, false);
+        let stored = StoredBody::new(id, room, false, true);
         let create = || {
             let handle = Handle::new(
                 self.open_file(stored.claim.name, Access::Create)?,
                 &stored.claim,
             );
             let chunks = length.unwrap_or(0).div_ceil(self.chunk) as usize;
-            let file = BodyFile::new(self, &stored, handle, vec![Chunk::Absent; chunks]);
+            let file = BodyFile::new(self, &stored, handle, vec![Chunk::default(); chunks]);
             if let Some(length) = length {
                 file.handle
                     .file()
-                    .set_length(length + self.slots_length(length))?;
+                    .set_length(self.slots_offset(&stored, length) + self.slots_length(length))?;
                 file.learn_length(length);
             }
             Ok(Arc::new(file))
@@ -85,125 +103,215 @@ impl Core {
 }
 
 impl BodyFile {
-    /// Stores one whole chunk; only a body's last may be short. Does nothing if the chunk is there
-    /// or is being written.
-    pub async fn write_chunk(
+    /// Stores bytes at the start of a chunk, or where its last write ended, and skips any that are
+    /// there. Each part is whole blocks at an aligned address, but for the end of the body.
+    pub async fn write(
         self: &Arc<Self>,
-        index: u64,
+        offset: u64,
         parts: Vec<Bytes>,
         pool: &Pool,
     ) -> Result<(), Refusal> {
-        if self.has_chunk(index) {
-            return Ok(());
-        }
         let core = self.core.upgrade().ok_or(Refusal::Busy)?;
-        let length = parts.iter().map(|part| part.len() as u64).sum();
-        let room = core
-            .retry_write(|| self.reserve_chunk(&core, index, length))
+        let turn = core
+            .unless_stalled(Arc::clone(&self.turn_to_write).lock_owned())
             .await?;
+        let range = offset..offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
+        let room = core
+            .retry_write(|| self.reserve_range(&core, range.clone()))
+            .await?;
+        // The client has been told that this will be stored, so a full queue is waited out.
+        core.unless_stalled(pool.room()).await?;
         let file = Arc::clone(self);
-        on_pool(pool, move || file.store_chunk(&core, index, &parts, room)).await
+        let store = move |core: &Arc<Core>| {
+            let _turn = turn;
+            file.store_range(core, offset, &parts, room)
+        };
+        core.on_pool(pool, store).await
     }
 
-    /// Gives its length to a body that was created without one. All its chunks must be there.
+    /// Gives its length to a body that was created without one. All its bytes must be there.
     pub async fn finish(self: &Arc<Self>, length: u64, pool: &Pool) -> Result<(), Refusal> {
         let core = self.core.upgrade().ok_or(Refusal::Busy)?;
+        core.unless_stalled(pool.room()).await?;
         let file = Arc::clone(self);
-        on_pool(pool, move || file.store_slots(&core, length)).await
+        core.on_pool(pool, move |core| file.store_slots(core, length))
+            .await
     }
 
-    pub(in crate::store) fn reserve_chunk(
+    /// The runs of `range` that the file lacks. `None` if one would leave a hole inside a chunk.
+    fn missing_runs(&self, range: Range<u64>) -> Option<Vec<Range<u64>>> {
+        let (chunks, mut runs) = (self.chunks.lock(), Vec::<Range<u64>>::new());
+        for index in self.chunks_of(&range) {
+            let present = chunks
+                .all
+                .get(index as usize)
+                .map_or(0, |chunk| chunk.length);
+            let start = index * self.chunk + u64::from(present);
+            let end = range.end.min((index + 1) * self.chunk);
+            match runs.last_mut() {
+                _ if start >= end => {}
+                _ if start < range.start || !start.is_multiple_of(self.alignment) => return None,
+                Some(run) if run.end == start => run.end = end,
+                _ => runs.push(start..end),
+            }
+        }
+        Some(runs)
+    }
+
+    fn chunks_of(&self, range: &Range<u64>) -> Range<u64> {
+        range.start / self.chunk..range.end.div_ceil(self.chunk)
+    }
+
+    pub(in crate::store) fn reserve_range(
         &self,
         core: &Core,
-        index: u64,
-        length: u64,
+        range: Range<u64>,
     ) -> Result<Reservation, WriteError> {
-        if index >= MAX_CHUNKS
-            || self.stored.claim.bytes() + length
-                > core.space.geometry().largest_object() + self.chunk
-        {
+        if range.end / self.chunk >= MAX_CHUNKS {
             return Err(Refusal::TooLarge.into());
         }
-        let fits = match self.length() {
-            Some(whole) => length == whole.saturating_sub(index * self.chunk).min(self.chunk),
-            None => length <= self.chunk,
+        let fits = |whole| {
+            range.end == whole || range.end < whole && range.end.is_multiple_of(self.alignment)
         };
-        if !fits || length == 0 {
-            return Err(Refusal::DiskError.into());
+        let runs = self
+            .missing_runs(range.clone())
+            .filter(|_| self.length().is_none_or(fits));
+        let length: u64 = runs
+            .ok_or(Refusal::DiskError)?
+            .iter()
+            .map(|run| run.end - run.start)
+            .sum();
+        if self.stored.claim.bytes() + length > core.space.geometry().largest_object() + self.chunk
+        {
+            return Err(Refusal::TooLarge.into());
         }
         if !self.is_live() {
             return Err(Refusal::Purged.into());
         }
-        let room = core.reserve(length + self.length().map_or(SLOT, |_| 0))?;
-        Ok(room.while_writing())
+        let new_slots = match self.length() {
+            Some(_) => 0,
+            None => core.slots_length(range.end) - core.slots_length(range.start),
+        };
+        Ok(core.reserve(length + new_slots)?.while_writing())
     }
 
-    pub(in crate::store) fn store_chunk(
+    pub(in crate::store) fn store_range(
         &self,
         core: &Core,
-        index: u64,
+        offset: u64,
         parts: &[Bytes],
         room: Reservation,
     ) -> Result<(), Refusal> {
-        let place = index as usize;
-        {
-            let all = &mut self.chunks.lock().all;
-            all.resize(all.len().max(place + 1), Chunk::Absent);
-            if all[place] != Chunk::Absent {
-                return Ok(());
-            }
-            all[place] = Chunk::Writing;
+        if std::mem::replace(&mut self.chunks.lock().is_writing, true) {
+            return Err(Refusal::Busy);
         }
-        let parts: Vec<&[u8]> = parts.iter().map(|part| &part[..]).collect();
-        let length: usize = parts.iter().map(|part| part.len()).sum();
-        let checksums = slots::checksums(&parts, self.chunk as usize / PIECES);
-        let file = self.handle.file();
-        let result = file.write_at(index * self.chunk, &parts).and_then(|()| {
-            self.length().map_or(Ok(()), |whole| {
-                let slot = ChecksumSlot::new(self.id(), whole, index, checksums);
-                file.write_at(whole + index * SLOT, &[slot.as_bytes()])
-            })
-        });
+        let parts = Vec::from_iter(parts.iter().map(|part| &part[..]));
+        let end = offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
+        let was_whole = self.is_whole();
+        let store_run = |run: Range<u64>| {
+            let parts = disk::cut(
+                &parts,
+                (run.start - offset) as usize..(run.end - offset) as usize,
+            );
+            let stored = self.store_run(core, run, &parts);
+            stored.map_err(|error| core.write_failed(self.stored.claim.name, &error))
+        };
+        let runs = self.missing_runs(offset..end).ok_or(Refusal::DiskError);
+        let result = runs.and_then(|runs| runs.into_iter().try_for_each(store_run));
         // Even a failed write may have taken blocks.
         core.grow_body(&self.stored, room);
-
-        let mut chunks = self.chunks.lock();
-        if let Err(error) = result {
-            chunks.all[place] = Chunk::Absent;
-            drop(chunks);
-            return Err(core.write_failed(self.stored.claim.name, &error));
-        }
-        chunks.all[place] = Chunk::Present {
-            length: length as u32,
-            checksums,
-            verified: 0,
-        };
-        chunks.present += 1;
-        drop(chunks);
-        if self.is_whole() {
+        self.chunks.lock().is_writing = false;
+        if !was_whole && self.is_whole() {
             core.note_whole(&self.stored);
         }
-        core.counters
-            .written_bytes
-            .fetch_add(length as u64 + SLOT, Relaxed);
+        result
+    }
+
+    fn store_run(&self, core: &Core, run: Range<u64>, parts: &[&[u8]]) -> io::Result<()> {
+        let indexes = self.chunks_of(&run);
+        let extend = |index: u64| {
+            let mut chunk = self
+                .chunks
+                .lock()
+                .all
+                .get(index as usize)
+                .copied()
+                .unwrap_or_default();
+            let start = index * self.chunk + u64::from(chunk.length);
+            let end = run.end.min((index + 1) * self.chunk);
+            let parts = disk::cut(
+                parts,
+                (start - run.start) as usize..(end - run.start) as usize,
+            );
+            slots::extend(
+                &mut chunk.checksums,
+                chunk.length as usize,
+                &parts,
+                self.chunk as usize / PIECES,
+            );
+            chunk.length += (end - start) as u32;
+            chunk.is_complete = u64::from(chunk.length) == self.chunk || Some(end) == self.length();
+            chunk
+        };
+        let extended = Vec::from_iter(indexes.clone().map(extend));
+        self.write_data(&run, parts)?;
+        // Only the last of them can be incomplete.
+        let complete = extended.iter().filter(|chunk| chunk.is_complete).count();
+        if let Some(whole) = self.length().filter(|_| complete > 0) {
+            self.write_slots(core, whole, indexes.start, &extended[..complete])?;
+        }
+
+        let chunks = &mut *self.chunks.lock();
+        let places = indexes.start as usize..indexes.end as usize;
+        chunks
+            .all
+            .resize(chunks.all.len().max(places.end), Chunk::default());
+        chunks.all[places].copy_from_slice(&extended);
+        chunks.complete += complete;
+        let written = run.end - run.start + complete as u64 * SLOT;
+        core.counters.written_bytes.fetch_add(written, Relaxed);
         Ok(())
     }
 
-    pub(in crate::store) fn store_slots(&self, core: &Core, whole: u64) -> Result<(), Refusal> {
-        let slot = |(chunk, index): (&Chunk, u64)| match *chunk {
-            Chunk::Present {
-                length, checksums, ..
-            } if u64::from(length) == whole.saturating_sub(index * self.chunk).min(self.chunk) => {
-                Some(ChecksumSlot::new(self.id(), whole, index, checksums))
-            }
-            _ => None,
+    fn write_data(&self, run: &Range<u64>, parts: &[&[u8]]) -> io::Result<()> {
+        let file = self.handle.file();
+        if !self.stored.is_aligned {
+            return file.write_at(run.start, parts);
+        }
+        let (length, alignment) = ((run.end - run.start) as usize, self.alignment as usize);
+        let whole_blocks = length - length % alignment;
+        let mut last = Block([0; ALIGNMENT as usize]);
+        let rest = disk::cut(parts, whole_blocks..length).concat();
+        last.0[..rest.len()].copy_from_slice(&rest);
+        let mut parts = disk::cut(parts, 0..whole_blocks);
+        parts.extend((!rest.is_empty()).then_some(&last.0[..alignment]));
+        file.write_direct(run.start, &parts)
+    }
+
+    fn write_slots(&self, core: &Core, whole: u64, first: u64, chunks: &[Chunk]) -> io::Result<()> {
+        let slot = |(chunk, index): (&Chunk, u64)| {
+            ChecksumSlot::new(self.id(), whole, index, chunk.checksums)
         };
-        let table: Option<Vec<ChecksumSlot>> =
-            self.chunks.lock().all.iter().zip(0..).map(slot).collect();
-        let table = table.filter(|table| table.len() as u64 == whole.div_ceil(self.chunk));
-        let table = table.ok_or(Refusal::DiskError)?;
-        let written: io::Result<()> = self.handle.file().write_at(whole, &[table.as_bytes()]);
-        written.map_err(|error| core.write_failed(self.stored.claim.name, &error))?;
+        let table = Vec::from_iter(chunks.iter().zip(first..).map(slot));
+        let offset = core.slots_offset(&self.stored, whole) + first * SLOT;
+        self.handle.file().write_at(offset, &[table.as_bytes()])
+    }
+
+    pub(in crate::store) fn store_slots(&self, core: &Core, whole: u64) -> Result<(), Refusal> {
+        let all = self.chunks.lock().all.clone();
+        let written: u64 = all.iter().map(|chunk| u64::from(chunk.length)).sum();
+        if written != whole || self.first_missing(0..whole).is_some() {
+            return Err(Refusal::DiskError);
+        }
+        let result = self.write_slots(core, whole, 0, &all);
+        result.map_err(|error| core.write_failed(self.stored.claim.name, &error))?;
+        let mut chunks = self.chunks.lock();
+        chunks
+            .all
+            .iter_mut()
+            .for_each(|chunk| chunk.is_complete = true);
+        chunks.complete = all.len();
+        drop(chunks);
         self.learn_length(whole);
         Ok(())
     }

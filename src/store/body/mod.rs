@@ -2,6 +2,7 @@
 
 mod file;
 mod fill;
+mod reader;
 mod serve;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
@@ -10,11 +11,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 pub use file::BodyFile;
-pub use serve::ReadError;
+pub use reader::{FileReader, ReadError};
 
 use super::claim::Claim;
 use super::core::Core;
 use super::format::names::FileName;
+use super::format::record;
 use super::format::slots::SLOT;
 use super::index::Slot;
 use super::key::Key;
@@ -29,22 +31,33 @@ pub(super) struct StoredBody {
     pub owner: Mutex<Option<(u64, Slot)>>,
     /// Its record promises every chunk, so an absent one is damage.
     pub was_whole: AtomicBool,
+    /// False for a file of format 1.
+    is_aligned: bool,
+    /// In this run. It outlasts the open file, which knows that of each piece.
+    was_read: AtomicBool,
     is_abandoned: AtomicBool,
     pins: AtomicU32,
     open: Mutex<Weak<BodyFile>>,
 }
 
 impl StoredBody {
-    pub fn new(id: u64, room: Reservation, was_whole: bool) -> Arc<StoredBody> {
+    pub fn new(id: u64, room: Reservation, was_whole: bool, is_aligned: bool) -> Arc<StoredBody> {
         Arc::new(StoredBody {
             id,
             claim: Arc::new(Claim::new(FileName::Body(id), room)),
             owner: Mutex::new(None),
             was_whole: was_whole.into(),
+            is_aligned,
+            was_read: false.into(),
             is_abandoned: false.into(),
             pins: 0.into(),
             open: Mutex::default(),
         })
+    }
+
+    /// What a record that names it must say of its layout.
+    pub fn layout_flag(&self) -> u32 {
+        if self.is_aligned { record::ALIGNED } else { 0 }
     }
 
     pub fn is_live(&self) -> bool {
@@ -77,7 +90,11 @@ impl Core {
         body_length.div_ceil(self.chunk) * SLOT
     }
 
-    /// What a body costs besides its chunks. Its slots may straddle one more block.
+    fn slots_offset(&self, body: &StoredBody, length: u64) -> u64 {
+        length.next_multiple_of(if body.is_aligned { self.alignment } else { 1 })
+    }
+
+    /// What a body costs besides its chunks. Its data and its slots each end in part of a block.
     pub(super) fn body_overhead(&self, length: u64) -> u64 {
         self.slots_length(length) + self.space.file_overhead() + self.space.block
     }

@@ -1,226 +1,230 @@
-//! Reading a body file.
+//! Checked reads and views of a body file.
 //!
-//! A copied read checks every piece that it returns. A view, which `sendfile` sends unseen, covers
-//! only pieces that such a read has checked, that have stayed in memory since, and only while
-//! nobody has written to the file.
+//! A read checks every piece that it returns. The first read of a piece is direct, so that one scan
+//! displaces nothing from memory, and a later one brings it into the page cache. A view, which
+//! `sendfile` sends unseen, covers only pieces that were checked there, that have stayed there
+//! since, and only while nobody has written to the file.
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
 use super::file::{BodyFile, Chunk, Chunks};
-use crate::pool::{Aio, Filled, Pool, ReadPath, file_cache_aio_read};
-use crate::store::disk::{self, Stamp, damaged};
+use crate::buffers::{Buffer, LARGE};
+use crate::pool::{Destination, InBuffers, ReadMode};
+use crate::store::disk::{Stamp, damaged};
 use crate::store::format::checksum;
 use crate::store::format::slots::PIECES;
 use crate::store::{LONGEST_VIEW, PIECE};
 
-/// What a slow reader holds in memory.
-const PIECES_PER_COPY: u64 = 2;
-
 const PIECES_PER_VIEW: u64 = LONGEST_VIEW / PIECE;
+const PIECES_PER_BUFFER: u64 = LARGE as u64 / PIECE;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ReadError {
-    #[error("the thread pool's queue is full")]
-    Overflow,
-    #[error("the stored body is damaged or lacks that part")]
-    Damaged,
-}
-
-/// A copied read of whole pieces.
-struct Plan {
-    pieces: Range<u64>,
-    offset: u64,
-    length: usize,
+/// A read of whole pieces.
+pub(super) struct Plan {
+    pub range: Range<u64>,
+    pub mode: ReadMode,
     checksums: Vec<u32>,
     stamp: Stamp,
+}
+
+impl Plan {
+    pub fn length(&self) -> usize {
+        (self.range.end - self.range.start) as usize
+    }
 }
 
 struct Piece {
     length: u64,
     checksum: u32,
     is_verified: bool,
+    was_read: bool,
 }
 
 impl Chunks {
     fn piece(&self, number: u64, size: u64) -> Option<Piece> {
-        let place = number as usize % PIECES;
-        let Chunk::Present {
-            length,
-            checksums,
-            verified,
-        } = self.all.get(number as usize / PIECES)?
-        else {
-            return None;
-        };
-        let length = u64::from(*length)
+        let (chunk, place) = (
+            self.all.get(number as usize / PIECES)?,
+            number as usize % PIECES,
+        );
+        let length = u64::from(chunk.length)
             .saturating_sub(place as u64 * size)
             .min(size);
         (length > 0).then(|| Piece {
             length,
-            checksum: checksums[place],
-            is_verified: verified >> place & 1 == 1,
+            checksum: chunk.checksums[place],
+            is_verified: chunk.verified >> place & 1 == 1,
+            was_read: chunk.was_read >> place & 1 == 1,
         })
     }
 
-    fn set_verified(&mut self, pieces: Range<u64>, is_verified: bool) {
-        self.has_verified |= is_verified;
+    /// Calls `change` with each piece's chunk and bit.
+    fn change(&mut self, pieces: Range<u64>, change: impl Fn(&mut Chunk, u8)) {
         for number in pieces.map(|number| number as usize) {
-            if let Some(Chunk::Present { verified, .. }) = self.all.get_mut(number / PIECES) {
-                let bit = 1 << (number % PIECES);
-                *verified = if is_verified {
-                    *verified | bit
-                } else {
-                    *verified & !bit
-                };
+            if let Some(chunk) = self.all.get_mut(number / PIECES) {
+                change(chunk, 1 << (number % PIECES));
             }
         }
+    }
+
+    fn unverify(&mut self, pieces: Range<u64>) {
+        self.change(pieces, |chunk, bit| chunk.verified &= !bit);
     }
 
     fn observe(&mut self, stamp: Stamp) {
         if std::mem::replace(&mut self.stamp, stamp) != stamp
             && std::mem::take(&mut self.has_verified)
         {
-            for chunk in &mut self.all {
-                if let Chunk::Present { verified, .. } = chunk {
-                    *verified = 0;
-                }
-            }
+            self.all.iter_mut().for_each(|chunk| chunk.verified = 0);
         }
     }
 }
 
 impl BodyFile {
-    /// Checked bytes from `offset`: at least one, and at most `limit`. With `zero_copy` they may be
-    /// a view, which only a socket of this thread may touch. Damage drops the object.
-    pub async fn read(
-        self: &Arc<Self>,
-        offset: u64,
-        limit: u64,
-        zero_copy: bool,
-        pool: &Pool,
-    ) -> Result<(Bytes, ReadPath), ReadError> {
-        if let Some(view) = zero_copy.then(|| self.view(offset, limit, pool)).flatten() {
-            return Ok((view, ReadPath::Inline));
-        }
-        let plan = self.plan(offset, limit).ok_or(ReadError::Damaged)?;
-        let (checksums, size) = (plan.checksums.clone(), self.piece_size());
-        let inspect = move |bytes: &[u8]| matches(bytes, size, &checksums);
-        let read = file_cache_aio_read(pool, &self.handle, plan.offset, plan.length, inspect);
-        let reading = read.map_err(|_| ReadError::Overflow)?.await;
-        let Filled {
-            bytes,
-            verdict,
-            path,
-        } = reading.map_err(|error| self.fail(&error))?;
-        let bytes = self.deliver(&plan, bytes, verdict, offset, limit);
-        Ok((bytes.map_err(|error| self.fail(&error))?, path))
-    }
-
-    /// Like a copied `read`, but it blocks, and leaves a damaged object alone.
+    /// Checked bytes from the disk itself: at least one, and at most `limit`. It blocks, and leaves
+    /// a damaged object alone.
     pub(in crate::store) fn read_blocking(&self, offset: u64, limit: u64) -> io::Result<Bytes> {
-        let plan = self.plan(offset, limit).ok_or(io::ErrorKind::NotFound)?;
-        let bytes = disk::read(&**self.handle.file(), plan.offset, plan.length)?;
-        let is_sound = matches(&bytes, self.piece_size(), &plan.checksums);
-        self.deliver(&plan, bytes.into(), is_sound, offset, limit)
+        let most = PIECES_PER_BUFFER * self.piece_size();
+        let plan = self
+            .plan(offset, limit, most, ReadMode::Direct)
+            .ok_or(io::ErrorKind::NotFound)?;
+        let mut into = self.destination(&plan, vec![self.buffers.uncharged_buffer(plan.length())]);
+        into.read(&*self.handle, plan.range.start)?;
+        let parts = into.into_bytes();
+        self.conclude(&plan, self.checker(&plan)(&parts))?;
+        let mut bytes = parts[0].slice((offset - plan.range.start) as usize..);
+        bytes.truncate(usize::try_from(limit).unwrap_or(usize::MAX));
+        Ok(bytes)
     }
 
-    fn piece_size(&self) -> u64 {
+    pub(super) fn piece_size(&self) -> u64 {
         self.chunk / PIECES as u64
     }
 
-    /// The pieces that a read touches, at most `most` of them.
-    fn pieces(&self, offset: u64, limit: u64, most: u64) -> Range<u64> {
-        let first = offset / self.piece_size();
-        let end = offset
-            .saturating_add(limit.max(1))
-            .div_ceil(self.piece_size());
-        first..end.min(first + most)
+    /// The pieces that hold these bytes.
+    fn pieces(&self, offset: u64, length: u64) -> Range<u64> {
+        let size = self.piece_size();
+        offset / size..offset.saturating_add(length.max(1)).div_ceil(size)
     }
 
-    /// At most `limit` bytes from `offset`, if they may be sent unseen.
-    pub fn view(&self, offset: u64, limit: u64, pool: &Pool) -> Option<Bytes> {
-        let stamp = (pool.aio() == Aio::Auto).then(|| self.handle.file().stamp().ok())??;
-        let (size, pieces) = (
-            self.piece_size(),
-            self.pieces(offset, limit, PIECES_PER_VIEW),
-        );
+    /// How many bytes from `offset`, up to `limit`, may be sent unseen.
+    pub fn sendable(&self, offset: u64, limit: u64) -> usize {
+        // On XFS, `sendfile` waits for a write to the same file.
+        let view = self
+            .view
+            .get()
+            .filter(|_| !self.stored.is_pinned() || self.is_whole());
+        let Some((view, stamp)) = view.zip(self.handle.file().stamp().ok()) else {
+            return 0;
+        };
+        let (size, pieces) = (self.piece_size(), self.pieces(offset, limit));
         let mut chunks = self.chunks.lock();
         chunks.observe(stamp);
-        let verified = pieces
-            .clone()
+        let verified = (pieces.clone().take(PIECES_PER_VIEW as usize))
             .map_while(|number| chunks.piece(number, size).filter(|piece| piece.is_verified));
         let end = pieces.start * size + verified.map(|piece| piece.length).sum::<u64>();
         drop(chunks);
 
         let length = end.saturating_sub(offset).min(limit) as usize;
-        let view = self.view.get().filter(|_| length > 0)?;
-        if !view.is_resident(offset, length) {
-            self.chunks.lock().set_verified(pieces, false);
-            return None;
+        let resident = view.resident_length(offset, length);
+        if resident < length {
+            let rest = self.pieces(offset + resident as u64, (length - resident) as u64);
+            self.chunks.lock().unverify(rest);
         }
-        Some(view.slice(offset, length))
+        resident
     }
 
-    fn plan(&self, offset: u64, limit: u64) -> Option<Plan> {
-        let (size, pieces) = (
-            self.piece_size(),
-            self.pieces(offset, limit, PIECES_PER_COPY),
-        );
+    /// How to read the piece that holds `offset`.
+    pub(super) fn mode_for(&self, offset: u64, limit: u64) -> Option<ReadMode> {
+        let (size, pieces) = (self.piece_size(), self.pieces(offset, limit));
+        let chunks = self.chunks.lock();
+        let was_read = chunks.piece(pieces.start, size)?.was_read;
+        let front = pieces.clone().take(PIECES_PER_BUFFER as usize);
+        let length: u64 = front
+            .map_while(|number| Some(chunks.piece(number, size)?.length))
+            .sum();
+        drop(chunks);
+        Some(match self.view.get() {
+            Some(view) if view.is_resident(pieces.start * size, length as usize) => {
+                ReadMode::Resident
+            }
+            _ if was_read => ReadMode::Buffered,
+            _ => ReadMode::Direct,
+        })
+    }
+
+    /// A read of the pieces that hold these bytes, as far as they are there and fit in `most` bytes.
+    pub(super) fn plan(&self, offset: u64, limit: u64, most: u64, mode: ReadMode) -> Option<Plan> {
+        let (size, pieces) = (self.piece_size(), self.pieces(offset, limit));
         let mut chunks = self.chunks.lock();
         let mut plan = Plan {
-            pieces: pieces.start..pieces.start,
-            offset: pieces.start * size,
-            length: 0,
+            range: pieces.start * size..pieces.start * size,
+            mode,
             checksums: Vec::new(),
             stamp: chunks.stamp,
         };
         for piece in pieces.map_while(|number| chunks.piece(number, size)) {
-            plan.pieces.end += 1;
-            plan.length += piece.length as usize;
+            if plan.length() as u64 + piece.length > most {
+                break;
+            }
+            plan.range.end += piece.length;
             plan.checksums.push(piece.checksum);
             if piece.length < size {
                 break;
             }
         }
-        // This read may bring them from the disk again, and no view may send them before it is done.
-        chunks.set_verified(plan.pieces.clone(), false);
-        (offset < plan.offset + plan.length as u64).then_some(plan)
+        if mode != ReadMode::Direct {
+            // This read may bring them from the disk again, and no view may send them before it is done.
+            chunks.unverify(self.pieces(plan.range.start, plan.length() as u64));
+        }
+        plan.range.contains(&offset).then_some(plan)
     }
 
-    fn deliver(
-        &self,
-        plan: &Plan,
-        bytes: Bytes,
-        is_sound: bool,
-        offset: u64,
-        limit: u64,
-    ) -> io::Result<Bytes> {
+    pub(super) fn destination(&self, plan: &Plan, buffers: Vec<Buffer>) -> InBuffers {
+        InBuffers {
+            buffers,
+            length: plan.length(),
+            mode: plan.mode,
+            alignment: self.alignment as usize,
+        }
+    }
+
+    /// Tells whether the parts that were read, each of whole pieces, have the plan's checksums.
+    pub(super) fn checker(&self, plan: &Plan) -> impl Fn(&Vec<Bytes>) -> bool + use<> {
+        let (checksums, size) = (plan.checksums.clone(), self.piece_size() as usize);
+        move |parts| {
+            let pieces = parts.iter().flat_map(|part| part.chunks(size));
+            pieces
+                .map(|piece| checksum([piece]))
+                .eq(checksums.iter().copied())
+        }
+    }
+
+    /// Takes note of a read's result.
+    pub(super) fn conclude(&self, plan: &Plan, is_sound: bool) -> io::Result<()> {
         if !is_sound {
             return Err(damaged("a chunk fails its checksum"));
         }
-        let mut chunks = self.chunks.lock();
-        if plan.stamp == chunks.stamp {
-            chunks.set_verified(plan.pieces.clone(), true);
+        let (size, mut chunks) = (self.piece_size(), self.chunks.lock());
+        let mut pieces = self.pieces(plan.range.start, plan.length() as u64);
+        // The last piece of an incomplete chunk may be longer by now, or become so.
+        if !plan.range.end.is_multiple_of(size) && Some(plan.range.end) != self.length() {
+            pieces.end -= 1;
         }
-        let start = (offset - plan.offset) as usize;
-        Ok(bytes.slice(start..start + limit.min((bytes.len() - start) as u64) as usize))
+        if plan.mode != ReadMode::Direct && plan.stamp == chunks.stamp {
+            chunks.has_verified = true;
+            chunks.change(pieces, |chunk, bit| chunk.verified |= bit);
+        }
+        Ok(())
     }
 
-    fn fail(&self, error: &io::Error) -> ReadError {
-        if let Some(core) = self.core.upgrade() {
-            core.body_failed(&self.stored, error);
-        }
-        ReadError::Damaged
+    /// These bytes have gone to a client, so the next read of them earns the page cache.
+    pub(super) fn note_read(&self, offset: u64, length: u64) {
+        self.stored.was_read.store(true, Relaxed);
+        (self.chunks.lock()).change(self.pieces(offset, length), |chunk, bit| {
+            chunk.was_read |= bit
+        });
     }
-}
-
-fn matches(bytes: &[u8], piece_size: u64, checksums: &[u32]) -> bool {
-    let pieces = bytes.chunks(piece_size as usize);
-    pieces
-        .map(|piece| checksum([piece]))
-        .eq(checksums.iter().copied())
 }

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{VERSION, checksum};
+use super::{OLDEST_VERSION, VERSION, checksum};
 use crate::store::key::Salt;
 
 const MAGIC: &[u8; 8] = b"larder\r\n";
@@ -129,7 +129,9 @@ pub fn decode(bytes: &[u8]) -> Decoded {
     let version = bytes.get(MAGIC.len()..).and_then(<[u8]>::first_chunk);
     let version = version.map_or(0, |version| u32::from_le_bytes(*version));
     match bytes.strip_prefix(&preamble(version)[..]) {
-        Some(rest) if version == VERSION => decode_body(rest).unwrap_or(Decoded::Damaged),
+        Some(rest) if (OLDEST_VERSION..=VERSION).contains(&version) => {
+            decode_body(rest).unwrap_or(Decoded::Damaged)
+        }
         Some(_) => Decoded::OtherVersion(version),
         None => Decoded::Damaged,
     }

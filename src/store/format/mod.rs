@@ -9,7 +9,12 @@ pub mod names;
 pub mod record;
 pub mod slots;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
+/// Format 1 differs only in its body files, and each record says which kind it has.
+pub const OLDEST_VERSION: u32 = 1;
+
+/// The block of direct I/O, to which body files are laid out.
+pub const ALIGNMENT: u64 = 4096;
 
 pub fn checksum<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u32 {
     let mut hasher = crc32fast::Hasher::new();

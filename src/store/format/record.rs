@@ -27,6 +27,8 @@ pub const MARKER: u32 = 1;
 pub const SOFT: u32 = 2;
 /// Its body file lacked chunks when the record was written.
 pub const SPARSE: u32 = 4;
+/// Its body file has the layout of format 2, with the checksums in blocks of their own.
+pub const ALIGNED: u32 = 8;
 
 /// What a record says of itself, and its segment's catalog repeats.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -184,14 +186,12 @@ impl<'a> Draft<'a> {
         &self.header.info
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.header.as_bytes());
-        for part in self.labels.parts() {
-            out.extend_from_slice(part);
-        }
-        out.extend_from_slice(self.head);
-        for part in self.body {
-            out.extend_from_slice(part);
-        }
+    /// The record's bytes, in order.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let [name, variant, tags] = self.labels.parts();
+        let front = [self.header.as_bytes(), name, variant, tags, self.head];
+        front
+            .into_iter()
+            .chain(self.body.iter().map(|part| &part[..]))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! data    at its natural offset, with holes for absent chunks
-//! slots   right after the body's last byte, 36 bytes a chunk:
+//! zeros   up to a multiple of 4096 (format 1 has none)
+//! slots   36 bytes a chunk:
 //!           8 x u32   a checksum for each eighth of the chunk, a piece
 //!           u32       of the body's id, its length, the chunk's index (u64 each), and those 8
 //! ```
@@ -56,17 +57,16 @@ pub fn decode(id: u64, length: u64, table: &[u8]) -> io::Result<Vec<Option<Check
     slots.iter().zip(0..).map(decode).collect()
 }
 
-/// Checksums a chunk that arrived in parts of any size.
-pub fn checksums(parts: &[&[u8]], piece: usize) -> Checksums {
-    let mut hashers: [crc32fast::Hasher; PIECES] = Default::default();
-    let mut done = 0;
+/// Adds bytes to the checksums of a chunk, of which they cover `done` bytes so far.
+pub fn extend(checksums: &mut Checksums, mut done: usize, parts: &[&[u8]], piece: usize) {
     for mut part in parts.iter().copied() {
         while !part.is_empty() {
             let (now, later) = part.split_at(part.len().min(piece - done % piece));
-            hashers[done / piece].update(now);
+            let mut hasher = crc32fast::Hasher::new_with_initial(checksums[done / piece]);
+            hasher.update(now);
+            checksums[done / piece] = hasher.finalize();
             done += now.len();
             part = later;
         }
     }
-    hashers.map(crc32fast::Hasher::finalize)
 }

@@ -1,12 +1,15 @@
 //! What requests do to the store, a step at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::inode::BLOCK;
 use super::oracle::{Answer, Object, Oracle};
 use super::world::{CHUNK, World};
 use crate::store::admission::WriteError;
+use crate::store::body::Pin;
 use crate::store::core::Core;
 use crate::store::format::record::encode_tags;
 use crate::store::refresh::Refresh;
@@ -25,7 +28,8 @@ enum Plan {
     Large,
     Chunks {
         file: Arc<BodyFile>,
-        left: Vec<u64>,
+        /// The last is written first.
+        left: Vec<Range<u64>>,
         _pin: Pin,
     },
     Revalidate(Box<Record>),
@@ -102,8 +106,15 @@ impl World {
     }
 
     fn chunks(&self, file: Arc<BodyFile>, answer: &Answer) -> Plan {
-        let mut left: Vec<u64> = (0..(answer.length as u64).div_ceil(CHUNK)).collect();
-        self.rng.borrow_mut().shuffle(&mut left);
+        // Stretches of whole chunks in any order, each written from its start in runs of whole blocks.
+        let length = answer.length as u64;
+        let mut stretches = self.cut(0..length, CHUNK, 3);
+        self.rng.borrow_mut().shuffle(&mut stretches);
+        let runs = stretches
+            .into_iter()
+            .flat_map(|stretch| self.cut(stretch, BLOCK, 48));
+        let mut left = Vec::from_iter(runs);
+        left.reverse();
         Plan::Chunks {
             _pin: file.pin(),
             file,
@@ -183,14 +194,18 @@ impl World {
                 }
             }
             Plan::Chunks { file, left, .. } => {
-                for index in left.split_off(left.len().saturating_sub(self.below(8) as usize)) {
-                    let chunk = body
-                        .slice((index * CHUNK) as usize..length.min((index + 1) * CHUNK) as usize);
-                    let room = self.retry_write(core, || {
-                        file.reserve_chunk(core, index, chunk.len() as u64)
-                    })?;
-                    file.store_chunk(core, index, &self.split(chunk), room)
-                        .ok()?;
+                for run in (0..self.below(8)).map_while(|_| left.pop()) {
+                    let room = self.retry_write(core, || file.reserve_range(core, run.clone()))?;
+                    let aligned = |part: Range<u64>| {
+                        let mut buffer = core
+                            .buffers
+                            .uncharged_buffer((part.end - part.start) as usize);
+                        buffer.append(&body[part.start as usize..part.end as usize]);
+                        buffer.share(0..buffer.filled().len())
+                    };
+                    let parts =
+                        Vec::from_iter(self.cut(run.clone(), BLOCK, 24).into_iter().map(aligned));
+                    file.store_range(core, run.start, &parts, room).ok()?;
                 }
                 if left.is_empty() {
                     let file = Arc::clone(file);
@@ -238,6 +253,16 @@ impl World {
         Some(())
     }
 
+    /// Cuts a range into parts of up to `most` units each.
+    fn cut(&self, mut range: Range<u64>, unit: u64, most: u64) -> Vec<Range<u64>> {
+        let mut parts = Vec::new();
+        while !range.is_empty() {
+            let end = range.end.min(range.start + unit * (1 + self.below(most)));
+            parts.push(std::mem::replace(&mut range.start, end)..end);
+        }
+        parts
+    }
+
     fn split(&self, mut bytes: Bytes) -> Vec<Bytes> {
         let second = bytes.split_off(self.below(bytes.len() as u64 + 1) as usize);
         vec![bytes, second]
@@ -282,7 +307,7 @@ impl World {
         let expected = self.answer(held.number).body();
         for _ in 0..expected.len().min(3) {
             let offset = self.below(expected.len() as u64);
-            if file.has_chunk(offset / CHUNK) {
+            if file.first_missing(offset..offset + 1).is_none() {
                 let read = file.read_blocking(offset, 1 + self.below(CHUNK));
                 let bytes = read
                     .inspect_err(|error| core.body_failed(file.stored(), error))

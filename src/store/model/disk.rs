@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
 
 use super::inode::{BLOCK, Inode};
-use crate::pool::CacheFile;
+use crate::pool::{CacheFile, ReadMode};
 use crate::store::{Access, Disk, DiskFile, Stamp, Volume};
 
 thread_local! {
@@ -44,6 +44,8 @@ pub struct State {
     /// Checked at every write.
     pub bound: Option<u64>,
     pub calls: u64,
+    /// Of segments, and of bodies.
+    pub direct_writes: [u64; 2],
     /// By the number of the call that each strikes.
     pub faults: BTreeMap<u64, Fault>,
     pub failing: Option<(Errno, u32)>,
@@ -150,6 +152,7 @@ impl FakeDisk {
             descriptor_limit,
             bound: None,
             calls: 0,
+            direct_writes: [0; 2],
             faults: BTreeMap::new(),
             failing: None,
             crashed: None,
@@ -303,6 +306,40 @@ impl CacheFile for FakeFile {
     fn read_resident(&self, _: u64, _: usize, _: &mut Vec<u8>) -> bool {
         false
     }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        if mode == ReadMode::Direct {
+            assert_aligned(offset, parts.iter().map(|part| &**part));
+        }
+        let state = self.0.call(|_| {})?;
+        let bytes = state.inodes[self.1].bytes().get(offset as usize..);
+        let mut bytes = bytes
+            .filter(|bytes| bytes.len() >= length)
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        for part in parts {
+            let (now, rest) = bytes.split_at(part.len().min(bytes.len()));
+            part[..now.len()].copy_from_slice(now);
+            bytes = rest;
+        }
+        Ok(())
+    }
+}
+
+/// What `O_DIRECT` demands.
+fn assert_aligned<'a>(offset: u64, parts: impl Iterator<Item = &'a [u8]>) {
+    let numbers = parts.flat_map(|part| [part.as_ptr().addr() as u64, part.len() as u64]);
+    assert!(
+        numbers
+            .chain([offset])
+            .all(|number| number.is_multiple_of(BLOCK)),
+        "direct I/O is not aligned"
+    );
 }
 
 impl DiskFile for FakeFile {
@@ -330,6 +367,16 @@ impl DiskFile for FakeFile {
         }
         write(&mut state, bytes.len());
         Ok(())
+    }
+
+    fn write_direct(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
+        assert_aligned(offset, parts.iter().copied());
+        let mut state = self.0.state();
+        let is_body =
+            (state.names.iter()).any(|(name, &number)| number == self.1 && name.contains("bodies"));
+        state.direct_writes[usize::from(is_body)] += 1;
+        drop(state);
+        self.write_at(offset, parts)
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {

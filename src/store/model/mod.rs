@@ -47,7 +47,7 @@ fn live(seed: u64, steps: u32, damages: bool, faults: &[(u64, Fault)]) -> Rc<Wor
 
 #[test]
 fn random_faults_break_no_promise() {
-    let (mut hits, mut evictions) = (0, 0);
+    let (mut hits, mut evictions, mut direct_writes) = (0, 0, 0);
     for seed in seeds() {
         let mut rng = fastrand::Rng::with_seed(!seed);
         let fault = |_| {
@@ -63,11 +63,12 @@ fn random_faults_break_no_promise() {
         let world = live(seed, 250, seed.is_multiple_of(3), &faults);
         hits += world.hits.get();
         evictions += world.evictions.get();
+        direct_writes += world.disk.state().direct_writes.into_iter().min().unwrap();
     }
     // A store that kept nothing would break no promise either.
     let count = seeds().count() as u64;
     println!("{count} seeds, {hits} hits, {evictions} evictions");
-    assert!(count < 100 || hits > 20 * count && evictions > 3 * count);
+    assert!(count < 100 || hits > 20 * count && evictions > 3 * count && direct_writes > 3 * count);
 }
 
 #[test]

@@ -3,14 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 
 use super::clients::{Fill, Held};
 use super::disk::{FakeDisk, Fault, MEANWHILE, root};
+use super::inode::BLOCK;
 use super::oracle::{Object, Oracle};
+use crate::buffers::Budget;
 use crate::clock::{Clock, Timestamp};
 use crate::store::core::Core;
 use crate::store::key::Salt;
@@ -19,6 +21,9 @@ use crate::store::*;
 
 pub const CHUNK: u64 = 8 << 10;
 const SMALLEST: u64 = 256 << 10;
+
+/// One for all lives, which spares each the first touch of its pages.
+static BUFFERS: LazyLock<Arc<Budget>> = LazyLock::new(Arc::default);
 
 struct FakeClock(AtomicU64);
 
@@ -151,7 +156,12 @@ impl World {
                     }
                 }
             }
-            84..91 => self.run_flusher(core),
+            84..89 => self.run_flusher(core),
+            89..91 if !self.flusher_is_busy.replace(true) => {
+                core.flush_whole_blocks();
+                self.flusher_is_busy.set(false);
+            }
+            89..91 => {}
             91..95 => self.run_journal_writer(core),
             95..97 => {
                 let (name, began) = (self.any_object().name(), self.oracle.borrow_mut().now());
@@ -306,11 +316,14 @@ impl World {
             directory: root(),
             max_size: Some(self.capacity.get()),
             max_objects: self.max_objects,
-            ..Options::default()
+            min_free: None,
+            settings: None,
+            buffers: Arc::clone(&BUFFERS),
         };
         let parameters = Parameters {
             salt: Salt(self.rng.borrow_mut().u128(..).to_le_bytes()),
             chunk: CHUNK,
+            alignment: BLOCK,
         };
         let core = Core::open(
             options,

@@ -23,7 +23,6 @@ fn begin_slow_download(origin: &Origin) -> (Rig, Client) {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn pages_evicted_under_a_slow_client_are_read_again_off_the_event_loop() {
     let origin = origin();
     let (rig, mut client) = begin_slow_download(&origin);
@@ -42,7 +41,6 @@ fn pages_evicted_under_a_slow_client_are_read_again_off_the_event_loop() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn pages_evicted_under_a_slow_client_are_checked_again() {
     let origin = origin();
     let (rig, mut client) = begin_slow_download(&origin);

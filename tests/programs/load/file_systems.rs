@@ -42,19 +42,16 @@ fn has_answer(client: &Client) -> bool {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn ram_hits_pass_cold_reads_that_the_disk_holds_up_on_ext4() {
     ram_hits_pass_held_up_reads("ext4");
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn ram_hits_pass_cold_reads_that_the_disk_holds_up_on_xfs() {
     ram_hits_pass_held_up_reads("xfs");
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn ram_hits_pass_cold_reads_that_the_disk_holds_up_on_btrfs() {
     ram_hits_pass_held_up_reads("btrfs");
 }
@@ -85,7 +82,6 @@ fn disk_usage_stays_within_max_size_on_ext4() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn disk_usage_stays_within_max_size_on_xfs() {
     disk_usage_stays_within_max_size("xfs");
 }
@@ -126,4 +122,19 @@ fn a_cache_on_overlayfs_stores_and_serves_every_size() {
     });
     let _mount = Mount::new("overlay", &layers.join(","), "overlay", setup.cache_dir());
     stores_and_serves_every_size(&setup);
+}
+
+#[test]
+fn a_body_enters_the_page_cache_only_when_it_is_read_again() {
+    let (origin, path) = (origin(), "/file/8000000/film");
+    let mut rig = Rig::start(Setup::new().origin(&origin), "ext4");
+    rig.get(path);
+    rig.restart_cold();
+    let posts_reads = || {
+        let posted = || rig.metric("larder_reads_total", &[("path", "pool")]);
+        let before = posted();
+        rig.get(path).assert_hit().assert_body(body(path));
+        posted() > before
+    };
+    assert_eq!([(); 4].map(|()| posts_reads()), [true, true, false, false]);
 }

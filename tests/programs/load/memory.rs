@@ -52,7 +52,6 @@ fn uncacheable_files() -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn small_ranges_of_a_huge_object_on_a_slow_disk_stay_within_the_budget() {
     let origin = origin();
     let mut rig = start(&origin);
@@ -65,7 +64,6 @@ fn small_ranges_of_a_huge_object_on_a_slow_disk_stay_within_the_budget() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn misses_that_outrun_the_disk_are_all_stored_within_the_budget() {
     let (origin, misses) = (origin(), paths("file", 250_000, 1200));
     let mut rig = start(&origin);
@@ -76,7 +74,6 @@ fn misses_that_outrun_the_disk_are_all_stored_within_the_budget() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn warm_waits_for_a_slow_disk() {
     let (origin, urls) = (origin(), paths("file", 250_000, 800));
     let mut rig = start(&origin);
@@ -87,7 +84,6 @@ fn warm_waits_for_a_slow_disk() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn hundreds_of_slow_fills_are_served_and_stored_under_a_memory_limit() {
     let _alone = CROWD.lock();
     let (gate, fills) = (Gate::new(), slow_fills());
@@ -105,7 +101,6 @@ fn hundreds_of_slow_fills_are_served_and_stored_under_a_memory_limit() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn a_thousand_slow_readers_of_cold_files_are_served_under_a_memory_limit() {
     let _alone = CROWD.lock();
     let (origin, files) = (origin(), cold_files());
@@ -120,7 +115,6 @@ fn a_thousand_slow_readers_of_cold_files_are_served_under_a_memory_limit() {
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn hundreds_of_slow_readers_of_uncacheable_bodies_are_served_under_a_memory_limit() {
     let _alone = CROWD.lock();
     let origin = origin();
@@ -134,7 +128,6 @@ fn hundreds_of_slow_readers_of_uncacheable_bodies_are_served_under_a_memory_limi
 }
 
 #[test]
-#[ignore = "needs the data path"]
 fn every_load_at_once_on_a_slow_disk_is_served_under_a_memory_limit() {
     let _alone = CROWD.lock();
     let (gate, fills, files) = (Gate::new(), slow_fills(), cold_files());
