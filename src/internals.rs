@@ -77,9 +77,9 @@ pub mod server {
 
 pub mod store {
     pub use crate::store::{
-        Access, CHUNK, Disk, DiskFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord, OpenError,
-        Options, Purge, RealDisk, Refusal, Stamp, Store, Target, Touch, Volume, WORTH_A_VIEW,
-        fuzzing,
+        Access, CHUNK, Demand, Disk, DiskFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord,
+        OpenError, Options, Purge, RealDisk, Refusal, Stamp, Store, Target, Touch, Volume,
+        WORTH_A_VIEW, fuzzing,
     };
 }
 

@@ -52,7 +52,7 @@ impl<'a> Cache<'a> {
 
     pub async fn fill(&self, key: &Key, length: u64) -> Result<(), Refusal> {
         let ticket = self.store.ticket(key);
-        self.store.admits(key, Some(length), false)?;
+        let _room = self.store.admit(key, Some(length), Demand::Whole)?;
         let part = |offset: u64| BODY.slice(..(length - offset).min(CHUNK) as usize);
         let record = |body| NewRecord {
             key,

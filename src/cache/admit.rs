@@ -12,10 +12,11 @@ use super::request::CacheRequest;
 use super::variant::{Marker, Partition};
 use crate::metrics::Limit;
 use crate::policy::{Reason, Vary};
-use crate::store::{BodyFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord};
+use crate::store::{BodyFile, FillRoom, INLINE_LIMIT, Key, Kind, NewBody, NewRecord};
 
 pub struct Admission {
     pub key: Key,
+    pub(super) room: FillRoom,
     /// For a body that is known to need one.
     pub(super) file: Option<Arc<BodyFile>>,
     /// The old copy's, for a body that states none. That much is fetched, read or not.
@@ -46,7 +47,8 @@ pub async fn admit(
         Some(part) => Some((part.end - part.start).min(READ_AHEAD)),
         None => response.length.filter(|_| !response.is_head_only),
     };
-    request.store().admits(&key, size, request.is_internal)?;
+    let demand = request.demand(response.part.is_some());
+    let room = request.store().admit(&key, size, demand)?;
     request.store().caught_up().await?;
     if !permit.start_storing(request.cache.fill_limit, request.now()) {
         request.cache.worker.recorder.refused(Limit::Fills);
@@ -62,6 +64,7 @@ pub async fn admit(
     let expected_length = old.map(|old| old.object.length());
     Ok(Admission {
         key,
+        room,
         file,
         expected_length,
     })

@@ -302,6 +302,7 @@ impl Shared {
     /// The task that writes. The store gives each of its waits a deadline.
     async fn store(&self, mut record: Option<PendingRecord>) -> Result<(), Reason> {
         let (request, length) = (self.fetcher.request(), self.file.length());
+        let mut gap_room = request.store().admit_gap(request.demand(true));
         let mut ticks = interval_at((Instant::now() + TICK).into(), TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -318,9 +319,14 @@ impl Shared {
             if is_due && !self.queue.borrow().is_empty() {
                 let (start, parts) = (self.written.get(), self.queue.take());
                 let end = start + parts.iter().map(|part| part.len() as u64).sum::<u64>();
-                if let Some(record) = record.as_ref().filter(|_| length.is_none()) {
-                    (request.store()).admits_more(&record.key, end, request.is_internal)?;
-                }
+                let room = record.as_mut().map_or(&mut gap_room, |it| &mut it.room);
+                // Its readers may have had all of it, and so left, before the disk has.
+                let has_come =
+                    ending == Some(Ending::Complete) || self.copied.get() == self.range.end;
+                room.before_write(
+                    end - self.range.start,
+                    has_come || self.stream.has_readers(),
+                )?;
                 self.file.write(start, parts, &request.cache.pool).await?;
                 self.written.set(end);
                 self.progress.notify_waiters();

@@ -7,11 +7,12 @@ use super::entry::encode_object;
 use super::lock::{FetchOutcome, WritePermit};
 use super::request::CacheRequest;
 use crate::policy::Reason;
-use crate::store::{Key, Kind, NewBody, NewRecord};
+use crate::store::{FillRoom, Key, Kind, NewBody, NewRecord};
 
 pub(super) struct PendingRecord {
     pub permit: WritePermit,
     pub key: Key,
+    pub room: FillRoom,
     pub in_flight: Arc<InFlight>,
     /// It is for the whole body, and so can be joined until that has arrived.
     pub is_whole: bool,

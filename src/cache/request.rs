@@ -13,7 +13,7 @@ use super::shared::RouteCache;
 use crate::clock::Timestamp;
 use crate::origin::Download;
 use crate::policy::{self, Head, Reason, RequestDirectives, Settings};
-use crate::store::{Key, Store};
+use crate::store::{Demand, Key, Store};
 
 /// An error that names no pause causes a short one, if this many came in the time before it.
 const ERRORS_BEFORE_PAUSE: u8 = 2;
@@ -57,6 +57,15 @@ impl<'a> CacheRequest<'a> {
 
     pub fn key(self, variant: &[u8]) -> Key {
         self.store().key(self.name.as_bytes(), variant)
+    }
+
+    /// What a fill on its behalf is for.
+    pub(super) fn demand(self, is_part: bool) -> Demand {
+        match (self.is_internal, is_part) {
+            (true, _) => Demand::Warm,
+            (false, true) => Demand::Part,
+            (false, false) => Demand::Whole,
+        }
     }
 
     pub fn storability(self, head: &Head) -> Result<(), Reason> {

@@ -50,19 +50,27 @@ pub fn start_fill(
         request.directives,
     );
     let is_whole = status != StatusCode::PARTIAL_CONTENT;
-    let writer = storing.map(|(Admission { key, file, .. }, mut permit)| {
-        permit.share(&key, &in_flight);
-        let listing = file.map(|file| request.cache.shared.gaps.of(&file).list(&stream));
-        let in_flight = in_flight.clone();
-        let record = PendingRecord {
-            permit,
-            key,
-            in_flight,
-            is_whole,
-            is_committed: false,
-        };
-        CacheWriter::new(&fetcher, &stream, Some(record), listing)
-    });
+    let writer = storing.map(
+        |(
+            Admission {
+                key, room, file, ..
+            },
+            mut permit,
+        )| {
+            permit.share(&key, &in_flight);
+            let listing = file.map(|file| request.cache.shared.gaps.of(&file).list(&stream));
+            let in_flight = in_flight.clone();
+            let record = PendingRecord {
+                permit,
+                key,
+                room,
+                in_flight,
+                is_whole,
+                is_committed: false,
+            };
+            CacheWriter::new(&fetcher, &stream, Some(record), listing)
+        },
+    );
     let source = Source {
         download: response.download,
         offset: start,

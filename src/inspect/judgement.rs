@@ -11,6 +11,7 @@ use crate::metrics::{redact_query, units};
 use crate::policy::{self, Head, Reason, RequestKind, Source};
 use crate::proxy::request::outbound;
 use crate::proxy::{self, RequestContext};
+use crate::store::Demand;
 
 /// What bears on caching. Any other header may hold a secret.
 #[rustfmt::skip]
@@ -159,9 +160,9 @@ async fn try_origin(context: &Rc<RequestContext>) -> Result<OriginProbe, CacheEr
     let verdict = (proxy::bypass_reason(context, false).map_or(Ok(()), Err))
         .and_then(|()| response.storability(request))
         .and_then(|()| {
-            Ok(request
-                .store()
-                .admits(&request.key(&[]), response.length, true)?)
+            let key = request.key(&[]);
+            request.store().admit(&key, response.length, Demand::Warm)?;
+            Ok(())
         });
     let judgement = match (verdict, head.vary()) {
         (Err(reason), _) => Judgement::refusal_of(reason, context, head),

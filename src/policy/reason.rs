@@ -151,8 +151,8 @@ impl Reason {
                 "Request it again, warm it, or raise `max_size`.",
             ),
             Reason::NoSpace => (
-                "No room could be made, or the disk's free space is under `min_free`.",
-                "Free some disk space, or lower `max_size` or `min_free`.",
+                "Other fills have the room, or nobody reads this one and it would displace what has been hit, or the disk's free space is under `min_free`.",
+                "Raise `max_size`. On a full disk, free some space, or lower `max_size` or `min_free`.",
             ),
             Reason::Busy => (
                 "The disk had stalled, its thread pool's queue was full, or `limits.fills` responses were being stored.",

@@ -9,7 +9,6 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::core::Core;
-use super::key::Key;
 use super::space::Reservation;
 use crate::buffers::{Charge, Purpose};
 
@@ -167,7 +166,7 @@ impl Core {
         Err(Refusal::Busy)
     }
 
-    fn check_health(&self) -> Result<(), Refusal> {
+    pub(super) fn check_health(&self) -> Result<(), Refusal> {
         if self.state.closing.load(Relaxed) {
             Err(Refusal::Busy)
         } else if self.space.is_starved() {
@@ -203,31 +202,5 @@ impl Core {
                 true => Refusal::NoSpace.into(),
                 false => WriteError::Wait(bytes),
             })
-    }
-
-    /// `to_come` is the part of `length` that has no room yet.
-    pub(super) fn admits(
-        &self,
-        key: &Key,
-        length: u64,
-        to_come: u64,
-        warmed: bool,
-    ) -> Result<(), Refusal> {
-        self.check_health()?;
-        let geometry = self.space.geometry();
-        if length > geometry.largest_object() {
-            return Err(Refusal::TooLarge);
-        }
-        let cache = self.occupancy();
-        let is_large = cache.needs_second_request(length);
-        let is_full = || self.space.used() + to_come > geometry.high_water();
-        if is_large && !warmed && is_full() && self.index.find(key.hash()).is_none() {
-            let mut log = self.log.lock();
-            if !log.policy.remembers(key.hash()) {
-                log.policy.turn_away(key.hash(), cache);
-                return Err(Refusal::NotAdmitted);
-            }
-        }
-        Ok(())
     }
 }

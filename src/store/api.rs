@@ -205,15 +205,22 @@ impl Store {
         self.core.is_purged(ticket, &encode_tags(tags))
     }
 
-    /// Whether a body is worth starting on. Ask once a response: a refusal is remembered.
-    pub fn admits(&self, key: &Key, length: Option<u64>, warmed: bool) -> Result<(), Refusal> {
-        let length = length.unwrap_or(0);
-        self.core.admits(key, length, length, warmed)
+    /// Room for a body of this length, or of none yet if it is unknown. Ask once a response: a
+    /// refusal is remembered.
+    pub fn admit(
+        &self,
+        key: &Key,
+        length: Option<u64>,
+        demand: Demand,
+    ) -> Result<FillRoom, Refusal> {
+        let mut room = FillRoom::new(&self.core, Some(key), demand);
+        room.grow_to(length.unwrap_or(0))?;
+        Ok(room)
     }
 
-    /// The same for a body of unknown length, before each chunk, with its length so far.
-    pub fn admits_more(&self, key: &Key, length: u64, warmed: bool) -> Result<(), Refusal> {
-        self.core.admits(key, length, CHUNK, warmed)
+    /// Room for the chunks that a stored body lacks. It is empty, and grows as they are written.
+    pub fn admit_gap(&self, demand: Demand) -> FillRoom {
+        FillRoom::new(&self.core, None, demand)
     }
 
     /// Holds a new fill back while earlier records wait for the disk or for eviction.

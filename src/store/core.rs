@@ -11,6 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use super::admission::Refusal;
 use super::directory::DirectoryLock;
 use super::disk::{Access, Disk, DiskFile};
+use super::fills::Fills;
 use super::format::names::FileName;
 use super::index::Index;
 use super::key::Salt;
@@ -72,6 +73,7 @@ pub struct Core {
     pub(super) max_entries: u64,
     pub(super) state: State,
     pub(super) space: Arc<Space>,
+    pub(super) fills: Fills,
     pub(super) tickets: Arc<Tickets>,
     pub(super) index: Index,
     /// Held for every change to the index but a hit.

@@ -104,7 +104,7 @@ impl Core {
     }
 
     fn pick_victim(&self) -> Option<(Arc<Segment>, Cause)> {
-        let by_bytes = self.is_short_of_bytes();
+        let (by_bytes, fills) = (self.is_short_of_bytes(), self.fills.totals());
         let mut log = self.log.lock();
         let is_wasteful = |segment: &&Arc<Segment>| {
             let is_open = log.open.iter().flatten().any(|open| open.id == segment.id);
@@ -118,7 +118,11 @@ impl Core {
         let [probation, main] = &log.queues;
         let probation_share = if by_bytes {
             let charge: u64 = probation.iter().map(|segment| segment.charge()).sum();
-            charge as f64 / self.space.geometry().limit as f64
+            // Running fills take their room from probation, and those that nobody reads take no other.
+            match fills.unread {
+                0 => (charge + fills.bytes) as f64 / self.space.geometry().limit as f64,
+                _ => 1.0,
+            }
         } else {
             let entries = probation
                 .iter()

@@ -6,7 +6,7 @@
 //! | To follow | Read |
 //! |---|---|
 //! | a hit | `ram`, `read`, `index`, `segment_file`, `body` |
-//! | a fill | `tickets`, `admission`, `write`, `log`, `tail`, `flush` |
+//! | a fill | `tickets`, `fills`, `admission`, `write`, `log`, `tail`, `flush` |
 //! | the size bound | `space`, `claim`, `evict` |
 //! | a purge | `purge`, `spelling`, `aliases` |
 //! | start-up | `open`, `recover` |
@@ -26,6 +26,7 @@ mod core;
 mod directory;
 mod disk;
 mod evict;
+mod fills;
 mod flush;
 mod format;
 mod index;
@@ -58,6 +59,7 @@ pub use admission::Refusal;
 pub use api::Store;
 pub use body::{BodyFile, FileReader, ReadError};
 pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+pub use fills::{Demand, FillRoom};
 pub use format::ALIGNMENT;
 pub use format::names::LOCK as LOCK_FILE;
 pub use key::Key;

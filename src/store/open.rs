@@ -234,6 +234,7 @@ impl Core {
                 volume,
                 2 * journal.allowance,
             )),
+            fills: Default::default(),
             tickets: Arc::new(Tickets::new(first)),
             index: Index::new(max_entries),
             log: Mutex::default(),

@@ -49,6 +49,7 @@ mod rules;
 mod sendfile;
 mod startup;
 mod stats;
+mod store_admission;
 mod store_damage;
 mod store_descriptors;
 mod store_directory;
