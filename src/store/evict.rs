@@ -233,12 +233,13 @@ impl Core {
         let copy = || {
             let reading = self.read_blocking(segment, place);
             let bytes = self.sound_or_dropped(hash, segment, place, reading)?.bytes;
-            let mut info = Header::peek(&bytes)?.info;
+            let mut header = *Header::peek(&bytes)?;
+            let info = header.info;
             let labels = info.labels(&bytes[HEADER..])?;
             let inline = [bytes.slice(info.head().end..info.record_length() as usize)];
             let subject = Subject::stored(&self.salt, hash, labels, info.sequence.get());
 
-            let mut log = self.log.lock();
+            let log = self.log.lock();
             let slot = self.index.find_at(hash, place)?;
             // A sweep in progress does not look at segments that are newer than its rule.
             let effect = self.rules.effect_on(&subject);
@@ -246,18 +247,18 @@ impl Core {
                 return None;
             }
             if slot.is_soft() || effect == PurgeEffect::Stale {
-                info.flags |= record::SOFT;
+                header.info.flags |= record::SOFT;
             }
             let body = segment.body_at(slot);
             if body
                 .as_ref()
                 .is_some_and(|body| body.was_whole.load(Relaxed))
             {
-                info.flags &= !record::SPARSE;
+                header.info.flags &= !record::SPARSE;
             }
             let lazy = self.lazy_head(hash, slot);
             let head = lazy.as_ref().map_or(&bytes[info.head()], |lazy| &lazy.head);
-            let draft = Draft::new(info, labels, head, &inline);
+            let draft = Draft::with_header(header, labels, head, &inline);
             if draft.info().record_length() > record::MAX_LENGTH {
                 return None;
             }
@@ -266,7 +267,7 @@ impl Core {
                 .reserve_spare(self.cost(&log, queue, draft.info()))?;
             let hits = slot.hits().saturating_sub(hits_spent);
             self.append(
-                &mut log,
+                log,
                 Placement {
                     hash,
                     alias_hash: subject.alias_hash,

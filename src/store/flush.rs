@@ -51,6 +51,7 @@ impl Core {
     }
 
     fn write_batches(&self, segment: &Segment, unit: u64) -> bool {
+        segment.copy_tail(&self.buffers, self.alignment);
         let Range { mut start, end } = segment.tail.lock().unflushed();
         let goal = end - end % unit;
         while start < goal {

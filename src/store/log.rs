@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 
+use parking_lot::MutexGuard;
+
 use super::aliases::Aliases;
 use super::body::StoredBody;
 use super::claim::Claim;
@@ -100,14 +102,16 @@ impl Core {
         }
     }
 
-    /// Copies a record into its queue's open segment, and makes it its key's entry.
+    /// Adds a record to its queue's open segment, and makes it its key's entry. It unlocks the log,
+    /// since a large record is copied only then.
     pub(super) fn append(
         &self,
-        log: &mut Log,
+        mut guard: MutexGuard<Log>,
         placement: Placement,
         draft: &Draft,
         room: Reservation,
     ) {
+        let log = &mut *guard;
         let Placement {
             hash,
             alias_hash,
@@ -129,11 +133,12 @@ impl Core {
         let length = draft.info().record_length();
 
         let mut tail = segment.tail.lock();
-        let offset = tail.push(draft.parts(), &self.buffers, self.alignment);
+        let offset = tail.push(draft, &self.buffers, self.alignment);
         self.state.pending.fetch_add(length, Relaxed);
         let catalog = Arc::make_mut(tail.catalog.get_or_insert_default());
         catalog.push(hash, offset as u32, draft.info(), draft.labels);
         let records = catalog.entries().len() as u64;
+        let is_copied = tail.is_copied();
         drop(tail);
 
         let slot = Slot::new(segment.number, offset as u32, draft.info()).with_hits(hits);
@@ -153,6 +158,10 @@ impl Core {
             || records >= (self.max_entries / 64).min(MAX_SEGMENT_RECORDS)
         {
             log.close(&segment);
+        }
+        drop(guard);
+        if !is_copied {
+            segment.copy_tail(&self.buffers, self.alignment);
         }
         if self.state.pending.load(Relaxed) >= BATCH {
             self.space.wake_flusher();

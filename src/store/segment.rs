@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::aliases::Aliases;
 use super::body::StoredBody;
@@ -19,7 +19,8 @@ use super::format::record::{self, HEADER, Header, Labels, RecordInfo};
 use super::index::Slot;
 use super::read::{Found, Touch};
 use super::segment_file::SegmentFile;
-use super::tail::Tail;
+use super::tail::{SLICE, Tail};
+use crate::buffers::Budget;
 
 /// A record with a head of ordinary size is read with this, whatever its body.
 const FRONT: u64 = 4096;
@@ -111,7 +112,27 @@ impl Segment {
         if offset < self.written.load(Acquire) {
             return None;
         }
-        self.tail.lock().read(offset, length)
+        let parts = self.tail.lock().read(offset, length)?;
+        Some(parts.concat())
+    }
+
+    /// Copies the records that have been appended so far into the tail's buffers. Hold no other lock.
+    pub fn copy_tail(&self, budget: &Budget, alignment: u64) {
+        let mut tail = self.tail.lock();
+        let goal = tail.end();
+        while tail.copy_slice(goal, budget, alignment) {
+            MutexGuard::bump(&mut tail);
+        }
+    }
+
+    /// A copy of the catalog, if that is in memory. Sharing it would leave the copying to the next
+    /// append, on an event loop.
+    fn catalog_in_memory(&self) -> Option<Catalog> {
+        let (mut tail, mut copy) = (self.tail.lock(), Catalog::default());
+        while !copy.catch_up_with(tail.catalog.as_ref()?, SLICE) {
+            MutexGuard::bump(&mut tail);
+        }
+        Some(copy)
     }
 
     /// As much of `length` as the file has from a record's start.
@@ -185,8 +206,8 @@ impl Core {
 
     /// May block.
     pub(super) fn catalog(&self, segment: &Segment, parts: Parts) -> io::Result<Arc<Catalog>> {
-        if let Some(catalog) = &segment.tail.lock().catalog {
-            return Ok(Arc::clone(catalog));
+        if let Some(catalog) = segment.catalog_in_memory() {
+            return Ok(Arc::new(catalog));
         }
         let file = self.segment_file(segment, Access::Write)?;
         Catalog::read(file.for_scanning(), &self.salt, segment.id, parts).map(Arc::new)

@@ -175,11 +175,11 @@ impl Core {
             hits: old.map_or(0, Slot::hits),
             body: body.as_ref(),
         };
-        self.append(&mut log, placement, draft, room);
         if prepared.replaces.is_none() {
             log.policy.entered(object, cache);
         }
         self.tickets.overtake(ticket, key);
+        self.append(log, placement, draft, room);
         Ok(())
     }
 

@@ -79,6 +79,18 @@ impl Catalog {
         }
     }
 
+    /// Goes on copying a catalog that may be growing, by at most `limit` bytes of each part. True
+    /// once this one has it all.
+    pub fn catch_up_with(&mut self, source: &Catalog, limit: usize) -> bool {
+        let extend = |own: &mut Vec<u8>, source: &[u8]| {
+            let rest = source.get(own.len()..).unwrap_or_default();
+            own.reserve(rest.len());
+            own.extend_from_slice(&rest[..rest.len().min(limit)]);
+            rest.len() <= limit
+        };
+        extend(&mut self.entries, &source.entries) & extend(&mut self.labels, &source.labels)
+    }
+
     pub fn entries(&self) -> &[Entry] {
         <[Entry]>::ref_from_bytes(&self.entries).unwrap_or_default()
     }

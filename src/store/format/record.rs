@@ -153,25 +153,32 @@ pub struct Draft<'a> {
     header: Header,
     pub labels: Labels<'a>,
     head: &'a [u8],
-    body: &'a [Bytes],
+    pub body: &'a [Bytes],
 }
 
 impl<'a> Draft<'a> {
     /// Fills in the lengths of the labels and the head.
-    pub fn new(
-        mut info: RecordInfo,
+    pub fn new(info: RecordInfo, labels: Labels<'a>, head: &'a [u8], body: &'a [Bytes]) -> Self {
+        let body_checksum = checksum(body.iter().map(|part| &part[..])).into();
+        let header = Header {
+            checksum: U32::ZERO,
+            body_checksum,
+            info,
+        };
+        Draft::with_header(header, labels, head, body)
+    }
+
+    /// For the body that `header` was made for, which is not summed again.
+    pub fn with_header(
+        mut header: Header,
         labels: Labels<'a>,
         head: &'a [u8],
         body: &'a [Bytes],
     ) -> Self {
+        let info = &mut header.info;
         let length = |part: &[u8]| U32::new(u32::try_from(part.len()).unwrap_or(u32::MAX));
         [info.name_length, info.variant_length, info.tags_length] = labels.parts().map(length);
         info.head_length = length(head);
-        let mut header = Header {
-            checksum: U32::ZERO,
-            body_checksum: checksum(body.iter().map(|part| &part[..])).into(),
-            info,
-        };
         let rest = &header.as_bytes()[size_of::<U32>()..];
         header.checksum = checksum([rest, labels.name, labels.variant, labels.tags, head]).into();
         Draft {
@@ -186,11 +193,15 @@ impl<'a> Draft<'a> {
         &self.header.info
     }
 
+    /// The bytes before the body, in order.
+    pub fn front(&self) -> [&[u8]; 5] {
+        let [name, variant, tags] = self.labels.parts();
+        [self.header.as_bytes(), name, variant, tags, self.head]
+    }
+
     /// The record's bytes, in order.
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        let [name, variant, tags] = self.labels.parts();
-        let front = [self.header.as_bytes(), name, variant, tags, self.head];
-        front
+        self.front()
             .into_iter()
             .chain(self.body.iter().map(|part| &part[..]))
     }
