@@ -91,7 +91,7 @@ impl FileWriter {
             stream: Arc::clone(stream),
             file,
             budget: request.store().buffers().clone(),
-            range: start..end,
+            range: start..end.max(start),
             copied: start.into(),
             written: start.into(),
             filling: None.into(),

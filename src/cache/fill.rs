@@ -78,12 +78,18 @@ impl Fill {
             has_paused |= is_wanted.is_none();
             match is_wanted {
                 Some(true) => {}
-                Some(false) => return Ok(self.abandon()),
+                Some(false) => {
+                    self.abandon();
+                    return Ok(());
+                }
                 None => continue,
             }
             has_ended = match self.receive().await {
                 Ok(Some(has_ended)) => has_ended,
-                Ok(None) => return Ok(self.stop_storing(Reason::Busy)),
+                Ok(None) => {
+                    self.stop_storing(Reason::Busy);
+                    return Ok(());
+                }
                 // The origin tired of waiting for us. Left unfinished, readers fetch the rest.
                 Err(CacheError::Origin(OriginError::CutShort)) if has_paused => return Ok(()),
                 Err(error) => Box::pin(self.resume(Some(error))).await.map(|()| false)?,

@@ -13,7 +13,7 @@ use rustix::io::ReadWriteFlags;
 use serde::{Deserialize, Serialize};
 
 use super::{Overflow, Pending, Pool};
-use crate::buffers::Buffer;
+use crate::buffers::{Buffer, SMALL};
 use crate::sys;
 
 /// Which file reads go to the thread pool.
@@ -71,9 +71,18 @@ pub trait CacheFile: Send + Sync {
         parts: &mut [&mut [u8]],
         mode: ReadMode,
     ) -> io::Result<()>;
+
+    /// The descriptor through which these bytes may be brought into the page cache beforehand.
+    fn will_read(&self, _offset: u64, _length: usize) -> Option<BorrowedFd<'_>> {
+        None
+    }
 }
 
 impl CacheFile for File {
+    fn will_read(&self, _: u64, _: usize) -> Option<BorrowedFd<'_>> {
+        Some(self.as_fd())
+    }
+
     fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
         sys::read_exact_at(self.as_fd(), offset, length, buffer)
     }
@@ -109,11 +118,15 @@ pub trait Destination: Send + 'static {
     fn read_resident(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> bool;
     /// May block.
     fn read(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> io::Result<()>;
+    /// Its length, if the read may be started in a batch with others.
+    fn batchable(&self) -> Option<usize> {
+        None
+    }
     /// What was read, uncopied.
     fn into_bytes(self) -> Self::Bytes;
 }
 
-/// For a record, which may live on in the RAM tier. It takes no memory while it waits for a thread.
+/// For a record, which may live on in the RAM tier. A large one takes no memory while it waits.
 pub struct OnHeap {
     length: usize,
     buffer: Vec<u8>,
@@ -121,7 +134,8 @@ pub struct OnHeap {
 
 impl OnHeap {
     pub fn new(length: usize) -> OnHeap {
-        let buffer = Vec::new();
+        // Allocating on the thread that will free it is the allocator's fast path.
+        let buffer = Vec::with_capacity(if length <= SMALL { length } else { 0 });
         OnHeap { length, buffer }
     }
 }
@@ -136,6 +150,10 @@ impl Destination for OnHeap {
     fn read(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> io::Result<()> {
         self.buffer.reserve_exact(self.length);
         file.read_at(offset, self.length, &mut self.buffer)
+    }
+
+    fn batchable(&self) -> Option<usize> {
+        Some(self.length)
     }
 
     fn into_bytes(self) -> Bytes {
@@ -214,7 +232,7 @@ pub type AioRead<T, B = Bytes> = Either<Ready<io::Result<Filled<T, B>>>, Pending
 /// Fills `into` from `offset`. `inspect`, the checksum, runs on the thread that read the bytes.
 /// A posted read keeps the file and the memory alive until it completes, whatever becomes of the
 /// future.
-pub fn file_cache_aio_read<F: CacheFile + ?Sized + 'static, D: Destination, T: Send + 'static>(
+pub fn file_cache_aio_read<F: CacheFile + 'static, D: Destination, T: Send + 'static>(
     pool: &Pool,
     file: &Arc<F>,
     offset: u64,
@@ -225,8 +243,18 @@ pub fn file_cache_aio_read<F: CacheFile + ?Sized + 'static, D: Destination, T: S
         let filled = Filled::new(into.into_bytes(), inspect, ReadPath::Inline);
         return Ok(Either::Left(ready(Ok(filled))));
     }
+    // Under `threads` the bytes are likely to be in the page cache already.
+    let batchable = into
+        .batchable()
+        .filter(|_| pool.aio() == Aio::Auto && pool.has_room());
+    let upcoming = batchable.map(|length| {
+        pool.upcoming()
+            .add(Arc::<F>::downgrade(file), offset, length);
+        Arc::clone(pool.upcoming())
+    });
     let file = Arc::clone(file);
     let read = move || {
+        upcoming.inspect(|reads| reads.start());
         into.read(&*file, offset)?;
         Ok(Filled::new(into.into_bytes(), inspect, ReadPath::Pool))
     };

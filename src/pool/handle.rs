@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 
 use super::queue::PostError;
 use super::task::Job;
+use super::upcoming::UpcomingReads;
 use super::{Aio, PoolGauges, Task};
 
 /// A pool that overflows does so thousands of times a second.
@@ -30,6 +31,7 @@ struct Local {
     /// Shared by the worker's pools.
     next_id: Rc<Cell<u64>>,
     room: Notify,
+    upcoming: Arc<UpcomingReads>,
     overflow_logged: Cell<Option<Instant>>,
 }
 
@@ -41,6 +43,7 @@ impl Pool {
             aio,
             next_id,
             room: Notify::new(),
+            upcoming: Arc::default(),
             overflow_logged: Cell::new(None),
         }))
     }
@@ -93,6 +96,10 @@ impl Pool {
 
     pub(super) fn shared(&self) -> &Arc<PoolGauges> {
         &self.0.shared
+    }
+
+    pub(super) fn upcoming(&self) -> &Arc<UpcomingReads> {
+        &self.0.upcoming
     }
 
     pub(super) fn offer_room(&self) {

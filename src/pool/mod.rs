@@ -19,6 +19,7 @@ mod queue;
 mod set;
 mod task;
 mod threads;
+mod upcoming;
 
 #[cfg(test)]
 mod race_tests;

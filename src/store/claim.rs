@@ -113,6 +113,10 @@ impl Drop for Handle {
 }
 
 impl CacheFile for Handle {
+    fn will_read(&self, offset: u64, length: usize) -> Option<BorrowedFd<'_>> {
+        self.file().will_read(offset, length)
+    }
+
     fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
         self.file().read_at(offset, length, buffer)
     }

@@ -5,6 +5,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
@@ -88,6 +89,11 @@ impl SegmentFile {
 }
 
 impl CacheFile for SegmentFile {
+    fn will_read(&self, offset: u64, length: usize) -> Option<BorrowedFd<'_>> {
+        self.note_disk_read(offset..offset + length as u64);
+        self.handle.will_read(offset, length)
+    }
+
     fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
         self.note_disk_read(offset..offset + length as u64);
         self.handle.read_at(offset, length, buffer)

@@ -11,6 +11,7 @@ mod heap;
 mod memory;
 mod prefetch;
 mod read;
+mod read_ahead;
 mod refusal;
 mod send;
 mod thread;
@@ -27,9 +28,10 @@ pub use heap::release_free_memory;
 pub use memory::{AlignedBuffer, Arena, UNIT};
 pub use prefetch::prefetch;
 pub use read::{read_at_most, read_exact_at, read_resident, receive};
+pub use read_ahead::{MOST_STARTED_READS, ReadStarter};
 pub use send::send;
 pub use thread::{block_signals, schedule_as_batch};
 pub use view::{
-    Evicted, Fallback, FilePart, FileSlice, FileSpan, FileView, Payload, PayloadBuf, Pieces,
-    split_at_view,
+    Evicted, Fallback, FilePart, FileSlice, FileSpan, FileView, HUGE_PAGE, Payload, PayloadBuf,
+    Pieces, split_at_view,
 };

@@ -166,3 +166,16 @@ fn a_slice_that_has_waited_is_sent_from_its_fallback_where_it_has_been_evicted()
     bytes[evicted..].fill(0);
     assert!(deliver(Buf::chain(&bytes[..5], queued(slice))) == bytes);
 }
+
+#[test]
+fn a_loaded_huge_page_is_resident_and_a_cut_file_is_not() {
+    let (file, _) = file_of(MIB);
+    file.set_len(64 * MIB as u64).unwrap();
+    let view = view_of(&file, 64 * MIB);
+    view.load_huge_page(4 * HUGE_PAGE);
+    assert_eq!(view.still_resident_length(4 * HUGE_PAGE + 1, MIB), MIB);
+    assert_eq!(view.still_resident_length(20 * HUGE_PAGE, MIB), 0);
+    file.set_len(0).unwrap();
+    view.load_huge_page(0);
+    assert_eq!(view.still_resident_length(0, MIB), 0);
+}

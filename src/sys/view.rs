@@ -8,7 +8,7 @@
 use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -16,13 +16,19 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::{LocalBoxStream, StreamExt};
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
 use super::refusal;
 use crate::limited_log;
 
 /// Pages asked about in one `mincore` call.
 const PAGES_PER_CALL: usize = 1024;
+
+pub const HUGE_PAGE: u64 = 2 << 20;
+/// The same on every architecture but Alpha and MIPS, where the call then fails.
+const SYS_CACHESTAT: libc::c_long = 451;
+/// From here on, asking about each page costs more than a second system call.
+const WORTH_CACHESTAT: usize = 512 << 10;
 
 /// A range that was found fit to send is sent without a new look for this long.
 pub(super) const CHECK_LIFETIME: Duration = Duration::from_millis(5);
@@ -95,6 +101,44 @@ impl FileView {
             }
         }
         length
+    }
+
+    /// The same for bytes that nobody is reading from the disk, which `cachestat` would count too.
+    /// It takes one step for a large folio, where `mincore` takes one for each page.
+    pub fn still_resident_length(&self, offset: u64, length: usize) -> usize {
+        if length >= WORTH_CACHESTAT && !refusal::is_sendfile_refused() {
+            let page = rustix::param::page_size() as u64;
+            let (range, mut counts) = ([offset, length as u64], [0u64; 5]);
+            let file = self.owner.as_fd().as_raw_fd();
+            // SAFETY: the arrays have the layouts of `cachestat_range` and `cachestat`.
+            let status = unsafe { libc::syscall(SYS_CACHESTAT, file, &range, &mut counts, 0usize) };
+            let pages = (offset + length as u64).div_ceil(page) - offset / page;
+            if status == 0 && counts[0] == pages && self.range(offset, length).is_some() {
+                return length;
+            }
+        }
+        self.resident_length(offset, length)
+    }
+
+    /// Reads the huge page's worth at `offset` into the page cache in as few folios as the file
+    /// system allows, which makes `sendfile` far cheaper. The kernel may go on to read ahead of it.
+    /// Only a hint, and it blocks.
+    pub fn load_huge_page(&self, offset: u64) {
+        let Some(Range { start, .. }) = self.range(offset, 1) else {
+            return;
+        };
+        let length = (self.map.len() - start).min(HUGE_PAGE as usize);
+        let populate = || {
+            self.map.advise(Advice::HugePage)?;
+            self.map.advise(Advice::Random)?;
+            self.map.advise_range(Advice::PopulateRead, start, length)
+        };
+        let _ = populate();
+        // SAFETY: the mapping is shared, so this only unmaps its pages again.
+        let _ = unsafe {
+            self.map
+                .unchecked_advise_range(UncheckedAdvice::DontNeed, start, length)
+        };
     }
 
     /// A range that has just been found fit to send. Without a fallback it must be sent at once.

@@ -141,3 +141,15 @@ fn a_body_of_unknown_length_is_not_said_to_be_stored_while_it_may_prove_too_larg
     client.expect_rest(body(path));
     larder.get(path).assert_miss();
 }
+
+#[test]
+fn a_range_that_holds_no_whole_chunk_is_served_while_it_trickles_in() {
+    let whole = body("/file/3000000");
+    // It sends less than the whole chunk that it is asked for.
+    let part = Reply::file(&Request::get("/").with("Range", "bytes=2999000-"), whole);
+    let origin = Origin::always(part.trickle(100, std::time::Duration::from_millis(30)));
+    let response = start(&origin).send(Request::get("/").with("Range", "bytes=-1000"));
+    response
+        .assert_status(206)
+        .assert_body(whole.part(2_999_000..3_000_000));
+}

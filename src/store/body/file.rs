@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -53,6 +53,8 @@ pub struct BodyFile {
     pub(super) length: OnceLock<u64>,
     pub(super) chunks: Mutex<Chunks>,
     pub(super) view: OnceLock<Arc<FileView>>,
+    /// A huge page has been loaded, which leaves the kernel reading ahead in this file.
+    pub(super) may_be_read_ahead: AtomicBool,
     pub(super) handle: Arc<Handle>,
 }
 
@@ -78,6 +80,7 @@ impl BodyFile {
                 ..Chunks::default()
             }),
             view: OnceLock::new(),
+            may_be_read_ahead: false.into(),
             handle,
         }
     }

@@ -14,10 +14,11 @@ use super::serve::Plan;
 use crate::buffers::{Charge, IDLE_TIME, LARGE, Purpose};
 use crate::pool::{Aio, AioRead, Pool, ReadMode, ReadPath, file_cache_aio_read};
 use crate::store::PIECE;
-use crate::sys::{FileSlice, Payload};
+use crate::sys::{FileSlice, HUGE_PAGE, Payload};
 
 /// While the budget has room. The disk works on the next read while the last is checked and sent.
-const LONGEST_READ: u64 = 2 << 20;
+/// A read ends on a multiple of this, so that the next can be one huge page.
+const LONGEST_READ: u64 = HUGE_PAGE;
 const READS_AHEAD: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -246,7 +247,9 @@ impl Source {
         let file = &self.file;
         let wanted = match mode {
             ReadMode::Resident => 0,
-            _ => (offset % PIECE).saturating_add(limit).min(LONGEST_READ),
+            _ => (offset % PIECE)
+                .saturating_add(limit)
+                .min(LONGEST_READ - (offset - offset % PIECE) % LONGEST_READ),
         };
         let (mut room, mut charges) = (first.bytes() as u64, vec![first]);
         while room < wanted
@@ -257,7 +260,12 @@ impl Source {
             charges.push(charge);
         }
         let plan = file
-            .plan(offset, limit, room, mode)
+            .plan(
+                offset,
+                limit,
+                room.min(wanted.max(LARGE as u64).next_multiple_of(PIECE)),
+                mode,
+            )
             .ok_or(ReadError::Damaged)?;
         charges.truncate(plan.length().div_ceil(LARGE));
         let into = file.destination(
@@ -266,7 +274,7 @@ impl Source {
         );
         let result = file_cache_aio_read(
             &self.pool,
-            &file.handle,
+            file,
             plan.range.start,
             into,
             file.checker(&plan),

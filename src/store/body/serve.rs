@@ -7,20 +7,25 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
 use super::file::{BodyFile, Chunk, Chunks};
 use crate::buffers::{Buffer, LARGE};
-use crate::pool::{Destination, InBuffers, ReadMode};
+use crate::pool::{CacheFile, Destination, InBuffers, ReadMode};
 use crate::store::disk::{Stamp, damaged};
 use crate::store::format::checksum;
 use crate::store::format::slots::PIECES;
 use crate::store::{LONGEST_VIEW, PIECE};
+use crate::sys::{FileView, HUGE_PAGE};
 
 const PIECES_PER_VIEW: u64 = LONGEST_VIEW / PIECE;
 const PIECES_PER_BUFFER: u64 = LARGE as u64 / PIECE;
+
+/// How far beyond a read the kernel is taken to read ahead.
+const MOST_READ_AHEAD: u64 = 32 << 20;
 
 /// A read of whole pieces.
 pub(super) struct Plan {
@@ -128,7 +133,7 @@ impl BodyFile {
         drop(chunks);
 
         let length = end.saturating_sub(offset).min(limit) as usize;
-        let resident = view.resident_length(offset, length);
+        let resident = view.still_resident_length(offset, length);
         if resident < length {
             let rest = self.pieces(offset + resident as u64, (length - resident) as u64);
             self.chunks.lock().unverify(rest);
@@ -140,19 +145,57 @@ impl BodyFile {
     pub(super) fn mode_for(&self, offset: u64, limit: u64) -> Option<ReadMode> {
         let (size, pieces) = (self.piece_size(), self.pieces(offset, limit));
         let chunks = self.chunks.lock();
-        let was_read = chunks.piece(pieces.start, size)?.was_read;
+        let first = chunks.piece(pieces.start, size)?;
         let front = pieces.clone().take(PIECES_PER_BUFFER as usize);
-        let length: u64 = front
-            .map_while(|number| Some(chunks.piece(number, size)?.length))
-            .sum();
+        let front = Vec::from_iter(front.map_while(|number| chunks.piece(number, size)));
         drop(chunks);
-        Some(match self.view.get() {
-            Some(view) if view.is_resident(pieces.start * size, length as usize) => {
-                ReadMode::Resident
-            }
-            _ if was_read => ReadMode::Buffered,
-            _ => ReadMode::Direct,
+        let length: u64 = front.iter().map(|piece| piece.length).sum();
+        let is_resident =
+            |view: &Arc<FileView>| view.is_resident(pieces.start * size, length as usize);
+        Some(match self.view.get().is_some_and(is_resident) {
+            // The first read of a page that was read ahead may start more I/O, so it is posted.
+            true if front.iter().all(|piece| piece.is_verified) => ReadMode::Resident,
+            true => ReadMode::Buffered,
+            false if first.was_read => ReadMode::Buffered,
+            false => ReadMode::Direct,
         })
+    }
+
+    /// Prepares for a read through the page cache. May block.
+    fn before_buffered_read(&self, offset: u64, length: u64) {
+        let Some((view, whole)) = self.view.get().zip(self.length()) else {
+            return;
+        };
+        let is_huge = offset.is_multiple_of(HUGE_PAGE)
+            && length >= HUGE_PAGE.min(whole - offset)
+            && self.is_whole();
+        if is_huge {
+            self.may_be_read_ahead.store(true, Relaxed);
+        }
+        if self.may_be_read_ahead.load(Relaxed) {
+            self.unverify_evicted(
+                view,
+                offset + length..whole.min(offset + length + MOST_READ_AHEAD),
+            );
+        }
+        if is_huge {
+            view.load_huge_page(offset);
+        }
+    }
+
+    /// A piece that has been evicted must not pass as verified when the kernel brings it back.
+    fn unverify_evicted(&self, view: &FileView, Range { mut start, end }: Range<u64>) {
+        let size = self.piece_size();
+        while start < end {
+            let piece = self.chunks.lock().piece(start / size, size);
+            if piece.is_some_and(|piece| piece.is_verified) {
+                start += view.still_resident_length(start, (end - start) as usize) as u64;
+                if start < end {
+                    self.chunks.lock().unverify(self.pieces(start, 1));
+                }
+            }
+            start = (start + 1).next_multiple_of(size);
+        }
     }
 
     /// A read of the pieces that hold these bytes, as far as they are there and fit in `most` bytes.
@@ -226,5 +269,28 @@ impl BodyFile {
         (self.chunks.lock()).change(self.pieces(offset, length), |chunk, bit| {
             chunk.was_read |= bit
         });
+    }
+}
+
+impl CacheFile for BodyFile {
+    fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
+        self.handle.read_at(offset, length, buffer)
+    }
+
+    fn read_resident(&self, _: u64, _: usize, _: &mut Vec<u8>) -> bool {
+        false
+    }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
+        if mode == ReadMode::Buffered {
+            self.before_buffered_read(offset, length as u64);
+        }
+        self.handle.read_parts(offset, length, parts, mode)
     }
 }
