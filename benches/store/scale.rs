@@ -25,7 +25,9 @@ impl Stopwatch {
     }
 
     fn read(&self) -> String {
-        format!("{:.1?} (CPU {:.1?})", self.0.elapsed(), cpu_time() - self.1)
+        let [passed, cpu] =
+            [self.0.elapsed(), cpu_time() - self.1].map(|it| it.as_secs_f64() * 1e3);
+        format!("{passed:.1} ms (CPU {cpu:.1} ms)")
     }
 }
 

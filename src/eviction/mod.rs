@@ -25,6 +25,8 @@ const MOST_PROBATION: f64 = 0.75;
 const REGRET: [f64; 2] = [8.0, -16.0];
 /// "Soon" is within the same or the next epoch, and a queue drops this many to a cache's worth.
 const EPOCHS: u64 = 8;
+/// A key and head are written on top of the body, so they, and as much again, pay for no copy.
+const UNPAYING_BYTES: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
@@ -137,7 +139,8 @@ impl EvictionPolicy {
 
     /// Notes that a new object has been stored.
     pub fn entered(&mut self, object: Candidate, cache: Occupancy) {
-        self.earn(object.size.saturating_mul(object.weight), cache);
+        let paying = object.size - UNPAYING_BYTES.min(object.size / 2);
+        self.earn(paying.saturating_mul(object.weight), cache);
         if let Some(ghost) = self.ghosts.take(object.hash)
             && ghost.age(self.epoch(ghost.queue(), cache)) <= 1
         {
