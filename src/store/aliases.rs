@@ -85,12 +85,12 @@ impl Core {
     }
 
     pub(super) fn has_all_aliases(&self) -> bool {
-        (self.walk_segments()).all(|segment| segment.aliases.lock().is_some())
+        (self.log.walk_segments()).all(|segment| segment.aliases.lock().is_some())
     }
 
     /// Loads the lists that are missing until `keep_going` says no. True once none is.
     pub(super) fn load_some_aliases(&self, keep_going: impl Fn() -> bool) -> bool {
-        (self.walk_segments())
+        (self.log.walk_segments())
             .filter(|segment| segment.aliases.lock().is_none())
             .all(|segment| keep_going() && self.load_aliases(&segment).is_ok())
     }
@@ -104,7 +104,7 @@ impl Core {
     ) -> io::Result<Vec<u64>> {
         let mut wanted = Vec::from_iter(names.iter().map(|&hash| hash as u32));
         wanted.sort_unstable();
-        for segment in self.walk_segments() {
+        for segment in self.log.walk_segments() {
             between()?;
             self.load_aliases(&segment)?;
             if let Some(aliases) = &mut *segment.aliases.lock() {

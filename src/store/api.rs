@@ -134,13 +134,13 @@ impl Store {
         if let Err(error) = self.core.close() {
             tracing::warn!(
                 "closing cache directory {}: {error}",
-                self.core.root.display()
+                self.core.directory.root.display()
             );
         }
     }
 
     pub fn buffers(&self) -> &Arc<Budget> {
-        &self.core.buffers
+        &self.core.writes.buffers
     }
 
     pub fn stats(&self) -> Stats {
@@ -149,11 +149,11 @@ impl Store {
 
     /// The bytes of memory that the index, the aliases and the ghosts take.
     pub fn index_memory(&self) -> usize {
-        let ghosts = self.core.log.lock().policy.memory();
-        let segments = self.core.all_segments();
+        let ghosts = self.core.evictor.policy().memory();
+        let segments = self.core.log.all_segments();
         let aliases =
             (segments.iter()).filter_map(|segment| Some(segment.aliases.lock().as_ref()?.memory()));
-        ghosts + aliases.sum::<usize>() + self.core.index.memory()
+        ghosts + aliases.sum::<usize>() + self.core.log.index.memory()
     }
 
     pub fn key(&self, name: &[u8], variant: &[u8]) -> Key {
@@ -181,7 +181,7 @@ impl Store {
 
     /// Whether `get` would surely find nothing.
     pub fn lacks(&self, key: &Key) -> bool {
-        self.core.state.readable.load(Acquire) && self.core.index.find(key.hash()).is_none()
+        self.core.state.readable.load(Acquire) && self.core.log.index.find(key.hash()).is_none()
     }
 
     /// What `get` would return, if that needs no wait. Counts a hit if it succeeds.
@@ -225,12 +225,12 @@ impl Store {
 
     /// Holds a new fill back while earlier records wait for the disk or for eviction.
     pub fn caught_up(&self) -> impl Future<Output = Result<(), Refusal>> {
-        self.core.caught_up()
+        self.core.writes.caught_up()
     }
 
     /// Memory for a fill, once the disk has taken enough of what others hold.
     pub async fn charge_fill(&self, bytes: usize) -> Result<Charge, Refusal> {
-        self.core.charge_fill(bytes).await
+        self.core.writes.charge_fill(bytes).await
     }
 
     /// Stores a record, unless a later ticket already has. `get` sees it at once. Waits if eviction
@@ -264,14 +264,19 @@ impl Store {
                 lazy,
             },
         )? {
-            Some(prepared) => self.core.retry_write(|| self.core.commit(&prepared)).await,
+            Some(prepared) => {
+                self.core
+                    .writes
+                    .retry_write(|| self.core.commit(&prepared))
+                    .await
+            }
             None => Ok(()),
         }
     }
 
     /// Drops an entry, if it is still that one.
     pub fn remove(&self, version: &Version) {
-        self.core.drop_entry(version.key.hash(), version.place);
+        self.core.log.drop_entry(version.key.hash(), version.place);
     }
 
     /// Purges a name in every spelling: in force at once, and on disk within a second.
@@ -290,7 +295,7 @@ impl Store {
 
     /// A body whose file is open already.
     pub fn body_at_hand(&self, body: BodyRef) -> Option<Arc<BodyFile>> {
-        self.core.files.bodies.get(&body.id)
+        self.core.directory.files.bodies.get(&body.id)
     }
 
     /// `None` if it is no longer the key's body, or is missing or damaged.

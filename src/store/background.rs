@@ -57,7 +57,7 @@ fn retry_until_closed<T>(core: &Core, mut step: impl FnMut() -> io::Result<T>) -
         match step() {
             Ok(done) => return Some(done),
             Err(_) if core.check_open().is_err() => return None,
-            Err(error) => core.report_at(&core.root, &error),
+            Err(error) => core.directory.report_at(&core.directory.root, &error),
         }
         thread::park_timeout(MEASURE_PERIOD);
     }
@@ -78,30 +78,30 @@ pub fn flusher(core: &Arc<Core>) {
     let is_open = || core.check_open().is_ok();
     let mut watch = Watch::default();
     while is_open() {
-        core.files.resize();
-        let was_lost = core.is_lost();
+        core.directory.files.resize();
+        let was_lost = core.directory.is_lost();
         if was_lost || watching.is_due() {
             core.watch_directory(&mut watch);
         }
-        if core.is_lost() {
-            core.empty_trash();
+        if core.directory.is_lost() {
+            core.directory.empty_trash();
             core.space.progress.notify_waiters();
             thread::park_timeout(FLUSHER_TICK);
             continue;
         }
         if (upkeep.is_due() || was_lost)
-            && core.check_directory().is_ok()
+            && core.directory.check_directory().is_ok()
             && let Some(upkeep) = core.upkeep.get()
         {
             upkeep();
         }
         if tidying.is_due() {
             core.flush();
-            core.remove_empty_segments();
+            core.log.remove_empty_segments();
         } else {
             core.flush_whole_blocks();
         }
-        core.empty_trash();
+        core.directory.empty_trash();
         if measuring.is_due() {
             core.measure();
         }
@@ -111,7 +111,7 @@ pub fn flusher(core: &Arc<Core>) {
             core.write_lazy_heads(MAX_DELAY_SECONDS, has_time);
         }
         core.make_room(|| {
-            core.files.resize();
+            core.directory.files.resize();
             is_open() && start.elapsed() < MEASURE_PERIOD
         });
         if has_time() {
@@ -132,7 +132,7 @@ pub fn journal_writer(core: &Arc<Core>) {
         if !core.state.readable.load(Acquire) || core.check_open().is_err() {
             continue;
         }
-        if core.check_directory().is_err() {
+        if core.directory.check_directory().is_err() {
             core.bound_backlog();
             continue;
         }

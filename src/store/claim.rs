@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::core::Core;
 use super::disk::DiskFile;
 use super::format::names::FileName;
 use super::space::{Reservation, Space};
@@ -133,44 +132,5 @@ impl CacheFile for Handle {
         mode: ReadMode,
     ) -> io::Result<()> {
         self.file().read_parts(offset, length, parts, mode)
-    }
-}
-
-impl Core {
-    pub(super) fn empty_trash(&self) {
-        let Some(_alone) = self.emptying.try_lock() else {
-            return;
-        };
-        let trash = std::mem::take(&mut *self.space.trash.lock());
-        let mut stuck = Vec::new();
-        for item in trash {
-            match item {
-                Trash::Close(file) => drop(file),
-                Trash::Remove(..) if self.is_lost() => stuck.push(item),
-                Trash::Remove(name, bytes) => match self.remove_file(name) {
-                    Ok(()) => {
-                        self.space.release(bytes);
-                        self.note_progress();
-                    }
-                    Err(error) => {
-                        self.report(name, &error);
-                        stuck.push(Trash::Remove(name, bytes));
-                    }
-                },
-            }
-        }
-        self.space.trash.lock().append(&mut stuck);
-    }
-
-    /// A segment's dead list goes after the segment, or its purged records would come back after a restart.
-    pub(super) fn remove_file(&self, name: FileName) -> io::Result<()> {
-        use io::ErrorKind::{NotADirectory, NotFound};
-        match self.disk.remove(&name.path(&self.root)) {
-            Err(error) if !matches!(error.kind(), NotFound | NotADirectory) => Err(error),
-            _ => match name {
-                FileName::Segment(id, _) => self.remove_file(FileName::DeadList(id)),
-                _ => Ok(()),
-            },
-        }
     }
 }

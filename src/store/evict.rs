@@ -3,7 +3,9 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::*;
+use std::sync::atomic::{AtomicBool, Ordering::*};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::core::Core;
 use super::format::catalog::{Catalog, Parts};
@@ -13,7 +15,7 @@ use super::index::{MAX_HITS, Slot};
 use super::log::{BATCH, Placement};
 use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
-use crate::eviction::{Candidate, Occupancy};
+use crate::eviction::{Candidate, EvictionPolicy};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cause {
@@ -34,24 +36,36 @@ fn rank(slot: Slot) -> (u64, u32) {
     (slot.length(), slot.offset())
 }
 
-impl Core {
-    pub(super) fn occupancy(&self) -> Occupancy {
-        let objects = self.counters.entries.load(Relaxed);
-        Occupancy {
-            capacity: self.space.geometry().limit,
-            max_objects: self.max_entries,
-            mean_size: self.counters.all_live_bytes() / objects.max(1),
-            objects,
+/// What eviction remembers from one segment to the next.
+#[derive(Default)]
+pub struct Evictor {
+    policy: Mutex<EvictionPolicy>,
+    /// Something has been offered for storing. Until then only a stated size evicts.
+    demand: AtomicBool,
+    exhausted: AtomicBool,
+}
+
+impl Evictor {
+    pub fn policy(&self) -> MutexGuard<'_, EvictionPolicy> {
+        self.policy.lock()
+    }
+
+    pub fn note_demand(&self) {
+        if !self.demand.load(Relaxed) {
+            self.demand.store(true, Relaxed);
         }
     }
 
-    pub(super) fn entries_high_water(&self) -> u64 {
-        self.max_entries - (self.max_entries / 64).max(1)
+    /// Whether it has tried everything, so that waiting for room is pointless.
+    pub fn is_exhausted(&self) -> bool {
+        self.exhausted.load(Relaxed)
     }
+}
 
+impl Core {
     fn is_short_of_bytes(&self) -> bool {
         let (used, geometry) = (self.space.used(), self.space.geometry());
-        if !self.state.demand.load(Relaxed) || self.space.is_starved() {
+        if !self.evictor.demand.load(Relaxed) || self.space.is_starved() {
             return used > self.space.stated_limit();
         }
         let wanted = self.space.wanted().min(geometry.largest_object());
@@ -61,15 +75,15 @@ impl Core {
     }
 
     fn is_short_of_entries(&self) -> bool {
-        let entries = self.counters.entries.load(Relaxed);
-        entries > self.max_entries
-            || self.state.demand.load(Relaxed) && entries > self.entries_high_water()
+        let entries = self.log.counts.entries.load(Relaxed);
+        entries > self.log.max_entries()
+            || self.evictor.demand.load(Relaxed) && entries > self.log.entries_high_water()
     }
 
     /// Evicts until there is room, or until `keep_going` says no. For the flusher alone.
     pub(super) fn make_room(&self, keep_going: impl Fn() -> bool) {
         // After this many rounds all but small records have spent their hits, and only pins are left.
-        let mut attempts = (self.segments.read().len() + 1) * (usize::from(MAX_HITS) + 2);
+        let mut attempts = (self.log.segment_count() + 1) * (usize::from(MAX_HITS) + 2);
         let mut is_exhausted = false;
         while (self.is_short_of_bytes() || self.is_short_of_entries()) && keep_going() {
             let victim = self.pick_victim().filter(|_| attempts > 0);
@@ -80,27 +94,12 @@ impl Core {
             attempts -= 1;
             // The copies reach the disk before their originals leave it.
             self.flush();
-            self.empty_trash();
+            self.directory.empty_trash();
             self.space.progress.notify_waiters();
         }
-        if self.state.exhausted.swap(is_exhausted, Relaxed) != is_exhausted {
+        if self.evictor.exhausted.swap(is_exhausted, Relaxed) != is_exhausted {
             self.space.progress.notify_waiters();
         }
-    }
-
-    /// Removes the segments in which nothing lives, as after a purge.
-    pub(super) fn remove_empty_segments(&self) {
-        let is_empty = |segment: &&Arc<Segment>| segment.live_entries.load(Relaxed) == 0;
-        let empty: Vec<_> = self
-            .log
-            .lock()
-            .segments()
-            .filter(is_empty)
-            .cloned()
-            .collect();
-        empty
-            .iter()
-            .for_each(|segment| self.remove_segment(segment));
     }
 
     fn pick_victim(&self) -> Option<(Arc<Segment>, Cause)> {
@@ -127,9 +126,9 @@ impl Core {
             let entries = probation
                 .iter()
                 .map(|segment| segment.live_entries.load(Relaxed));
-            entries.sum::<u64>() as f64 / self.max_entries as f64
+            entries.sum::<u64>() as f64 / self.log.max_entries() as f64
         };
-        let order = match log.policy.queue_to_evict(probation_share) {
+        let order = match self.evictor.policy().queue_to_evict(probation_share) {
             Queue::Probation => [probation, main],
             Queue::Main => [main, probation],
         };
@@ -155,13 +154,13 @@ impl Core {
         let cutoff = self.copy_cutoff(segment, &catalog);
         for entry in catalog.entries() {
             let hash = entry.hash.get();
-            let Some(slot) = self.index.find_at(hash, segment.slot_of(entry)) else {
+            let Some(slot) = self.log.index.find_at(hash, segment.slot_of(entry)) else {
                 continue;
             };
             let is_pinned = entry.info.body_file().is_some()
                 && segment.body_at(slot).is_some_and(|body| body.is_pinned());
             let may_copy = cutoff.is_none_or(|cutoff| rank(slot) < cutoff);
-            let cache = self.occupancy();
+            let cache = self.log.occupancy();
             let object = Candidate {
                 hash,
                 size: segment.size_of(slot),
@@ -171,7 +170,7 @@ impl Core {
             let copy = if cause == Cause::Waste || is_pinned {
                 Some((segment.queue, 0))
             } else if may_copy {
-                let policy = &mut self.log.lock().policy;
+                let mut policy = self.evictor.policy();
                 let hits_left = policy.judge(object, segment.queue, slot.hits(), cache);
                 hits_left.map(|left| (Queue::Main, slot.hits() - left))
             } else {
@@ -179,16 +178,15 @@ impl Core {
             };
             if let Some((queue, hits_spent)) = copy {
                 copies += 1;
-                if copies % COPIES_PER_FLUSH == 0 || self.state.pending.load(Relaxed) >= BATCH {
+                if copies % COPIES_PER_FLUSH == 0 || self.writes.pending() >= BATCH {
                     self.flush();
                 }
                 if self.copy_forward(segment, hash, slot, queue, hits_spent) {
                     continue;
                 }
             }
-            let mut log = self.log.lock();
-            if self.drop_locked(&mut log, hash, slot) {
-                log.policy.left(object, segment.queue, cache);
+            if self.log.drop_entry(hash, slot) {
+                self.evictor.policy().left(object, segment.queue, cache);
                 if !slot.is_marker() {
                     self.counters
                         .evicted(now.saturating_sub(entry.info.stored.get()).into());
@@ -196,9 +194,9 @@ impl Core {
             }
         }
         if segment.live_entries.load(Relaxed) > 0 {
-            self.drop_entries_from(segment, 0);
+            self.log.drop_entries_from(segment, 0);
         }
-        self.remove_segment(segment);
+        self.log.remove_segment(segment);
         Ok(())
     }
 
@@ -209,8 +207,11 @@ impl Core {
             return None;
         }
         let entries = catalog.entries().iter();
-        let live = entries
-            .filter_map(|entry| self.index.find_at(entry.hash.get(), segment.slot_of(entry)));
+        let live = entries.filter_map(|entry| {
+            self.log
+                .index
+                .find_at(entry.hash.get(), segment.slot_of(entry))
+        });
         let mut ranks: Vec<_> = live.filter(|slot| slot.hits() > 0).map(rank).collect();
         ranks.sort_unstable();
         let mut total = 0;
@@ -240,7 +241,7 @@ impl Core {
             let subject = Subject::stored(&self.salt, hash, labels, info.sequence.get());
 
             let log = self.log.lock();
-            let slot = self.index.find_at(hash, place)?;
+            let slot = self.log.index.find_at(hash, place)?;
             // A sweep in progress does not look at segments that are newer than its rule.
             let effect = self.rules.effect_on(&subject);
             if effect == PurgeEffect::Gone {
@@ -256,7 +257,7 @@ impl Core {
             {
                 header.info.flags &= !record::SPARSE;
             }
-            let lazy = self.lazy_head(hash, slot);
+            let lazy = self.log.lazy_head(hash, slot);
             let head = lazy.as_ref().map_or(&bytes[info.head()], |lazy| &lazy.head);
             let draft = Draft::with_header(header, labels, head, &inline);
             if draft.info().record_length() > record::MAX_LENGTH {
@@ -264,9 +265,9 @@ impl Core {
             }
             let room = self
                 .space
-                .reserve_spare(self.cost(&log, queue, draft.info()))?;
+                .reserve_spare(self.log.cost(&log, queue, draft.info()))?;
             let hits = slot.hits().saturating_sub(hits_spent);
-            self.append(
+            self.log.append(
                 log,
                 Placement {
                     hash,

@@ -64,7 +64,7 @@ impl FillRoom {
             core: Arc::clone(core),
             hash,
             demand,
-            has_entry: hash.is_none_or(|hash| core.index.find(hash).is_some()),
+            has_entry: hash.is_none_or(|hash| core.log.index.find(hash).is_some()),
             length: 0,
             written: 0,
             is_oversized: false,
@@ -75,7 +75,7 @@ impl FillRoom {
     /// Asks for room for this many bytes in all. A refusal is remembered, so that the object's next
     /// request counts as its second.
     pub fn grow_to(&mut self, length: u64) -> Result<(), Refusal> {
-        let (core, cache) = (&*self.core, self.core.occupancy());
+        let (core, cache) = (&*self.core, self.core.log.occupancy());
         core.check_health()?;
         if length > cache.largest_object() {
             return Err(Refusal::TooLarge);
@@ -87,7 +87,7 @@ impl FillRoom {
         let is_known = self.has_entry
             || self
                 .hash
-                .is_some_and(|hash| core.log.lock().policy.remembers(hash));
+                .is_some_and(|hash| core.evictor.policy().remembers(hash));
 
         let mut totals = core.fills.0.lock();
         let (more, others) = (length - self.length, totals.bytes - self.length);
@@ -113,7 +113,7 @@ impl FillRoom {
         if let Some(refusal) = refusal {
             drop(totals);
             if let Some(hash) = self.hash {
-                core.log.lock().policy.turn_away(hash, cache);
+                core.evictor.policy().turn_away(hash, cache);
             }
             return Err(refusal);
         }
@@ -164,8 +164,8 @@ impl Core {
 
     /// All the room but that of main, and of what has been hit in probation.
     fn unproven_room(&self) -> u64 {
-        let proven = self.counters.live_bytes[Queue::Main as usize].load(Relaxed)
-            + self.counters.hit_bytes[Queue::Probation as usize].load(Relaxed);
+        let proven = self.log.counts.live_bytes[Queue::Main as usize].load(Relaxed)
+            + self.log.counts.hit_bytes[Queue::Probation as usize].load(Relaxed);
         self.space.geometry().high_water().saturating_sub(proven)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 
 use super::core::Core;
@@ -41,7 +40,7 @@ impl Core {
                 && let Err(error) = self.seal(segment)
             {
                 // The catalog stays in memory, and the next start scans the segment.
-                self.write_failed(segment.claim.name, &error);
+                self.directory.write_failed(segment.claim.name, &error);
             }
         }
         for segment in open.iter().flatten() {
@@ -51,7 +50,7 @@ impl Core {
     }
 
     fn write_batches(&self, segment: &Segment, unit: u64) -> bool {
-        segment.copy_tail(&self.buffers, self.alignment);
+        segment.copy_tail(&self.writes.buffers, self.alignment);
         let Range { mut start, end } = segment.tail.lock().unflushed();
         let goal = end - end % unit;
         while start < goal {
@@ -66,14 +65,14 @@ impl Core {
             let file = self.segment_file(segment, access);
             let result =
                 file.and_then(|file| self.write_batch(file.for_writing(), start..end, &parts));
-            self.note_progress();
+            self.writes.note_progress();
             if let Err(error) = result {
-                self.write_failed(segment.claim.name, &error);
+                self.directory.write_failed(segment.claim.name, &error);
                 self.give_up_unwritten(segment, segment.written.load(Acquire));
                 return false;
             }
             segment.tail.lock().note_flushed(end, &segment.written);
-            self.state.pending.fetch_sub(end - start, Relaxed);
+            self.writes.remove_pending(end - start);
             self.counters.written_bytes.fetch_add(end - start, Relaxed);
             self.space.progress.notify_waiters();
             start = end;
@@ -115,11 +114,12 @@ impl Core {
         let catalog = segment.tail.lock().catalog.clone().unwrap_or_default();
         for entry in catalog.entries() {
             if u64::from(entry.offset.get()) >= start {
-                self.drop_entry(entry.hash.get(), segment.slot_of(entry));
+                self.log
+                    .drop_entry(entry.hash.get(), segment.slot_of(entry));
             }
         }
         let lost = segment.tail.lock().discard();
-        self.state.pending.fetch_sub(lost, Relaxed);
+        self.writes.remove_pending(lost);
     }
 
     fn seal(&self, segment: &Segment) -> io::Result<()> {
@@ -153,17 +153,20 @@ impl Core {
 
         let name = FileName::DeadList(segment.id);
         let bytes = marks::encode(segment.id, start, &new);
-        let result = self.open_file(name, Access::Create).and_then(|file| {
-            file.write_at(start, &[&bytes])?;
-            if sync { file.sync() } else { Ok(()) }
-        });
+        let result = self
+            .directory
+            .open_file(name, Access::Create)
+            .and_then(|file| {
+                file.write_at(start, &[&bytes])?;
+                if sync { file.sync() } else { Ok(()) }
+            });
 
         let mut list = segment.dead_list.lock();
         if let Err(error) = result {
             new.append(&mut list.unwritten);
             list.unwritten = new;
             list.needs_sync |= sync;
-            self.report(name, &error);
+            self.directory.report(name, &error);
             return Err(error);
         }
         self.counters
@@ -180,15 +183,11 @@ impl Core {
     /// gained only hits wait for a call `with_hits`.
     pub(super) fn write_dead_lists(&self, with_hits: bool) {
         let _writing = self.journal.dead_lists.lock();
-        for segment in self.all_segments() {
+        for segment in self.log.all_segments() {
             if with_hits || segment.dead_list.lock().needs_sync {
                 // A failure is reported, and the marks wait for the next call.
                 let _ = self.write_marks(&segment, false);
             }
         }
-    }
-
-    pub(super) fn all_segments(&self) -> Vec<Arc<Segment>> {
-        self.log.lock().segments().cloned().collect()
     }
 }

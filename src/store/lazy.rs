@@ -41,6 +41,17 @@ impl LazyHeads {
         true
     }
 
+    pub fn get(&self, hash: u64) -> Option<LazyHead> {
+        self.heads.get(&hash).cloned()
+    }
+
+    pub fn due(&self, now: u32, seconds: u32) -> Vec<(u64, Slot)> {
+        (self.heads.iter())
+            .filter(|(_, lazy)| now.saturating_sub(lazy.since) >= seconds)
+            .map(|(&hash, lazy)| (hash, lazy.place))
+            .collect()
+    }
+
     pub fn remove(&mut self, hash: u64) -> Option<LazyHead> {
         let old = self.heads.remove(&hash)?;
         self.bytes -= old.head.len() + BYTES_PER_ENTRY;
@@ -49,23 +60,11 @@ impl LazyHeads {
 }
 
 impl Core {
-    pub(super) fn lazy_head(&self, hash: u64, slot: Slot) -> Option<LazyHead> {
-        if !slot.is_lazy() {
-            return None;
-        }
-        let lazy = self.lazy_heads.lock().heads.get(&hash).cloned();
-        lazy.filter(|lazy| lazy.place.is_at(slot))
-    }
-
     /// Writes the heads that have waited for `seconds`, until `keep_going` says no.
     pub(super) fn write_lazy_heads(&self, seconds: u32, keep_going: impl Fn() -> bool) {
-        let now = self.seconds();
-        let due: Vec<(u64, Slot)> = (self.lazy_heads.lock().heads.iter())
-            .filter(|(_, lazy)| now.saturating_sub(lazy.since) >= seconds)
-            .map(|(&hash, lazy)| (hash, lazy.place))
-            .collect();
+        let due = self.log.lazy_heads_due(self.seconds(), seconds);
         for (hash, place) in due.into_iter().take_while(|_| keep_going()) {
-            if let Some(segment) = self.segment(place) {
+            if let Some(segment) = self.log.segment(place) {
                 self.copy_forward(&segment, hash, place, segment.queue, 0);
             }
         }

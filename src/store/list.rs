@@ -3,7 +3,6 @@
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
@@ -30,7 +29,7 @@ pub struct Listed<'a> {
 impl Listed<'_> {
     /// Reads the head, which costs a read from the disk. `None` if it is damaged.
     pub fn head(&self) -> Option<Bytes> {
-        if let Some(lazy) = self.core.lazy_head(self.entry.hash.get(), self.slot) {
+        if let Some(lazy) = self.core.log.lazy_head(self.entry.hash.get(), self.slot) {
             return Some(lazy.head);
         }
         let head = self.entry.info.head();
@@ -66,14 +65,6 @@ impl Core {
         file.map_or(0, |file| file.present_bytes())
     }
 
-    /// The segments that exist now, each for as long as eviction spares it. They are held weakly,
-    /// or a long walk would keep evicted segments on the disk.
-    pub(super) fn walk_segments(&self) -> impl Iterator<Item = Arc<Segment>> + use<> {
-        let segments = Vec::from_iter(self.log.lock().segments().map(Arc::downgrade));
-        let segments = segments.into_iter().filter_map(|segment| segment.upgrade());
-        segments.filter(|segment| segment.live_entries.load(Relaxed) > 0)
-    }
-
     /// The entries of a catalog that a lookup would find, with whether they are soft-purged.
     pub(super) fn live<'a>(
         &'a self,
@@ -92,7 +83,7 @@ impl Core {
                 labels,
                 entry.info.sequence.get(),
             ));
-            let slot = self.index.find_at(hash, segment.slot_of(entry))?;
+            let slot = self.log.index.find_at(hash, segment.slot_of(entry))?;
             (effect != PurgeEffect::Gone).then(|| {
                 (
                     entry,
@@ -109,7 +100,7 @@ impl Core {
         wanted: impl Fn(&[u8]) -> bool,
         mut visit: impl FnMut(&Listed) -> ControlFlow<()>,
     ) -> io::Result<()> {
-        for segment in self.walk_segments() {
+        for segment in self.log.walk_segments() {
             self.check_open()?;
             let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
             for (entry, labels, slot, soft_purged) in self.live(&segment, &catalog, &wanted) {

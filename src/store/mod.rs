@@ -13,8 +13,7 @@
 //! | a deleted directory | `directory` |
 //! | the bytes on disk | `format`, and `docs/disk-format.md` |
 //!
-//! Locks are taken in this order: the log, an index shard, the segment table, a segment's own.
-//! None of them is held across I/O.
+//! `core` lists the parts that hold the state, and the order of their locks.
 
 mod admission;
 mod aliases;
@@ -54,6 +53,7 @@ mod tests;
 mod tickets;
 mod verify;
 mod write;
+mod write_queue;
 
 pub use admission::Refusal;
 pub use api::Store;

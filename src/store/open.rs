@@ -7,21 +7,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
-
 use super::core::{Core, State};
-use super::directory::DirectoryLock;
+use super::directory::{Directory, DirectoryLock};
 use super::disk::{Access, Disk};
 use super::format::VERSION;
 use super::format::journal::{Decoded, Manifest, Rule};
 use super::format::names::{self, BODIES, FileName, JOURNALS, LOCK, SEGMENTS};
-use super::index::Index;
 use super::key::Salt;
-use super::open_files::OpenFiles;
+use super::log::Log;
 use super::purge::{Journal, LEASE};
 use super::space::Space;
 use super::stats::Counters;
 use super::tickets::Tickets;
+use super::write_queue::WriteQueue;
 use crate::buffers::Budget;
 use crate::clock::Clock;
 
@@ -221,35 +219,43 @@ impl Core {
             stated => stated,
         };
         let journal = Journal::new(manifest, newest, volume.block);
+        let journals = 2 * journal.allowance;
+        let space = Arc::new(Space::new(capacity, options.min_free, volume, journals));
+        let tickets = Arc::new(Tickets::new(first));
+        let writes = Arc::new(WriteQueue::new(space.clone(), options.buffers));
+        let directory = Arc::new(Directory::new(
+            root,
+            directory_lock,
+            disk,
+            clock.clone(),
+            space.clone(),
+            writes.clone(),
+        ));
+        let log = Log::new(
+            max_entries,
+            parameters.alignment,
+            space.clone(),
+            tickets.clone(),
+            writes.clone(),
+            directory.clone(),
+        );
         let core = Arc::new(Core {
+            clock,
             salt,
             chunk: parameters.chunk,
             alignment: parameters.alignment,
-            buffers: options.buffers,
-            max_entries,
             state: State::default(),
-            space: Arc::new(Space::new(
-                capacity,
-                options.min_free,
-                volume,
-                2 * journal.allowance,
-            )),
+            counters: Counters::default(),
+            upkeep: Default::default(),
+            space,
+            tickets,
+            writes,
+            directory,
+            log,
+            evictor: Default::default(),
             fills: Default::default(),
-            tickets: Arc::new(Tickets::new(first)),
-            index: Index::new(max_entries),
-            log: Mutex::default(),
-            segments: RwLock::default(),
-            lazy_heads: Mutex::default(),
             rules: Default::default(),
             journal,
-            files: OpenFiles::new(disk.descriptor_limit()),
-            counters: Counters::default(),
-            directory_lock: Mutex::new(Some(directory_lock)),
-            emptying: Mutex::default(),
-            upkeep: Default::default(),
-            root,
-            disk,
-            clock,
         });
         rules.iter().for_each(|rule| core.enforce(rule));
         core.defer(rules);
@@ -262,28 +268,38 @@ impl Core {
 
     /// Follows the free space and the size of the directories, and gives a failing disk a new chance.
     pub(super) fn measure(&self) {
-        let bodies = self.root.join(BODIES);
-        let subdirectories = self.disk.list(&bodies).unwrap_or_default();
+        let bodies = self.directory.root.join(BODIES);
+        let subdirectories = self.directory.disk.list(&bodies).unwrap_or_default();
         let subdirectories = subdirectories.iter().map(|name| bodies.join(name));
-        let fixed = [self.root.clone(), self.root.join(SEGMENTS), bodies.clone()];
-        let size = |path: PathBuf| self.disk.allocated(&path).unwrap_or(self.space.block);
+        let fixed = [
+            self.directory.root.clone(),
+            self.directory.root.join(SEGMENTS),
+            bodies.clone(),
+        ];
+        let size = |path: PathBuf| {
+            self.directory
+                .disk
+                .allocated(&path)
+                .unwrap_or(self.space.block)
+        };
         // The first subdirectory is counted before it exists, like the other directories.
         let directories = subdirectories.map(size).sum::<u64>().max(self.space.block)
             + fixed.map(size).iter().sum::<u64>();
         let free = self
+            .directory
             .disk
-            .volume(&self.root)
+            .volume(&self.directory.root)
             .map_or(u64::MAX, |volume| volume.free);
         self.space
-            .measured(free, directories, self.state.pending.load(Relaxed));
-        self.state.failing.store(false, Relaxed);
+            .measured(free, directories, self.writes.pending());
+        self.directory.forgive_failures();
     }
 
     /// Writes out all that is in memory and unlocks. The background threads have stopped.
     pub(super) fn close(self: &Arc<Self>) -> io::Result<()> {
         self.state.closing.store(true, SeqCst);
         let mut result = Ok(());
-        if self.state.writable.load(Acquire) && self.check_directory().is_ok() {
+        if self.state.writable.load(Acquire) && self.directory.check_directory().is_ok() {
             let deadline = Instant::now() + LAZY_HEADS_TIME;
             self.write_lazy_heads(0, || {
                 self.flush();
@@ -300,15 +316,15 @@ impl Core {
                     .sync()
             };
             result = open.into_iter().flatten().try_for_each(sync);
-            self.remove_empty_segments();
+            self.log.remove_empty_segments();
             self.write_dead_lists(true);
-            self.empty_trash();
+            self.directory.empty_trash();
             result = result.and(self.sweep_backlog(false, || Ok(())));
         }
         // Even with nothing new, this mends a copy that was damaged while we ran.
         self.journal.pending.lock().changes += 1;
         result = result.and(self.sync_journal());
-        self.directory_lock.lock().take();
+        self.directory.unlock();
         result
     }
 }

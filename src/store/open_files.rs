@@ -1,7 +1,6 @@
 //! Keeps the files in most use open, within half of the process's descriptors. When others
 //! run short, half of those files are closed, and their number then grows back slowly.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use quick_cache::{OptionsBuilder, Weighter};
 use super::body::BodyFile;
 use super::core::Core;
 use super::segment_file::SegmentFile;
-use crate::descriptors::{self, Holder};
+use crate::descriptors::Holder;
 
 /// Each open file is also a mapping, and the kernel allows a process about 65,000 of those.
 const MAX_OPEN_BODIES: u64 = 16_384;
@@ -67,7 +66,7 @@ impl OpenFiles {
         }
     }
 
-    fn shrink(&self) {
+    pub fn shrink(&self) {
         *self.resized.lock() = Instant::now();
         (self.segments).set_capacity((self.segments.weight() / 2).max(LEAST_OPEN));
         (self.bodies).set_capacity((self.bodies.weight() / 2).max(LEAST_OPEN));
@@ -91,31 +90,8 @@ impl OpenFiles {
 
 impl Holder for Core {
     fn give_way(&self) {
-        self.files.should_shrink.store(true, Relaxed);
+        self.directory.files.should_shrink.store(true, Relaxed);
         self.space.wake_flusher();
-    }
-}
-
-impl Core {
-    /// Makes a call that needs a descriptor. If they have run out, closes files and tries again
-    /// for a moment. May block.
-    pub(super) fn with_descriptor<T>(&self, call: impl Fn() -> io::Result<T>) -> io::Result<T> {
-        // The model test must still meet shortages, and cannot wait.
-        let pauses: &[Duration] = if cfg!(test) {
-            &[Duration::ZERO]
-        } else {
-            &descriptors::PAUSES
-        };
-        for &pause in pauses {
-            match call() {
-                Err(error) if descriptors::ran_out(&error) => self.files.shrink(),
-                result => return result,
-            }
-            self.empty_trash();
-            #[allow(clippy::disallowed_methods, reason = "runs on pool and store threads")]
-            std::thread::sleep(pause);
-        }
-        call()
     }
 }
 

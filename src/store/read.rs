@@ -131,14 +131,15 @@ impl Core {
         if !self.state.readable.load(Acquire) {
             return None;
         }
-        let (stamp, epoch) = (self.index.stamp(hash), self.rules.epoch());
-        let (slot, segment) = self.index.visit(hash, |slot| {
-            let (before, segment) = (*slot, self.segment(*slot)?);
+        let (stamp, epoch) = (self.log.index.stamp(hash), self.rules.epoch());
+        let (slot, segment) = self.log.index.visit(hash, |slot| {
+            let (before, segment) = (*slot, self.log.segment(*slot)?);
             if touch == Touch::Yes {
                 *slot = before.with_hits(before.hits() + 1);
                 if before.hits() == 0 {
                     segment.mark(Mark::Hit, before.offset());
-                    self.counters
+                    self.log
+                        .counts
                         .add_hit_bytes(&segment, segment.size_of(before));
                 }
             }
@@ -157,7 +158,7 @@ impl Core {
     fn locate(&self, found: &mut Found) -> Option<(Arc<SegmentFile>, u64, usize)> {
         let offset = found.slot.offset().into();
         let length = found.segment.readable(offset, found.slot.length());
-        let file = (length > 0).then(|| self.files.segments.get(&found.segment.id))??;
+        let file = (length > 0).then(|| self.directory.files.segments.get(&found.segment.id))??;
         if length >= super::WORTH_A_VIEW {
             found.witness = file.witness();
         }
@@ -200,8 +201,8 @@ impl Core {
             Ok(_) => damaged("a record fails its checksum"),
             Err(error) => error,
         };
-        if disk::is_shortage(&error) || self.drop_entry(hash, slot) {
-            self.report(segment.claim.name, &error);
+        if disk::is_shortage(&error) || self.log.drop_entry(hash, slot) {
+            self.directory.report(segment.claim.name, &error);
         }
         None
     }
@@ -237,7 +238,7 @@ impl Core {
         if effect == PurgeEffect::Gone {
             return Ok(None);
         }
-        let (head, revision) = match self.lazy_head(key.hash(), slot) {
+        let (head, revision) = match self.log.lazy_head(key.hash(), slot) {
             Some(lazy) => (lazy.head, lazy.revision),
             None => (bytes.slice(info.head()), 0),
         };
@@ -293,7 +294,7 @@ impl Core {
 
     #[inline]
     fn still_holds(&self, version: &Version) -> bool {
-        let own = self.index.stamp(version.key.hash());
+        let own = self.log.index.stamp(version.key.hash());
         let stamp = own.wrapping_add(self.alias_stamp(&version.key));
         let now = (stamp, self.rules.epoch());
         now == (version.stamp.get(), version.epoch.get()) || self.recheck(version, now)
@@ -302,7 +303,8 @@ impl Core {
     /// A purge moves the stamp of the canonical name, so other spellings watch that one too.
     #[inline]
     fn alias_stamp(&self, key: &Key) -> u32 {
-        key.alias_hash().map_or(0, |hash| self.index.stamp(hash))
+        key.alias_hash()
+            .map_or(0, |hash| self.log.index.stamp(hash))
     }
 
     #[cold]
@@ -310,12 +312,19 @@ impl Core {
         // Rules first: one that has retired by now has left its mark on the index.
         let effect = self.rules.effect_on(&version.subject());
         let hash = version.key.hash();
-        let holds = self.index.find_at(hash, version.place).is_some_and(|slot| {
-            let revision = self.lazy_head(hash, slot).map_or(0, |lazy| lazy.revision);
-            effect != PurgeEffect::Gone
-                && version.soft == (slot.is_soft() || effect == PurgeEffect::Stale)
-                && version.revision == revision
-        });
+        let holds = self
+            .log
+            .index
+            .find_at(hash, version.place)
+            .is_some_and(|slot| {
+                let revision = self
+                    .log
+                    .lazy_head(hash, slot)
+                    .map_or(0, |lazy| lazy.revision);
+                effect != PurgeEffect::Gone
+                    && version.soft == (slot.is_soft() || effect == PurgeEffect::Stale)
+                    && version.revision == revision
+            });
         if holds {
             version.stamp.set(stamp);
             version.epoch.set(epoch);

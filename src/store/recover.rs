@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 use std::time::Duration;
@@ -36,7 +35,9 @@ impl Core {
     /// Builds the index. Fails only if the segments cannot be listed, and may then be repeated,
     /// or if the store is closing.
     pub(super) fn load_index(&self) -> io::Result<Recovery<'_>> {
-        let mut names = self.list_files(&self.root.join(SEGMENTS))?;
+        let mut names = self
+            .directory
+            .list_files(&self.directory.root.join(SEGMENTS))?;
         names.sort_by_key(|name| name.id());
         let manifest = self.journal.copies.lock().manifest.clone();
         let is_dead_list = |name: &&FileName| matches!(name, FileName::DeadList(_));
@@ -51,7 +52,7 @@ impl Core {
             bodies: Map::default(),
             unsealed: Vec::new(),
         };
-        let mut loader = Loader::new(&self.index);
+        let mut loader = Loader::new(&self.log.index);
         for &name in &names {
             let FileName::Segment(id, queue) = name else {
                 continue;
@@ -70,13 +71,13 @@ impl Core {
             while let Err(error) = &loaded
                 && disk::is_shortage(error)
             {
-                self.report(name, error);
+                self.directory.report(name, error);
                 self.check_open()?;
                 std::thread::park_timeout(SHORTAGE_PAUSE);
                 loaded = load();
             }
             if let Err(error) = loaded {
-                self.report(name, &error);
+                self.directory.report(name, &error);
                 self.state.damaged_at_start.fetch_add(1, Relaxed);
                 self.remove_later(name);
             }
@@ -86,7 +87,7 @@ impl Core {
             .for_each(|id| self.remove_later(FileName::DeadList(id)));
         loader.finish(|hash, earlier, later| self.resolve_duplicate(hash, earlier, later));
         // What was inherited pays for its copies as if it had just been stored.
-        (self.log.lock().policy).earn(self.space.used(), self.occupancy());
+        (self.evictor.policy()).earn(self.space.used(), self.log.occupancy());
         self.state.readable.store(true, Release);
         self.space.progress.notify_waiters();
         Ok(recovery)
@@ -95,9 +96,9 @@ impl Core {
     /// For two records of one key, the first of which was not marked dead in time. The higher
     /// sequence number wins, and of two copies the later.
     fn resolve_duplicate(&self, hash: u64, earlier: Slot, later: Slot) -> Slot {
-        let body = |slot| self.segment(slot)?.body_at(slot);
+        let body = |slot| self.log.segment(slot)?.body_at(slot);
         let sequence = |slot| {
-            let bytes = self.read_record(&*self.segment(slot)?, slot, HEADER as u64);
+            let bytes = self.read_record(&*self.log.segment(slot)?, slot, HEADER as u64);
             Some(Header::peek(&bytes.ok()?)?.info.sequence.get())
         };
         let is_later_sound = body(later).is_none_or(|body| body.is_live());
@@ -109,31 +110,16 @@ impl Core {
         if let Some(body) = body(winner) {
             *body.owner.lock() = Some((hash, winner));
         }
-        self.account_for_removal(hash, loser);
+        self.log.account_for_removal(hash, loser);
         winner
     }
 
-    pub(super) fn list_files(&self, directory: &Path) -> io::Result<Vec<FileName>> {
-        let names = self.list_or_clear(directory)?;
-        Ok(names
-            .iter()
-            .filter_map(|name| FileName::parse(name))
-            .collect())
-    }
-
-    /// An absent directory is an empty one, and a file in its place is removed.
-    pub(super) fn list_or_clear(&self, directory: &Path) -> io::Result<Vec<String>> {
-        self.disk
-            .list(directory)
-            .or_else(|error| match error.kind() {
-                io::ErrorKind::NotFound => Ok(Vec::new()),
-                io::ErrorKind::NotADirectory => self.disk.remove(directory).map(|()| Vec::new()),
-                _ => Err(error),
-            })
-    }
-
     fn allocated(&self, name: FileName) -> u64 {
-        match self.disk.allocated(&name.path(&self.root)) {
+        match self
+            .directory
+            .disk
+            .allocated(&name.path(&self.directory.root))
+        {
             Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
             // Assume the worst that is likely.
             result => result.unwrap_or(self.space.geometry().segment_charge()),
@@ -160,7 +146,7 @@ impl Recovery<'_> {
         let core = self.core;
         self.match_bodies()?;
         self.bodies = Map::default();
-        core.empty_trash();
+        core.directory.empty_trash();
         core.measure();
         // A footer spares the next start the scan.
         for (segment, footer) in self.unsealed.drain(..) {
@@ -176,7 +162,10 @@ impl Recovery<'_> {
 
     /// The sound marks, and the length of the file.
     fn read_dead_list(&self, id: u64) -> io::Result<(Vec<(Mark, u32)>, u64)> {
-        let file = self.core.open_file(FileName::DeadList(id), Access::Write)?;
+        let file = self
+            .core
+            .directory
+            .open_file(FileName::DeadList(id), Access::Write)?;
         let length = file.stamp()?.length;
         let bytes = disk::read(&*file, 0, length.min(MAX_DEAD_LIST) as usize)?;
         Ok((marks::decode(id, &bytes), length))
@@ -201,7 +190,7 @@ impl Recovery<'_> {
         if sound_length < proof {
             return Err(damaged("its dead list has lost purges"));
         }
-        let file = core.open_file(name, Access::Write)?;
+        let file = core.directory.open_file(name, Access::Write)?;
         let length = file.stamp()?.length;
         let footer = Catalog::read(&*file, &core.salt, id, Parts::Entries).ok();
         let is_sealed = footer.is_some();
@@ -209,9 +198,9 @@ impl Recovery<'_> {
 
         let room = core
             .space
-            .inherit(length + dead_list_length + core.segment_overhead());
+            .inherit(length + dead_list_length + core.log.segment_overhead());
         let tail = Tail::of_file(length, (!is_sealed).then(|| Arc::clone(&catalog)));
-        let segment = core.add_segment(
+        let segment = core.log.add_segment(
             &mut core.log.lock(),
             id,
             queue,
@@ -286,26 +275,27 @@ impl Recovery<'_> {
             Arc::clone(self.bodies.entry(id).or_insert_with(inherit))
         });
         if info.variant_length.get() > 0 {
-            core.index.note_variant(hash);
+            core.log.index.note_variant(hash);
         }
-        core.account_for_entry(segment, hash, slot, body.as_ref());
+        core.log
+            .account_for_entry(segment, hash, slot, body.as_ref());
     }
 
     /// Removes the bodies that no record names, and the records whose bodies are gone.
     fn match_bodies(&mut self) -> io::Result<()> {
         let core = self.core;
-        let directory = core.root.join(BODIES);
+        let directory = core.directory.root.join(BODIES);
         let mut orphans = Vec::new();
         let mut present = Vec::with_capacity(self.bodies.len());
-        for subdirectory in core.list_or_clear(&directory)? {
+        for subdirectory in core.directory.list_or_clear(&directory)? {
             if subdirectory.len() != 2 || u8::from_str_radix(&subdirectory, 16).is_err() {
                 continue;
             }
             let subdirectory = directory.join(subdirectory);
-            let names = core.list_files(&subdirectory)?;
+            let names = core.directory.list_files(&subdirectory)?;
             if names.is_empty() {
                 // Directories never shrink. If others have put files there, this fails.
-                let _ = core.disk.remove(&subdirectory);
+                let _ = core.directory.disk.remove(&subdirectory);
             }
             for id in names.into_iter().map(FileName::id) {
                 if self.bodies.contains_key(&id) {
@@ -324,7 +314,7 @@ impl Recovery<'_> {
         }
         self.bodies
             .values()
-            .for_each(|body| core.discard_body(body));
+            .for_each(|body| core.log.discard_body(body));
         Ok(())
     }
 }

@@ -71,9 +71,15 @@ impl Core {
     /// The record keeps its sequence number, so this is only for one that no rule touches.
     fn refresh_lazily(&self, ticket: &Ticket, version: &Version, head: &[u8]) -> bool {
         let (hash, place) = (version.key.hash(), version.place);
-        let _log = self.log.lock();
+        let mut log = self.log.lock();
         let is_untouched = self.rules.effect_on(&version.subject()) == PurgeEffect::Untouched;
-        if !is_untouched || self.index.find_at(hash, place).is_none_or(Slot::is_soft) {
+        if !is_untouched
+            || self
+                .log
+                .index
+                .find_at(hash, place)
+                .is_none_or(Slot::is_soft)
+        {
             return false;
         }
         if self.tickets.is_overtaken(ticket, &version.key) {
@@ -85,9 +91,8 @@ impl Core {
             revision: ticket.sequence(),
             since: self.seconds(),
         };
-        let is_kept = self.lazy_heads.lock().insert(hash, lazy);
+        let is_kept = self.log.add_lazy_head(&mut log, hash, lazy);
         if is_kept {
-            self.index.change(hash, place, Slot::with_lazy_head);
             self.tickets.overtake(ticket, &version.key);
         }
         is_kept

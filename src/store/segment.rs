@@ -142,26 +142,28 @@ impl Segment {
 }
 
 impl Core {
-    pub(super) fn segment(&self, slot: Slot) -> Option<Arc<Segment>> {
-        self.segments.read().get(&slot.segment()).cloned()
-    }
-
     /// May block.
     pub(super) fn segment_file(
         &self,
         segment: &Segment,
         access: Access,
     ) -> io::Result<Arc<SegmentFile>> {
-        if let Some(file) = self.files.segments.get(&segment.id) {
+        if let Some(file) = self.directory.files.segments.get(&segment.id) {
             return Ok(file);
         }
-        let handle = Handle::new(self.open_file(segment.claim.name, access)?, &segment.claim);
+        let handle = Handle::new(
+            self.directory.open_file(segment.claim.name, access)?,
+            &segment.claim,
+        );
         let longest = self.space.geometry().segment_length() + record::MAX_LENGTH;
         let file = SegmentFile::new(handle, longest.max(segment.written.load(Acquire)));
-        self.files.segments.insert(segment.id, Arc::clone(&file));
+        self.directory
+            .files
+            .segments
+            .insert(segment.id, Arc::clone(&file));
         // Removal may have come in between, and nothing else would ever close the file.
         if segment.is_removed.load(SeqCst) {
-            self.files.segments.remove(&segment.id);
+            self.directory.files.segments.remove(&segment.id);
         }
         Ok(file)
     }
@@ -224,22 +226,13 @@ impl Core {
             Err(error) if !disk::is_shortage(&error) => error,
             result => return result,
         };
-        self.report(segment.claim.name, &error);
+        self.directory.report(segment.claim.name, &error);
         let length = segment.written.load(Acquire);
         let scan = |file: Arc<SegmentFile>| Catalog::scan(file.for_scanning(), length, &self.salt);
         let file = self.segment_file(segment, Access::Write);
         let catalog = Arc::new(file.map(scan).unwrap_or_default());
-        self.drop_entries_from(segment, catalog.end());
+        self.log.drop_entries_from(segment, catalog.end());
         segment.tail.lock().catalog = Some(Arc::clone(&catalog));
         Ok(catalog)
-    }
-
-    /// Drops a segment's entries from an offset on, without the help of its catalog.
-    pub(super) fn drop_entries_from(&self, segment: &Segment, offset: u64) {
-        for (hash, slot) in self.index.entries_in(segment.number) {
-            if u64::from(slot.offset()) >= offset {
-                self.drop_entry(hash, slot);
-            }
-        }
     }
 }

@@ -63,11 +63,11 @@ impl Core {
             ..Verification::default()
         };
         self.verify_journal(&mut report);
-        for segment in self.walk_segments() {
+        for segment in self.log.walk_segments() {
             // An open descriptor would hide that its file has been deleted or replaced.
-            self.files.segments.remove(&segment.id);
+            self.directory.files.segments.remove(&segment.id);
             let catalog = self.catalog(&segment, Parts::WithLabels).or_else(|error| {
-                report.note(segment.claim.name.path(&self.root), None, &error);
+                report.note(segment.claim.name.path(&self.directory.root), None, &error);
                 self.catalog_or_salvage(&segment, Parts::WithLabels)
             })?;
             for (entry, labels, slot, _) in self.live(&segment, &catalog, &|_| true) {
@@ -76,9 +76,9 @@ impl Core {
                     Ok(bytes) => report.bytes += bytes,
                     Err((_, error)) if disk::is_shortage(&error) => return Err(error),
                     Err((file, error)) => {
-                        report.note(file.path(&self.root), Some(labels.name), &error);
-                        if repair && self.drop_entry(entry.hash.get(), slot) {
-                            self.report(file, &error);
+                        report.note(file.path(&self.directory.root), Some(labels.name), &error);
+                        if repair && self.log.drop_entry(entry.hash.get(), slot) {
+                            self.directory.report(file, &error);
                         }
                     }
                 }
@@ -97,12 +97,13 @@ impl Core {
     fn verify_journal(&self, report: &mut Verification) {
         let _unchanging = self.journal.copies.lock();
         for (copy, name) in JOURNALS.iter().enumerate() {
-            let error = match Journal::read_copy(&*self.disk, &self.root, copy) {
+            let error = match Journal::read_copy(&*self.directory.disk, &self.directory.root, copy)
+            {
                 Ok(Decoded::Sound(..)) => continue,
                 Ok(_) => damaged("the journal fails its checksum"),
                 Err(error) => error,
             };
-            report.note(self.root.join(name), None, &error);
+            report.note(self.directory.root.join(name), None, &error);
         }
     }
 

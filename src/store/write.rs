@@ -125,7 +125,7 @@ impl Core {
         }
         self.check_loaded()?;
 
-        let mut log = self.log.lock();
+        let log = self.log.lock();
         if self.is_purged(ticket, draft.labels.tags)
             || body.as_ref().is_some_and(|body| !body.is_live())
         {
@@ -134,7 +134,7 @@ impl Core {
         if self.tickets.is_overtaken(ticket, key) {
             return Ok(());
         }
-        let old = self.index.find(hash);
+        let old = self.log.index.find(hash);
         if let Some(version) = prepared.replaces {
             // A live body file shows that the object is the same, wherever its record has moved.
             let is_there = body.is_some() || old.is_some_and(|old| old.is_at(version.place));
@@ -142,19 +142,20 @@ impl Core {
                 return Err(Refusal::Purged.into());
             }
         }
-        let entries = self.counters.entries.load(Relaxed);
-        if old.is_none() && entries >= self.entries_high_water() {
-            self.state.demand.store(true, Relaxed);
+        let entries = self.log.counts.entries.load(Relaxed);
+        if old.is_none() && entries >= self.log.entries_high_water() {
+            self.evictor.note_demand();
             self.space.wake_flusher();
         }
-        if old.is_none() && entries >= self.max_entries || self.has_too_many_pending() {
+        if old.is_none() && entries >= self.log.max_entries() || self.writes.has_too_many_pending()
+        {
             return Err(WriteError::Wait(0));
         }
         let was_in_main = || {
-            old.and_then(|old| self.segment(old))
+            old.and_then(|old| self.log.segment(old))
                 .is_some_and(|old| old.queue == Queue::Main)
         };
-        let (cache, copy_size) = (self.occupancy(), draft.info().record_length());
+        let (cache, copy_size) = (self.log.occupancy(), draft.info().record_length());
         // A body that is still arriving is judged by what it will be.
         let in_file = body.as_ref().map_or(0, |_| draft.info().body_length.get());
         let object = Candidate {
@@ -165,9 +166,9 @@ impl Core {
         };
         let queue = match prepared.warmed || was_in_main() {
             true => Queue::Main,
-            false => log.policy.queue_for(object, cache),
+            false => self.evictor.policy().queue_for(object, cache),
         };
-        let room = self.reserve(self.cost(&log, queue, draft.info()))?;
+        let room = self.reserve(self.log.cost(&log, queue, draft.info()))?;
         let placement = Placement {
             hash,
             alias_hash: key.alias_hash(),
@@ -176,17 +177,17 @@ impl Core {
             body: body.as_ref(),
         };
         if prepared.replaces.is_none() {
-            log.policy.entered(object, cache);
+            self.evictor.policy().entered(object, cache);
         }
         self.tickets.overtake(ticket, key);
-        self.append(log, placement, draft, room);
+        self.log.append(log, placement, draft, room);
         Ok(())
     }
 
     pub(super) async fn put(&self, ticket: &Ticket, record: NewRecord<'_>) -> Result<(), Refusal> {
         let tags = encode_tags(record.tags);
         let prepared = self.prepare(ticket, record, &tags)?;
-        self.retry_write(|| self.commit(&prepared)).await?;
+        self.writes.retry_write(|| self.commit(&prepared)).await?;
         if let NewBody::File(file) = record.body {
             self.keep_open(file);
         }

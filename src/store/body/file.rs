@@ -71,7 +71,7 @@ impl BodyFile {
             stored: Arc::clone(stored),
             chunk: core.chunk,
             alignment: core.alignment,
-            buffers: Arc::clone(&core.buffers),
+            buffers: Arc::clone(&core.writes.buffers),
             turn_to_write: Arc::default(),
             length: OnceLock::new(),
             chunks: Mutex::new(Chunks {
@@ -150,7 +150,7 @@ impl BodyFile {
     /// Drops the object that this is the body of.
     pub fn discard(&self) {
         if let Some(core) = self.core.upgrade() {
-            core.discard_body(&self.stored);
+            core.log.discard_body(&self.stored);
         }
     }
 }
@@ -162,7 +162,7 @@ impl Core {
         body: BodyRef,
         pool: &Pool,
     ) -> Result<Option<Arc<BodyFile>>, Overflow> {
-        if let Some(file) = self.files.bodies.get(&body.id) {
+        if let Some(file) = self.directory.files.bodies.get(&body.id) {
             return Ok(Some(file));
         }
         let Some(stored) = self.stored_body(key, body.id) else {
@@ -186,10 +186,10 @@ impl Core {
 
     pub(in crate::store) fn body_failed(&self, stored: &StoredBody, error: &io::Error) {
         if stored.is_live() {
-            self.report(stored.claim.name, error);
+            self.directory.report(stored.claim.name, error);
         }
         if !disk::is_shortage(error) {
-            self.discard_body(stored);
+            self.log.discard_body(stored);
         }
     }
 
@@ -218,7 +218,7 @@ impl Core {
     ) -> io::Result<BodyFile> {
         let was_whole = stored.was_whole.load(Relaxed);
         let handle = Handle::new(
-            self.open_file(stored.claim.name, Access::Write)?,
+            self.directory.open_file(stored.claim.name, Access::Write)?,
             &stored.claim,
         );
         let (offset, size) = (self.slots_offset(stored, length), self.slots_length(length));

@@ -39,10 +39,11 @@ impl Core {
         let core = Arc::clone(self);
         let task = pool.run(move || {
             let result = work(&core);
-            core.note_progress();
+            core.writes.note_progress();
             Ok(result)
         });
         let done = self
+            .writes
             .unless_stalled(task.map_err(|_| Refusal::Busy)?)
             .await?;
         done.unwrap_or(Err(Refusal::DiskError))
@@ -53,7 +54,10 @@ impl Core {
         length: Option<u64>,
         pool: &Pool,
     ) -> Result<Arc<BodyFile>, Refusal> {
-        let room = self.retry_write(|| self.reserve_body(length)).await?;
+        let room = self
+            .writes
+            .retry_write(|| self.reserve_body(length))
+            .await?;
         self.on_pool(pool, move |core| core.create_body_file(length, room))
             .await
     }
@@ -83,7 +87,8 @@ impl Core {
         let stored = StoredBody::new(id, room, false, true);
         let create = || {
             let handle = Handle::new(
-                self.open_file(stored.claim.name, Access::Create)?,
+                self.directory
+                    .open_file(stored.claim.name, Access::Create)?,
                 &stored.claim,
             );
             let chunks = length.unwrap_or(0).div_ceil(self.chunk) as usize;
@@ -96,7 +101,8 @@ impl Core {
             }
             Ok(Arc::new(file))
         };
-        let file = create().map_err(|error| self.write_failed(stored.claim.name, &error))?;
+        let file =
+            create().map_err(|error| self.directory.write_failed(stored.claim.name, &error))?;
         *stored.open.lock() = Arc::downgrade(&file);
         Ok(file)
     }
@@ -113,14 +119,16 @@ impl BodyFile {
     ) -> Result<(), Refusal> {
         let core = self.core.upgrade().ok_or(Refusal::Busy)?;
         let turn = core
+            .writes
             .unless_stalled(Arc::clone(&self.turn_to_write).lock_owned())
             .await?;
         let range = offset..offset + parts.iter().map(|part| part.len() as u64).sum::<u64>();
         let room = core
+            .writes
             .retry_write(|| self.reserve_range(&core, range.clone()))
             .await?;
         // The client has been told that this will be stored, so a full queue is waited out.
-        core.unless_stalled(pool.room()).await?;
+        core.writes.unless_stalled(pool.room()).await?;
         let file = Arc::clone(self);
         let store = move |core: &Arc<Core>| {
             let _turn = turn;
@@ -132,7 +140,7 @@ impl BodyFile {
     /// Gives its length to a body that was created without one. All its bytes must be there.
     pub async fn finish(self: &Arc<Self>, length: u64, pool: &Pool) -> Result<(), Refusal> {
         let core = self.core.upgrade().ok_or(Refusal::Busy)?;
-        core.unless_stalled(pool.room()).await?;
+        core.writes.unless_stalled(pool.room()).await?;
         let file = Arc::clone(self);
         core.on_pool(pool, move |core| file.store_slots(core, length))
             .await
@@ -214,12 +222,12 @@ impl BodyFile {
                 (run.start - offset) as usize..(run.end - offset) as usize,
             );
             let stored = self.store_run(core, run, &parts);
-            stored.map_err(|error| core.write_failed(self.stored.claim.name, &error))
+            stored.map_err(|error| core.directory.write_failed(self.stored.claim.name, &error))
         };
         let runs = self.missing_runs(offset..end).ok_or(Refusal::DiskError);
         let result = runs.and_then(|runs| runs.into_iter().try_for_each(store_run));
         // Even a failed write may have taken blocks.
-        core.grow_body(&self.stored, room);
+        core.log.grow_body(&self.stored, room);
         self.chunks.lock().is_writing = false;
         if !was_whole && self.is_whole() {
             core.note_whole(&self.stored);
@@ -304,7 +312,7 @@ impl BodyFile {
             return Err(Refusal::DiskError);
         }
         let result = self.write_slots(core, whole, 0, &all);
-        result.map_err(|error| core.write_failed(self.stored.claim.name, &error))?;
+        result.map_err(|error| core.directory.write_failed(self.stored.claim.name, &error))?;
         let mut chunks = self.chunks.lock();
         chunks
             .all

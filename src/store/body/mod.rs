@@ -64,6 +64,10 @@ impl StoredBody {
         !self.is_abandoned.load(SeqCst)
     }
 
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, SeqCst);
+    }
+
     pub fn is_pinned(&self) -> bool {
         self.pins.load(Relaxed) > 0
     }
@@ -113,28 +117,15 @@ impl Core {
 
     pub(super) fn keep_open(&self, file: &Arc<BodyFile>) {
         if file.stored().owner.lock().is_some() {
-            self.files.bodies.insert(file.id(), Arc::clone(file));
+            self.directory
+                .files
+                .bodies
+                .insert(file.id(), Arc::clone(file));
         }
         // It may have been abandoned in between, and nothing else would ever close it.
         if !file.is_live() {
-            self.files.bodies.remove(&file.id());
+            self.directory.files.bodies.remove(&file.id());
         }
-    }
-
-    /// No record names it any more. Its file goes with its last reader.
-    pub(super) fn abandon_body(&self, body: &StoredBody) {
-        body.is_abandoned.store(true, SeqCst);
-        self.files.bodies.remove(&body.id);
-    }
-
-    /// Drops a body and the entry that owns it.
-    pub(super) fn discard_body(&self, body: &StoredBody) {
-        let mut log = self.log.lock();
-        let owner = *body.owner.lock();
-        if let Some((hash, slot)) = owner {
-            self.drop_locked(&mut log, hash, slot);
-        }
-        self.abandon_body(body);
     }
 
     /// Rewrites the record of a body that was sparse, so that start-up and listings need not look
@@ -143,25 +134,9 @@ impl Core {
         body.was_whole.store(true, Relaxed);
         let owner = *body.owner.lock();
         if let Some((hash, slot)) = owner
-            && let Some(segment) = self.segment(slot)
+            && let Some(segment) = self.log.segment(slot)
         {
             self.copy_forward(&segment, hash, slot, segment.queue, 0);
         }
-    }
-
-    /// Charges a body, and so its owner's segment, for more of the disk.
-    fn grow_body(&self, body: &StoredBody, room: Reservation) {
-        let _log = self.log.lock();
-        let owner = *body.owner.lock();
-        if let Some((hash, place)) = owner
-            && let Some(segment) = self.segment(place)
-        {
-            segment.body_bytes.fetch_add(room.bytes, Relaxed);
-            self.counters.live_bytes[segment.queue as usize].fetch_add(room.bytes, Relaxed);
-            if self.index.find(hash).is_some_and(|slot| slot.hits() > 0) {
-                self.counters.add_hit_bytes(&segment, room.bytes);
-            }
-        }
-        body.claim.grow(room);
     }
 }

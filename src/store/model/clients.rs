@@ -198,6 +198,7 @@ impl World {
                     let room = self.retry_write(core, || file.reserve_range(core, run.clone()))?;
                     let aligned = |part: Range<u64>| {
                         let mut buffer = core
+                            .writes
                             .buffers
                             .uncharged_buffer((part.end - part.start) as usize);
                         buffer.append(&body[part.start as usize..part.end as usize]);

@@ -180,9 +180,9 @@ impl World {
             return;
         }
         core.flush();
-        core.remove_empty_segments();
-        core.empty_trash();
-        if core.state.failing.load(Relaxed) || self.below(6) == 0 {
+        core.log.remove_empty_segments();
+        core.directory.empty_trash();
+        if core.directory.is_failing() || self.below(6) == 0 {
             core.measure();
         }
         if self.below(8) == 0 {
@@ -367,9 +367,9 @@ impl World {
             pending.unsettled.is_empty() && pending.lingering.is_empty(),
             "rules leaked"
         );
-        assert_eq!(core.counters.entries.load(Relaxed), 0, "entries leaked");
-        assert_eq!(core.counters.all_live_bytes(), 0, "sizes leaked");
-        assert_eq!(core.state.pending.load(Relaxed), 0, "batches leaked");
+        assert_eq!(core.log.counts.entries.load(Relaxed), 0, "entries leaked");
+        assert_eq!(core.log.counts.all_live_bytes(), 0, "sizes leaked");
+        assert_eq!(core.writes.pending(), 0, "batches leaked");
         assert_eq!(core.space.used(), 0, "reserved bytes leaked");
         let state = self.disk.state();
         assert_eq!(state.open_files(), 1, "descriptors leaked");

@@ -102,7 +102,7 @@ impl Core {
         {
             return Ok(());
         }
-        self.check_directory()?;
+        self.directory.check_directory()?;
         let pending = self.journal.pending.lock();
         let (changes, rules) = (
             pending.changes,
@@ -129,9 +129,9 @@ impl Core {
         }
         bytes.extend_from_slice(&[0; MIN_LENGTH][bytes.len().min(MIN_LENGTH)..]);
         for _ in JOURNALS {
-            let path = self.root.join(JOURNALS[copies.first]);
+            let path = self.directory.root.join(JOURNALS[copies.first]);
             self.write_copy(&path, &bytes)
-                .inspect_err(|error| self.report_at(&path, error))?;
+                .inspect_err(|error| self.directory.report_at(&path, error))?;
             copies.first = 1 - copies.first;
         }
         self.journal.changes_written.store(changes, Relaxed);
@@ -140,19 +140,22 @@ impl Core {
     }
 
     fn write_copy(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let file = match self.with_descriptor(|| self.disk.open(path, Access::Write)) {
+        let file = match self
+            .directory
+            .with_descriptor(|| self.directory.disk.open(path, Access::Write))
+        {
             Ok(file) => file,
             Err(error) if disk::is_shortage(&error) => return Err(error),
             Err(_) => {
                 // Whatever is in its place is of no use. If it stays, creating fails and says why.
-                let _ = self.disk.remove(path);
-                self.disk.create_directory(&self.root)?;
-                self.disk.open(path, Access::Create)?
+                let _ = self.directory.disk.remove(path);
+                self.directory.disk.create_directory(&self.directory.root)?;
+                self.directory.disk.open(path, Access::Create)?
             }
         };
         let old_length = file.stamp()?.length;
         if old_length == 0 {
-            self.disk.sync_directory(&self.root)?;
+            self.directory.disk.sync_directory(&self.directory.root)?;
         }
         file.write_at(0, &[bytes])?;
         if old_length > bytes.len() as u64 {

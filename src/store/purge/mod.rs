@@ -73,7 +73,7 @@ impl Core {
     pub(super) fn enforce(&self, rule: &Rule) {
         self.rules.add(rule);
         if let Scope::Name(hash) = rule.scope {
-            self.index.move_stamp(hash);
+            self.log.index.move_stamp(hash);
         }
         let mut pending = self.journal.pending.lock();
         pending.unsettled.insert(rule.sequence, rule.clone());

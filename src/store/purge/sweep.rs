@@ -45,12 +45,12 @@ impl Sweep<'_> {
         }
         let bytes = core.present_bytes(segment, place, info);
         let was_there = if self.dry_run {
-            core.index.find_at(hash, place).is_some()
+            core.log.index.find_at(hash, place).is_some()
         } else if effect == PurgeEffect::Gone {
-            core.drop_entry(hash, place)
+            core.log.drop_entry(hash, place)
         } else {
             let _log = core.log.lock();
-            let old = core.index.change(hash, place, Slot::softened);
+            let old = core.log.index.change(hash, place, Slot::softened);
             if old.is_some_and(|old| !old.is_soft()) {
                 segment.mark(Mark::Soft, place.offset());
             }
@@ -71,14 +71,14 @@ impl Sweep<'_> {
                 self.apply(effect, &found.segment, hash, found.slot, info);
             }
             None if self.dry_run => {}
-            None => _ = core.drop_entry(hash, found.slot),
+            None => _ = core.log.drop_entry(hash, found.slot),
         });
     }
 }
 
 impl Core {
     pub(super) fn needs_footers(&self, rule: &Rule) -> bool {
-        !matches!(rule.scope, Scope::Name(hash) if !self.index.may_have_variants(hash))
+        !matches!(rule.scope, Scope::Name(hash) if !self.log.index.may_have_variants(hash))
     }
 
     /// Drops or softens all that the rules match, unless it is a dry run. `between` runs now and
@@ -112,7 +112,7 @@ impl Core {
             }
             return Ok(sweep.purged);
         }
-        for segment in self.walk_segments() {
+        for segment in self.log.walk_segments() {
             between()?;
             let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
             for entries in catalog.entries().chunks(PREFETCHED) {
@@ -120,7 +120,7 @@ impl Core {
                     let effect = sweep.judge(entry.hash.get(), &entry.info, catalog.labels(entry)?);
                     (effect != PurgeEffect::Untouched).then_some((entry, effect))
                 }));
-                (self.index).prefetch(matches.iter().map(|(entry, _)| entry.hash.get()));
+                (self.log.index).prefetch(matches.iter().map(|(entry, _)| entry.hash.get()));
                 for (entry, effect) in matches {
                     let (hash, place) = (entry.hash.get(), segment.slot_of(entry));
                     sweep.apply(effect, &segment, hash, place, &entry.info);
@@ -145,10 +145,11 @@ impl Core {
         let prove =
             |segment: Arc<Segment>| Ok((segment.id, self.write_marks(&segment, true)? as u32));
         let proofs: io::Result<BTreeMap<u64, u32>> = segments.into_iter().map(prove).collect();
-        let directory = self.root.join(SEGMENTS);
+        let directory = self.directory.root.join(SEGMENTS);
         let sync_directory = || {
-            self.disk.create_directory(&directory)?;
-            self.with_descriptor(|| self.disk.sync_directory(&directory))
+            self.directory.disk.create_directory(&directory)?;
+            self.directory
+                .with_descriptor(|| self.directory.disk.sync_directory(&directory))
         };
         let proofs = proofs.and_then(|proofs| sync_directory().map(|()| proofs));
         let proofs =
