@@ -25,6 +25,8 @@ pub struct Index {
     stamps: Box<[AtomicU32]>,
     /// A bit for each name that may have variants. Only those make a purge by name read footers.
     varied: Box<[AtomicU64]>,
+    /// How many calls of `shrinking_once` are running.
+    sweeps: AtomicU32,
 }
 
 impl Index {
@@ -37,6 +39,7 @@ impl Index {
             shards: filled(max_entries >> 14, 1 << SHARD_BITS),
             stamps: filled(max_entries / 16, 1 << 14),
             varied: filled(max_entries / 256, (NAME_BITS + 1) / 64),
+            sweeps: 0.into(),
         }
     }
 
@@ -85,8 +88,20 @@ impl Index {
         let mut table = self.shard(hash).lock();
         let old = *table.get(hash).filter(|slot| slot.is_at(place))?;
         table.remove(hash);
+        if self.sweeps.load(Ordering::Relaxed) == 0 {
+            table.shrink_if_sparse();
+        }
         self.move_stamp(hash);
         Some(old)
+    }
+
+    /// For work that may remove many entries: the tables shrink after it, and not again and again.
+    pub fn shrinking_once<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.sweeps.fetch_add(1, Ordering::Relaxed);
+        let result = work();
+        self.sweeps.fetch_sub(1, Ordering::Relaxed);
+        (self.shards.iter()).for_each(|shard| shard.lock().shrink_if_sparse());
+        result
     }
 
     /// Reads the whole index: for when a segment's own catalog is lost.

@@ -75,7 +75,10 @@ impl Table {
         }
         self.cells[gap] = Cell::default();
         self.count -= 1;
-        if (self.count + 2) * 100 < size * 60 {
+    }
+
+    pub fn shrink_if_sparse(&mut self) {
+        if (self.count + 2) * 100 < self.cells.len() * 60 {
             self.resize(self.count * 100 / 75 + 1);
         }
     }

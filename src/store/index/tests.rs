@@ -48,6 +48,7 @@ fn a_table_agrees_with_a_map_and_stays_under_28_bytes_an_entry_as_it_grows_and_s
             let hash = hashes.swap_remove(rng.usize(..hashes.len()));
             assert_eq!(table.get(hash).copied(), map.remove(&hash));
             table.remove(hash);
+            table.shrink_if_sparse();
             assert_eq!(table.get(hash), None);
         }
         assert!(table.memory() <= 27 * map.len() + 64);

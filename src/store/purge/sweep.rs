@@ -62,6 +62,23 @@ impl Sweep<'_> {
         }
     }
 
+    fn visit_segment(&mut self, segment: &Segment) -> io::Result<()> {
+        let catalog = self.core.catalog_or_salvage(segment, Parts::WithLabels)?;
+        for entries in catalog.entries().chunks(PREFETCHED) {
+            let matches = Vec::from_iter(entries.iter().filter_map(|entry| {
+                let effect = self.judge(entry.hash.get(), &entry.info, catalog.labels(entry)?);
+                (effect != PurgeEffect::Untouched).then_some((entry, effect))
+            }));
+            let hashes = matches.iter().map(|(entry, _)| entry.hash.get());
+            self.core.log.index.prefetch(hashes);
+            for (entry, effect) in matches {
+                let (hash, place) = (entry.hash.get(), segment.slot_of(entry));
+                self.apply(effect, segment, hash, place, &entry.info);
+            }
+        }
+        Ok(())
+    }
+
     /// Judges the record that the index has for a hash.
     fn visit(&mut self, hash: u64) {
         let core = self.core;
@@ -112,21 +129,12 @@ impl Core {
             }
             return Ok(sweep.purged);
         }
-        for segment in self.log.walk_segments() {
-            between()?;
-            let catalog = self.catalog_or_salvage(&segment, Parts::WithLabels)?;
-            for entries in catalog.entries().chunks(PREFETCHED) {
-                let matches = Vec::from_iter(entries.iter().filter_map(|entry| {
-                    let effect = sweep.judge(entry.hash.get(), &entry.info, catalog.labels(entry)?);
-                    (effect != PurgeEffect::Untouched).then_some((entry, effect))
-                }));
-                (self.log.index).prefetch(matches.iter().map(|(entry, _)| entry.hash.get()));
-                for (entry, effect) in matches {
-                    let (hash, place) = (entry.hash.get(), segment.slot_of(entry));
-                    sweep.apply(effect, &segment, hash, place, &entry.info);
-                }
-            }
-        }
+        self.log.index.shrinking_once(|| {
+            self.log.walk_segments().try_for_each(|segment| {
+                between()?;
+                sweep.visit_segment(&segment)
+            })
+        })?;
         Ok(sweep.purged)
     }
 
