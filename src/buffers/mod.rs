@@ -8,7 +8,7 @@
 //! |---|---|
 //! | 3/4 | Reads from the disk, and fills. Fills may take 2/3 of it, and clients may hold half |
 //! | 1/8 | Records that wait for the flusher |
-//! | 1/8 | The read buffers of connections to origins |
+//! | 1/8 | The read buffers of connections to origins, which may borrow a little more |
 
 mod memory_limit;
 #[cfg(test)]
@@ -33,6 +33,9 @@ pub const MIN_BUDGET: u64 = 4 << 20;
 pub const SMALL: usize = sys::UNIT;
 /// The largest buffer, and so the most that one piece in a client's queue keeps from others.
 pub const LARGE: usize = 256 << 10;
+
+/// The most that one read from an origin takes.
+pub const LONGEST_READ: usize = 2 * LARGE;
 
 /// While the budget is tight, a transfer whose peer stands still for this long gives memory back.
 pub const IDLE_TIME: Duration = Duration::from_millis(50);
@@ -169,6 +172,17 @@ impl Budget {
         }
         permit.expect(never_closed).forget();
         self.charged(purpose, bytes)
+    }
+
+    /// For an origin connection's read buffer. The larger it is, the more must be left for other
+    /// connections. It may also borrow the first quarter of what the disk has.
+    pub fn charge_socket(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+        let to_leave = self.sockets.size / 2 / (LONGEST_READ / bytes).max(1);
+        if self.sockets.free() >= to_leave + bytes {
+            return self.try_charge(Purpose::Socket, bytes);
+        }
+        (self.disk.free() >= self.disk.size / 4 * 3 + bytes)
+            .then(|| self.try_charge(Purpose::Read, bytes))?
     }
 
     fn charged(self: &Arc<Self>, purpose: Purpose, bytes: usize) -> Charge {

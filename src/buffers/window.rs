@@ -9,8 +9,8 @@ use futures_util::task::AtomicWaker;
 
 use super::{Budget, Charge, LARGE, Purpose, SMALL};
 
-/// A response's pieces go to hyper one at a time. The socket's own buffer keeps the client busy
-/// while the next is fetched.
+/// While clients hold little, a response's pieces go to hyper as fast as it takes them, which is up
+/// to 400 KiB and one more. Otherwise they go one at a time.
 #[derive(Clone, Default)]
 pub struct SendWindow(Arc<Unsent>);
 
@@ -23,7 +23,8 @@ struct Unsent {
 struct Queued {
     bytes: Bytes,
     _charge: Option<Charge>,
-    unsent: Arc<Unsent>,
+    /// `None` if the next piece need not wait for it.
+    unsent: Option<Arc<Unsent>>,
 }
 
 impl SendWindow {
@@ -45,25 +46,40 @@ impl SendWindow {
     pub fn send_buffer(&self, budget: &Arc<Budget>, bytes: Bytes) -> Bytes {
         let charge = (bytes.len() > SMALL).then(|| budget.try_charge(Purpose::Client, LARGE));
         match charge.flatten() {
-            Some(charge) => self.queue(bytes, Some(charge)),
-            None => self.send(Bytes::copy_from_slice(&bytes[..bytes.len().min(SMALL)])),
+            Some(charge) => self.queue(bytes, Some(charge), !is_plentiful(budget)),
+            None => {
+                let copy = Bytes::copy_from_slice(&bytes[..bytes.len().min(SMALL)]);
+                self.queue(copy, None, true)
+            }
         }
     }
 
-    /// For bytes that keep no buffer from a read or a fill.
-    pub fn send(&self, bytes: Bytes) -> Bytes {
-        self.queue(bytes, None)
+    /// For bytes in an origin connection's read buffer, which hyper uses again if they have been
+    /// sent by its next read.
+    pub fn send(&self, budget: &Arc<Budget>, bytes: Bytes) -> Bytes {
+        let may_go_on = bytes.len() > SMALL && is_plentiful(budget);
+        let charge = may_go_on
+            .then(|| budget.try_charge(Purpose::Client, bytes.len()))
+            .flatten();
+        let closes = charge.is_none();
+        self.queue(bytes, charge, closes)
     }
 
-    fn queue(&self, bytes: Bytes, charge: Option<Charge>) -> Bytes {
-        let unsent = Arc::clone(&self.0);
-        unsent.pieces.fetch_add(1, Relaxed);
+    fn queue(&self, bytes: Bytes, charge: Option<Charge>, closes: bool) -> Bytes {
+        let unsent = closes.then(|| {
+            self.0.pieces.fetch_add(1, Relaxed);
+            Arc::clone(&self.0)
+        });
         Bytes::from_owner(Queued {
             bytes,
             _charge: charge,
             unsent,
         })
     }
+}
+
+fn is_plentiful(budget: &Budget) -> bool {
+    budget.clients.free() > budget.clients.size / 3
 }
 
 impl AsRef<[u8]> for Queued {
@@ -74,7 +90,9 @@ impl AsRef<[u8]> for Queued {
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        self.unsent.pieces.fetch_sub(1, Release);
-        self.unsent.sender.wake();
+        if let Some(unsent) = &self.unsent {
+            unsent.pieces.fetch_sub(1, Release);
+            unsent.sender.wake();
+        }
     }
 }

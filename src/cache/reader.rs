@@ -256,7 +256,9 @@ impl BodyReader {
                 .send_buffer(self.fetcher.request().store().buffers(), bytes),
             // The stream holds all of so small a body anyway.
             Some(length) if length <= INLINE_LIMIT as u64 => bytes,
-            _ => self.window.send(bytes),
+            _ => self
+                .window
+                .send(self.fetcher.request().store().buffers(), bytes),
         };
         self.advance(Payload::Memory(bytes))
     }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::buffers::{Budget, Charge, LARGE, Purpose, SMALL};
+use crate::buffers::{Budget, Charge, LONGEST_READ, SMALL};
 
 pub struct ReadLimit {
     size: Arc<AtomicUsize>,
@@ -32,11 +32,9 @@ impl ReadLimit {
     /// Allows longer reads, if one that gave `length` bytes of a body came near the limit.
     pub fn note_read(&mut self, length: usize, budget: &Arc<Budget>) {
         let size = self.size.load(Relaxed) * 2;
-        if size <= LARGE
+        if size <= LONGEST_READ
             && length > size / 8 * 3
-            // The longer the reads, the more must be left for other connections.
-&& budget.free_for(Purpose::Socket) as u64 >= budget.size() / 16 * size as u64 / LARGE as u64
-            && let Some(charge) = budget.try_charge(Purpose::Socket, size)
+            && let Some(charge) = budget.charge_socket(size)
         {
             self._charge = Some(charge);
             self.size.store(size, Relaxed);

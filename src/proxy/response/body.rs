@@ -132,7 +132,9 @@ impl ResponseBody {
                     download.note_read(length, stats.context.store().buffers());
                     Ok(frame.map_data(|mut bytes| {
                         if !download.is_end_stream() {
-                            bytes = window.get_or_insert_default().send(bytes);
+                            bytes = window
+                                .get_or_insert_default()
+                                .send(stats.context.store().buffers(), bytes);
                         }
                         stats.chunk(bytes.into(), true)
                     }))
