@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Mutex, Notify, SetOnce};
 use tokio::time::{MissedTickBehavior, interval_at};
 
 use super::gap_table::Listing;
+use super::lock::FetchOutcome;
 use super::ranges::{chunk_end, chunk_start};
 use super::record::PendingRecord;
 use super::request::Fetcher;
@@ -41,6 +42,8 @@ struct Shared {
     stream: Arc<BodyStream>,
     file: Arc<BodyFile>,
     budget: Arc<Budget>,
+    /// Locked only while it is being committed.
+    record: Mutex<Option<PendingRecord>>,
     /// The whole chunks of the stream, which alone are stored.
     range: Range<u64>,
     /// The bytes before this are in buffers, and those before `written` are in the file.
@@ -91,6 +94,7 @@ impl FileWriter {
             stream: Arc::clone(stream),
             file,
             budget: request.store().buffers().clone(),
+            record: Mutex::new(record),
             range: start..end.max(start),
             copied: start.into(),
             written: start.into(),
@@ -105,8 +109,8 @@ impl FileWriter {
         });
         let writer = FileWriter(shared.clone());
         request.cache.worker.spawn(async move {
-            let result = shared.store(record).await;
-            drop((listing, pin));
+            let result = shared.store().await;
+            drop((shared.record.lock().await.take(), listing, pin));
             let _ = shared.result.set(result);
             shared.progress.notify_waiters();
             shared.give_memory_back().await;
@@ -173,6 +177,13 @@ impl Shared {
             return;
         }
         self.ending.set(Some(ending));
+        // Nobody may join a fill that has stopped, however long its last writes take.
+        if ending == Ending::Unfinished
+            && let Ok(mut record) = self.record.try_lock()
+            && let Some(record) = &mut *record
+        {
+            record.permit.release(FetchOutcome::Abandoned);
+        }
         if let Some(Filling { buffer, .. }) =
             self.filling.take().filter(|_| ending == Ending::Complete)
         {
@@ -300,7 +311,7 @@ impl Shared {
     }
 
     /// The task that writes. The store gives each of its waits a deadline.
-    async fn store(&self, mut record: Option<PendingRecord>) -> Result<(), Reason> {
+    async fn store(&self) -> Result<(), Reason> {
         let (request, length) = (self.fetcher.request(), self.file.length());
         let mut gap_room = request.store().admit_gap(request.demand(true));
         let mut ticks = interval_at((Instant::now() + TICK).into(), TICK);
@@ -319,6 +330,7 @@ impl Shared {
             if is_due && !self.queue.borrow().is_empty() {
                 let (start, parts) = (self.written.get(), self.queue.take());
                 let end = start + parts.iter().map(|part| part.len() as u64).sum::<u64>();
+                let mut record = self.record.lock().await;
                 let room = record.as_mut().map_or(&mut gap_room, |it| &mut it.room);
                 // Its readers may have had all of it, and so left, before the disk has.
                 let has_come =
@@ -327,11 +339,13 @@ impl Shared {
                     end - self.range.start,
                     has_come || self.stream.has_readers(),
                 )?;
+                drop(record);
                 self.file.write(start, parts, &request.cache.pool).await?;
                 self.written.set(end);
                 self.progress.notify_waiters();
                 // With a strong validator the rest can be fetched later, so a part is worth keeping.
                 let has_chunk = length.is_some() && self.file.has_chunk(self.range.start / CHUNK);
+                let mut record = self.record.lock().await;
                 if let Some(record) = record.as_mut().filter(|it| has_chunk && it.is_resumable()) {
                     record.commit(request, NewBody::File(&self.file)).await?;
                 }
@@ -348,7 +362,7 @@ impl Shared {
                 .finish(self.written.get(), &request.cache.pool)
                 .await?;
         }
-        match &mut record {
+        match &mut *self.record.lock().await {
             Some(record) => record.commit(request, NewBody::File(&self.file)).await,
             None => Ok(()),
         }
