@@ -58,6 +58,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not storing responses: {{ $labels.reason }}"
 
+      - alert: LarderDiskOut
+        expr: larder_disk_out_of_service > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.disk }} on {{ $labels.instance }} is out of service"
+
       - alert: LarderDiskFaults
         expr: increase(larder_store_checksum_failures_total[1h]) + increase(larder_store_disk_errors_total[1h]) > 0
         labels: { severity: warning }

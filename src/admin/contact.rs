@@ -15,7 +15,9 @@ use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::rand::{GetRandomFlags, getrandom};
@@ -23,10 +25,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Remote;
 use super::response::write_line;
-use crate::store::Store;
+use crate::store::Upkeep;
 
 const NAME: &str = "admin.json";
 const SPARE_NAME: &str = "admin.json.spare";
+/// How long a disk may take to say that it has no daemon.
+const SEARCH_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 struct ContactFile {
@@ -75,17 +79,13 @@ impl Drop for Published {
     }
 }
 
-/// Dropping it withdraws the file, which may block.
 pub struct Contact {
     token: String,
-    directory: PathBuf,
     text: Vec<u8>,
-    published: Mutex<Option<Published>>,
 }
 
 impl Contact {
-    /// Call it while holding the store's lock. It blocks.
-    pub fn publish(directory: &Path, mut address: SocketAddr) -> io::Result<Contact> {
+    pub fn new(mut address: SocketAddr) -> io::Result<Contact> {
         if address.ip().is_unspecified() {
             address.set_ip(match address {
                 SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
@@ -101,8 +101,16 @@ impl Contact {
         };
         let mut text = Vec::new();
         write_line(&mut text, &contents);
+        Ok(Contact {
+            token: contents.token,
+            text,
+        })
+    }
 
-        let published = match Published::write(directory, &text) {
+    /// Call it while holding the directory's lock. The result writes the file again if it is
+    /// missing, and dropping it withdraws the file. All of these block.
+    pub fn publish(&self, directory: &Path) -> io::Result<Upkeep> {
+        let published = match Published::write(directory, &self.text) {
             Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
                 tracing::warn!(
                     "{}: {error}: commands cannot find this daemon until there is room",
@@ -112,35 +120,43 @@ impl Contact {
             }
             published => Some(published?),
         };
-        Ok(Contact {
-            token: contents.token,
-            directory: directory.to_owned(),
-            text,
-            published: Mutex::new(published),
-        })
-    }
-
-    /// Has the file written again whenever it is missing and the directory is the store's.
-    pub fn keep_published(self, store: &Store) -> Arc<Contact> {
-        let contact = Arc::new(self);
-        let weak = Arc::downgrade(&contact);
-        store.while_held(move || weak.upgrade().iter().for_each(|contact| contact.renew()));
-        contact
-    }
-
-    fn renew(&self) {
-        let mut published = self.published.lock();
-        if !published.as_ref().is_some_and(Published::is_in_place) {
-            *published = Published::write(&self.directory, &self.text).ok();
-        }
+        let (published, directory, text) = (
+            Mutex::new(published),
+            directory.to_owned(),
+            self.text.clone(),
+        );
+        Ok(Arc::new(move || {
+            let mut published = published.lock();
+            if !published.as_ref().is_some_and(Published::is_in_place) {
+                *published = Published::write(&directory, &text).ok();
+            }
+        }))
     }
 
     pub fn token(&self) -> &str {
         &self.token
     }
 
-    /// The daemon that is running on `directory`, if any.
-    pub fn find(directory: &Path) -> io::Result<Option<Remote>> {
+    /// The daemon that is running on any of these. All are asked at once, since one may have stalled.
+    pub fn find(directories: &[PathBuf]) -> io::Result<Option<Remote>> {
+        let (sender, answers) = mpsc::channel();
+        for directory in directories {
+            let (directory, sender) = (directory.clone(), sender.clone());
+            thread::Builder::new()
+                .spawn(move || drop(sender.send(Contact::find_in(&directory))))?;
+        }
+        drop(sender);
+        let mut outcome = None;
+        while let Ok(answer) = answers.recv_timeout(SEARCH_TIME) {
+            match answer {
+                Ok(Some(_)) => return answer,
+                _ => outcome = Some(outcome.filter(Result::is_ok).unwrap_or(answer)),
+            }
+        }
+        outcome.unwrap_or(Ok(None))
+    }
+
+    fn find_in(directory: &Path) -> io::Result<Option<Remote>> {
         let path = directory.join(NAME);
         let read = || {
             let file = match File::open(&path) {
@@ -170,19 +186,22 @@ mod tests {
     fn only_a_living_daemons_own_file_is_found() {
         let (directory, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let path = directory.path().join(NAME);
-        let contact = Contact::publish(directory.path(), "0.0.0.0:9180".parse().unwrap()).unwrap();
+        let contact = Contact::new("0.0.0.0:9180".parse().unwrap()).unwrap();
+        let published = contact.publish(directory.path()).unwrap();
         assert_eq!(
             fs::metadata(&path).unwrap().permissions().mode() & 0o777,
             0o600
         );
 
-        let remote = Contact::find(directory.path()).unwrap().unwrap();
+        let remote = Contact::find(&[copy.path().into(), directory.path().into()])
+            .unwrap()
+            .unwrap();
         assert_eq!(remote.url(), "http://127.0.0.1:9180");
         assert_eq!(remote.token(), Some(contact.token()));
 
         fs::copy(&path, copy.path().join(NAME)).unwrap();
-        assert!(Contact::find(copy.path()).unwrap().is_none());
-        drop(contact);
+        assert!(Contact::find(&[copy.path().into()]).unwrap().is_none());
+        drop(published);
         assert!(!path.exists());
     }
 }

@@ -8,7 +8,7 @@ use super::targets::MOST_KEYS;
 use super::{Admin, ApiError};
 use crate::fleet::{Fault, Node, Notice};
 use crate::pool::Pool;
-use crate::store::{Store, Target};
+use crate::store::{Disks, Target};
 
 impl Admin {
     /// Runs until `stop`.
@@ -22,7 +22,7 @@ impl Admin {
     /// Passes on a purge that this node has carried out. False if there is no fleet to tell.
     pub(super) async fn tell_fleet(&self, notice: Notice) -> Result<bool, ApiError> {
         let engine = &self.proxy.engine;
-        let was_in_fleet = engine.store.position() != 0 || engine.setup().config.nats.is_some();
+        let was_in_fleet = engine.disks.position() != 0 || engine.setup().config.nats.is_some();
         let told = match engine.fleet.get() {
             Some(fleet) => fleet.purge(notice).await,
             None if self.daemon.is_none() && was_in_fleet => {
@@ -38,8 +38,8 @@ impl Admin {
 }
 
 impl Node for Admin {
-    fn store(&self) -> &Arc<Store> {
-        &self.proxy.engine.store
+    fn disks(&self) -> &Arc<Disks> {
+        &self.proxy.engine.disks
     }
 
     fn pool(&self) -> &Pool {

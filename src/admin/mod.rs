@@ -129,7 +129,7 @@ impl Admin {
     /// Until the index is loaded, what is stored would look missing.
     async fn loaded(&self) -> Result<(), ApiError> {
         let loading = |_| ApiError::unavailable("the index is still loading");
-        timeout(LOADING_DEADLINE, self.proxy.engine.store.loaded())
+        timeout(LOADING_DEADLINE, self.proxy.engine.disks.loaded())
             .await
             .map_err(loading)
     }

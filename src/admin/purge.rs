@@ -83,16 +83,12 @@ impl Admin {
         soft: bool,
         dry_run: bool,
     ) -> Result<PurgeResponse, ApiError> {
-        let store = self.proxy.engine.store.clone();
+        let disks = self.proxy.engine.disks.clone();
         let work = move || {
             if dry_run {
-                return store.count_matches(&targets);
+                return disks.count_matches(targets);
             }
-            let purged = store.purge(&Purge {
-                targets,
-                soft,
-                position: None,
-            });
+            let purged = disks.purge(&Purge { targets, soft });
             purged.map_err(|error| {
                 io::Error::other(format!(
                     "the purge may not outlive a restart, so repeat it: {error}"

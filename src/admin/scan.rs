@@ -79,7 +79,7 @@ impl Admin {
         let repair = call.flag("repair", false)?;
         self.scan(move |engine, output| {
             let mut last_told = Instant::now();
-            let found = engine.store.verify(repair, |so_far| {
+            let found = engine.disks.verify(repair, |so_far| {
                 if last_told.elapsed() < PROGRESS_INTERVAL {
                     return ControlFlow::Continue(());
                 }
@@ -88,7 +88,7 @@ impl Admin {
                     objects: so_far.objects,
                     bytes: so_far.bytes,
                     damaged: so_far.damaged,
-                    total: engine.store.stats().objects,
+                    total: engine.disks.stats().objects,
                 });
                 carry_on(output.blocking_flush())
             })?;

@@ -29,7 +29,7 @@ impl Admin {
     pub(super) fn settings(&self) -> ApiResponse {
         response::json(&SettingsResponse {
             origins: origins(&self.proxy.setup().config),
-            max_size: self.proxy.engine.store.stats().capacity,
+            max_size: self.proxy.engine.disks.stats().capacity,
         })
     }
 }

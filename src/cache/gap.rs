@@ -28,7 +28,7 @@ pub(super) fn fetch_gap(
     let ranges = RangeFetch::new(validator.clone(), file.cloned());
     let file = file.filter(|_| may_store).zip(validator.length);
     if let Some((file, length)) = file {
-        let others = streams.insert(cache.shared.gaps.of(file));
+        let others = streams.insert(cache.shared.gaps.of(&cache.placed.store, file));
         if let Some(stream) = others.iter().find(|stream| stream.serves(offset)) {
             return Some(stream.reader());
         }

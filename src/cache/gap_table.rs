@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::stream::BodyStream;
-use crate::store::BodyFile;
+use crate::store::{BodyFile, Store};
 
-type Streams = HashMap<u64, Vec<Arc<BodyStream>>>;
+/// A store's id, and a file's in it.
+type FileId = (u64, u64);
+type Streams = HashMap<FileId, Vec<Arc<BodyStream>>>;
 
-/// By the file's id.
 #[derive(Default)]
 pub(super) struct GapTable(Mutex<Streams>);
 
@@ -18,15 +19,15 @@ pub(super) struct GapTable(Mutex<Streams>);
 pub(super) struct FileStreams<'a> {
     table: &'a Arc<GapTable>,
     streams: MutexGuard<'a, Streams>,
-    id: u64,
+    id: FileId,
 }
 
 impl GapTable {
-    pub fn of<'a>(self: &'a Arc<Self>, file: &BodyFile) -> FileStreams<'a> {
+    pub fn of<'a>(self: &'a Arc<Self>, store: &Store, file: &BodyFile) -> FileStreams<'a> {
         FileStreams {
             table: self,
             streams: self.0.lock(),
-            id: file.id(),
+            id: (store.id(), file.id()),
         }
     }
 }
@@ -52,7 +53,7 @@ impl FileStreams<'_> {
 /// Keeps a stream findable while it is being stored.
 pub(super) struct Listing {
     table: Arc<GapTable>,
-    id: u64,
+    id: FileId,
     stream: Arc<BodyStream>,
 }
 

@@ -12,7 +12,7 @@ use super::content::InFlight;
 use super::error::CacheError;
 use crate::clock::Timestamp;
 use crate::policy::{Reason, Requester};
-use crate::store::{Key, Store, Ticket};
+use crate::store::{Key, Placed, Store, Ticket};
 
 const SHARDS: usize = 64;
 
@@ -82,26 +82,26 @@ pub struct FillProgress {
 }
 
 impl LockTable {
-    pub fn lock(self: &Arc<Self>, store: &Store, key: &Key, now: Timestamp) -> Turn {
+    pub fn lock(self: &Arc<Self>, placed: &Placed, key: &Key, now: Timestamp) -> Turn {
         let mut shard = self.shard(key.hash()).lock();
         if let Some(lock) = shard.get(&key.hash())
             && lock.key.name() == key.name()
-            && !lock.is_purged(store)
+            && !lock.is_purged(&placed.store)
         {
             return Turn::Wait(lock.clone());
         }
-        let mut permit = self.permit(store, key, now);
+        let mut permit = self.permit(placed, key, now);
         permit.listed[0] = Some(key.hash());
         shard.insert(key.hash(), permit.lock.clone());
         Turn::Fetch(permit)
     }
 
     /// For a fetch that nobody waits on.
-    pub fn permit(self: &Arc<Self>, store: &Store, key: &Key, now: Timestamp) -> WritePermit {
+    pub fn permit(self: &Arc<Self>, placed: &Placed, key: &Key, now: Timestamp) -> WritePermit {
         let lock = CacheLock {
             key: key.clone(),
             started: now,
-            ticket: store.ticket(key),
+            ticket: placed.ticket(key),
             outcome: SetOnce::new(),
         };
         WritePermit {

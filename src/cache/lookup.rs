@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use super::content::{Content, HeadRef, Representation};
-use super::deadline::{READ_DEADLINE, within};
+use super::deadline::from_disk;
 use super::entry::{Entry, Object};
 use super::error::CacheError;
 use super::request::CacheRequest;
@@ -224,8 +224,8 @@ pub(super) async fn read(
     } else {
         Touch::Yes
     };
-    let record = within(
-        READ_DEADLINE,
+    let record = from_disk(
+        request.store(),
         request.store().get(key, &request.cache.pool, touch),
     )
     .await;
@@ -247,9 +247,9 @@ fn decode(request: CacheRequest, record: &Record) -> Option<(Entry, ReadSource)>
     };
     let mut ram = request.cache.worker.ram.borrow_mut();
     if length >= WORTH_A_VIEW && request.zero_copy && request.cache.pool.aio() == Aio::Auto {
-        ram.offer(record, 0, || Entry::outline(record));
+        ram.offer(request.store(), record, 0, || Entry::outline(record));
     } else {
-        ram.offer(record, length, || Some(entry.clone()));
+        ram.offer(request.store(), record, length, || Some(entry.clone()));
     }
     Some((entry, record.path.into()))
 }
@@ -262,7 +262,7 @@ async fn open(request: CacheRequest<'_>, object: &Object) -> Result<Option<Conte
         Body::File(body) => *body,
     };
     let opening = (request.store()).open_body(object.version.key(), body, &request.cache.pool);
-    let file = within(READ_DEADLINE, opening).await;
+    let file = from_disk(request.store(), opening).await;
     let file = file.unwrap_or(Ok(None)).map_err(|_| CacheError::Overflow)?;
     Ok(file.map(|file| Content::File(file, body.length)))
 }

@@ -117,7 +117,11 @@ impl BodyReader {
     /// Whether all of the body is here, though its last chunks may still be on their way to the file.
     fn has_arrived(&self) -> bool {
         let gaps = &self.fetcher.request().cache.shared.gaps;
-        let has_all = |file: &BodyFile| gaps.of(file).iter().any(|stream| stream.is_whole());
+        let has_all = |file: &BodyFile| {
+            gaps.of(self.fetcher.request().store(), file)
+                .iter()
+                .any(|stream| stream.is_whole())
+        };
         (self.file.as_deref()).is_some_and(|file| has_all(file) || file.is_whole())
     }
 

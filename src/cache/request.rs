@@ -48,7 +48,7 @@ pub trait Fetcher {
 
 impl<'a> CacheRequest<'a> {
     pub fn store(self) -> &'a Arc<Store> {
-        &self.cache.shared.store
+        &self.cache.placed.store
     }
 
     pub fn now(self) -> Timestamp {

@@ -17,10 +17,9 @@ use crate::clock::Clock;
 use crate::limited_log;
 use crate::metrics::{Recorder, RouteRecorder};
 use crate::pool::Pool;
-use crate::store::{RamTier, Store};
+use crate::store::{Placed, RamTier};
 
 pub struct Cache {
-    pub store: Arc<Store>,
     pub clock: Arc<dyn Clock>,
     pub locks: Arc<LockTable>,
     pub marks: UrlMarks,
@@ -28,9 +27,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(store: Arc<Store>, clock: Arc<dyn Clock>) -> Arc<Cache> {
+    pub fn new(clock: Arc<dyn Clock>) -> Arc<Cache> {
         Arc::new(Cache {
-            store,
             clock,
             locks: Arc::default(),
             marks: UrlMarks::default(),
@@ -79,8 +77,9 @@ impl WorkerCache {
     }
 }
 
-/// The cache as one route uses it on one worker.
+/// The cache as one route uses it on one worker, for the names of one disk.
 pub struct RouteCache {
+    pub placed: Placed,
     pub shared: Arc<Cache>,
     pub worker: Rc<WorkerCache>,
     pub pool: Pool,

@@ -13,7 +13,7 @@ use crate::admin::{AdminClient, Contact};
 use crate::config::{Config, Overrides};
 use crate::proxy::Setup;
 use crate::server::tls::Acceptor;
-use crate::store::{MIN_SIZE, OpenError};
+use crate::store::check_size;
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -42,9 +42,10 @@ impl CheckArgs {
                 return Ok(ExitCode::FAILURE);
             }
         };
-        if let Some(size) = config.max_size.filter(|size| *size < MIN_SIZE) {
-            return Err(OpenError::TooSmall(size).into());
-        }
+        config
+            .disks
+            .iter()
+            .try_for_each(|disk| check_size(disk.max_size))?;
         if !config.certificates.is_empty() {
             Acceptor::load(&config.certificates)?;
         }
@@ -80,7 +81,7 @@ impl CheckArgs {
 
 /// None if no daemon is running.
 fn needs_restart(config: &Config) -> Fallible<Option<Vec<&'static str>>> {
-    let Some(daemon) = Contact::find(&config.cache_dir)? else {
+    let Some(daemon) = Contact::find(&config.directories())? else {
         return Ok(None);
     };
     let running = block_on(async {

@@ -55,8 +55,9 @@ fn announce(daemon: &Daemon, out: &mut impl Write) -> io::Result<()> {
         out,
         "larder: caching {} in {} (up to {})",
         origins.join(", "),
-        setup.config.cache_dir.display(),
-        units::bytes(daemon.engine().store.stats().capacity),
+        Vec::from_iter((setup.config.disks.iter()).map(|it| it.path.display().to_string()))
+            .join(", "),
+        units::bytes(daemon.engine().disks.stats().capacity),
     )?;
     writeln!(out, "larder: admin on http://{}", daemon.admin)
 }

@@ -68,12 +68,12 @@ impl CacheLocation {
             let remote = |address: &String| Remote::new(address, token.clone());
             return Ok(self.admin.iter().map(remote).collect::<Result<_, _>>()?);
         }
-        let directory = directory(&self.overrides())?;
-        match Contact::find(&directory)? {
+        let directories = directories(&self.overrides())?;
+        match Contact::find(&directories)? {
             Some(remote) => Ok(vec![remote]),
             None => Err(format!(
                 "no daemon is running on {}; name its directory with --cache-dir or --config, or its port with --admin",
-                absolute(&directory).display()
+                absolute(&directories[0]).display()
             )
             .into()),
         }
@@ -90,22 +90,21 @@ impl CacheLocation {
     /// `overrides` apply only if the directory is opened here.
     pub fn run_with<T>(
         &self,
-        mut overrides: Overrides,
+        overrides: Overrides,
         need: Need,
         job: impl AsyncFnOnce(AdminClient) -> Fallible<T>,
     ) -> Fallible<T> {
         if !self.admin.is_empty() {
             return block_on(job(self.daemon()?));
         }
-        let directory = directory(&overrides)?;
-        overrides.cache_dir = Some(directory.clone());
+        let directories = directories(&overrides)?;
         let _log = crate::metrics::log::init(tracing::Level::WARN)?;
         let started = Instant::now();
         let engine = loop {
-            if let Some(remote) = Contact::find(&directory)? {
+            if let Some(remote) = Contact::find(&directories)? {
                 return block_on(job(AdminClient::Remote(remote)));
             }
-            let mut config = stopped_config(&directory, &overrides, need)?;
+            let mut config = stopped_config(&directories, &overrides, need)?;
             fit_threads(&mut config, Running::Command)?;
             match open_engine(config, Seams::default(), None) {
                 Err(StartError::Store(OpenError::Locked(_))) if started.elapsed() < LOCK_WAIT => {
@@ -116,7 +115,7 @@ impl CacheLocation {
         };
         let local = async |proxy| job(AdminClient::Local(Admin::new(proxy, None))).await;
         let outcome = run_worker(engine.clone(), 0, 0, local);
-        engine.store.close();
+        engine.disks.close();
         outcome?
     }
 }
@@ -135,10 +134,10 @@ fn only(mut remotes: Vec<Remote>) -> Fallible<Remote> {
 }
 
 /// A stated directory stands even if the config file is broken, since a daemon may be running on it.
-fn directory(overrides: &Overrides) -> Fallible<PathBuf> {
+fn directories(overrides: &Overrides) -> Fallible<Vec<PathBuf>> {
     match &overrides.cache_dir {
-        Some(directory) => Ok(directory.clone()),
-        None => Ok(Config::for_directory(overrides, None)?.cache_dir),
+        Some(directory) => Ok(vec![directory.clone()]),
+        None => Ok(Config::for_directory(overrides, None)?.directories()),
     }
 }
 
@@ -147,7 +146,34 @@ fn absolute(directory: &Path) -> PathBuf {
     std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned())
 }
 
-fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallible<Config> {
+/// One disk of a cache stands for them all. A copy of it elsewhere stands alone.
+fn config_with(
+    directory: &Path,
+    overrides: &Overrides,
+    remembered: Option<&str>,
+) -> Fallible<Config> {
+    let with = |cache_dir| Overrides {
+        cache_dir,
+        ..overrides.clone()
+    };
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| absolute(path));
+    let config = Config::for_directory(&with(None), remembered)?;
+    if config
+        .disks
+        .iter()
+        .any(|disk| real(&disk.path) == real(directory))
+    {
+        return Ok(config);
+    }
+    Ok(Config::for_directory(
+        &with(Some(directory.into())),
+        remembered,
+    )?)
+}
+
+fn stopped_config(directories: &[PathBuf], overrides: &Overrides, need: Need) -> Fallible<Config> {
+    let in_use = directories.iter().find(|it| it.join(LOCK_FILE).exists());
+    let directory = in_use.unwrap_or(&directories[0]);
     let shown = absolute(directory);
     let shown = shown.display();
     let remembered =
@@ -170,11 +196,15 @@ fn stopped_config(directory: &Path, overrides: &Overrides, need: Need) -> Fallib
         }
         _ => {}
     }
-    let mut config = Config::for_directory(overrides, remembered.as_deref())?;
+    let mut config = config_with(directory, overrides, remembered.as_deref())?;
     if need != Need::Room {
         // The daemon's flags may have overridden the file, and a verb that only reads must evict
         // nothing.
-        (config.max_size, config.max_objects) = (None, None);
+        config.max_objects = None;
+        config
+            .disks
+            .iter_mut()
+            .for_each(|disk| disk.max_size = None);
     }
     if need != Need::Contents {
         config.require_origins()?;

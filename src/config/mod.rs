@@ -63,6 +63,15 @@ use keys::Keys;
 use router::Router;
 use source::ConfigFile;
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiskConfig {
+    pub path: PathBuf,
+    /// Only a size that the user stated.
+    pub max_size: Option<u64>,
+    /// `None` leaves the choice to each route.
+    pub thread_pool: Option<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The file that this was read from, if any.
@@ -71,9 +80,8 @@ pub struct Config {
     pub certificates: Vec<Certificate>,
     pub admin: SocketAddr,
     pub admin_token: Option<Secret>,
-    pub cache_dir: PathBuf,
-    /// Only a size that the user stated.
-    pub max_size: Option<u64>,
+    /// At least one.
+    pub disks: Vec<DiskConfig>,
     pub min_free: Option<u64>,
     pub max_objects: Option<u64>,
     pub memory: u64,
@@ -145,6 +153,15 @@ impl Config {
     /// Fails unless there is a route, every secret was read, and no setting is surely a mistake.
     pub fn require_origins(&self) -> Result<(), ConfigError> {
         self.unready.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn directories(&self) -> Vec<PathBuf> {
+        self.disks.iter().map(|disk| disk.path.clone()).collect()
+    }
+
+    /// The size that is stated for the disk at `path`.
+    pub fn size_of(&self, path: &Path) -> Option<u64> {
+        self.disks.iter().find(|disk| disk.path == path)?.max_size
     }
 
     pub fn log_warnings(&self) {

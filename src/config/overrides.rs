@@ -71,10 +71,9 @@ impl Overrides {
     /// Whether a flag or variable gives this key of the file.
     pub(super) fn sets(&self, key: &str) -> bool {
         let values = match key {
-            "cache_dir" => return self.cache_dir.is_some(),
+            "cache_dir" | "disk" => return self.cache_dir.is_some(),
             "listen" => &self.listen,
             "admin" => self.admin.as_slice(),
-            "max_size" => self.max_size.as_slice(),
             "memory" => self.memory.as_slice(),
             "aio" => self.aio.as_slice(),
             "workers" => self.workers.as_slice(),
@@ -102,6 +101,7 @@ impl Overrides {
         }
         if let Some(directory) = &self.cache_dir {
             keys.cache_dir.clone_from(directory);
+            keys.disk.clear();
         }
         keys.admin = one("admin", &self.admin, FromStr::from_str)?.unwrap_or(keys.admin);
         keys.max_size = one("max-size", &self.max_size, FromStr::from_str)?.or(keys.max_size);

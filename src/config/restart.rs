@@ -1,7 +1,7 @@
 //! The settings that a reload cannot change.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Config, Overrides};
 
@@ -12,12 +12,12 @@ pub(super) const FIXED_KEYS: [&str; 17] = [
     "admin",
     "aio",
     "cache_dir",
+    "disk",
     "fleet",
     "limits.buffers",
     "listen",
     "log_level",
     "max_objects",
-    "max_size",
     "memory",
     "min_free",
     "name",
@@ -32,10 +32,17 @@ pub struct Fixed(Map<String, Value>);
 impl Config {
     /// Leaves out the keys that `overrides` set, since no edit of the file changes those.
     pub fn fixed(&self, overrides: &Overrides) -> Fixed {
-        Fixed(
-            self.keys
-                .pick(FIXED_KEYS.into_iter().filter(|key| !overrides.sets(key))),
-        )
+        let mut keys = (self.keys).pick(FIXED_KEYS.into_iter().filter(|key| !overrides.sets(key)));
+        if !overrides.sets("disk") {
+            // A reload applies their sizes.
+            let disks = self
+                .keys
+                .disk
+                .iter()
+                .map(|it| json!([it.path, it.thread_pool]));
+            keys.insert("disk".to_owned(), disks.collect());
+        }
+        Fixed(keys)
     }
 
     /// The keys in which this differs from a running daemon, and that a reload cannot change.

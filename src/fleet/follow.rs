@@ -13,7 +13,7 @@ use super::last_seen::{Continuity, LastSeen};
 use super::link::{BATCH, Link};
 use super::{Fault, Fleet, Notice, Position};
 use crate::pool::Pool;
-use crate::store::{Purge, Store, Target};
+use crate::store::{Disks, Purge, Target};
 
 /// How long a starting node stays unready while it cannot reach NATS.
 const GRACE: Duration = Duration::from_secs(3);
@@ -28,7 +28,7 @@ const TICK: Duration = Duration::from_millis(500);
 /// The cache that follows.
 #[allow(async_fn_in_trait, reason = "it stays on one thread")]
 pub trait Node {
-    fn store(&self) -> &Arc<Store>;
+    fn disks(&self) -> &Arc<Disks>;
 
     fn pool(&self) -> &Pool;
 
@@ -90,7 +90,7 @@ impl<N: Node> Follower<'_, N> {
     }
 
     async fn follow_one_link(&self) -> Result<Infallible, Fault> {
-        self.node.store().loaded().await;
+        self.node.disks().loaded().await;
         let link = timeout(LINK_TIMEOUT, Link::open(&self.fleet.nats)).await??;
         self.join(&link).await?;
         let (messages, has_backlog) = link.read_after(self.fleet.applied()).await?;
@@ -112,7 +112,7 @@ impl<N: Node> Follower<'_, N> {
                     .await?;
             }
             let applied = self.fleet.applied();
-            if saved_at.elapsed() >= TICK && self.node.store().position() != applied.0 {
+            if saved_at.elapsed() >= TICK && self.node.disks().position() != applied.0 {
                 self.purge(Vec::new(), false, Some(applied)).await?;
                 saved_at = Instant::now();
             }
@@ -156,7 +156,7 @@ impl<N: Node> Follower<'_, N> {
         let (position, end) = (self.fleet.applied(), link.end);
         if position == Position::default() {
             // A new node has nothing that the stream's past could concern.
-            let is_new = self.node.store().stats().objects == 0;
+            let is_new = self.node.disks().stats().objects == 0;
             self.saw(Some(link.last).filter(|last| is_new && last.sequence > 0));
             return self.apply(&[], if is_new { end } else { end.at(0) }).await;
         }
@@ -204,12 +204,12 @@ impl<N: Node> Follower<'_, N> {
         let (mut soft, mut hard) = (Vec::new(), Vec::new());
         for notice in notices {
             for name in &notice.names {
-                self.node.store().invalidate(name.as_bytes());
+                self.node.disks().invalidate(name.as_bytes());
             }
             let targets = self.node.targets(notice).await?;
             if notice.soft { &mut soft } else { &mut hard }.extend(targets);
         }
-        // The position goes in the last write, so that a crash repeats a purge and never skips one.
+        // The position follows the last purge, so that a crash repeats a purge and never skips one.
         if !soft.is_empty() {
             self.purge(soft, true, hard.is_empty().then_some(position))
                 .await?;
@@ -228,25 +228,22 @@ impl<N: Node> Follower<'_, N> {
         soft: bool,
         position: Option<Position>,
     ) -> Result<(), Fault> {
-        let store = self.node.store().clone();
-        let purge = Purge {
-            targets,
-            soft,
-            position: position.map(|position| position.0),
-        };
+        let disks = self.node.disks().clone();
+        let purge = Purge { targets, soft };
         let written = self
             .node
             .pool()
-            .run(move || Ok(store.purge_uncounted(&purge)))?;
+            .run(move || Ok(disks.purge_uncounted(&purge)))?;
         // The rules are in force all the same, and the store goes on trying to write them.
         if let Err(error) = written.await? {
             tracing::warn!("cannot journal the fleet's purges: {error}");
         }
+        position.inspect(|position| self.node.disks().keep_position(position.0));
         Ok(())
     }
 
     fn saw(&self, seen: Option<LastSeen>) {
-        self.fleet.outbox.save_last_seen(seen, self.node.store());
+        self.fleet.outbox.save_last_seen(seen, self.node.disks());
     }
 
     fn caught_up(&self) {

@@ -75,7 +75,7 @@ impl Fleet {
     /// Follows and feeds the stream until `stop`.
     pub async fn run(&self, node: &impl Node, stop: impl Future<Output = ()>) {
         let follower = Follower { fleet: self, node };
-        self.outbox.restore(node.store());
+        self.outbox.restore(node.disks());
         tokio::select! {
             () = stop => {}
             () = follower.follow() => {}
@@ -84,9 +84,9 @@ impl Fleet {
                 follower.distrust_while_cut_off().await;
             } => {}
             () = self.send_invalidations() => {}
-            () = self.outbox.keep_saving(node.store()) => {}
+            () = self.outbox.keep_saving(node.disks()) => {}
         }
-        self.send_or_save_invalidations(node.store()).await;
+        self.send_or_save_invalidations(node.disks()).await;
     }
 
     pub fn has_caught_up(&self) -> bool {

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::last_seen::LastSeen;
 use super::{Fleet, Notice};
-use crate::store::Store;
+use crate::store::Disks;
 
 /// Memory for names while NATS is away. Past it, one notice makes everything stale instead.
 const MOST_BYTES: usize = 16 << 20;
@@ -50,9 +50,9 @@ impl Outbox {
     }
 
     /// Call it before the position moves, so that the journal never has a later position.
-    pub fn save_last_seen(&self, seen: Option<LastSeen>, store: &Store) {
+    pub fn save_last_seen(&self, seen: Option<LastSeen>, disks: &Disks) {
         self.unsent.lock().last_seen = seen;
-        self.save(store);
+        self.save(disks);
     }
 
     pub fn len(&self) -> usize {
@@ -61,25 +61,25 @@ impl Outbox {
     }
 
     /// Takes over what the last run left.
-    pub fn restore(&self, store: &Store) {
-        self.unsent.lock().restore(&store.unsent());
+    pub fn restore(&self, disks: &Disks) {
+        self.unsent.lock().restore(&disks.unsent());
         self.added.notify_one();
     }
 
-    pub async fn keep_saving(&self, store: &Store) {
+    pub async fn keep_saving(&self, disks: &Disks) {
         let mut saved = None;
         loop {
             let changes = self.unsent.lock().changes;
             if saved.replace(changes) != Some(changes) {
-                self.save(store);
+                self.save(disks);
             }
             sleep(SAVE_INTERVAL).await;
         }
     }
 
-    fn save(&self, store: &Store) {
-        let bytes = self.unsent.lock().to_save(store.room_for_unsent());
-        store.keep_unsent(bytes.into());
+    fn save(&self, disks: &Disks) {
+        let bytes = self.unsent.lock().to_save(disks.room_for_unsent());
+        disks.keep_unsent(bytes.into());
     }
 }
 
@@ -179,14 +179,14 @@ impl Fleet {
     }
 
     /// A last try, for a node that is stopping.
-    pub(super) async fn send_or_save_invalidations(&self, store: &Store) {
+    pub(super) async fn send_or_save_invalidations(&self, disks: &Disks) {
         if timeout(PARTING_WAIT, self.flush()).await != Ok(true) {
             tracing::warn!(
                 "{} invalidations have yet to reach the fleet; start this node again to send them, or purge the fleet with --all --soft",
                 self.outbox.len()
             );
         }
-        self.outbox.save(store);
+        self.outbox.save(disks);
     }
 
     /// True if all that was added before the call is in the stream.

@@ -143,7 +143,7 @@ impl Engine {
         for fill in self.cache.locks.progress(usize::MAX) {
             note(fill.key.name());
         }
-        self.store.list(
+        self.disks.list(
             |name| name.starts_with(identity.as_bytes()),
             |listed| {
                 note(listed.name);

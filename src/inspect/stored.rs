@@ -115,7 +115,7 @@ impl Engine {
         let setup = self.setup();
         let wanted =
             |name: &[u8]| scopes.is_none_or(|scopes| scopes.iter().any(|scope| scope.starts(name)));
-        self.store.list(wanted, |listed| {
+        self.disks.list(wanted, |listed| {
             let stored = ListedObject::listed(listed, &setup.config, with_heads, self.clock.now());
             stored.map_or(ControlFlow::Continue(()), &mut each)
         })

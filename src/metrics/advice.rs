@@ -103,6 +103,12 @@ fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
             "It was made again, empty. To empty a cache, use `larder purge --all`.",
         );
     }
+    for (path, _) in (snapshot.disks.iter()).filter(|(_, disk)| disk.out_of_service > 0) {
+        report(
+            format!("The disk {path} is out of service."),
+            "The daemon's log says why. It is brought back as soon as it works.",
+        );
+    }
     let damage = snapshot.store.checksum_failures + snapshot.store.disk_errors;
     if damage > 0 {
         let finding = format!(

@@ -39,6 +39,8 @@ pub use prometheus::{CONTENT_TYPE, exposition};
 pub use recorder::{Recorder, RouteRecorder};
 pub use redact::{REDACTED, redact_query};
 pub use registry::Metrics;
-pub use snapshot::{AGE_BOUNDS, FillFigures, FleetFigures, PoolFigures, Snapshot, StoreFigures};
+pub use snapshot::{
+    AGE_BOUNDS, DiskFigures, FillFigures, FleetFigures, PoolFigures, Snapshot, StoreFigures,
+};
 pub use summary::{Rates, Summary};
 pub use traffic::{RouteTraffic, Traffic};

@@ -42,6 +42,11 @@ struct Reloads {
 }
 
 impl Metrics {
+    /// The size curve starts again, around the new size.
+    pub fn resized(&self, capacity: u64) {
+        self.size_curve.resize(capacity);
+    }
+
     /// `capacity` is the store's size, around which the size curve is drawn.
     pub fn new(capacity: u64) -> Arc<Metrics> {
         let started = Instant::now();

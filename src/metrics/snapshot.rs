@@ -28,6 +28,8 @@ pub struct Snapshot {
     /// The costliest of the recent misses, first.
     pub misses: Vec<Miss>,
     pub store: StoreFigures,
+    /// By path.
+    pub disks: BTreeMap<String, DiskFigures>,
     pub pools: BTreeMap<String, PoolFigures>,
     pub fills_running: u64,
     /// The longest running first. Empty for readers without the token.
@@ -57,6 +59,17 @@ figures! {
         pub buffer_capacity: u64,
         pub buffer_waits: u64,
         pub disk_wait_micros: u64,
+    }
+}
+
+figures! {
+    /// Sizes are zero while it is out of service.
+    pub struct DiskFigures {
+        pub out_of_service: u64,
+        pub departures: u64,
+        pub bytes: u64,
+        pub capacity: u64,
+        pub objects: u64,
     }
 }
 
@@ -111,6 +124,7 @@ impl Snapshot {
         self.recent_seconds = self.recent_seconds.max(other.recent_seconds);
         self.misses = rank(self.misses.drain(..).chain(other.misses.iter().cloned()));
         self.store.add(&other.store);
+        self.disks.add(&other.disks);
         self.pools.add(&other.pools);
         self.fills_running += other.fills_running;
         self.fills.extend_from_slice(&other.fills);

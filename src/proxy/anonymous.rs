@@ -100,6 +100,7 @@ fn without_cookies(context: &RequestContext) -> RequestContext {
     RequestContext {
         proxy: context.proxy.clone(),
         lane: context.lane.clone(),
+        disk: context.disk,
         rule_index: context.rule_index,
         strictest_rule: context.strictest_rule.clone(),
         request,

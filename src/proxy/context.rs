@@ -22,6 +22,8 @@ use crate::store::Store;
 pub struct RequestContext {
     pub proxy: Rc<Proxy>,
     pub(super) lane: Rc<Lane>,
+    /// Which of the lane's caches has its name.
+    pub(super) disk: usize,
     pub rule_index: usize,
     /// In place of the route's, for a path whose readings fall under different rules.
     pub strictest_rule: Option<Box<RouteRule>>,
@@ -69,11 +71,11 @@ impl RequestContext {
     }
 
     pub fn store(&self) -> &Arc<Store> {
-        &self.engine().store
+        &self.cache().placed.store
     }
 
     pub fn cache(&self) -> &RouteCache {
-        &self.lane.cache
+        &self.lane.caches[self.disk]
     }
 
     #[inline]

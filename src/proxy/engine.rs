@@ -13,7 +13,7 @@ use crate::fleet::Fleet;
 use crate::metrics::{AccessLog, Metrics};
 use crate::origin::{Origin, SetupError};
 use crate::pool::PoolGauges;
-use crate::store::Store;
+use crate::store::Disks;
 
 /// A config with its origins. A reload swaps it whole.
 pub struct Setup {
@@ -52,7 +52,7 @@ impl Setup {
 }
 
 pub struct Engine {
-    pub store: Arc<Store>,
+    pub disks: Arc<Disks>,
     pub cache: Arc<Cache>,
     pub metrics: Arc<Metrics>,
     pub clock: Arc<dyn Clock>,
@@ -70,14 +70,14 @@ pub struct Engine {
 impl Engine {
     pub fn new(
         setup: Setup,
-        store: Arc<Store>,
+        disks: Arc<Disks>,
         clock: Arc<dyn Clock>,
         access_log: Option<Arc<AccessLog>>,
     ) -> Arc<Engine> {
         Arc::new(Engine {
-            metrics: Metrics::new(store.stats().capacity),
-            cache: Cache::new(store.clone(), clock.clone()),
-            store,
+            metrics: Metrics::new(disks.stats().capacity),
+            cache: Cache::new(clock.clone()),
+            disks,
             clock,
             access_log,
             fleet: OnceLock::new(),
@@ -98,8 +98,9 @@ impl Engine {
         self.generation.fetch_add(1, Ordering::Release);
     }
 
+    /// Moves with each reload, and whenever a disk comes or goes.
     pub(super) fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Acquire)
+        self.generation.load(Ordering::Acquire) + self.disks.generation()
     }
 
     /// Of every worker's pools.

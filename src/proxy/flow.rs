@@ -329,7 +329,7 @@ impl Flow {
 
     fn take_lock(&self, found: Found) -> State {
         let request = self.context.for_cache();
-        match (request.cache.shared.locks).lock(request.store(), &found.key, request.now()) {
+        match (request.cache.shared.locks).lock(&request.cache.placed, &found.key, request.now()) {
             Turn::Wait(lock) => State::Wait(found, lock),
             Turn::Fetch(permit) if found.is_current(request.store()) => State::Fetch(found, permit),
             // The fetch that it would have waited for ended while it looked.
@@ -344,7 +344,7 @@ impl Flow {
 
     fn own_permit(&self, found: &Found) -> WritePermit {
         let request = self.context.for_cache();
-        (request.cache.shared.locks).permit(request.store(), &found.key, request.now())
+        (request.cache.shared.locks).permit(&request.cache.placed, &found.key, request.now())
     }
 
     /// Has no deadline of its own: the fetch answers, fails or times out.
@@ -511,7 +511,7 @@ async fn run_fetch(mut fetch: Fetch) -> State {
         state = match state {
             FetchState::Send => match fetch.send().await.map(|response| fetch.read(response)) {
                 Ok(Reading::NotModified(fields)) => FetchState::Revalidate(fields),
-                Ok(Reading::Other(response)) => FetchState::Judge(response),
+                Ok(Reading::Other(response)) => FetchState::Judge(*response),
                 // Each time it gives up something of its own, so this ends.
                 Ok(Reading::AskAgain) => FetchState::Send,
                 Ok(Reading::AskAsClientDid) => return State::Pass(Reason::Status),

@@ -71,7 +71,7 @@ impl<'a> UnsafeRequest<'a> {
             &policy::apply_query(origin_path, &self.query_rule(origin_path)),
         ]
         .concat();
-        context.store().invalidate(name.as_bytes());
+        context.engine().disks.invalidate(name.as_bytes());
         if let Some(fleet) = context.engine().fleet.get() {
             fleet.invalidate(name.as_bytes());
         }

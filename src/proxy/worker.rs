@@ -14,11 +14,14 @@ use crate::config::Route;
 use crate::metrics::{LogWriter, Recorder};
 use crate::origin::Client;
 use crate::pool::{DEFAULT_POOL, Pool, Pools};
+use crate::store::{Placed, Placement};
 
 pub struct Proxy {
     pub engine: Arc<Engine>,
     /// The default pool comes first.
     pools: Vec<Pool>,
+    /// By configured disk, as it was at the start. `None` leaves the choice to the route.
+    disk_pools: Vec<Option<String>>,
     pub recorder: Rc<Recorder>,
     pub(super) log: Option<LogWriter>,
     pub cache: Rc<WorkerCache>,
@@ -33,6 +36,7 @@ pub(super) struct Lanes {
     generation: u64,
     pub setup: Arc<Setup>,
     pub by_route: Vec<Rc<Lane>>,
+    pub placement: Arc<Placement>,
 }
 
 /// One worker's means of serving one route.
@@ -40,7 +44,8 @@ pub(super) struct Lane {
     pub setup: Arc<Setup>,
     index: usize,
     pub client: Client,
-    pub cache: RouteCache,
+    /// One for each disk of the placement.
+    pub caches: Vec<RouteCache>,
 }
 
 impl Lane {
@@ -63,8 +68,10 @@ impl Proxy {
         pools.sort_by_key(|pool| pool.name() != DEFAULT_POOL);
         let recorder = Rc::new(engine.metrics.recorder());
         let cache = WorkerCache::new(memory, recorder.clone());
+        let disk_pools = Vec::from_iter(setup.config.disks.iter().map(|it| it.thread_pool.clone()));
         Rc::new(Proxy {
-            lanes: RefCell::new(Lanes::new(&engine, &pools, &cache, &[])),
+            lanes: RefCell::new(Lanes::new(&engine, &pools, &disk_pools, &cache, &[])),
+            disk_pools,
             log: engine.access_log.as_ref().map(|log| log.writer()),
             cache,
             scratch: Scratch::default(),
@@ -88,7 +95,7 @@ impl Proxy {
         self.lanes().setup.clone()
     }
 
-    /// Lets go of the routes that a reload has removed, without waiting for a request.
+    /// Lets go of removed routes, and of disks that were taken out, without waiting for a request.
     pub fn notice_reload(&self) {
         self.lanes();
     }
@@ -96,7 +103,13 @@ impl Proxy {
     pub(super) fn lanes(&self) -> Ref<'_, Lanes> {
         if self.lanes.borrow().generation != self.engine.generation() {
             self.lanes.replace_with(|old| {
-                Lanes::new(&self.engine, &self.pools, &self.cache, &old.by_route)
+                Lanes::new(
+                    &self.engine,
+                    &self.pools,
+                    &self.disk_pools,
+                    &self.cache,
+                    &old.by_route,
+                )
             });
         }
         self.lanes.borrow()
@@ -104,10 +117,16 @@ impl Proxy {
 }
 
 impl Lanes {
-    fn new(engine: &Engine, pools: &[Pool], cache: &Rc<WorkerCache>, old: &[Rc<Lane>]) -> Lanes {
+    fn new(
+        engine: &Engine,
+        pools: &[Pool],
+        disk_pools: &[Option<String>],
+        cache: &Rc<WorkerCache>,
+        old: &[Rc<Lane>],
+    ) -> Lanes {
         // Read first: a reload in between then only causes one more rebuild.
         let generation = engine.generation();
-        let setup = engine.setup();
+        let (setup, placement) = (engine.setup(), engine.disks.placement());
         let origin_of = |lane: &Lane| Arc::as_ptr(&lane.setup.origins[lane.index]);
         let mut clients: HashMap<_, _> = (old.iter())
             .map(|lane| (origin_of(lane), lane.client.clone()))
@@ -118,24 +137,28 @@ impl Lanes {
             let client = client
                 .or_insert_with(|| Client::new(origin.clone()))
                 .clone();
-            // A pool that a reload declared exists only after a restart.
-            let pool = pools
-                .iter()
-                .find(|pool| pool.name() == route.thread_pool)
-                .unwrap_or(&pools[0])
-                .clone();
+            let recorder = cache.recorder.route(&route.name);
+            let on_disk = |placed: &Placed| {
+                let name = disk_pools[placed.disk]
+                    .as_ref()
+                    .unwrap_or(&route.thread_pool);
+                // A pool that a reload declared exists only after a restart.
+                let pool = pools.iter().find(|pool| pool.name() == name);
+                RouteCache {
+                    placed: placed.clone(),
+                    shared: engine.cache.clone(),
+                    worker: cache.clone(),
+                    pool: pool.unwrap_or(&pools[0]).clone(),
+                    recorder: recorder.clone(),
+                    route_name: route.name.clone(),
+                    fill_limit: setup.config.limits.fills,
+                }
+            };
             by_route.push(Rc::new(Lane {
                 setup: setup.clone(),
                 index,
                 client,
-                cache: RouteCache {
-                    shared: engine.cache.clone(),
-                    worker: cache.clone(),
-                    pool,
-                    recorder: cache.recorder.route(&route.name),
-                    route_name: route.name.clone(),
-                    fill_limit: setup.config.limits.fills,
-                },
+                caches: placement.serving.iter().map(on_disk).collect(),
             }));
         }
         let names: HashSet<&str> = (setup.config.routes.iter()).map(|it| &*it.name).collect();
@@ -144,6 +167,7 @@ impl Lanes {
             generation,
             setup,
             by_route,
+            placement,
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::admin::{self, Reloaded};
 use crate::config::{Config, Fixed, Overrides};
 use crate::fleet::Fleet;
 use crate::proxy::{Engine, Proxy, Setup};
+use crate::store;
 
 pub(super) struct Control {
     pub engine: Arc<Engine>,
@@ -99,9 +100,17 @@ impl Control {
             .into_iter()
             .map(String::from)
             .collect();
+        config
+            .disks
+            .iter()
+            .try_for_each(|disk| store::check_size(disk.max_size))?;
         let acceptor = load_acceptor(running, &config)?;
         let setup = Setup::new(config, Some(&self.engine.setup()))?;
-        self.engine.store.remember(setup.config.remembered());
+        let (disks, before) = (&self.engine.disks, self.engine.disks.stats().capacity);
+        disks.reconfigure(setup.config.remembered(), |path| setup.config.size_of(path));
+        if disks.stats().capacity != before {
+            self.engine.metrics.resized(disks.stats().capacity);
+        }
         // A listener that the file no longer has keeps its certificates until the restart.
         if !setup.config.certificates.is_empty() {
             *self.acceptor.lock() = acceptor;
@@ -120,7 +129,7 @@ pub(super) struct AdminControl {
 impl admin::DaemonControl for AdminControl {
     fn is_ready(&self) -> bool {
         let engine = &self.proxy.engine;
-        engine.store.is_loaded()
+        engine.disks.is_loaded()
             && engine.fleet.get().is_none_or(Fleet::has_caught_up)
             && !self.control.stopping.load(Ordering::Relaxed)
     }

@@ -25,7 +25,7 @@ use crate::limited_log;
 use crate::metrics::AccessLog;
 use crate::origin::SetupError;
 use crate::proxy::{Engine, Proxy, Setup};
-use crate::store::{self, Disk, OpenError, RealDisk, Store};
+use crate::store::{self, Disk, Disks, OpenError, RealDisk};
 use crate::sys;
 
 /// Seldom enough that faulting busy buffers in again costs nothing measurable.
@@ -64,7 +64,7 @@ pub enum StartError {
     System(#[from] io::Error),
 }
 
-/// Opens the cache directory. Blocks. The caller closes `engine.store` when it is done.
+/// Opens the cache directory. Blocks. The caller closes `engine.disks` when it is done.
 pub fn open_engine(
     config: Config,
     seams: Seams,
@@ -75,17 +75,19 @@ pub fn open_engine(
     descriptors.current = descriptors.maximum;
     let _ = setrlimit(Resource::Nofile, descriptors);
 
-    let options = store::Options {
-        directory: config.cache_dir.clone(),
-        max_size: config.max_size,
+    let settings = (!config.routes.is_empty()).then(|| config.remembered());
+    let options = Vec::from_iter(config.disks.iter().map(|disk| store::Options {
+        directory: disk.path.clone(),
+        max_size: disk.max_size,
         min_free: config.min_free,
         buffers: Arc::new(Budget::new(config.limits.buffer_budget())),
         max_objects: config.max_objects,
-        settings: (!config.routes.is_empty()).then(|| config.remembered()),
-    };
+        settings: settings.clone(),
+        is_one_of_several: config.disks.len() > 1,
+    }));
     let setup = Setup::new(config, None)?;
-    let store = Store::open(options, seams.disk, seams.clock.clone())?;
-    Ok(Engine::new(setup, store, seams.clock, access_log))
+    let disks = Disks::open(options, seams.disk, seams.clock.clone())?;
+    Ok(Engine::new(setup, disks, seams.clock, access_log))
 }
 
 /// Dropping it drains the connections and closes the store.
@@ -97,7 +99,6 @@ pub struct Daemon {
     workers: Workers,
     /// Outlives the workers, so that `/readyz` and `/metrics` answer while they drain.
     admin_worker: Workers,
-    contact: Option<Arc<Contact>>,
 }
 
 impl Daemon {
@@ -129,11 +130,10 @@ impl Daemon {
             control: Control::new(open_engine(config, seams, access_log)?, overrides, acceptor),
             workers: Workers::default(),
             admin_worker: Workers::default(),
-            contact: None,
         };
         let engine = daemon.engine();
         if let Some(nats) = engine.setup().config.nats.clone() {
-            (engine.fleet).get_or_init(|| Fleet::new(nats, engine.store.position()));
+            (engine.fleet).get_or_init(|| Fleet::new(nats, engine.disks.position()));
         }
         daemon.start_workers(&sockets)?;
         daemon.start_admin(admin_socket)?;
@@ -184,14 +184,9 @@ impl Daemon {
     fn start_admin(&mut self, socket: std::net::TcpListener) -> io::Result<()> {
         let (engine, control) = (self.engine().clone(), self.control.clone());
         let setup = engine.setup();
-        let token = self
-            .contact
-            .insert(
-                Contact::publish(&setup.config.cache_dir, self.admin)?
-                    .keep_published(&engine.store),
-            )
-            .token()
-            .to_owned();
+        let contact = Contact::new(self.admin)?;
+        let token = contact.token().to_owned();
+        (engine.disks).while_held(move |directory| contact.publish(directory))?;
         let mut stop = self.admin_worker.stop.subscribe();
         self.admin_worker.add(
             "admin".to_owned(),
@@ -247,10 +242,9 @@ impl Drop for Daemon {
         }
         self.workers.stop_and_join();
         self.admin_worker.stop_and_join();
-        self.contact = None;
         if let Some(log) = &self.engine().access_log {
             log.close();
         }
-        self.engine().store.close();
+        self.engine().disks.close();
     }
 }

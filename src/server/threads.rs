@@ -6,6 +6,8 @@ use crate::config::Config;
 /// Threads outside the workers: the store's, those of a reload, a listing and the shutdown, and a
 /// `larder reload` that runs under the same limit.
 const OTHER_THREADS: usize = 8;
+/// For each further disk: its store's, and those that purge it and bring it back.
+const DISK_THREADS: usize = 4;
 /// Fewer workers are better than pools smaller than this.
 const SMALL_POOL: usize = 4;
 
@@ -51,7 +53,9 @@ fn fit(config: &mut Config, running: Running, limit: TaskLimit) -> Result<(), To
         } else {
             1
         };
-        event_loops * (1 + sizes.sum::<usize>()) + OTHER_THREADS
+        event_loops * (1 + sizes.sum::<usize>())
+            + OTHER_THREADS
+            + (config.disks.len() - 1) * DISK_THREADS
     };
     let usual_size = crate::pool::PoolSpec::default().threads;
     let usual = (config.workers, usual_size);

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use super::core::Core;
 use super::format::record::encode_tags;
 use super::key::Salt;
+use super::member::Membership;
 use super::open::{Parameters, read_journal};
 use super::refresh::Refresh;
 use super::*;
@@ -27,8 +28,14 @@ use crate::pool::{Overflow, Pool};
 /// How long a lookup waits for the index at start-up.
 const LOADING_TIMEOUT: Duration = Duration::from_secs(5);
 
+pub type Upkeep = Arc<dyn Fn() + Send + Sync>;
+
 pub struct Store {
-    core: Arc<Core>,
+    pub(super) core: Arc<Core>,
+    id: u64,
+    pub(super) membership: Membership,
+    upkeep: Mutex<Option<Upkeep>>,
+    has_closed: AtomicBool,
     threads: Mutex<Vec<JoinHandle<()>>>,
     /// Lookups wait for the index until then, and are misses afterwards.
     loading_deadline: std::time::Instant,
@@ -48,8 +55,7 @@ impl Store {
         };
         let mut salt = Salt([0; 16]);
         getrandom(&mut salt.0, GetRandomFlags::empty()).map_err(|errno| failed(errno.into()))?;
-        let store = Store {
-            core: Core::open(
+        let store = Store::around(Core::open(
                 options,
                 disk,
                 clock,
@@ -58,10 +64,7 @@ impl Store {
                     chunk: CHUNK,
                     alignment: ALIGNMENT,
                 },
-            )?,
-            threads: Mutex::default(),
-            loading_deadline: std::time::Instant::now() + LOADING_TIMEOUT,
-        };
+            )?);
         descriptors::register(Arc::downgrade(&store.core) as _);
         for (name, work) in [
             ("store-flusher", background::flusher as fn(&_)),
@@ -73,6 +76,26 @@ impl Store {
         Ok(Arc::new(store))
     }
 
+    /// With no threads.
+    pub(super) fn around(core: Arc<Core>) -> Store {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        Store {
+            core,
+            id: OPENED.fetch_add(1, Relaxed),
+            membership: Membership::default(),
+            upkeep: Mutex::default(),
+            has_closed: false.into(),
+            threads: Mutex::default(),
+            loading_deadline: std::time::Instant::now() + LOADING_TIMEOUT,
+        }
+    }
+
+    /// Differs for each disk, and each time that one is opened.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     /// The text that the directory was last opened with. Needs no lock. Blocks.
     pub fn remembered_settings(directory: &Path) -> io::Result<Option<String>> {
         let journal = read_journal(&RealDisk, directory).map_err(io::Error::other)?;
@@ -82,16 +105,23 @@ impl Store {
     }
 
     /// Replaces the text that the directory remembers. Blocks. A failure is logged and tried again.
-    pub fn remember(&self, settings: String) {
+    pub(super) fn remember(&self, settings: String) {
         self.core.journal.copies.lock().manifest.settings = settings;
         self.core.journal.pending.lock().changes += 1;
         let _ = self.core.sync_journal();
     }
 
     /// Has `upkeep` run once a second for as long as the directory is this store's, and as soon as
-    /// a deleted one is made again. It may block. Only the first call counts.
-    pub fn while_held(&self, upkeep: impl Fn() + Send + Sync + 'static) {
-        self.core.upkeep.get_or_init(|| Box::new(upkeep));
+    /// a deleted one is made again. It may block. It is dropped before the directory is unlocked.
+    pub(super) fn while_held(&self, upkeep: Upkeep) {
+        let weak = Arc::downgrade(&upkeep);
+        *self.upkeep.lock() = Some(upkeep);
+        let run = move || weak.upgrade().iter().for_each(|upkeep| upkeep());
+        self.core.upkeep.get_or_init(|| Box::new(run));
+    }
+
+    pub(super) fn capacity(&self) -> u64 {
+        self.core.space.capacity()
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -112,7 +142,7 @@ impl Store {
         }
     }
 
-    fn block_until_loaded(&self) -> io::Result<()> {
+    pub(super) fn block_until_loaded(&self) -> io::Result<()> {
         while !self.core.state.readable.load(Acquire) {
             self.core.check_open()?;
             thread::park_timeout(Duration::from_millis(5));
@@ -120,17 +150,30 @@ impl Store {
         self.core.check_open()
     }
 
+    /// From now on it has nothing and takes nothing. `close` does the rest.
+    pub(super) fn withdraw(&self) {
+        self.core.state.closing.store(true, SeqCst);
+        self.core.rules.move_epoch();
+        self.core.space.progress.notify_waiters();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.core.state.closing.load(Relaxed)
+    }
+
     /// Writes out what is in memory, seals the open segments and unlocks the directory. Blocks.
     pub fn close(&self) {
         let mut threads = self.threads.lock();
-        if self.core.state.closing.swap(true, SeqCst) {
+        if self.has_closed.swap(true, SeqCst) {
             return;
         }
+        self.withdraw();
         threads.iter().for_each(|thread| thread.thread().unpark());
         for thread in threads.drain(..) {
             // A panic has been printed already.
             let _ = thread.join();
         }
+        self.upkeep.lock().take();
         if let Err(error) = self.core.close() {
             tracing::warn!(
                 "closing cache directory {}: {error}",
@@ -167,6 +210,9 @@ impl Store {
         pool: &Pool,
         touch: Touch,
     ) -> Result<Option<Record>, Overflow> {
+        if self.is_closed() {
+            return Ok(None);
+        }
         let readable = &self.core.state.readable;
         if !readable.load(Acquire) {
             // Boxed, to keep the timer out of every lookup's future.
@@ -186,6 +232,9 @@ impl Store {
 
     /// What `get` would return, if that needs no wait. Counts a hit if it succeeds.
     pub fn get_at_once(&self, key: &Key, pool: &Pool) -> Option<Record> {
+        if self.is_closed() {
+ return None;
+}
         self.core.get_at_once(key, pool)
     }
 
@@ -201,8 +250,11 @@ impl Store {
     }
 
     /// Whether a purge, hard or soft, has matched the ticket's name or these tags since it was taken.
+    /// A closed store cannot tell, nor can one that did not issue it.
     pub fn is_purged(&self, ticket: &Ticket, tags: &[Bytes]) -> bool {
-        self.core.is_purged(ticket, &encode_tags(tags))
+        self.is_closed()
+            || !self.core.tickets.has_issued(ticket)
+            || self.core.is_purged(ticket, &encode_tags(tags))
     }
 
     /// Room for a body of this length, or of none yet if it is unknown. Ask once a response: a
@@ -240,6 +292,7 @@ impl Store {
         ticket: &Ticket,
         record: NewRecord<'_>,
     ) -> impl Future<Output = Result<(), Refusal>> {
+        self.note_replacement(record.key);
         self.core.put(ticket, record)
     }
 
@@ -276,12 +329,8 @@ impl Store {
 
     /// Drops an entry, if it is still that one.
     pub fn remove(&self, version: &Version) {
+        self.note_replacement(&version.key);
         self.core.log.drop_entry(version.key.hash(), version.place);
-    }
-
-    /// Purges a name in every spelling: in force at once, and on disk within a second.
-    pub fn invalidate(&self, name: &[u8]) {
-        self.core.invalidate(name);
     }
 
     /// The file is removed when its last reference drops, unless a `put` names it.
@@ -316,12 +365,6 @@ impl Store {
         self.core.sweep_now(rules)
     }
 
-    /// Like `purge`, but blocks only until the journal is synced.
-    pub fn purge_uncounted(&self, purge: &Purge) -> io::Result<()> {
-        self.core.defer(self.core.record_purge(purge)?);
-        Ok(())
-    }
-
     /// What a purge of these would match. Blocks.
     pub fn count_matches(&self, targets: &[Target]) -> io::Result<Purged> {
         self.block_until_loaded()?;
@@ -339,28 +382,6 @@ impl Store {
         !self.core.journal.pending.lock().unsettled.is_empty()
     }
 
-    /// The last `Purge::position`, or zero.
-    pub fn position(&self) -> u64 {
-        self.core.journal.pending.lock().position
-    }
-
-    /// The last that `keep_unsent` was given, in this run or an earlier one.
-    pub fn unsent(&self) -> Bytes {
-        self.core.journal.pending.lock().unsent.clone()
-    }
-
-    /// Saves what a follower of a stream of purges needs for its next run, with the journal's next write.
-    pub fn keep_unsent(&self, unsent: Bytes) {
-        let mut pending = self.core.journal.pending.lock();
-        pending.changes += u64::from(pending.unsent != unsent);
-        pending.unsent = unsent;
-    }
-
-    /// The most to give `keep_unsent`: half the journal's room for rules, and quick to write.
-    pub fn room_for_unsent(&self) -> usize {
-        (self.core.space.capacity / 1024).min(1 << 20) as usize
-    }
-
     /// Visits the objects whose names are `wanted`, in no useful order. One that eviction moves
     /// meanwhile may be missed. Blocks.
     pub fn list(
@@ -372,15 +393,16 @@ impl Store {
         self.core.list(wanted, visit)
     }
 
-    /// Checks every checksum, calling `progress` after each object. With `repair`, drops what is
-    /// bad. Blocks.
+    /// Checks every checksum and adds to `report`, calling `progress` after each object. With
+    /// `repair`, drops what is bad. Blocks.
     pub fn verify(
         &self,
         repair: bool,
+        report: Verification,
         progress: impl FnMut(&Verification) -> ControlFlow<()>,
     ) -> io::Result<Verification> {
         self.block_until_loaded()?;
-        self.core.verify(repair, progress)
+        self.core.verify(repair, report, progress)
     }
 }
 

@@ -18,6 +18,7 @@
 //!
 //! | | Lock | Held over I/O |
 //! |---|---|---|
+//! | 0 | `Disks::set`, which all disks share | No |
 //! | 1 | `Journal::dead_lists` | Yes |
 //! | 2 | `Journal::copies` | Yes |
 //! | 3 | `Directory::emptying`, which is only ever tried | Yes |
@@ -27,7 +28,7 @@
 //! | 7 | All others but the next, such as a segment's `bodies` and a body's `chunks` | No |
 //! | 8 | `Space::trash`, which any dropped file takes | No |
 //!
-//! Event loops take none of the first three. No other is held over a body's checksum, or over a copy
+//! Event loops take none of those that are held over I/O. No other is held over a body's checksum, or over a copy
 //! of more than `tail::SLICE` bytes of it. A shard that changes its size moves all its entries at once.
 
 use std::io;
@@ -69,6 +70,7 @@ pub struct Core {
     pub(super) chunk: u64,
     /// Likewise `ALIGNMENT`.
     pub(super) alignment: u64,
+    pub(super) is_one_of_several: bool,
     pub(super) state: State,
     pub(super) counters: Counters,
     /// See `Store::while_held`.

@@ -11,6 +11,7 @@
 //! | a purge | `purge`, `spelling`, `aliases` |
 //! | start-up | `open`, `recover` |
 //! | a deleted directory | `directory` |
+//! | several disks | `disks`, `share`, `member` |
 //! | the bytes on disk | `format`, and `docs/disk-format.md` |
 //!
 //! `core` lists the parts that hold the state, and the order of their locks.
@@ -24,6 +25,7 @@ mod claim;
 mod core;
 mod directory;
 mod disk;
+mod disks;
 mod evict;
 mod fills;
 mod flush;
@@ -33,6 +35,7 @@ mod key;
 mod lazy;
 mod list;
 mod log;
+mod member;
 #[cfg(test)]
 mod model;
 mod open;
@@ -44,6 +47,7 @@ mod recover;
 mod refresh;
 mod segment;
 mod segment_file;
+mod share;
 mod space;
 pub mod spelling;
 mod stats;
@@ -56,7 +60,8 @@ mod write;
 mod write_queue;
 
 pub use admission::Refusal;
-pub use api::Store;
+pub use api::{Store, Upkeep};
+pub use disks::{Disks, Placed, Placement};
 pub use body::{BodyFile, FileReader, ReadError};
 pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
 pub use fills::{Demand, FillRoom};
@@ -64,7 +69,7 @@ pub use format::ALIGNMENT;
 pub use format::names::LOCK as LOCK_FILE;
 pub use key::Key;
 pub use list::Listed;
-pub use open::{MIN_SIZE, OpenError, Options};
+pub use open::{OpenError, Options, check_size};
 pub use purge::{Purge, Purged, Target};
 pub use ram::RamTier;
 pub use read::{Body, BodyRef, Record, Touch, Version};

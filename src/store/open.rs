@@ -24,7 +24,7 @@ use crate::buffers::Budget;
 use crate::clock::Clock;
 
 const DEFAULT_SIZE: u64 = 10 << 30;
-pub const MIN_SIZE: u64 = 256 << 10;
+const MIN_SIZE: u64 = 256 << 10;
 const MIN_OBJECTS: u64 = 16;
 
 /// How long closing may spend on lazy heads.
@@ -42,6 +42,8 @@ pub struct Options {
     /// Text for the directory to remember. `None` keeps what it has.
     pub settings: Option<String>,
     pub buffers: Arc<Budget>,
+    /// Then a directory that is deleted or replaced is not taken over again.
+    pub is_one_of_several: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +54,8 @@ pub enum OpenError {
     Foreign { directory: PathBuf, name: String },
     #[error("cache directory {} has format {version}, and this larder reads formats up to {VERSION}", .directory.display())]
     Format { directory: PathBuf, version: u32 },
+    #[error("cache directory {} is a copy of {}: empty one of the two", .0.display(), .1.display())]
+    Copy(PathBuf, PathBuf),
     #[error("a cache of {0} bytes is too small: the least is 256 KiB")]
     TooSmall(u64),
     #[error("cannot use cache directory {}: {cause}", .directory.display())]
@@ -59,6 +63,11 @@ pub enum OpenError {
         directory: PathBuf,
         cause: io::Error,
     },
+}
+
+pub fn check_size(max_size: Option<u64>) -> Result<(), OpenError> {
+    let too_small = max_size.filter(|&size| size < MIN_SIZE);
+    too_small.map_or(Ok(()), |size| Err(OpenError::TooSmall(size)))
 }
 
 /// What is random or fixed in a real store, and chosen in the model test.
@@ -133,12 +142,19 @@ fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Mani
         ceiling: first,
         max_size: DEFAULT_SIZE,
         max_objects: 0,
-        position: 0,
         watermark: first,
         salt,
         settings: String::new(),
         proofs: Default::default(),
-        unsent: Default::default(),
+        notes: Default::default(),
+        holds: None,
+    }
+}
+
+fn max_entries(manifest: &Manifest) -> u64 {
+    match manifest.max_objects {
+        0 => crate::eviction::default_max_objects(manifest.max_size),
+        stated => stated,
     }
 }
 
@@ -188,9 +204,7 @@ impl Core {
             directory: root.clone(),
             cause,
         };
-        if let Some(size) = options.max_size.filter(|&size| size < MIN_SIZE) {
-            return Err(OpenError::TooSmall(size));
-        }
+        check_size(options.max_size)?;
         let directory_lock = lock_directory(&*disk, &root)?;
         let volume = disk.volume(&root).map_err(failed)?;
 
@@ -214,12 +228,9 @@ impl Core {
             manifest.salt,
             manifest.ceiling.max(by_clock),
         );
-        let max_entries = match manifest.max_objects {
-            0 => crate::eviction::default_max_objects(capacity),
-            stated => stated,
-        };
+        let max_entries = max_entries(&manifest);
         let journal = Journal::new(manifest, newest, volume.block);
-        let journals = 2 * journal.allowance;
+        let journals = 2 * journal.allowance();
         let space = Arc::new(Space::new(capacity, options.min_free, volume, journals));
         let tickets = Arc::new(Tickets::new(first));
         let writes = Arc::new(WriteQueue::new(space.clone(), options.buffers));
@@ -244,6 +255,7 @@ impl Core {
             salt,
             chunk: parameters.chunk,
             alignment: parameters.alignment,
+is_one_of_several: options.is_one_of_several,
             state: State::default(),
             counters: Counters::default(),
             upkeep: Default::default(),
@@ -264,6 +276,15 @@ impl Core {
         let _ = core.sync_journal();
         core.measure();
         Ok(core)
+    }
+
+    /// Eviction brings the directory down to a smaller size. Blocks.
+    pub(super) fn resize(&self, max_size: u64) {
+        let manifest = self.journal.set_max_size(max_size, self.space.block);
+        self.log.set_max_entries(max_entries(&manifest));
+        self.space.resize(max_size, 2 * self.journal.allowance());
+        self.measure();
+        self.space.wake_flusher();
     }
 
     /// Follows the free space and the size of the directories, and gives a failing disk a new chance.

@@ -19,6 +19,8 @@ const ADMISSION_ODDS: u32 = 16;
 
 struct Item<T> {
     version: Version,
+    /// A version means nothing to another store.
+    store: u64,
     weight: u64,
     value: T,
 }
@@ -67,7 +69,7 @@ impl<T: Clone> RamTier<T> {
         if item.version.key().name() != name || item.version.key().variant() != variant {
             return None;
         }
-        if store.is_current(&item.version) {
+        if item.store == store.id() && store.is_current(&item.version) {
             return Some(item.value.clone());
         }
         self.items.remove(&hash);
@@ -76,7 +78,13 @@ impl<T: Clone> RamTier<T> {
 
     /// Offers the parsed form of a record that was just read, which holds `body` bytes of its
     /// body. It is made only if it is admitted.
-    pub fn offer(&mut self, record: &Record, body: usize, value: impl FnOnce() -> Option<T>) {
+    pub fn offer(
+        &mut self,
+        store: &Store,
+        record: &Record,
+        body: usize,
+        value: impl FnOnce() -> Option<T>,
+    ) {
         let key = record.version.key();
         let hash = self.hasher.hash_one((key.name(), key.variant()));
         let weight = ITEM_OVERHEAD
@@ -93,6 +101,7 @@ impl<T: Clone> RamTier<T> {
                 hash,
                 Item {
                     version,
+                    store: store.id(),
                     weight,
                     value,
                 },

@@ -62,11 +62,11 @@ impl Geometry {
 
 pub struct Space {
     /// The bound on the whole directory.
-    pub capacity: u64,
+    capacity: AtomicU64,
     pub block: u64,
     min_free: u64,
-    /// Set aside for the journals, and for blocks that the file system adds to fragmented files.
-    allowance: u64,
+    /// Set aside for the journals.
+    journals: AtomicU64,
     used: AtomicU64,
     limit: AtomicU64,
     /// What the directory held at start-up, until it has shrunk to the limit.
@@ -87,10 +87,10 @@ pub struct Space {
 impl Space {
     pub fn new(capacity: u64, min_free: Option<u64>, volume: Volume, journals: u64) -> Space {
         Space {
-            capacity,
+            capacity: capacity.into(),
             block: volume.block,
             min_free: min_free.unwrap_or((volume.size / 100).min(1 << 30)),
-            allowance: journals + capacity / 256 + 4 * volume.block,
+            journals: journals.into(),
             used: AtomicU64::new(0),
             limit: AtomicU64::new(0),
             inherited: AtomicU64::new(0),
@@ -102,6 +102,17 @@ impl Space {
             progress: Notify::new(),
             flusher: OnceLock::new(),
         }
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.capacity.load(Relaxed)
+    }
+
+    /// The limit follows at the next measurement.
+    pub fn resize(&self, capacity: u64, journals: u64) {
+        self.inherited.store(self.used(), Relaxed);
+        self.capacity.store(capacity, Relaxed);
+        self.journals.store(journals, Relaxed);
     }
 
     pub fn used(&self) -> u64 {
@@ -127,8 +138,10 @@ impl Space {
 
     /// The limit that `max_size` alone sets, whatever the free space.
     pub fn stated_limit(&self) -> u64 {
-        self.capacity
-            .saturating_sub(self.allowance + self.directories())
+        let capacity = self.capacity();
+        // For blocks that the file system adds to fragmented files.
+        let extents = capacity / 256 + 4 * self.block;
+        capacity.saturating_sub(self.journals.load(Relaxed) + extents + self.directories())
     }
 
     /// What a file costs beyond its length: the rest of its last block, and its name.

@@ -33,7 +33,7 @@ impl Core {
         };
         Stats {
             bytes: self.space.used() + self.space.directories(),
-            capacity: self.space.capacity,
+            capacity: self.space.capacity(),
             objects: self.log.counts.objects.load(Relaxed),
             written_bytes: counters.written_bytes.load(Relaxed),
             evictions: eviction_age.count(),

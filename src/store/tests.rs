@@ -86,17 +86,11 @@ fn a_directory_in_use_foreign_or_newer_is_refused_and_left_alone() {
 }
 
 #[test]
-fn a_directory_remembers_its_size_settings_and_stream_position() {
+fn a_directory_remembers_its_size_and_settings() {
     let directory = tempdir().unwrap();
     assert_eq!(Store::remembered_settings(directory.path()).unwrap(), None);
     let store = try_open(directory.path(), Some(10 << 40)).unwrap();
     store.remember("origin".into());
-    store
-        .purge_uncounted(&Purge {
-            position: Some(42),
-            ..Purge::default()
-        })
-        .unwrap();
     assert_eq!(
         Store::remembered_settings(directory.path())
             .unwrap()
@@ -105,7 +99,7 @@ fn a_directory_remembers_its_size_settings_and_stream_position() {
     );
     drop(store);
     let store = try_open(directory.path(), None).unwrap();
-    assert_eq!((store.stats().capacity, store.position()), (10 << 40, 42));
+    assert_eq!(store.stats().capacity, 10 << 40);
 }
 
 #[test]
@@ -187,7 +181,9 @@ fn a_copy_in_memory_outlives_purges_of_other_things() {
         };
         store.purge(&purge(b"/b")).unwrap();
         assert!(store.is_current(&record.version));
-        store.purge_uncounted(&purge(b"/")).unwrap();
+        store
+            .core
+            .defer(store.core.record_purge(&purge(b"/")).unwrap());
         assert!(!store.is_current(&record.version));
     });
 }
@@ -347,7 +343,7 @@ fn a_flood_of_purges_on_a_healthy_disk_spares_what_it_does_not_name() {
             targets: vec![Target::Name(b"/b".into()); purge::MAX_UNSWEPT],
             ..Purge::default()
         };
-        store.purge_uncounted(&flood).unwrap();
+        store.core.defer(store.core.record_purge(&flood).unwrap());
         while store.has_unsettled_purges() {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
         }

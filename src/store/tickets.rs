@@ -56,6 +56,10 @@ impl Tickets {
         }
     }
 
+    pub fn has_issued(self: &Arc<Self>, ticket: &Ticket) -> bool {
+        Arc::ptr_eq(self, &ticket.tickets)
+    }
+
     pub fn is_overtaken(&self, ticket: &Ticket, key: &Key) -> bool {
         let active = self.shard(key.canonical_hash()).lock();
         let own = active

@@ -40,7 +40,7 @@ pub struct Verification {
 }
 
 impl Verification {
-    fn note(&mut self, file: PathBuf, name: Option<&[u8]>, error: &io::Error) {
+    pub(super) fn note(&mut self, file: PathBuf, name: Option<&[u8]>, error: &io::Error) {
         self.damaged += 1;
         if self.damage.len() < MAX_DAMAGE_LISTED {
             self.damage.push(Damage {
@@ -56,12 +56,10 @@ impl Core {
     pub(super) fn verify(
         self: &Arc<Self>,
         repair: bool,
+        mut report: Verification,
         mut progress: impl FnMut(&Verification) -> ControlFlow<()>,
     ) -> io::Result<Verification> {
-        let mut report = Verification {
-            dropped_at_start: self.state.damaged_at_start.load(Relaxed),
-            ..Verification::default()
-        };
+        report.dropped_at_start += self.state.damaged_at_start.load(Relaxed);
         self.verify_journal(&mut report);
         for segment in self.log.walk_segments() {
             // An open descriptor would hide that its file has been deleted or replaced.

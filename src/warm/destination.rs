@@ -83,10 +83,10 @@ impl Destination for Rc<Proxy> {
     }
 
     fn capacity(&self) -> Option<u64> {
-        Some(self.engine.store.stats().capacity)
+        Some(self.engine.disks.stats().capacity)
     }
 
     fn evictions(&self) -> u64 {
-        self.engine.store.stats().evictions
+        self.engine.disks.stats().evictions
     }
 }

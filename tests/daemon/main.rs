@@ -16,6 +16,7 @@ mod client_limits;
 mod client_listeners;
 mod client_tls;
 mod collapsing;
+mod disks;
 mod each_client;
 mod explain;
 mod fleet;

@@ -87,7 +87,7 @@ impl Rig {
         }
         drop(first);
         let daemon = eventually("the directory", start);
-        wait_until("the index", || daemon.engine().store.is_loaded());
+        wait_until("the index", || daemon.engine().disks.is_loaded());
         Rig {
             daemon,
             disk,
@@ -271,7 +271,7 @@ fn no_event_loop_calls_the_disk_while_filling_evicting_and_invalidating() {
             }
         }
     });
-    assert!(rig.daemon.engine().store.stats().evictions > 0);
+    assert!(rig.daemon.engine().disks.stats().evictions > 0);
     assert_eq!(rig.disk.calls_on_event_loops(), [""; 0]);
 }
 

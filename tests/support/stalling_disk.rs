@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
@@ -16,6 +16,7 @@ use super::Gate;
 pub struct DiskCall<'a> {
     pub name: &'static str,
     pub thread: &'a str,
+    pub path: &'a Path,
     /// Of a read or a write.
     pub length: usize,
 }
@@ -47,7 +48,7 @@ impl StallingDisk {
         self.on_event_loops.lock().clone()
     }
 
-    fn enter(&self, name: &'static str, length: usize) {
+    fn enter(&self, path: &Path, name: &'static str, length: usize) {
         let current = thread::current();
         let thread = current.name().unwrap_or_default();
         if thread.starts_with("worker-") || thread == "admin" {
@@ -58,6 +59,7 @@ impl StallingDisk {
             which(&DiskCall {
                 name,
                 thread,
+                path,
                 length,
             })
         }) {
@@ -68,38 +70,42 @@ impl StallingDisk {
 
 impl Disk for StallingDisk {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
-        self.enter("create_directory", 0);
+        self.enter(path, "create_directory", 0);
         RealDisk.create_directory(path)
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.enter("list", 0);
+        self.enter(path, "list", 0);
         RealDisk.list(path)
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
-        self.enter("sync_directory", 0);
+        self.enter(path, "sync_directory", 0);
         RealDisk.sync_directory(path)
     }
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>> {
-        self.enter("open", 0);
+        self.enter(path, "open", 0);
         let (file, disk) = (RealDisk.open(path, access)?, self.clone());
-        Ok(Arc::new(StallingFile { file, disk }))
+        Ok(Arc::new(StallingFile {
+            file,
+            disk,
+            path: path.into(),
+        }))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.enter("remove", 0);
+        self.enter(path, "remove", 0);
         RealDisk.remove(path)
     }
 
     fn allocated(&self, path: &Path) -> io::Result<u64> {
-        self.enter("allocated", 0);
+        self.enter(path, "allocated", 0);
         RealDisk.allocated(path)
     }
 
     fn volume(&self, path: &Path) -> io::Result<Volume> {
-        self.enter("volume", 0);
+        self.enter(path, "volume", 0);
         RealDisk.volume(path)
     }
 }
@@ -107,11 +113,12 @@ impl Disk for StallingDisk {
 struct StallingFile {
     file: Arc<dyn DiskFile>,
     disk: StallingDisk,
+    path: PathBuf,
 }
 
 impl CacheFile for StallingFile {
     fn read_at(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> io::Result<()> {
-        self.disk.enter("read", length);
+        self.disk.enter(&self.path, "read", length);
         self.file.read_at(offset, length, buffer)
     }
 
@@ -140,8 +147,11 @@ impl CacheFile for StallingFile {
 
 impl DiskFile for StallingFile {
     fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
-        self.disk
-            .enter("write", parts.iter().map(|part| part.len()).sum());
+        self.disk.enter(
+            &self.path,
+            "write",
+            parts.iter().map(|part| part.len()).sum(),
+        );
         self.file.write_at(offset, parts)
     }
 
@@ -152,12 +162,12 @@ impl DiskFile for StallingFile {
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {
-        self.disk.enter("set_length", 0);
+        self.disk.enter(&self.path, "set_length", 0);
         self.file.set_length(length)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.disk.enter("sync", 0);
+        self.disk.enter(&self.path, "sync", 0);
         self.file.sync()
     }
 
@@ -176,6 +186,6 @@ impl DiskFile for StallingFile {
 
 impl Drop for StallingFile {
     fn drop(&mut self) {
-        self.disk.enter("close", 0);
+        self.disk.enter(&self.path, "close", 0);
     }
 }

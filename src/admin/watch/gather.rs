@@ -30,7 +30,8 @@ pub fn snapshot(engine: &Engine) -> Snapshot {
         elapsed_millis: now.since(fill.started).as_millis() as u64,
     });
     let mut snapshot = Snapshot {
-        store: engine.store.stats(),
+        store: engine.disks.stats(),
+        disks: engine.disks.figures(),
         fills_running: fills_running as u64,
         fills: fills.collect(),
         process: Process::read(),

@@ -135,10 +135,13 @@ impl WarmArgs {
                 format!("a daemon holds this cache, and it caches {theirs}, not {origin}").into(),
             );
         }
-        if stated.max_size.is_some_and(|size| size != running.max_size) {
+        if stated.disks[0]
+            .max_size
+            .is_some_and(|size| size != running.max_size)
+        {
             let size = Size(running.max_size);
             return Err(format!(
-                "a daemon holds this cache at {size}; restart it to change --max-size"
+                "a daemon holds this cache at {size}; reload or restart it to change its size"
             )
             .into());
         }

@@ -1,5 +1,6 @@
 //! Every key of the file, defined once. Its comment here is its text in the reference and the schema.
 
+mod disk;
 mod fleet;
 mod route;
 mod treatment;
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub(super) use disk::DiskKeys;
 use fleet::FleetKeys;
 pub(super) use route::{RouteFlags, RouteKeys};
 pub(super) use treatment::Treatment;
@@ -45,6 +47,7 @@ pub(super) struct Keys {
     /// The admin API's token, for use from other machines. By default each start makes a new one and leaves it in the cache directory.
     pub admin_token: Option<SecretSource>,
     /// The cache directory. The default is relative to the working directory.
+    #[serde(skip_serializing_if = "is_unset")]
     pub cache_dir: PathBuf,
     /// The most disk space that the cache takes. By default, the size that the directory last had, or 10GiB.
     pub max_size: Option<Size>,
@@ -80,6 +83,10 @@ pub(super) struct Keys {
     pub name: String,
     /// Sends `Via` to origins. An nginx origin stops compressing when it sees one.
     pub via: bool,
+    /// Several cache directories, in place of `cache_dir` and `max_size`. `min_free` and `max_objects` apply to each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("maxItems" = 64))]
+    pub disk: Vec<DiskKeys>,
     /// Certificates for `tls` listeners. A client gets the one that names the host it asks for, or else the first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub certificate: Vec<Certificate>,
@@ -97,6 +104,10 @@ pub(super) struct Keys {
     pub route: Vec<RouteKeys>,
     #[serde(skip)]
     pub flags: RouteFlags,
+}
+
+fn is_unset(path: &Path) -> bool {
+    path.as_os_str().is_empty()
 }
 
 impl Default for Keys {
@@ -126,6 +137,7 @@ impl Default for Keys {
             nameservers: List::default(),
             name: "larder".to_owned(),
             via: false,
+            disk: Vec::new(),
             certificate: Vec::new(),
             limits: Limits::default(),
             fleet: None,
@@ -172,6 +184,7 @@ impl Keys {
                 .iter_mut()
                 .flat_map(|files| [&mut files.chain, &mut files.key]),
         );
+        paths.extend(self.disk.iter_mut().map(|disk| &mut disk.path));
         if let Some(fleet) = &mut self.fleet {
             secrets.extend(&mut fleet.password);
             paths.extend(&mut fleet.credentials_file);
@@ -224,6 +237,7 @@ impl Keys {
     pub fn remembered(&self) -> String {
         let kept = [
             "route",
+            "disk",
             "thread_pool",
             "nameservers",
             "name",

@@ -1,5 +1,6 @@
 //! Turns keys into a [`Config`], checking what no single value shows.
 
+mod disks;
 mod fleet;
 mod identity;
 mod mistakes;
@@ -19,6 +20,7 @@ use crate::buffers::default_size;
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 const DEFAULT_MEMORY: u64 = 128 << 20;
+const POOL_NAME: &str = "a pool's name has only letters, digits, `-`, `_` and `.`";
 
 struct KeyResolver<'a> {
     keys: &'a Keys,
@@ -29,11 +31,15 @@ struct KeyResolver<'a> {
 
 pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, ConfigError> {
     keys.thread_pool.entry(DEFAULT_POOL.to_owned()).or_default();
+    for (index, disk) in keys.disk.iter().enumerate() {
+        keys.thread_pool.entry(disk.pool(index)).or_default();
+    }
     let resolver = KeyResolver {
         keys: &keys,
         source,
         unready: OnceCell::new(),
     };
+    let disks = resolver.disks()?;
     resolver.check_server()?;
     let (routes, router) = resolver.routes()?;
     let warnings = resolver.review();
@@ -54,17 +60,19 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
         .or_else(|| routes.is_empty().then(no_route));
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
     // The keys are shown and compared in other working directories.
-    let absolute =
-        std::path::absolute(&keys.cache_dir).map_err(|error| source.error("/cache_dir", error))?;
-    let cache_dir = std::mem::replace(&mut keys.cache_dir, absolute);
+    keys.cache_dir = match keys.disk.is_empty() {
+        true => {
+            std::path::absolute(&keys.cache_dir).map_err(|it| source.error("/cache_dir", it))?
+        }
+        false => Default::default(),
+    };
     Ok(Config {
         file: source.path.clone(),
         listeners: keys.listen.0.clone(),
         certificates: keys.certificate.clone(),
         admin: keys.admin.0,
         admin_token,
-        cache_dir,
-        max_size: keys.max_size.map(|size| size.0),
+        disks,
         min_free: keys.min_free.map(|size| size.0),
         max_objects: keys.max_objects,
         memory: (keys.memory).map_or_else(|| default_size(DEFAULT_MEMORY), |size| size.0),
@@ -168,11 +176,7 @@ impl KeyResolver<'_> {
         )?;
         for name in keys.thread_pool.keys() {
             let at = format!("/thread_pool/{name}");
-            self.require(
-                is_word(name),
-                &at,
-                "a pool's name has only letters, digits, `-`, `_` and `.`",
-            )?;
+            self.require(is_word(name), &at, POOL_NAME)?;
         }
         Ok(())
     }

@@ -22,9 +22,9 @@ fn one_line_gives_every_default() {
     let config = load(ORIGIN);
     assert_eq!(config.listeners[0].to_string(), "127.0.0.1:8080");
     assert_eq!(config.admin.to_string(), "127.0.0.1:9180");
-    assert_eq!(config.cache_dir, Path::new("cache"));
+    assert_eq!(config.disks[0].path, Path::new("cache"));
     assert_eq!(
-        (config.max_size, config.memory, config.aio),
+        (config.disks[0].max_size, config.memory, config.aio),
         (None, 128 << 20, Aio::Auto)
     );
     assert_eq!(config.thread_pools, [PoolSpec::default()]);
@@ -76,7 +76,7 @@ fn paths_are_relative_to_the_file() {
          [[route]]\norigin = 'unix:app.sock'\nca_file = 'ca.pem'",
     );
     let beside = |name: &str| Path::new("/etc/larder").join(name);
-    assert_eq!(config.cache_dir, beside("store"));
+    assert_eq!(config.disks[0].path, beside("store"));
     assert_eq!(
         config.access_log.unwrap().target,
         LogTarget::File(beside("log"))

@@ -21,6 +21,10 @@ impl SizeCurve {
         SizeCurve(Arc::new(Mutex::new(Simulation::new(capacity))))
     }
 
+    pub fn resize(&self, capacity: u64) {
+        self.0.lock().resize(capacity);
+    }
+
     pub fn sampler(&self) -> Sampler {
         Sampler {
             simulation: self.0.clone(),

@@ -27,6 +27,12 @@ impl Simulation {
         }
     }
 
+    /// The caches start again empty. The workers hold copies of the sample, so that stays.
+    pub fn resize(&mut self, capacity: u64) {
+        let new = Simulation::new(capacity);
+        (self.objects, self.caches) = (new.objects, new.caches);
+    }
+
     /// Scaled up to all keys.
     pub fn misses(&self) -> Vec<SimulatedMisses> {
         self.misses.to_vec()

@@ -69,6 +69,7 @@ pub fn route(
     Ok(RequestContext {
         proxy: proxy.clone(),
         lane: lanes.by_route[route.index].clone(),
+        disk: (proxy.engine.disks).place(&lanes.placement, name.as_bytes()),
         rule_index: rule.index,
         directives,
         host,

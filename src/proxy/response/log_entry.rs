@@ -34,7 +34,7 @@ impl LogEntry {
 
 impl Meter for LogEntry {
     fn count(&self, bytes: u64, from_origin: bool) {
-        self.lane.cache.recorder.count(bytes, from_origin);
+        self.lane.caches[0].recorder.count(bytes, from_origin);
         self.exchange.update(|mut exchange| {
             exchange.add_bytes(bytes, from_origin);
             exchange

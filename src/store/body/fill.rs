@@ -68,7 +68,8 @@ impl Core {
         length: Option<u64>,
     ) -> Result<Reservation, WriteError> {
         let length = length.unwrap_or(0);
-        if length / self.chunk >= MAX_CHUNKS || self.slots_length(length) > self.space.capacity / 64
+        if length / self.chunk >= MAX_CHUNKS
+            || self.slots_length(length) > self.space.capacity() / 64
         {
             return Err(Refusal::TooLarge.into());
         }

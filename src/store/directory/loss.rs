@@ -38,7 +38,8 @@ impl Core {
             watch.loss = Some((loss, Instant::now() + SETTLING_TIME));
             self.give_up_directory(loss);
         }
-        let Some((loss, _)) = watch.loss.filter(|(_, due)| *due <= Instant::now()) else {
+        let is_due = |(_, due): &(Loss, Instant)| !self.is_one_of_several && *due <= Instant::now();
+        let Some((loss, _)) = watch.loss.filter(is_due) else {
             return;
         };
         let root = self.directory.root.display();

@@ -259,6 +259,9 @@ impl Directory {
 
     /// Whether the files at our path are ours to write, as of now rather than the flusher's last look.
     pub fn check_directory(&self) -> io::Result<()> {
+        if self.lock.lock().is_none() {
+            return Err(io::Error::other("the cache directory is unlocked"));
+        }
         let has_lost_contents = self.is_lost() && self.discarded.load(SeqCst);
         match has_lost_contents || matches!(self.find_loss(), Ok(Some(Loss::Contents))) {
             true => Err(io::Error::other(

@@ -9,7 +9,10 @@
 //! proofs     u32 count; each a segment's id u64 and a length u32
 //! rules      u32 count; each a sequence u64, soft u8, kind u8, and its target:
 //!              0 all: nothing   1 name: its hash u64   2 prefix, 3 tag: u32 length, bytes
+//!              4 all outside a share: u32 count; each disk, its own first, a seed and a weight u64
 //! unsent     u32 length, bytes
+//! roster     u32 length, bytes                          these two are not in format 1
+//! holds      a share, or a count of zero
 //! ```
 
 use std::collections::BTreeMap;
@@ -18,6 +21,8 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::{OLDEST_VERSION, VERSION, checksum};
 use crate::store::key::Salt;
+use crate::store::member::Notes;
+use crate::store::share::{Candidate, Share};
 
 const MAGIC: &[u8; 8] = b"larder\r\n";
 
@@ -28,6 +33,8 @@ pub enum Scope {
     Name(u64),
     Prefix(Box<[u8]>),
     Tag(Box<[u8]>),
+    /// The names that belong to other disks.
+    Outside(Share),
 }
 
 /// Purges the records in its scope that have a lower sequence number.
@@ -47,16 +54,15 @@ pub struct Manifest {
     pub max_size: u64,
     /// Zero unless the user has stated it.
     pub max_objects: u64,
-    /// How far a stream of purges from elsewhere has been applied.
-    pub position: u64,
     /// A segment with a lower id and no proof has been evicted, whether or not its file is gone.
     pub watermark: u64,
     pub salt: Salt,
     pub settings: String,
     /// For each segment, how many bytes of its dead list were synced when rules last retired.
     pub proofs: BTreeMap<u64, u32>,
-    /// What has yet to go to that stream. Opaque here.
-    pub unsent: Bytes,
+    pub notes: Notes,
+    /// No name outside this is stored. Written only when the directory is closed.
+    pub holds: Option<Share>,
 }
 
 pub enum Decoded {
@@ -65,14 +71,67 @@ pub enum Decoded {
     Damaged,
 }
 
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(super) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.put_u32_le(bytes.len() as u32);
     out.put_slice(bytes);
 }
 
-fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = input.try_get_u32_le().ok()?;
     input.split_off(..length as usize)
+}
+
+fn put_share(out: &mut Vec<u8>, share: Option<&Share>) {
+    let disks = share
+        .iter()
+        .flat_map(|it| [&it.own].into_iter().chain(&it.rivals));
+    out.put_u32_le(disks.clone().count() as u32);
+    for disk in disks {
+        out.put_u64_le(disk.seed);
+        out.put_u64_le(disk.weight);
+    }
+}
+
+fn take_share(input: &mut &[u8]) -> Option<Share> {
+    let disks = (0..input.try_get_u32_le().ok()?).map(|_| {
+        let (seed, weight) = (input.try_get_u64_le().ok()?, input.try_get_u64_le().ok()?);
+        Some(Candidate { seed, weight })
+    });
+    let disks: Vec<_> = disks.collect::<Option<_>>()?;
+    Some(Share::new(*disks.first()?, disks))
+}
+
+pub(super) fn put_scope(out: &mut Vec<u8>, scope: &Scope) {
+    match scope {
+        Scope::All => out.put_u8(0),
+        Scope::Name(hash) => {
+            out.put_u8(1);
+            out.put_u64_le(*hash);
+        }
+        Scope::Prefix(prefix) => {
+            out.put_u8(2);
+            put_bytes(out, prefix);
+        }
+        Scope::Tag(tag) => {
+            out.put_u8(3);
+            put_bytes(out, tag);
+        }
+        Scope::Outside(share) => {
+            out.put_u8(4);
+            put_share(out, Some(share));
+        }
+    }
+}
+
+pub(super) fn take_scope(input: &mut &[u8]) -> Option<Scope> {
+    Some(match input.try_get_u8().ok()? {
+        0 => Scope::All,
+        1 => Scope::Name(input.try_get_u64_le().ok()?),
+        2 => Scope::Prefix(take_bytes(input)?.into()),
+        3 => Scope::Tag(take_bytes(input)?.into()),
+        4 => Scope::Outside(take_share(input)?),
+        _ => return None,
+    })
 }
 
 pub fn preamble(version: u32) -> Vec<u8> {
@@ -88,7 +147,7 @@ pub fn encode(manifest: &Manifest, rules: &[Rule]) -> Vec<u8> {
     body.put_u64_le(manifest.ceiling);
     body.put_u64_le(manifest.max_size);
     body.put_u64_le(manifest.max_objects);
-    body.put_u64_le(manifest.position);
+    body.put_u64_le(manifest.notes.position);
     body.put_u64_le(manifest.watermark);
     body.put_slice(&manifest.salt.0);
     put_bytes(&mut body, manifest.settings.as_bytes());
@@ -101,23 +160,11 @@ pub fn encode(manifest: &Manifest, rules: &[Rule]) -> Vec<u8> {
     for rule in rules {
         body.put_u64_le(rule.sequence);
         body.put_u8(rule.soft.into());
-        match &rule.scope {
-            Scope::All => body.put_u8(0),
-            Scope::Name(hash) => {
-                body.put_u8(1);
-                body.put_u64_le(*hash);
-            }
-            Scope::Prefix(prefix) => {
-                body.put_u8(2);
-                put_bytes(&mut body, prefix);
-            }
-            Scope::Tag(tag) => {
-                body.put_u8(3);
-                put_bytes(&mut body, tag);
-            }
-        }
+        put_scope(&mut body, &rule.scope);
     }
-    put_bytes(&mut body, &manifest.unsent);
+    put_bytes(&mut body, &manifest.notes.unsent);
+    put_bytes(&mut body, &manifest.notes.roster.concat());
+    put_share(&mut body, manifest.holds.as_ref());
     let mut out = preamble(VERSION);
     out.put_u32_le(body.len() as u32);
     out.put_u32_le(checksum([&body[..]]));
@@ -147,18 +194,25 @@ fn decode_body(mut input: &[u8]) -> Option<Decoded> {
         ceiling: input.try_get_u64_le().ok()?,
         max_size: input.try_get_u64_le().ok()?,
         max_objects: input.try_get_u64_le().ok()?,
-        position: input.try_get_u64_le().ok()?,
+        notes: Notes {
+            position: input.try_get_u64_le().ok()?,
+            ..Notes::default()
+        },
         watermark: input.try_get_u64_le().ok()?,
         salt: Salt(input.split_off(..16)?.try_into().ok()?),
         settings: str::from_utf8(take_bytes(input)?).ok()?.to_owned(),
         proofs: (0..input.try_get_u32_le().ok()?)
             .map(|_| Some((input.try_get_u64_le().ok()?, input.try_get_u32_le().ok()?)))
             .collect::<Option<_>>()?,
-        unsent: Bytes::new(),
+        holds: None,
     };
     let rules = (0..input.try_get_u32_le().ok()?).map(|_| decode_rule(input));
     let rules = rules.collect::<Option<_>>()?;
-    manifest.unsent = Bytes::copy_from_slice(take_bytes(input)?);
+    manifest.notes.unsent = Bytes::copy_from_slice(take_bytes(input)?);
+    manifest.notes.roster = vec![Bytes::copy_from_slice(
+        take_bytes(input).unwrap_or_default(),
+    )];
+    manifest.holds = take_share(input);
     Some(Decoded::Sound(manifest, rules))
 }
 
@@ -166,12 +220,6 @@ fn decode_rule(input: &mut &[u8]) -> Option<Rule> {
     Some(Rule {
         sequence: input.try_get_u64_le().ok()?,
         soft: input.try_get_u8().ok()? != 0,
-        scope: match input.try_get_u8().ok()? {
-            0 => Scope::All,
-            1 => Scope::Name(input.try_get_u64_le().ok()?),
-            2 => Scope::Prefix(take_bytes(input)?.into()),
-            3 => Scope::Tag(take_bytes(input)?.into()),
-            _ => return None,
-        },
+        scope: take_scope(input)?,
     })
 }

@@ -7,6 +7,7 @@ pub mod journal;
 pub mod marks;
 pub mod names;
 pub mod record;
+pub mod roster;
 pub mod slots;
 
 pub const VERSION: u32 = 2;

@@ -100,7 +100,7 @@ impl Log {
 
         if offset + length >= geometry.segment_length()
             || segment.charge() >= geometry.segment_charge()
-            || records >= (self.max_entries / 64).min(MAX_SEGMENT_RECORDS)
+            || records >= (self.max_entries() / 64).min(MAX_SEGMENT_RECORDS)
         {
             log.close(&segment);
         }

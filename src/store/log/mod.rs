@@ -57,7 +57,7 @@ pub struct Log {
     /// By number. Lookups read this, and never take `queues`.
     segments: RwLock<Map<u32, Arc<Segment>>>,
     lazy_heads: Mutex<LazyHeads>,
-    max_entries: u64,
+    max_entries: AtomicU64,
     alignment: u64,
     space: Arc<Space>,
     tickets: Arc<Tickets>,
@@ -80,7 +80,7 @@ impl Log {
             queues: Mutex::default(),
             segments: RwLock::default(),
             lazy_heads: Mutex::default(),
-            max_entries,
+            max_entries: max_entries.into(),
             alignment,
             space,
             tickets,
@@ -98,18 +98,22 @@ impl Log {
     }
 
     pub fn max_entries(&self) -> u64 {
-        self.max_entries
+        self.max_entries.load(Relaxed)
+    }
+
+    pub fn set_max_entries(&self, max_entries: u64) {
+        self.max_entries.store(max_entries, Relaxed);
     }
 
     pub fn entries_high_water(&self) -> u64 {
-        self.max_entries - (self.max_entries / 64).max(1)
+        self.max_entries() - (self.max_entries() / 64).max(1)
     }
 
     pub fn occupancy(&self) -> Occupancy {
         let objects = self.counts.entries.load(Relaxed);
         Occupancy {
             capacity: self.space.geometry().limit,
-            max_objects: self.max_entries,
+            max_objects: self.max_entries(),
             mean_size: self.counts.all_live_bytes() / objects.max(1),
             objects,
         }

@@ -6,6 +6,7 @@
 
 mod clients;
 mod disk;
+mod disks;
 mod inode;
 mod oracle;
 mod world;

@@ -23,9 +23,9 @@ pub const CHUNK: u64 = 8 << 10;
 const SMALLEST: u64 = 256 << 10;
 
 /// One for all lives, which spares each the first touch of its pages.
-static BUFFERS: LazyLock<Arc<Budget>> = LazyLock::new(Arc::default);
+pub static BUFFERS: LazyLock<Arc<Budget>> = LazyLock::new(Arc::default);
 
-struct FakeClock(AtomicU64);
+pub struct FakeClock(pub AtomicU64);
 
 impl Clock for FakeClock {
     fn now(&self) -> Timestamp {
@@ -223,7 +223,6 @@ impl World {
         let rules = core.record_purge(&Purge {
             targets: vec![target.clone()],
             soft,
-            position: None,
         });
         self.oracle
             .borrow_mut()
@@ -345,8 +344,15 @@ impl World {
             (state.failing, state.size) = (None, 8 << 20);
             state.faults.clear();
         }
-        core.verify(true, |_| ControlFlow::Continue(())).unwrap();
-        let report = core.verify(false, |_| ControlFlow::Continue(())).unwrap();
+        core.verify(true, Verification::default(), |_| ControlFlow::Continue(()))
+            .unwrap();
+        let report = core
+            .verify(
+                false,
+                Verification::default(),
+                |_| ControlFlow::Continue(()),
+            )
+            .unwrap();
         assert_eq!(report.damaged, 0, "a repair left {:?}", report.damage);
 
         self.fills.take();

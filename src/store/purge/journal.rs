@@ -5,13 +5,14 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::store::core::Core;
 use crate::store::disk::{self, Access, Disk};
 use crate::store::format::journal::{self, Decoded, Manifest, Rule, Scope};
 use crate::store::format::names::JOURNALS;
+use crate::store::member::Notes;
+use crate::store::share::Share;
 
 /// How far ahead of the numbers in use the journal's ceiling is kept.
 pub const LEASE: u64 = 1 << 32;
@@ -31,8 +32,9 @@ pub struct PendingRules {
     pub swept: Vec<Rule>,
     /// Settled, and in force only against older fills.
     pub lingering: Vec<Rule>,
-    pub position: u64,
-    pub unsent: Bytes,
+    pub notes: Notes,
+    /// Once the rules are swept, no name outside this is stored.
+    pub holds: Option<Share>,
     /// Counts the changes that the journal must record.
     pub changes: u64,
 }
@@ -51,24 +53,27 @@ pub struct Journal {
     /// Held while dead lists are written.
     pub dead_lists: Mutex<()>,
     /// The most that one copy may take.
-    pub allowance: u64,
+    allowance: AtomicU64,
     changes_written: AtomicU64,
     ceiling_written: AtomicU64,
+}
+
+fn allowance(manifest: &Manifest, block: u64) -> u64 {
+    let fixed = (MIN_LENGTH + manifest.settings.len()) as u64;
+    (fixed + (manifest.max_size / 512).min(MAX_LENGTH / 4)).next_multiple_of(block)
 }
 
 impl Journal {
     /// `newest` is the copy that `manifest` came from.
     pub fn new(manifest: Manifest, newest: usize, block: u64) -> Journal {
-        let fixed = (MIN_LENGTH + manifest.settings.len()) as u64;
         Journal {
             pending: Mutex::new(PendingRules {
-                position: manifest.position,
-                unsent: manifest.unsent.clone(),
+                notes: manifest.notes.clone(),
+                holds: manifest.holds.clone(),
                 changes: 1,
                 ..PendingRules::default()
             }),
-            allowance: (fixed + (manifest.max_size / 512).min(MAX_LENGTH / 4))
-                .next_multiple_of(block),
+            allowance: allowance(&manifest, block).into(),
             copies: Mutex::new(Copies {
                 manifest,
                 first: 1 - newest,
@@ -77,6 +82,24 @@ impl Journal {
             changes_written: AtomicU64::new(0),
             ceiling_written: AtomicU64::new(0),
         }
+    }
+
+    pub fn allowance(&self) -> u64 {
+        self.allowance.load(Relaxed)
+    }
+
+    /// Gives the manifest as it then is. Blocks while the journal is being written.
+    pub fn set_max_size(&self, max_size: u64, block: u64) -> Manifest {
+        let manifest = &mut self.copies.lock().manifest;
+        manifest.max_size = max_size;
+        self.allowance.store(allowance(manifest, block), Relaxed);
+        self.pending.lock().changes += 1;
+        manifest.clone()
+    }
+
+    /// Whether that many changes are on disk.
+    pub fn has_written(&self, changes: u64) -> bool {
+        self.changes_written.load(Relaxed) >= changes
     }
 
     /// Whether a later run is sure to start above this number.
@@ -97,9 +120,7 @@ impl Core {
         let needed = self.journal.pending.lock().changes;
         let mut copies = self.journal.copies.lock();
         let next = self.tickets.next_number();
-        if self.journal.changes_written.load(Relaxed) >= needed
-            && self.journal.covers(next + LEASE / 2)
-        {
+        if self.journal.has_written(needed) && self.journal.covers(next + LEASE / 2) {
             return Ok(());
         }
         self.directory.check_directory()?;
@@ -109,14 +130,14 @@ impl Core {
             Vec::from_iter(pending.unsettled.values().cloned()),
         );
         let manifest = &mut copies.manifest;
-        manifest.position = pending.position;
-        manifest.unsent = pending.unsent.clone();
+        manifest.notes = pending.notes.clone();
+        manifest.holds = (pending.holds.clone()).filter(|_| self.check_open().is_err());
         drop(pending);
         manifest.generation += 1;
         manifest.ceiling = next + LEASE;
 
         let mut bytes = journal::encode(manifest, &rules);
-        if bytes.len() as u64 > self.journal.allowance
+        if bytes.len() as u64 > self.journal.allowance()
             && let Some(last) = rules.last()
         {
             // One rule that covers them all. It costs misses, and only if we crash before they settle.

@@ -19,6 +19,7 @@ pub(super) use rules::{PurgeEffect, Rules, Subject};
 
 use super::core::Core;
 use super::format::journal::{Rule, Scope};
+use super::key::Salt;
 use super::spelling;
 
 /// Bounds the memory of rules while the disk refuses to settle them.
@@ -39,8 +40,6 @@ pub struct Purge {
     pub targets: Vec<Target>,
     /// Marks as stale, so that the origin is asked, instead of removing.
     pub soft: bool,
-    /// Where this purge stands in a stream of them. It is saved in the same write as the rules.
-    pub position: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,23 +49,32 @@ pub struct Purged {
     pub bytes: u64,
 }
 
+impl std::iter::Sum for Purged {
+    fn sum<I: Iterator<Item = Purged>>(parts: I) -> Purged {
+        parts.fold(Purged::default(), |sum, part| Purged {
+            objects: sum.objects + part.objects,
+            bytes: sum.bytes + part.bytes,
+        })
+    }
+}
+
+/// What a target comes to in the directory with this salt.
+pub(super) fn scopes_of(salt: Salt, target: &Target) -> impl Iterator<Item = Scope> {
+    let (scope, raw) = match target {
+        Target::Name(name) => (Scope::Name(salt.canonical_hash(name)), None),
+        Target::Prefix(prefix) => (
+            Scope::Prefix(spelling::canonical(prefix).into()),
+            spelling::cuts_an_escape(prefix).then(|| Scope::Prefix(prefix[..].into())),
+        ),
+        Target::Tag(tag) => (Scope::Tag(tag[..].into()), None),
+        Target::All => (Scope::All, None),
+    };
+    [scope].into_iter().chain(raw)
+}
+
 impl Core {
     fn scopes(&self, targets: &[Target]) -> Vec<Scope> {
-        let mut scopes = Vec::with_capacity(targets.len());
-        for target in targets {
-            scopes.push(match target {
-                Target::Name(name) => Scope::Name(self.salt.canonical_hash(name)),
-                Target::Prefix(prefix) => Scope::Prefix(spelling::canonical(prefix).into()),
-                Target::Tag(tag) => Scope::Tag(tag[..].into()),
-                Target::All => Scope::All,
-            });
-            if let Target::Prefix(prefix) = target
-                && spelling::cuts_an_escape(prefix)
-            {
-                scopes.push(Scope::Prefix(prefix[..].into()));
-            }
-        }
-        scopes
+        Vec::from_iter((targets.iter()).flat_map(|target| scopes_of(self.salt, target)))
     }
 
     /// Puts a rule in force, and in line for the journal. Never blocks.
@@ -80,7 +88,7 @@ impl Core {
         pending.changes += 1;
     }
 
-    fn issue(&self, scope: Scope, soft: bool) -> Rule {
+    pub(super) fn issue(&self, scope: Scope, soft: bool) -> Rule {
         let sequence = self.tickets.take_numbers(1);
         let rule = Rule {
             sequence,
@@ -104,15 +112,12 @@ impl Core {
     /// Issues and journals a purge. The caller sweeps the rules, or defers them. If the journal
     /// fails they stay in force, and are tried again in the background.
     pub(super) fn record_purge(&self, purge: &Purge) -> io::Result<Vec<Rule>> {
-        self.check_open()?;
         let issue = |scope| self.issue(scope, purge.soft);
-        let mut rules: Vec<Rule> = self.scopes(&purge.targets).into_iter().map(issue).collect();
-        if let Some(position) = purge.position {
-            let mut pending = self.journal.pending.lock();
-            pending.position = position;
-            pending.changes += 1;
-        }
-        self.sync_journal()
+        self.journal_rules(self.scopes(&purge.targets).into_iter().map(issue).collect())
+    }
+
+    pub(super) fn journal_rules(&self, mut rules: Vec<Rule>) -> io::Result<Vec<Rule>> {
+        (self.check_open().and_then(|()| self.sync_journal()))
             .inspect_err(|_| self.defer(rules.drain(..)))?;
         Ok(rules)
     }

@@ -9,6 +9,7 @@ use crate::store::core::Map;
 use crate::store::format::journal::{Rule, Scope};
 use crate::store::format::record::{Labels, decode_tags};
 use crate::store::key::{Key, Salt};
+use crate::store::share::{Lot, Share};
 use crate::store::spelling;
 
 /// A record or a fill, as rules see it.
@@ -72,6 +73,8 @@ pub struct RuleSet {
     prefixes: Map<Box<[u8]>, Latest>,
     prefix_lengths: BTreeSet<usize>,
     tags: Map<Box<[u8]>, Latest>,
+    /// Few, since each stands for a disk that came.
+    outside: Map<Share, Latest>,
 }
 
 impl RuleSet {
@@ -86,6 +89,7 @@ impl RuleSet {
             Scope::All => &mut self.all,
             Scope::Name(hash) => self.names.entry(*hash).or_default(),
             Scope::Tag(tag) => self.tags.entry(tag.clone()).or_default(),
+            Scope::Outside(share) => self.outside.entry(share.clone()).or_default(),
             Scope::Prefix(prefix) => {
                 self.prefix_lengths.insert(prefix.len());
                 self.prefixes.entry(prefix.clone()).or_default()
@@ -109,6 +113,7 @@ impl RuleSet {
                 Scope::All => None,
                 Scope::Name(hash) => self.names.remove(hash),
                 Scope::Tag(tag) => self.tags.remove(tag),
+                Scope::Outside(share) => self.outside.remove(share),
                 Scope::Prefix(prefix) => self.prefixes.remove(prefix),
             };
         }
@@ -122,6 +127,7 @@ impl RuleSet {
             && self.names.is_empty()
             && self.prefixes.is_empty()
             && self.tags.is_empty()
+            && self.outside.is_empty()
     }
 
     pub fn effect_on(&self, subject: &Subject) -> PurgeEffect {
@@ -135,6 +141,8 @@ impl RuleSet {
         // The raw hash too, since a journal from 0.1.0 holds those.
         let hashes = [subject.name_hash].into_iter().chain(subject.alias_hash);
         let tags = decode_tags(subject.tags).filter_map(|tag| self.tags.get(tag));
+        let outside =
+            (self.outside.iter()).filter(|(share, _)| !share.contains(Lot::of(subject.name)));
         let judge = |&[hard, soft]: &Latest| match subject.sequence {
             sequence if sequence < hard => PurgeEffect::Gone,
             sequence if sequence < soft => PurgeEffect::Stale,
@@ -142,6 +150,7 @@ impl RuleSet {
         };
         let matching = prefixes
             .chain(tags)
+            .chain(outside.map(|(_, latest)| latest))
             .chain(hashes.filter_map(|hash| self.names.get(&hash)));
         matching.map(judge).fold(judge(&self.all), PurgeEffect::max)
     }
@@ -174,8 +183,13 @@ impl Rules {
         set.add(rule);
         self.any.store(true, SeqCst);
         if !matches!(rule.scope, Scope::Name(_)) {
-            self.epoch.fetch_add(1, SeqCst);
+            self.move_epoch();
         }
+    }
+
+    /// Has every copy in a RAM tier checked again.
+    pub fn move_epoch(&self) {
+        self.epoch.fetch_add(1, SeqCst);
     }
 
     pub fn remove(&self, rule: &Rule) {
