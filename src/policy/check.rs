@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::facts::Flag;
 use super::syntax::content_length;
-use super::{Head, RequestDirectives, Sameness, Settings, Source};
+use super::{Head, RequestDirectives, Sameness, Settings};
 
 /// A digest of everything in a request by which the origin could tell its sender from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,13 +48,7 @@ fn could_identify(name: &str) -> bool {
 impl Head {
     /// Whether this client may have it only on the origin's own word, and never on another client's.
     pub fn needs_check(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
-        let lifetime = self.lifetime_for(directives, settings);
-        let is_configured = matches!(
-            lifetime.source,
-            Source::ForceTtl | Source::DefaultTtl | Source::StatusTtl
-        );
-        lifetime.duration.is_zero()
-            && (!is_configured || self.is_personal(directives, settings))
+        self.lifetime_for(directives, settings).duration.is_zero()
             && self.refresh_window(directives, settings).is_zero()
     }
 

@@ -36,9 +36,11 @@ pub enum RequestKind {
 pub enum CopyKind {
     /// No copy, or only a stored server error.
     None,
+    /// None for this request, but other variants, which an answer with another `Vary` would replace.
+    Variants,
     /// It may be served without asking the origin: while fresh, or in an outage.
     Shared,
-    /// The origin confirms each use, so keeping it can never give a wrong result.
+    /// The origin confirms each use, so one client's answer seldom says anything against it.
     Checked,
 }
 
@@ -89,10 +91,14 @@ pub fn effect(
         answer.refusal,
         Some(Reason::Private | Reason::NoStore | Reason::Accel)
     );
+    let has_copy = matches!(copy, CopyKind::Shared | CopyKind::Checked);
+    // A refusal, or a redirect to a login page, may be for that one client.
+    let is_about_object = matches!(status, 200..=299 | 301 | 308 | 410);
     match (kind, answer.sameness) {
-        (RequestKind::Gap, _) if copy != CopyKind::Shared => Effect::Keep,
-        _ if copy == CopyKind::None && is_storable => Effect::Replace,
-        _ if copy == CopyKind::None => Effect::Keep,
+        (RequestKind::Gap, _) if copy == CopyKind::None => Effect::Keep,
+        _ if copy == CopyKind::Variants && !is_about_object => Effect::Keep,
+        _ if !has_copy && is_storable => Effect::Replace,
+        _ if !has_copy => Effect::Keep,
         _ if is_trouble(answer.status, directives) => Effect::BackOff,
         // Whoever finds it out, parts of two versions cannot be joined.
         (RequestKind::Gap, Sameness::Other) => Effect::Drop,
@@ -109,11 +115,10 @@ pub fn effect(
         (RequestKind::Head, Sameness::Other) if is_storable && copy == CopyKind::Shared => {
             Effect::Replace
         }
+        // By date, an origin that was rolled back would go on confirming it.
+        (RequestKind::Head, Sameness::Other) if copy == CopyKind::Checked => Effect::Drop,
         (RequestKind::Head, sameness) => drop_if(sameness == Sameness::Other),
-        // A refusal, or a redirect to a login page, is for that one client.
-        _ if copy == CopyKind::Checked && !matches!(status, 200..=299 | 301 | 308 | 410) => {
-            Effect::Keep
-        }
+        _ if copy == CopyKind::Checked && !is_about_object => Effect::Keep,
         _ if is_storable => Effect::Replace,
         // The origin has moved on, so the old copy must not come back as stale.
         _ => drop_if(matches!(status, 200..400 | 404 | 410)),

@@ -67,18 +67,13 @@ pub fn reuse(
         return Reuse::Revalidate(Why::Stale);
     }
     let staleness = age.saturating_sub(lifetime);
+    let asked = Windows {
+        asked: directives.max_stale.map(span),
+        ..Windows::default()
+    };
     if staleness < head.refresh_window(directives, settings) {
         Reuse::StaleWhileRevalidate
-    } else if !soft_purged
-        && staleness
-            < window(
-                None,
-                directives.max_stale.map(span),
-                directives,
-                head,
-                settings,
-            )
-    {
+    } else if !soft_purged && staleness < asked.longest(directives, head, settings) {
         Reuse::Stale
     } else {
         Reuse::Revalidate(Why::Stale)
@@ -139,27 +134,24 @@ pub fn serves_stale(
     }
     let lifetime = head.lifetime_for(directives, settings).duration;
     let age = head.age(now);
-    let configured = match trouble {
+    let either = settings.stale_if_error.max(settings.stale_if_unreachable);
+    let (configured, by_default) = match trouble {
         Trouble::Unreachable if age < lifetime && !soft_purged => return true,
-        Trouble::Unreachable => {
-            let window = settings
-                .stale_if_unreachable
-                .unwrap_or(DEFAULT_OUTAGE_WINDOW);
-            (settings.stale_if_error).max(Some(window))
+        Trouble::Unreachable if settings.stale_if_unreachable.is_none() => {
+            (either, Some(DEFAULT_OUTAGE_WINDOW))
         }
-        Trouble::Slow => (settings.stale_if_error).max(settings.stale_if_unreachable),
-        Trouble::Status(status) if is_trouble(status, directives) => settings.stale_if_error,
+        Trouble::Unreachable | Trouble::Slow => (either, None),
+        Trouble::Status(status) if is_trouble(status, directives) => {
+            (settings.stale_if_error, None)
+        }
         Trouble::Status(_) => return false,
     };
-    let others = configured.max(directives.stale_if_error.map(span));
-    age.saturating_sub(lifetime)
-        < window(
-            head.facts.stale_if_error,
-            others,
-            directives,
-            head,
-            settings,
-        )
+    let windows = Windows {
+        stated: head.facts.stale_if_error,
+        configured,
+        asked: by_default.max(directives.stale_if_error.map(span)),
+    };
+    age.saturating_sub(lifetime) < windows.longest(directives, head, settings)
 }
 
 impl Head {
@@ -173,21 +165,23 @@ impl Head {
         directives: &RequestDirectives,
         settings: &Settings,
     ) -> Duration {
-        let stated = self.facts.stale_while_revalidate;
-        window(
-            stated,
-            settings.stale_while_revalidate,
-            directives,
-            self,
-            settings,
-        )
+        let windows = Windows {
+            stated: self.facts.stale_while_revalidate,
+            configured: settings.stale_while_revalidate,
+            asked: None,
+        };
+        windows.longest(directives, self, settings)
     }
 
     /// Whether no client ever gets it unchecked: not while it is refreshed, nor in an outage.
     pub fn is_always_checked(&self, settings: &Settings) -> bool {
-        let (anyone, stated) = (RequestDirectives::default(), self.facts.stale_if_error);
-        self.needs_check(&anyone, settings)
-            && window(stated, Some(Duration::MAX), &anyone, self, settings).is_zero()
+        let anyone = RequestDirectives::default();
+        let outage = Windows {
+            stated: self.facts.stale_if_error,
+            configured: settings.stale_if_error.max(settings.stale_if_unreachable),
+            asked: Some(Duration::MAX),
+        };
+        self.needs_check(&anyone, settings) && outage.longest(&anyone, self, settings).is_zero()
     }
 
     /// Whether it passes to or from a request with credentials or cookies.
@@ -212,31 +206,38 @@ fn visibility(
     head.link_validity(directives, now)
 }
 
-/// How long past its lifetime a response may serve. The origin's own window comes first, and holds
-/// even beside `s-maxage`, which bars those that a setting or a client would grant.
-fn window(
+/// How long past its lifetime a response may serve, by who says so.
+#[derive(Default)]
+struct Windows {
     stated: Option<u32>,
-    others: Option<Duration>,
-    directives: &RequestDirectives,
-    head: &Head,
-    settings: &Settings,
-) -> Duration {
-    if head.forbids_stale() {
-        return Duration::ZERO;
+    configured: Option<Duration>,
+    /// By the client, or by a default.
+    asked: Option<Duration>,
+}
+
+impl Windows {
+    /// The origin's own window comes first, and holds even beside `s-maxage`, which bars the others.
+    fn longest(self, directives: &RequestDirectives, head: &Head, settings: &Settings) -> Duration {
+        if head.forbids_stale() {
+            return Duration::ZERO;
+        }
+        if let Some(seconds) = self.stated {
+            return span(seconds);
+        }
+        let lifetime = head.lifetime_for(directives, settings);
+        let is_unknown = matches!(
+            lifetime.source,
+            Source::Unstated | Source::Guess | Source::Expires
+        );
+        let window = match lifetime.duration.is_zero() {
+            _ if head.has(Flag::SharedMaxAge) => None,
+            // The origin may be checking each client, by something that we do not know as a credential.
+            true if is_unknown || head.is_personal(directives, settings) => None,
+            true => self.configured,
+            false => self.configured.max(self.asked),
+        };
+        window.unwrap_or_default()
     }
-    if let Some(seconds) = stated {
-        return span(seconds);
-    }
-    let lifetime = head.lifetime_for(directives, settings);
-    // The origin may be checking each client, by something that we do not know as a credential.
-    let may_be_guarded = matches!(
-        lifetime.source,
-        Source::Unstated | Source::Guess | Source::Expires
-    ) || head.is_personal(directives, settings);
-    if head.has(Flag::SharedMaxAge) || may_be_guarded && lifetime.duration.is_zero() {
-        return Duration::ZERO;
-    }
-    others.unwrap_or_default()
 }
 
 fn span(seconds: u32) -> Duration {

@@ -104,7 +104,9 @@ impl Head {
     ) -> Sameness {
         let differs = |name| Some(self.headers.get(&name)? != answer.get(&name)?);
         let validators = [differs(ETAG), differs(LAST_MODIFIED)];
-        let lengths = length.zip(content_length(answer));
+        // Some origins answer every HEAD with a length of zero.
+        let stated = content_length(answer).filter(|&it| it > 0 || validators[0] != Some(false));
+        let lengths = length.zip(stated);
         let has_validator =
             validators[0].is_some() || validators[1].is_some() && self.date_condition().is_some();
         if status != self.status {

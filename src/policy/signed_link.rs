@@ -36,9 +36,11 @@ impl<'a> Query<'a> {
 
     /// In seconds since the epoch.
     fn expiry_in(&self, name: &str, value: &str) -> Option<u64> {
-        let mut lowered = [0; "temp_url_expires".len()];
-        let lowered = lowered.get_mut(..name.len())?;
-        lowered.copy_from_slice(name.as_bytes());
+        let mut lowered = [0; "temp_url_expires".len() + 1];
+        // Cut to one byte more than the longest that is known, a longer name still matches none.
+        let length = name.len().min(lowered.len());
+        let lowered = &mut lowered[..length];
+        lowered.copy_from_slice(&name.as_bytes()[..length]);
         lowered.make_ascii_lowercase();
         match &*lowered {
             b"x-amz-expires" => Some(self.after("x-amz-date", value).unwrap_or(0)),

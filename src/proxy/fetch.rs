@@ -33,13 +33,15 @@ pub(super) struct Fetch {
     permit: WritePermit,
     requested: Timestamp,
     is_conditional: bool,
+    /// Its candidate was a fill under way, which others are still to join.
+    is_check: bool,
 }
 
 /// What a fetch makes of the origin's response.
 pub(super) enum Reading {
     /// A 304, or a HEAD's answer that names the candidate's version.
     NotModified(HeaderMap),
-    Other(OriginResponse),
+    Other(Box<OriginResponse>),
     /// Our own range or validators may have spoiled it, and have been made plainer.
     AskAgain,
     /// The same, with nothing left to make plainer.
@@ -70,6 +72,7 @@ impl Fetch {
         Fetch {
             context: context.clone(),
             kind,
+            is_check: (candidate.as_ref()).is_some_and(|it| !matches!(it.head, HeadRef::Stored(_))),
             found,
             candidate,
             range: range.flatten().map(cache::chunk_aligned),
@@ -124,9 +127,18 @@ impl Fetch {
             Some(response) if self.range.is_some() && !response.is_joinable(request) => {
                 self.give_up_ranges()
             }
+            // An origin that ignores conditions. The part must not take the place of the whole.
+            Some(response)
+                if response.part.is_some()
+                    && self.is_conditional
+                    && !self.is_check
+                    && self.sameness(&response) == Sameness::Same =>
+            {
+                Reading::NotModified(response.head.headers.clone())
+            }
             Some(mut response) => {
                 response.head.note_requester(|| self.context.requester());
-                Reading::Other(response)
+                Reading::Other(response.into())
             }
             None => Reading::AskAsClientDid,
         }
@@ -339,7 +351,8 @@ impl Fetch {
     fn release(&mut self, response: &OriginResponse, reason: Reason) {
         let (request, status) = (self.context.for_cache(), response.status);
         // A copy that is kept goes on being revalidated, and an endless body gets a new trial in time.
-        let is_news = self.copy_kind() != CopyKind::Checked
+        let is_personal = request.directives.credentials || request.directives.cookie;
+        let is_news = (is_personal || self.copy_kind(&response.head) != CopyKind::Checked)
             && (self.kind == RequestKind::Get || self.found.copy.is_none())
             && (reason != Reason::TooLarge || response.length.is_some());
         if is_news && policy::is_lasting(reason, status) {
@@ -362,15 +375,28 @@ impl Fetch {
         })
     }
 
-    fn copy_kind(&self) -> CopyKind {
+    fn copy_kind(&self, answer: &Head) -> CopyKind {
+        if self.is_check {
+            return CopyKind::Checked;
+        }
         let copy = (self.found.copy.as_ref()).filter(|copy| !copy.object.is_head_only());
-        copy.map_or(CopyKind::None, |it| {
+        let marker = self
+            .found
+            .marker
+            .as_ref()
+            .filter(|_| self.kind == RequestKind::Get);
+        let others = match marker {
+            Some(marker) if answer.vary().as_ref() != Some(&marker.vary) => CopyKind::Variants,
+            _ => CopyKind::None,
+        };
+        let own = copy.map(|it| {
             CopyKind::of(
                 &it.object.head,
                 &self.context.directives,
                 self.context.settings(),
             )
-        })
+        });
+        own.filter(|own| *own != CopyKind::None).unwrap_or(others)
     }
 
     fn effect(
@@ -392,7 +418,7 @@ impl Fetch {
             answer,
             self.kind,
             &self.context.directives,
-            self.copy_kind(),
+            self.copy_kind(head),
         )
     }
 

@@ -142,3 +142,92 @@ fn retry_after_never_pauses_a_clients_own_check() {
     larder.send(user("eve")).assert_status(403);
     larder.send(user("ann")).assert_status(200);
 }
+
+#[test]
+fn a_lifetime_of_zero_is_checked_too_whether_the_origin_or_the_route_sets_it() {
+    for (said, keys) in [
+        ("max-age=0", ""),
+        ("no-cache", "force_ttl = '0s'"),
+        ("public", "force_ttl = '0s'\nstatus_ttl = { 404 = '1h' }"),
+    ] {
+        let (body, gate) = (Pattern::new("file", 1, 2 * MIB), Gate::new());
+        let held = gate.clone();
+        let origin = Origin::start(move |request| match request.header("x-user-id") {
+            Some("eve") => Reply::status(404),
+            _ => (tagged(body).cache_control(said).pause_at(MIB, &held)).honouring(request),
+        });
+        let larder = Setup::new().route(&origin.url(), keys).start();
+        let mut first = larder.connect();
+        first.begin(user("ann")).assert_status(200);
+        larder.send(user("eve")).assert_status(404);
+        // The refusal does not keep the next client from the fill.
+        let mut second = larder.connect();
+        second.begin(user("bob")).assert_status(200);
+        gate.open();
+        first.expect_rest(body);
+        second.expect_rest(body);
+        larder
+            .send(user("eve").with("Cache-Control", "max-stale"))
+            .assert_status(404);
+        larder.send(user("ann")).assert_body(body);
+        assert_eq!(origin.body_bytes(), body.length(), "{said} {keys}");
+        origin.stop();
+        larder.send(user("eve")).assert_status(502);
+    }
+}
+
+#[test]
+fn a_file_that_is_rolled_back_to_an_older_date_is_dropped_once_a_gap_or_a_head_shows_it() {
+    let dated = |version, date| {
+        move |request: &Request| {
+            let file = Reply::ok(Pattern::new("file", version, 12 * MIB + version));
+            match request.header("if-modified-since") {
+                Some(_) => Reply::status(304),
+                None => file.with("Last-Modified", date).honouring(request),
+            }
+        }
+    };
+    for first in [
+        Request::get("/file").with("Range", "bytes=0-9"),
+        Request::get("/file"),
+    ] {
+        let origin = Origin::start(dated(2, "Tue, 02 Jan 2024 00:00:00 GMT"));
+        let larder = Larder::start(&origin);
+        let is_partial = larder.send(first).status == 206;
+        wait_until("the fill", || larder.metric("larder_fills", &[]) == 0.0);
+        origin.switch_to(dated(1, "Mon, 01 Jan 2024 00:00:00 GMT"));
+        let _ = larder.try_send(if is_partial {
+            Request::get("/file")
+        } else {
+            Request::new("HEAD", "/file")
+        });
+        larder
+            .get("/file")
+            .assert_body(Pattern::new("file", 1, 12 * MIB + 1));
+    }
+}
+
+#[test]
+fn users_with_pages_of_their_own_do_not_queue_behind_a_checked_anonymous_copy() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let origin = Origin::start(move |request| match request.header("cookie") {
+        Some(cookie) => {
+            if cookie != "first" {
+                held.pass();
+            }
+            Reply::ok(cookie.to_owned()).cache_control("private")
+        }
+        None => guarded(request, tagged(Pattern::new("file", 1, 100))),
+    });
+    let larder = Larder::start(&origin);
+    (0..2).for_each(|_| drop(larder.get("/file")));
+    larder.send(Request::get("/file").with("Cookie", "first"));
+    let mut users = Vec::from_iter((0..10).map(|_| larder.connect()));
+    (users.iter_mut()).for_each(|it| it.write(Request::get("/file").with("Cookie", "next")));
+    gate.await_arrivals(10);
+    gate.open();
+    users
+        .iter_mut()
+        .for_each(|it| _ = it.response().assert_body("next"));
+}

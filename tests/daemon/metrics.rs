@@ -161,7 +161,9 @@ fn revalidations_stale_answers_and_origin_errors_are_told_apart() {
     let page = Pattern::new("page", 1, 500);
     let origin =
         Origin::start(move |request| Reply::file(request, page).cache_control("max-age=0"));
-    let larder = Larder::start(&origin);
+    let larder = Setup::new()
+        .route(&origin.url(), "stale_if_unreachable = '1h'")
+        .start();
     larder.get("/page");
     wait_until("the page to be stored", || {
         larder.metric("larder_store_objects", &[]) == 1.0

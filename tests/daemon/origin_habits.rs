@@ -270,3 +270,36 @@ fn browsers_with_the_same_image_formats_share_a_copy() {
         assert_eq!(response.assert_body(format).is_hit(), is_hit, "{accept}");
     }
 }
+
+#[test]
+fn a_part_of_the_same_version_confirms_a_whole_copy_where_conditions_are_ignored() {
+    let body = Pattern::new("file", 1, 5 * MIB);
+    let origin = Origin::start(move |request| {
+        let mut plain = Request::get("/file");
+        if let Some(range) = request.header("range") {
+            plain = plain.with("Range", range);
+        }
+        Reply::file(&plain, body)
+    });
+    let larder = Larder::start(&origin);
+    larder.get_hit("/file");
+    larder.run(["purge", "--soft", "/file"]).assert_success();
+    larder
+        .send(Request::get("/file").with("Range", "bytes=0-1"))
+        .assert_body(body.part(0..2));
+    larder.get("/file").assert_hit().assert_body(body);
+    assert_eq!(origin.total(), 2);
+}
+
+#[test]
+fn a_head_with_the_same_tag_and_a_length_of_zero_costs_no_copy() {
+    let body = Pattern::new("file", 1, 5000);
+    let origin = Origin::start(move |request| Reply::file(request, body));
+    let larder = Larder::start(&origin);
+    larder.get_hit("/file");
+    origin.switch_to(move |_| Reply::fresh("").with("ETag", body.etag()));
+    larder
+        .send(Request::new("HEAD", "/file").with("Cache-Control", "no-cache"))
+        .assert_status(200);
+    larder.get("/file").assert_hit().assert_body(body);
+}

@@ -223,3 +223,19 @@ fn with_no_stated_window_a_client_waits_for_a_slow_origin() {
         client.response().assert_body("new");
     }
 }
+
+#[test]
+fn a_storable_error_for_a_missing_variant_leaves_the_other_variants_alone() {
+    let origin = Origin::always(Reply::fresh("english").with("Vary", "Accept-Language"));
+    let larder = Larder::start(&origin);
+    let speaking = |language| Request::get("/page").with("Accept-Language", language);
+    larder.get_hit(speaking("en"));
+    for status in [503, 404] {
+        origin.switch_to(move |_| Reply::status(status).cache_control("max-age=60"));
+        larder.send(speaking("fr")).assert_status(status);
+        larder
+            .send(speaking("en"))
+            .assert_hit()
+            .assert_body("english");
+    }
+}

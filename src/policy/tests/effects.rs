@@ -49,15 +49,15 @@ fn each_answer_has_its_effect_on_each_kind_of_copy() {
         (Get, (520, Unknown, ERROR),      [Keep, BackOff, BackOff, BackOff]),
         (Get, (304, Same, COOKIE),        [Keep, Keep, Keep, Keep]),
         (Get, (304, Same, PRIVATE),       [Keep, Drop, Keep, Keep]),
-        (HeadRequest, (200, Other, OK),      [Replace, Replace, Replace, Keep]),
-        (HeadRequest, (200, Other, PRIVATE), [Keep, Drop, Keep, Keep]),
+        (HeadRequest, (200, Other, OK),      [Replace, Replace, Replace, Drop]),
+        (HeadRequest, (200, Other, PRIVATE), [Keep, Drop, Keep, Drop]),
         (HeadRequest, (200, Unknown, OK),    [Replace, Keep, Keep, Keep]),
         (HeadRequest, (404, Unknown, OK),    [Replace, Keep, Keep, Keep]),
         (Gap, (206, Same, OK),            [Keep, Keep, Keep, Keep]),
-        (Gap, (200, Other, OK),           [Keep, Drop, Drop, Keep]),
+        (Gap, (200, Other, OK),           [Keep, Drop, Drop, Drop]),
         (Gap, (403, Unknown, ERROR),      [Keep, Keep, Keep, Keep]),
         (Gap, (404, Unknown, ERROR),      [Keep, Drop, Keep, Keep]),
-        (Gap, (503, Unknown, ERROR),      [Keep, BackOff, BackOff, Keep]),
+        (Gap, (503, Unknown, ERROR),      [Keep, BackOff, BackOff, BackOff]),
     ] {
         let cases = [("", CopyKind::None), ("", Shared), ("Cookie: a", Shared), ("", Checked)];
         let effects = cases.map(|(request, copy)| effect_of(answer, kind, request, copy));
@@ -88,6 +88,13 @@ fn no_trouble_of_any_kind_costs_a_copy() {
             }
         }
     }
+}
+
+#[test]
+fn only_an_answer_about_the_object_replaces_its_other_variants() {
+    let effect = |status| effect_of((status, Unknown, OK), Get, "", CopyKind::Variants);
+    assert_eq!([200, 301, 410].map(effect), [Replace; 3]);
+    assert_eq!([302, 403, 404, 503].map(effect), [Keep; 4]);
 }
 
 #[test]
