@@ -58,7 +58,14 @@ pub fn start_fill(
             mut permit,
         )| {
             permit.share(&key, &in_flight);
-            let listing = file.map(|file| request.cache.shared.gaps.of(request.store(), &file).list(&stream));
+            let listing = file.map(|file| {
+                request
+                    .cache
+                    .shared
+                    .gaps
+                    .of(request.store(), &file)
+                    .list(&stream)
+            });
             let in_flight = in_flight.clone();
             let record = PendingRecord {
                 permit,

@@ -76,11 +76,13 @@ pub fn open_engine(
     let _ = setrlimit(Resource::Nofile, descriptors);
 
     let settings = (!config.routes.is_empty()).then(|| config.remembered());
+    // Each disk has its part, so that one that stalls cannot hold the others' memory.
+    let buffers = config.limits.buffer_budget() / config.disks.len() as u64;
     let options = Vec::from_iter(config.disks.iter().map(|disk| store::Options {
         directory: disk.path.clone(),
         max_size: disk.max_size,
         min_free: config.min_free,
-        buffers: Arc::new(Budget::new(config.limits.buffer_budget())),
+        buffers: Arc::new(Budget::new(buffers)),
         max_objects: config.max_objects,
         settings: settings.clone(),
         is_one_of_several: config.disks.len() > 1,
@@ -203,23 +205,23 @@ impl Daemon {
                 Ok(async move {
                     let stop = async { drop(stop.wait_for(|stop| *stop).await) };
                     tokio::select! {
-                                            () = admin::serve(socket, admin.clone(), token) => {}
-                                            () = admin.keep_history() => {}
-                                            () = release_idle_memory(proxy.engine.store.buffers()) => {}
-                    () = tidy_up(&proxy) => {}
-                                            () = admin.follow_fleet(stop) => {}
-                                        }
+                        () = admin::serve(socket, admin.clone(), token) => {}
+                        () = admin.keep_history() => {}
+                        () = release_idle_memory(&proxy.engine.disks) => {}
+                        () = tidy_up(&proxy) => {}
+                        () = admin.follow_fleet(stop) => {}
+                    }
                 })
             },
         )
     }
 }
 
-async fn release_idle_memory(buffers: &Budget) {
+async fn release_idle_memory(disks: &Disks) {
     loop {
         tokio::time::sleep(BETWEEN_TRIMS).await;
         sys::release_free_memory();
-        buffers.trim();
+        disks.budgets().for_each(|budget| budget.trim());
     }
 }
 

@@ -56,15 +56,15 @@ impl Store {
         let mut salt = Salt([0; 16]);
         getrandom(&mut salt.0, GetRandomFlags::empty()).map_err(|errno| failed(errno.into()))?;
         let store = Store::around(Core::open(
-                options,
-                disk,
-                clock,
-                Parameters {
-                    salt,
-                    chunk: CHUNK,
-                    alignment: ALIGNMENT,
-                },
-            )?);
+            options,
+            disk,
+            clock,
+            Parameters {
+                salt,
+                chunk: CHUNK,
+                alignment: ALIGNMENT,
+            },
+        )?);
         descriptors::register(Arc::downgrade(&store.core) as _);
         for (name, work) in [
             ("store-flusher", background::flusher as fn(&_)),
@@ -233,8 +233,8 @@ impl Store {
     /// What `get` would return, if that needs no wait. Counts a hit if it succeeds.
     pub fn get_at_once(&self, key: &Key, pool: &Pool) -> Option<Record> {
         if self.is_closed() {
- return None;
-}
+            return None;
+        }
         self.core.get_at_once(key, pool)
     }
 

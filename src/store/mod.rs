@@ -61,9 +61,9 @@ mod write_queue;
 
 pub use admission::Refusal;
 pub use api::{Store, Upkeep};
-pub use disks::{Disks, Placed, Placement};
 pub use body::{BodyFile, FileReader, ReadError};
 pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+pub use disks::{Disks, Placed, Placement};
 pub use fills::{Demand, FillRoom};
 pub use format::ALIGNMENT;
 pub use format::names::LOCK as LOCK_FILE;

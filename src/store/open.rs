@@ -255,7 +255,7 @@ impl Core {
             salt,
             chunk: parameters.chunk,
             alignment: parameters.alignment,
-is_one_of_several: options.is_one_of_several,
+            is_one_of_several: options.is_one_of_several,
             state: State::default(),
             counters: Counters::default(),
             upkeep: Default::default(),

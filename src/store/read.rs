@@ -321,7 +321,9 @@ impl Core {
                     .log
                     .lazy_head(hash, slot)
                     .map_or(0, |lazy| lazy.revision);
-                effect != PurgeEffect::Gone && self.check_open().is_ok() && version.soft == (slot.is_soft() || effect == PurgeEffect::Stale)
+                effect != PurgeEffect::Gone
+                    && self.check_open().is_ok()
+                    && version.soft == (slot.is_soft() || effect == PurgeEffect::Stale)
                     && version.revision == revision
             });
         if holds {

@@ -318,7 +318,7 @@ fn a_disk_that_is_behind_holds_misses_back_and_then_stores_them_all() {
     for (count, length) in [(2, 48 * MIB), (200, 250_000)] {
         let rig = Rig::start(SMALL_BUDGET, &[]);
         let paths = Vec::from_iter((0..count).map(|index| format!("/new/{index}/{length}")));
-        let stats = || rig.daemon.engine().store.stats();
+        let stats = || rig.daemon.engine().disks.stats();
         rig.disk.stall(is_write_of_data);
         thread::scope(|scope| {
             for paths in paths.chunks(count / 2) {

@@ -138,8 +138,8 @@ impl CacheFile for StallingFile {
                 return Err(io::ErrorKind::WouldBlock.into());
             }
             ReadMode::Resident => {}
-            ReadMode::Buffered => self.disk.enter("read", length),
-            ReadMode::Direct => self.disk.enter("read_direct", length),
+            ReadMode::Buffered => self.disk.enter(&self.path, "read", length),
+            ReadMode::Direct => self.disk.enter(&self.path, "read_direct", length),
         }
         self.file.read_parts(offset, length, parts, mode)
     }
@@ -156,8 +156,11 @@ impl DiskFile for StallingFile {
     }
 
     fn write_direct(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
-        self.disk
-            .enter("write_direct", parts.iter().map(|part| part.len()).sum());
+        self.disk.enter(
+            &self.path,
+            "write_direct",
+            parts.iter().map(|part| part.len()).sum(),
+        );
         self.file.write_direct(offset, parts)
     }
 

@@ -62,6 +62,9 @@ impl Core {
     fn give_up_directory(&self, loss: Loss) {
         let root = self.directory.root.display();
         self.directory.lost.store(true, SeqCst);
+        if self.is_one_of_several {
+            return (self.directory.discarded).store(loss == Loss::Contents, SeqCst);
+        }
         if loss == Loss::Lock {
             return tracing::warn!("cache directory {root} has lost {LOCK}");
         }

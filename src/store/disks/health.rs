@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -174,7 +174,17 @@ impl CacheFile for WatchedFile {
         self.inner.read_resident(offset, length, buffer)
     }
 
-    fn read_parts(&self, offset: u64, length: usize, parts: &mut [&mut [u8]], mode: ReadMode) -> io::Result<()> {
+    fn will_read(&self, offset: u64, length: usize) -> Option<BorrowedFd<'_>> {
+        self.inner.will_read(offset, length)
+    }
+
+    fn read_parts(
+        &self,
+        offset: u64,
+        length: usize,
+        parts: &mut [&mut [u8]],
+        mode: ReadMode,
+    ) -> io::Result<()> {
         let mut read = || self.inner.read_parts(offset, length, parts, mode);
         match mode {
             ReadMode::Resident => read(),

@@ -31,6 +31,7 @@ use parking_lot::Mutex;
 pub use placement::{Placed, Placement, Serving};
 
 use super::{Listed, OpenError, Stats, Store, Upkeep, Verification};
+use crate::buffers::Budget;
 use crate::metrics::{DiskFigures, Figures};
 use bay::Bay;
 use set::Set;
@@ -168,8 +169,19 @@ impl Disks {
         let (mut sum, set) = (Stats::default(), self.set.lock());
         (self.bays.iter()).for_each(|bay| sum.add(&bay.state.lock().counted));
         (set.serving().iter()).for_each(|it| sum.add(&it.store.stats()));
-        sum.purges = set.purges;
-        sum
+        // Budgets outlive their stores.
+        let of_budgets = |read: fn(&Budget) -> u64| self.budgets().map(|it| read(&it)).sum();
+        Stats {
+            purges: set.purges,
+            buffer_capacity: of_budgets(Budget::size),
+            buffer_waits: of_budgets(Budget::waits),
+            disk_wait_micros: of_budgets(Budget::disk_wait_micros),
+            ..sum
+        }
+    }
+
+    pub fn budgets(&self) -> impl Iterator<Item = Arc<Budget>> {
+        (self.bays.iter()).map(|bay| bay.state.lock().options.buffers.clone())
     }
 
     /// By path.

@@ -85,6 +85,7 @@ impl Disks {
             bytes: 0,
             capacity: 0,
             objects: 0,
+            buffer_bytes: 0,
             directory_missing: 0,
             ..store.stats()
         });

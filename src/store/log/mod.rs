@@ -8,6 +8,7 @@ mod entries;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::*;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};

@@ -58,13 +58,13 @@ impl World {
             directory: DISKS[disk].into(),
             max_size: Some((2 + self.rng.u64(..8) / 7) << 20),
             is_one_of_several: true,
-buffers: BUFFERS.clone(),
+            buffers: BUFFERS.clone(),
             ..Options::default()
         };
         let parameters = Parameters {
             salt: Salt(self.rng.u128(..).to_le_bytes()),
             chunk: CHUNK,
-alignment: ALIGNMENT,
+            alignment: ALIGNMENT,
         };
         self.disks[disk].state().reboot();
         let (file_system, clock) = (self.disks[disk].clone(), FakeClock(1_000_000.into()));
@@ -215,8 +215,8 @@ alignment: ALIGNMENT,
             1 => core.sync_journal().unwrap(),
             2 => {
                 core.flush();
-                core.remove_empty_segments();
-                core.empty_trash();
+                core.log.remove_empty_segments();
+                core.directory.empty_trash();
             }
             _ => {
                 core.write_dead_lists(false);

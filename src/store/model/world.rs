@@ -313,6 +313,7 @@ impl World {
     fn open(&self) -> Option<()> {
         let options = Options {
             directory: root(),
+            is_one_of_several: false,
             max_size: Some(self.capacity.get()),
             max_objects: self.max_objects,
             min_free: None,
