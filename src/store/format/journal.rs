@@ -65,6 +65,7 @@ pub struct Manifest {
     pub holds: Option<Share>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "two are read at a start")]
 pub enum Decoded {
     Sound(Manifest, Vec<Rule>),
     OtherVersion(u32),
