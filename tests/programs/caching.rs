@@ -22,7 +22,8 @@ fn in_front_of_python() -> (Larder, Process) {
     wait_until("python to listen", || {
         python.stdout().contains("Serving HTTP")
     });
-    (setup.flags(["--origin", &port.url()]).start(), python)
+    let flags = ["--origin", &port.url(), "--default-ttl", "guess"];
+    (setup.flags(flags).start(), python)
 }
 
 fn write_aged(larder: &Larder, name: &str, contents: &str, seconds: u64) {
