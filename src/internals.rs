@@ -77,8 +77,8 @@ pub mod server {
 
 pub mod store {
     pub use crate::store::{
-        Access, CHUNK, Demand, Disk, DiskFile, INLINE_LIMIT, Key, Kind, NewBody, NewRecord,
-        OpenError, Options, Purge, RealDisk, Refusal, Stamp, Store, Target, Touch, Volume,
+        Access, CHUNK, Demand, DiskFile, FileSystem, INLINE_LIMIT, Key, Kind, NewBody, NewRecord,
+        OpenError, Options, Purge, RealFileSystem, Refusal, Stamp, Store, Target, Touch, Volume,
         WORTH_A_VIEW, fuzzing,
     };
 }

@@ -36,7 +36,7 @@ impl<'a> Cache<'a> {
             max_objects,
             ..Options::default()
         };
-        let store = Store::open(options, Arc::new(RealDisk), Arc::new(SystemClock))?;
+        let store = Store::open(options, Arc::new(RealFileSystem), Arc::new(SystemClock))?;
         store.loaded().await;
         Ok(Cache { store, pool })
     }

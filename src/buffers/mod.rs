@@ -51,15 +51,15 @@ pub enum Purpose {
     Socket,
 }
 
-struct Share {
+struct Allowance {
     size: usize,
     free: Semaphore,
 }
 
-impl Share {
-    fn new(size: usize) -> Share {
+impl Allowance {
+    fn new(size: usize) -> Allowance {
         let free = Semaphore::new(size);
-        Share { size, free }
+        Allowance { size, free }
     }
 
     fn free(&self) -> usize {
@@ -70,10 +70,10 @@ impl Share {
 pub struct Budget {
     size: usize,
     /// What reads and fills take turns at.
-    disk: Share,
-    fills: Share,
-    clients: Share,
-    sockets: Share,
+    disk: Allowance,
+    fills: Allowance,
+    clients: Allowance,
+    sockets: Allowance,
     arena: Arc<Arena>,
     waits: AtomicU64,
     disk_wait_micros: AtomicU64,
@@ -90,10 +90,10 @@ impl Budget {
         let size = size.clamp(MIN_BUDGET, (usize::MAX >> 4) as u64) as usize;
         Budget {
             size,
-            disk: Share::new(size / 4 * 3),
-            fills: Share::new(size / 2),
-            clients: Share::new(size / 8 * 3),
-            sockets: Share::new(size / 8),
+            disk: Allowance::new(size / 4 * 3),
+            fills: Allowance::new(size / 2),
+            clients: Allowance::new(size / 8 * 3),
+            sockets: Allowance::new(size / 8),
             arena: Arena::new(size),
             waits: AtomicU64::new(0),
             disk_wait_micros: AtomicU64::new(0),
@@ -111,7 +111,7 @@ impl Budget {
 
     /// Without the store's unwritten records.
     pub fn in_use(&self) -> u64 {
-        let used = |share: &Share| (share.size - share.free()) as u64;
+        let used = |share: &Allowance| (share.size - share.free()) as u64;
         used(&self.disk) + used(&self.sockets)
     }
 
@@ -130,7 +130,7 @@ impl Budget {
             .any(|share| share.free() < share.size / 4)
     }
 
-    fn shares(&self, purpose: Purpose) -> (&Share, Option<&Share>) {
+    fn shares(&self, purpose: Purpose) -> (&Allowance, Option<&Allowance>) {
         match purpose {
             Purpose::Read => (&self.disk, None),
             Purpose::Fill => (&self.fills, Some(&self.disk)),

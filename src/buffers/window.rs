@@ -12,10 +12,10 @@ use super::{Budget, Charge, LARGE, Purpose, SMALL};
 /// While clients hold little, a response's pieces go to hyper as fast as it takes them, which is up
 /// to 400 KiB and one more. Otherwise they go one at a time.
 #[derive(Clone, Default)]
-pub struct SendWindow(Arc<Unsent>);
+pub struct SendWindow(Arc<QueuedPieces>);
 
 #[derive(Default)]
-struct Unsent {
+struct QueuedPieces {
     pieces: AtomicUsize,
     sender: AtomicWaker,
 }
@@ -24,7 +24,7 @@ struct Queued {
     bytes: Bytes,
     _charge: Option<Charge>,
     /// `None` if the next piece need not wait for it.
-    unsent: Option<Arc<Unsent>>,
+    unsent: Option<Arc<QueuedPieces>>,
 }
 
 impl SendWindow {

@@ -11,7 +11,7 @@ use super::ranges::READ_AHEAD;
 use super::request::CacheRequest;
 use super::variant::{Marker, Partition};
 use crate::metrics::Limit;
-use crate::policy::{Reason, Vary};
+use crate::policy::{Reason, Sameness, Vary};
 use crate::store::{BodyFile, FillRoom, INLINE_LIMIT, Key, Kind, NewBody, NewRecord};
 
 pub struct Admission {
@@ -21,6 +21,8 @@ pub struct Admission {
     pub(super) file: Option<Arc<BodyFile>>,
     /// The old copy's, for a body that states none. That much is fetched, read or not.
     pub(super) expected_length: Option<u64>,
+    /// The old copy is this very version, and whole, so a part must not take its place.
+    pub(super) is_repeat: bool,
 }
 
 pub async fn admit(
@@ -62,7 +64,15 @@ pub async fn admit(
     }
     let old = found.copy.as_ref().filter(|_| response.length.is_none());
     let expected_length = old.map(|old| old.object.length());
+    let is_repeat = response.part.is_none()
+        && found.copy.as_ref().is_some_and(|old| {
+            let (head, length) = (&old.object.head, old.content.length());
+            !old.content.has_gaps()
+                && !old.object.is_head_only()
+                && head.sameness_to(&response.head, length, response.length) == Sameness::Same
+        });
     Ok(Admission {
+        is_repeat,
         key,
         room,
         file,

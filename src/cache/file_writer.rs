@@ -35,9 +35,9 @@ const MOST_LAG: u64 = 4 * CHUNK;
 const LAST_TICKS: u32 = 10;
 
 /// The fill's side. Dropped unfinished, it leaves the whole chunks that have come to be stored.
-pub(super) struct FileWriter(Rc<Shared>);
+pub(super) struct FileWriter(Rc<Writing>);
 
-struct Shared {
+struct Writing {
     fetcher: Rc<dyn Fetcher>,
     stream: Arc<BodyStream>,
     file: Arc<BodyFile>,
@@ -89,7 +89,7 @@ impl FileWriter {
             end => end.map_or(u64::MAX, chunk_start),
         };
         let (request, pin) = (fetcher.request(), file.pin());
-        let shared = Rc::new(Shared {
+        let shared = Rc::new(Writing {
             fetcher: fetcher.clone(),
             stream: Arc::clone(stream),
             file,
@@ -163,7 +163,7 @@ impl Drop for FileWriter {
     }
 }
 
-impl Shared {
+impl Writing {
     fn check(&self) -> Result<(), Reason> {
         self.result.get().copied().unwrap_or(Ok(()))
     }
@@ -343,10 +343,12 @@ impl Shared {
                 self.file.write(start, parts, &request.cache.pool).await?;
                 self.written.set(end);
                 self.progress.notify_waiters();
-                // With a strong validator the rest can be fetched later, so a part is worth keeping.
                 let has_chunk = length.is_some() && self.file.has_chunk(self.range.start / CHUNK);
                 let mut record = self.record.lock().await;
-                if let Some(record) = record.as_mut().filter(|it| has_chunk && it.is_resumable()) {
+                if let Some(record) = record
+                    .as_mut()
+                    .filter(|it| has_chunk && it.is_worth_a_part())
+                {
                     record.commit(request, NewBody::File(&self.file)).await?;
                 }
             }

@@ -33,7 +33,7 @@ const GIVE_WAY_PERIOD: Duration = Duration::from_millis(200);
 
 pub(super) struct Fill {
     pub fetcher: Rc<dyn Fetcher>,
-    pub source: Source,
+    pub source: OriginBody,
     /// Fetches the rest, where one response does not bring it all.
     pub rest: Option<RangeFetch>,
     pub writer: Option<CacheWriter>,
@@ -44,7 +44,7 @@ pub(super) struct Fill {
 }
 
 /// One response's body.
-pub(super) struct Source {
+pub(super) struct OriginBody {
     pub download: Download,
     /// The offset in the object of its next byte, and of its end.
     pub offset: u64,
@@ -205,7 +205,7 @@ impl Fill {
         if !fetcher.request().may_store_part(response.headers()) {
             self.stop_storing(Reason::Private);
         }
-        self.source = Source {
+        self.source = OriginBody {
             download: response.into_body(),
             offset: extent.start,
             end: extent.end,

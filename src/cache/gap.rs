@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::fill::{Fill, Source};
+use super::fill::{Fill, OriginBody};
 use super::gap_table::Listing;
 use super::range_fetch::RangeFetch;
 use super::ranges::{Validator, chunk_end, chunk_start};
@@ -65,7 +65,7 @@ async fn fetch(
     let writer = listing.map(|listing| CacheWriter::new(&fetcher, &stream, None, Some(listing)));
     let fill = Fill {
         fetcher,
-        source: Source {
+        source: OriginBody {
             download: response.into_body(),
             offset: extent.start,
             end: extent.end,

@@ -9,8 +9,8 @@ use super::stream::BodyStream;
 use crate::store::{BodyFile, Store};
 
 /// A store's id, and a file's in it.
-type FileId = (u64, u64);
-type Streams = HashMap<FileId, Vec<Arc<BodyStream>>>;
+type BodyId = (u64, u64);
+type Streams = HashMap<BodyId, Vec<Arc<BodyStream>>>;
 
 #[derive(Default)]
 pub(super) struct GapTable(Mutex<Streams>);
@@ -19,7 +19,7 @@ pub(super) struct GapTable(Mutex<Streams>);
 pub(super) struct FileStreams<'a> {
     table: &'a Arc<GapTable>,
     streams: MutexGuard<'a, Streams>,
-    id: FileId,
+    id: BodyId,
 }
 
 impl GapTable {
@@ -53,7 +53,7 @@ impl FileStreams<'_> {
 /// Keeps a stream findable while it is being stored.
 pub(super) struct Listing {
     table: Arc<GapTable>,
-    id: FileId,
+    id: BodyId,
     stream: Arc<BodyStream>,
 }
 

@@ -29,7 +29,7 @@ const NEAR: u64 = 8 * CHUNK;
 /// Gap fetches that may end without yielding a byte before the response is given up.
 const FRUITLESS_FETCHES: u8 = 3;
 
-pub struct Piece {
+pub struct Delivery {
     pub payload: Payload,
     pub from_origin: bool,
 }
@@ -51,7 +51,7 @@ pub struct BodyReader {
     /// What this request fetches may go into the file, and so to others.
     may_store: bool,
     reader: Option<StreamReader>,
-    first: Option<Piece>,
+    first: Option<Delivery>,
 }
 
 impl BodyReader {
@@ -178,11 +178,11 @@ impl BodyReader {
     }
 
     /// The first piece, if there is no other.
-    pub fn take_if_all(&mut self) -> Option<Piece> {
+    pub fn take_if_all(&mut self) -> Option<Delivery> {
         self.first.take_if(|_| Some(self.offset) == self.end)
     }
 
-    pub async fn next(&mut self) -> Result<Option<Piece>, CacheError> {
+    pub async fn next(&mut self) -> Result<Option<Delivery>, CacheError> {
         if let Some(piece) = self.first.take() {
             return Ok(Some(piece));
         }
@@ -251,7 +251,7 @@ impl BodyReader {
         end - self.offset
     }
 
-    fn take_from_stream(&mut self, bytes: Bytes) -> Piece {
+    fn take_from_stream(&mut self, bytes: Bytes) -> Delivery {
         self.file_reader = None;
         let has_file = (self.reader.as_ref()).is_some_and(|it| it.stream.file().is_some());
         let bytes = match self.length {
@@ -267,13 +267,13 @@ impl BodyReader {
         self.advance(Payload::Memory(bytes))
     }
 
-    fn advance(&mut self, payload: Payload) -> Piece {
+    fn advance(&mut self, payload: Payload) -> Delivery {
         let from_origin = self
             .reader
             .as_ref()
             .is_some_and(|reader| reader.caused.contains(&self.offset));
         self.offset += payload.length() as u64;
-        Piece {
+        Delivery {
             payload,
             from_origin,
         }
@@ -294,7 +294,7 @@ impl BodyReader {
         self.stored_in().is_some()
     }
 
-    async fn read_stored(&mut self) -> Result<Piece, CacheError> {
+    async fn read_stored(&mut self) -> Result<Delivery, CacheError> {
         let file = self.stored_in().ok_or(CacheError::Unavailable)?;
         let (request, limit) = (self.fetcher.request(), self.limit());
         let reader = (self.file_reader).get_or_insert_with(|| file.reader(&request.cache.pool));

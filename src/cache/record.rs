@@ -16,13 +16,15 @@ pub(super) struct PendingRecord {
     pub in_flight: Arc<InFlight>,
     /// It is for the whole body, and so can be joined until that has arrived.
     pub is_whole: bool,
+    /// See `Admission`.
+    pub is_repeat: bool,
     pub is_committed: bool,
 }
 
 impl PendingRecord {
-    /// Whether the rest of a part of its body could be fetched later.
-    pub fn is_resumable(&self) -> bool {
-        self.in_flight.head.strong_validator().is_some()
+    /// With a strong validator, the rest of its body can be fetched later.
+    pub fn is_worth_a_part(&self) -> bool {
+        !self.is_repeat && self.in_flight.head.strong_validator().is_some()
     }
 
     /// Only the first call that succeeds does anything.

@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use super::admit::Admission;
 use super::content::{Content, InFlight, Representation};
-use super::fill::{Fill, Source};
+use super::fill::{Fill, OriginBody};
 use super::lock::WritePermit;
 use super::origin_response::OriginResponse;
 use super::range_fetch::RangeFetch;
@@ -53,7 +53,11 @@ pub fn start_fill(
     let writer = storing.map(
         |(
             Admission {
-                key, room, file, ..
+                key,
+                room,
+                file,
+                is_repeat,
+                ..
             },
             mut permit,
         )| {
@@ -73,12 +77,13 @@ pub fn start_fill(
                 room,
                 in_flight,
                 is_whole,
+                is_repeat,
                 is_committed: false,
             };
             CacheWriter::new(&fetcher, &stream, Some(record), listing)
         },
     );
-    let source = Source {
+    let source = OriginBody {
         download: response.download,
         offset: start,
         end: sent_end,

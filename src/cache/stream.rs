@@ -23,7 +23,7 @@ const SHARED_LAG: u64 = 2 * CHUNK;
 const TINY: usize = 1024;
 
 pub struct BodyStream {
-    state: Mutex<State>,
+    state: Mutex<StreamState>,
     arrived: Notify,
     wanted: Notify,
     unread: Notify,
@@ -31,7 +31,7 @@ pub struct BodyStream {
     pub stored: SetOnce<Result<(), Reason>>,
 }
 
-struct State {
+struct StreamState {
     phase: Phase,
     /// The whole object's.
     length: Option<u64>,
@@ -71,7 +71,7 @@ pub enum Peek {
     Failed(CacheError),
 }
 
-impl State {
+impl StreamState {
     fn window_start(&self) -> u64 {
         self.window
             .front()
@@ -211,11 +211,11 @@ impl BodyStream {
     }
 
     pub(super) async fn until_unread(&self) {
-        let is_unread = |state: &mut State| (state.readers == 0).then_some(());
+        let is_unread = |state: &mut StreamState| (state.readers == 0).then_some(());
         self.until(&self.unread, is_unread).await;
     }
 
-    async fn until<T>(&self, changed: &Notify, check: impl Fn(&mut State) -> Option<T>) -> T {
+    async fn until<T>(&self, changed: &Notify, check: impl Fn(&mut StreamState) -> Option<T>) -> T {
         loop {
             let change = changed.notified();
             if let Some(found) = check(&mut self.state.lock()) {
@@ -246,8 +246,9 @@ impl StreamReader {
 
     /// Resolves when `offset` is no longer merely coming.
     pub async fn arrival(&self, offset: u64) {
-        let settled =
-            |state: &mut State| (!matches!(state.peek(offset, 0), Peek::Coming)).then_some(());
+        let settled = |state: &mut StreamState| {
+            (!matches!(state.peek(offset, 0), Peek::Coming)).then_some(())
+        };
         self.stream.until(&self.stream.arrived, settled).await;
     }
 
@@ -259,7 +260,7 @@ impl StreamReader {
 
     /// Resolves when the origin has answered.
     pub async fn opened(&self) -> Result<(), CacheError> {
-        let opened = |state: &mut State| match &state.phase {
+        let opened = |state: &mut StreamState| match &state.phase {
             Phase::Opening => None,
             Phase::Failed(error) if state.received == state.start => Some(Err(error.clone())),
             _ => Some(Ok(())),
@@ -298,7 +299,7 @@ impl StreamWriter {
         length: Option<u64>,
         file: Option<Arc<BodyFile>>,
     ) -> (StreamWriter, StreamReader) {
-        let state = State {
+        let state = StreamState {
             phase: Phase::Opening,
             length,
             start,
@@ -387,7 +388,7 @@ impl StreamWriter {
     /// Waits until the origin's next byte lies before `limit(demand)`, and returns the demand.
     /// `None` once it does not and no reader is left to change that.
     pub async fn demanded(&self, limit: impl Fn(u64) -> u64) -> Option<u64> {
-        let settled = |state: &mut State| match state.readers {
+        let settled = |state: &mut StreamState| match state.readers {
             _ if state.received < limit(state.demand) => Some(Some(state.demand)),
             0 => Some(None),
             _ => None,
@@ -395,7 +396,7 @@ impl StreamWriter {
         self.until(&self.wanted, settled).await
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    fn change<T>(&self, change: impl FnOnce(&mut StreamState) -> T) -> T {
         let result = change(&mut self.state.lock());
         self.arrived.notify_waiters();
         result

@@ -15,16 +15,16 @@ const PLAUSIBLE: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
 /// The earliest expiry in the query of `url`. One that cannot be read counts as past.
 pub fn link_expiry(url: &str) -> Option<Timestamp> {
     let (_, query) = url.split_once('?')?;
-    let query = Query(query.split_once('#').map_or(query, |(query, _)| query));
+    let query = SignedQuery(query.split_once('#').map_or(query, |(query, _)| query));
     let expiries = (query.parameters()).filter_map(|(name, value)| query.expiry_in(name, value));
     expiries
         .min()
         .map(|seconds| Timestamp(seconds.saturating_mul(1000)))
 }
 
-struct Query<'a>(&'a str);
+struct SignedQuery<'a>(&'a str);
 
-impl<'a> Query<'a> {
+impl<'a> SignedQuery<'a> {
     fn parameters(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0.split('&').filter_map(|pair| pair.split_once('='))
     }

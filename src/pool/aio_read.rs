@@ -111,7 +111,7 @@ impl CacheFile for File {
 }
 
 /// The memory that a read fills, which also says how much to read.
-pub trait Destination: Send + 'static {
+pub trait ReadTarget: Send + 'static {
     type Bytes: Send + 'static;
 
     /// False if the bytes are not in the page cache.
@@ -140,7 +140,7 @@ impl OnHeap {
     }
 }
 
-impl Destination for OnHeap {
+impl ReadTarget for OnHeap {
     type Bytes = Bytes;
 
     fn read_resident(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> bool {
@@ -190,7 +190,7 @@ impl InBuffers {
     }
 }
 
-impl Destination for InBuffers {
+impl ReadTarget for InBuffers {
     type Bytes = Vec<Bytes>;
 
     fn read_resident(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> bool {
@@ -232,7 +232,7 @@ pub type AioRead<T, B = Bytes> = Either<Ready<io::Result<Filled<T, B>>>, Pending
 /// Fills `into` from `offset`. `inspect`, the checksum, runs on the thread that read the bytes.
 /// A posted read keeps the file and the memory alive until it completes, whatever becomes of the
 /// future.
-pub fn file_cache_aio_read<F: CacheFile + 'static, D: Destination, T: Send + 'static>(
+pub fn file_cache_aio_read<F: CacheFile + 'static, D: ReadTarget, T: Send + 'static>(
     pool: &Pool,
     file: &Arc<F>,
     offset: u64,

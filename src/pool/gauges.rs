@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::PoolSpec;
-use super::queue::Queue;
+use super::queue::TaskQueue;
 use super::task::Job;
 
 /// One worker's pool, as the metrics read it.
 pub struct PoolGauges {
     spec: PoolSpec,
     worker: usize,
-    pub(super) queue: Queue<Job>,
+    pub(super) queue: TaskQueue<Job>,
     tasks: AtomicU64,
     wait_nanoseconds: AtomicU64,
     run_nanoseconds: AtomicU64,
@@ -41,7 +41,7 @@ impl PoolGauges {
         PoolGauges {
             spec: spec.clone(),
             worker,
-            queue: Queue::new(spec.threads, spec.max_queue),
+            queue: TaskQueue::new(spec.threads, spec.max_queue),
             tasks: AtomicU64::new(0),
             wait_nanoseconds: AtomicU64::new(0),
             run_nanoseconds: AtomicU64::new(0),

@@ -16,15 +16,15 @@ use std::sync::PoisonError;
 use super::primitives::{Condvar, Mutex, MutexGuard};
 
 /// One pool's tasks, first in, first out.
-pub struct Queue<T> {
-    state: Mutex<State<T>>,
+pub struct TaskQueue<T> {
+    state: Mutex<QueueState<T>>,
     posted: Condvar,
     threads: usize,
     max_queue: isize,
 }
 
-struct State<T> {
-    entries: VecDeque<Entry<T>>,
+struct QueueState<T> {
+    entries: VecDeque<Queued<T>>,
     /// Up by one at a post, down by one when a thread becomes ready. Rests at minus `threads`.
     waiting: isize,
     /// Threads that have a task.
@@ -38,7 +38,7 @@ struct State<T> {
     closed: bool,
 }
 
-enum Entry<T> {
+enum Queued<T> {
     Task(T),
     Exit,
 }
@@ -49,11 +49,11 @@ pub enum PostError {
     Closed,
 }
 
-impl<T> Queue<T> {
+impl<T> TaskQueue<T> {
     /// The threads count as ready from the start, so an early post is not refused.
-    pub fn new(threads: usize, max_queue: usize) -> Queue<T> {
-        Queue {
-            state: Mutex::new(State {
+    pub fn new(threads: usize, max_queue: usize) -> TaskQueue<T> {
+        TaskQueue {
+            state: Mutex::new(QueueState {
                 entries: VecDeque::new(),
                 waiting: 0isize.saturating_sub_unsigned(threads),
                 busy: 0,
@@ -71,7 +71,7 @@ impl<T> Queue<T> {
     pub fn post(&self, task: T) -> Result<(), PostError> {
         let mut state = lock(&self.state);
         self.admit(&state)?;
-        state.entries.push_back(Entry::Task(task));
+        state.entries.push_back(Queued::Task(task));
         state.waiting += 1;
         self.unlock_and_wake(state);
         Ok(())
@@ -85,7 +85,9 @@ impl<T> Queue<T> {
     pub fn close(&self) {
         let mut state = lock(&self.state);
         if !mem::replace(&mut state.closed, true) {
-            state.entries.extend((0..self.threads).map(|_| Entry::Exit));
+            state
+                .entries
+                .extend((0..self.threads).map(|_| Queued::Exit));
             self.unlock_and_wake(state);
         }
     }
@@ -101,7 +103,7 @@ impl<T> Queue<T> {
     /// `announce` wakes the event loop.
     pub fn serve(&self, done: &DoneQueue<T>, mut run: impl FnMut(&mut T), announce: impl Fn()) {
         let mut state = lock(&self.state);
-        while let Entry::Task(mut task) = self.take(state, &announce) {
+        while let Queued::Task(mut task) = self.take(state, &announce) {
             run(&mut task);
             state = lock(&self.state);
             // Under one lock, so that a completion handler finds the room that its task left.
@@ -111,10 +113,14 @@ impl<T> Queue<T> {
         }
     }
 
-    fn take<'a>(&'a self, mut state: MutexGuard<'a, State<T>>, announce: &impl Fn()) -> Entry<T> {
+    fn take<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, QueueState<T>>,
+        announce: &impl Fn(),
+    ) -> Queued<T> {
         loop {
             if let Some(entry) = state.entries.pop_front() {
-                state.busy += usize::from(matches!(entry, Entry::Task(_)));
+                state.busy += usize::from(matches!(entry, Queued::Task(_)));
                 let must_announce = !state.waking && mem::take(&mut state.unannounced);
                 self.unlock_and_wake(state);
                 if must_announce {
@@ -136,7 +142,7 @@ impl<T> Queue<T> {
         }
     }
 
-    fn admit(&self, state: &State<T>) -> Result<(), PostError> {
+    fn admit(&self, state: &QueueState<T>) -> Result<(), PostError> {
         match state.waiting {
             _ if state.closed => Err(PostError::Closed),
             waiting if waiting >= self.max_queue => Err(PostError::Full { waiting }),
@@ -145,7 +151,7 @@ impl<T> Queue<T> {
     }
 
     /// Signals after unlocking, or the woken thread would at once block on the lock.
-    fn unlock_and_wake(&self, mut state: MutexGuard<State<T>>) {
+    fn unlock_and_wake(&self, mut state: MutexGuard<QueueState<T>>) {
         let wake = !state.entries.is_empty() && state.sleeping > 0 && !state.waking;
         state.waking |= wake;
         drop(state);

@@ -12,7 +12,7 @@ use shuttle::{Config, Runner};
 #[allow(clippy::duplicate_mod, reason = "the same code on other locks")]
 #[path = "queue.rs"]
 mod queue;
-use queue::{DoneQueue, PostError, Queue};
+use queue::{DoneQueue, PostError, TaskQueue};
 
 const SCHEDULES: usize = 500;
 
@@ -28,7 +28,7 @@ fn task(id: usize, work: impl FnMut() + Send + 'static) -> Task {
 
 /// An event loop with its pools. A channel stands in for the eventfd.
 struct Worker {
-    pools: Vec<Arc<Queue<Task>>>,
+    pools: Vec<Arc<TaskQueue<Task>>>,
     done: Arc<DoneQueue<Task>>,
     eventfd: mpsc::Receiver<()>,
     announcements: Arc<AtomicUsize>,
@@ -46,7 +46,7 @@ impl Worker {
             threads: Vec::new(),
         };
         for &(threads, max_queue) in pools {
-            let queue = Arc::new(Queue::<Task>::new(threads, max_queue));
+            let queue = Arc::new(TaskQueue::<Task>::new(threads, max_queue));
             for _ in 0..threads {
                 let (queue, done, sender) = (queue.clone(), worker.done.clone(), sender.clone());
                 let announcements = worker.announcements.clone();

@@ -35,5 +35,5 @@ pub use error::ProxyError;
 pub use flow::{Responding, obtain, serve};
 pub use request::inbound::Peer;
 pub use response::body::{Response, ResponseBody};
-pub use response::stats::Chunk;
+pub use response::stats::MeteredPiece;
 pub use worker::Proxy;

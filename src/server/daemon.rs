@@ -25,7 +25,7 @@ use crate::limited_log;
 use crate::metrics::AccessLog;
 use crate::origin::SetupError;
 use crate::proxy::{Engine, Proxy, Setup};
-use crate::store::{self, Disk, Disks, OpenError, RealDisk};
+use crate::store::{self, Disks, FileSystem, OpenError, RealFileSystem};
 use crate::sys;
 
 /// Seldom enough that faulting busy buffers in again costs nothing measurable.
@@ -33,14 +33,14 @@ const BETWEEN_TRIMS: Duration = Duration::from_secs(5);
 
 /// Where tests put a disk and a clock of their own.
 pub struct Seams {
-    pub disk: Arc<dyn Disk>,
+    pub disk: Arc<dyn FileSystem>,
     pub clock: Arc<dyn Clock>,
 }
 
 impl Default for Seams {
     fn default() -> Seams {
         Seams {
-            disk: Arc::new(RealDisk),
+            disk: Arc::new(RealFileSystem),
             clock: Arc::new(SystemClock),
         }
     }

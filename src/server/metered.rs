@@ -9,7 +9,7 @@ use std::rc::Rc;
 use bytes::Buf;
 
 use super::watchdog::Watched;
-use crate::proxy::Chunk;
+use crate::proxy::MeteredPiece;
 use crate::sys::PayloadBuf;
 use crate::write_batch::{Meter, Receipt};
 
@@ -21,7 +21,7 @@ pub(super) struct Metered {
 }
 
 impl Metered {
-    pub fn new(chunk: Chunk, connection: &Rc<Watched>) -> Metered {
+    pub fn new(chunk: MeteredPiece, connection: &Rc<Watched>) -> Metered {
         Metered {
             buffer: chunk.payload.into_buf(),
             from_origin: chunk.from_origin,

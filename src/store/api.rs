@@ -45,7 +45,7 @@ impl Store {
     /// Locks and checks the directory now, and loads the index in the background. Blocks.
     pub fn open(
         options: Options,
-        disk: Arc<dyn Disk>,
+        disk: Arc<dyn FileSystem>,
         clock: Arc<dyn Clock>,
     ) -> Result<Arc<Store>, OpenError> {
         let directory = options.directory.clone();
@@ -98,7 +98,7 @@ impl Store {
 
     /// The text that the directory was last opened with. Needs no lock. Blocks.
     pub fn remembered_settings(directory: &Path) -> io::Result<Option<String>> {
-        let journal = read_journal(&RealDisk, directory).map_err(io::Error::other)?;
+        let journal = read_journal(&RealFileSystem, directory).map_err(io::Error::other)?;
         Ok(journal
             .map(|(manifest, ..)| manifest.settings)
             .filter(|text| !text.is_empty()))

@@ -53,7 +53,7 @@ use crate::clock::Clock;
 pub type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
 
 #[derive(Default)]
-pub struct State {
+pub struct Lifecycle {
     /// The index is complete.
     pub readable: AtomicBool,
     /// Orphans are gone too, so all that is on disk is accounted for.
@@ -71,7 +71,7 @@ pub struct Core {
     /// Likewise `ALIGNMENT`.
     pub(super) alignment: u64,
     pub(super) is_one_of_several: bool,
-    pub(super) state: State,
+    pub(super) state: Lifecycle,
     pub(super) counters: Counters,
     /// See `Store::while_held`.
     pub(super) upkeep: OnceLock<Box<dyn Fn() + Send + Sync>>,

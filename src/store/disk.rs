@@ -44,7 +44,7 @@ pub struct Stamp {
 /// A device and an inode number.
 pub type FileId = (u64, u64);
 
-pub trait Disk: Send + Sync {
+pub trait FileSystem: Send + Sync {
     /// Makes its parents too. An existing directory is no error.
     fn create_directory(&self, path: &Path) -> io::Result<()>;
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
@@ -112,9 +112,9 @@ pub(super) fn damaged(cause: &'static str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause)
 }
 
-pub struct RealDisk;
+pub struct RealFileSystem;
 
-impl Disk for RealDisk {
+impl FileSystem for RealFileSystem {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
     }

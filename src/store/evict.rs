@@ -12,7 +12,7 @@ use super::format::catalog::{Catalog, Parts};
 use super::format::names::Queue;
 use super::format::record::{self, Draft, HEADER, Header};
 use super::index::{MAX_HITS, Slot};
-use super::log::{BATCH, Placement};
+use super::log::{Appending, BATCH};
 use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
 use crate::eviction::{Candidate, EvictionPolicy};
@@ -269,7 +269,7 @@ impl Core {
             let hits = slot.hits().saturating_sub(hits_spent);
             self.log.append(
                 log,
-                Placement {
+                Appending {
                     hash,
                     alias_hash: subject.alias_hash,
                     queue,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::core::Core;
-use super::format::catalog::{Catalog, Entry, Parts};
+use super::format::catalog::{Catalog, CatalogEntry, Parts};
 use super::format::record::{Header, Labels, RecordInfo, SPARSE};
 use super::index::Slot;
 use super::purge::{PurgeEffect, Subject};
@@ -22,7 +22,7 @@ pub struct Listed<'a> {
     pub soft_purged: bool,
     core: &'a Arc<Core>,
     segment: &'a Segment,
-    entry: &'a Entry,
+    entry: &'a CatalogEntry,
     slot: Slot,
 }
 
@@ -71,7 +71,7 @@ impl Core {
         segment: &'a Segment,
         catalog: &'a Catalog,
         wanted: &'a impl Fn(&[u8]) -> bool,
-    ) -> impl Iterator<Item = (&'a Entry, Labels<'a>, Slot, bool)> {
+    ) -> impl Iterator<Item = (&'a CatalogEntry, Labels<'a>, Slot, bool)> {
         catalog.entries().iter().filter_map(|entry| {
             let (hash, labels) = (
                 entry.hash.get(),

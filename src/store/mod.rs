@@ -62,7 +62,7 @@ mod write_queue;
 pub use admission::Refusal;
 pub use api::{Store, Upkeep};
 pub use body::{BodyFile, FileReader, ReadError};
-pub use disk::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+pub use disk::{Access, DiskFile, FileSystem, RealFileSystem, Stamp, Volume};
 pub use disks::{Disks, Placed, Placement};
 pub use fills::{Demand, FillRoom};
 pub use format::ALIGNMENT;

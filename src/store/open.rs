@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::*;
 use std::time::{Duration, Instant};
 
-use super::core::{Core, State};
+use super::core::{Core, Lifecycle};
 use super::directory::{Directory, DirectoryLock};
-use super::disk::{Access, Disk};
+use super::disk::{Access, FileSystem};
 use super::format::VERSION;
 use super::format::journal::{Decoded, Manifest, Rule};
 use super::format::names::{self, BODIES, FileName, JOURNALS, LOCK, SEGMENTS};
@@ -80,7 +80,7 @@ pub(super) struct Parameters {
 
 /// The newest sound copy of the journal, and which copy that is.
 pub(super) fn read_journal(
-    disk: &dyn Disk,
+    disk: &dyn FileSystem,
     root: &Path,
 ) -> Result<Option<(Manifest, Vec<Rule>, usize)>, OpenError> {
     let mut sound = Vec::new();
@@ -112,7 +112,7 @@ pub(super) fn read_journal(
 }
 
 /// Recognises what is left of a cache that has lost its lock and both journals.
-fn holds_only_cache_files(disk: &dyn Disk, directory: &Path) -> bool {
+fn holds_only_cache_files(disk: &dyn FileSystem, directory: &Path) -> bool {
     let is_ours = |name: &String| {
         FileName::parse(name).is_some()
             || name.len() == 2 && holds_only_cache_files(disk, &directory.join(name))
@@ -123,7 +123,7 @@ fn holds_only_cache_files(disk: &dyn Disk, directory: &Path) -> bool {
 
 /// For a new directory, or one that has lost both copies of its journal. Nothing then shows which
 /// of its records were purged, so the watermark is set above them all.
-fn new_manifest(disk: &dyn Disk, root: &Path, by_clock: u64, salt: Salt) -> Manifest {
+fn new_manifest(disk: &dyn FileSystem, root: &Path, by_clock: u64, salt: Salt) -> Manifest {
     let old_files = disk.list(&root.join(SEGMENTS)).unwrap_or_default();
     let ids = old_files
         .iter()
@@ -159,7 +159,10 @@ fn max_entries(manifest: &Manifest) -> u64 {
 }
 
 /// Makes the directory if need be, and locks it unless it holds anything but a cache of our format.
-pub(super) fn lock_directory(disk: &dyn Disk, root: &Path) -> Result<DirectoryLock, OpenError> {
+pub(super) fn lock_directory(
+    disk: &dyn FileSystem,
+    root: &Path,
+) -> Result<DirectoryLock, OpenError> {
     let failed = |cause| OpenError::Io {
         directory: root.into(),
         cause,
@@ -195,7 +198,7 @@ impl Core {
     /// Locks the directory and reads its journal. `load_index` does the rest.
     pub(super) fn open(
         options: Options,
-        disk: Arc<dyn Disk>,
+        disk: Arc<dyn FileSystem>,
         clock: Arc<dyn Clock>,
         parameters: Parameters,
     ) -> Result<Arc<Core>, OpenError> {
@@ -256,7 +259,7 @@ impl Core {
             chunk: parameters.chunk,
             alignment: parameters.alignment,
             is_one_of_several: options.is_one_of_several,
-            state: State::default(),
+            state: Lifecycle::default(),
             counters: Counters::default(),
             upkeep: Default::default(),
             space,

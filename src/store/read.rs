@@ -77,7 +77,7 @@ impl Version {
 }
 
 /// An entry as the index had it, before its record is read.
-pub(super) struct Found {
+pub(super) struct Located {
     pub slot: Slot,
     pub segment: Arc<Segment>,
     stamp: u32,
@@ -127,7 +127,7 @@ impl Core {
         record
     }
 
-    pub(super) fn find(&self, hash: u64, touch: Touch) -> Option<Found> {
+    pub(super) fn find(&self, hash: u64, touch: Touch) -> Option<Located> {
         if !self.state.readable.load(Acquire) {
             return None;
         }
@@ -145,7 +145,7 @@ impl Core {
             }
             Some((before, segment))
         })??;
-        Some(Found {
+        Some(Located {
             slot,
             segment,
             stamp,
@@ -155,7 +155,7 @@ impl Core {
     }
 
     /// The file, offset and length to read, if the record is written and its file is open.
-    fn locate(&self, found: &mut Found) -> Option<(Arc<SegmentFile>, u64, usize)> {
+    fn locate(&self, found: &mut Located) -> Option<(Arc<SegmentFile>, u64, usize)> {
         let offset = found.slot.offset().into();
         let length = found.segment.readable(offset, found.slot.length());
         let file = (length > 0).then(|| self.directory.files.segments.get(&found.segment.id))??;
@@ -167,7 +167,7 @@ impl Core {
 
     async fn read_found(
         self: &Arc<Self>,
-        found: &mut Found,
+        found: &mut Located,
         pool: &Pool,
     ) -> Result<ReadResult, Overflow> {
         let slot = found.slot;
@@ -211,7 +211,7 @@ impl Core {
     pub(super) fn accept(
         &self,
         key: &Key,
-        found: &Found,
+        found: &Located,
         reading: ReadResult,
     ) -> Result<Option<Record>, Moved> {
         let slot = found.slot;

@@ -10,7 +10,7 @@ use super::body::StoredBody;
 use super::claim::Claim;
 use super::core::{Core, Map};
 use super::disk::{self, Access, damaged};
-use super::format::catalog::{Catalog, Entry, Parts};
+use super::format::catalog::{Catalog, CatalogEntry, Parts};
 use super::format::marks::{self, MARK, Mark};
 use super::format::names::{BODIES, FileName, Queue, SEGMENTS};
 use super::format::record::{ALIGNED, HEADER, Header, SPARSE};
@@ -255,7 +255,7 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    fn admit(&mut self, segment: &Segment, entry: &Entry, slot: Slot) {
+    fn admit(&mut self, segment: &Segment, entry: &CatalogEntry, slot: Slot) {
         let (core, info, hash) = (self.core, &entry.info, entry.hash.get());
         let body = info.body_file().map(|id| {
             let inherit = || {

@@ -12,12 +12,12 @@ use super::body::StoredBody;
 use super::claim::{Claim, Handle};
 use super::core::Core;
 use super::disk::{self, Access};
-use super::format::catalog::{Catalog, Entry, Parts};
+use super::format::catalog::{Catalog, CatalogEntry, Parts};
 use super::format::marks::Mark;
 use super::format::names::Queue;
 use super::format::record::{self, HEADER, Header, Labels, RecordInfo};
 use super::index::Slot;
-use super::read::{Found, Touch};
+use super::read::{Located, Touch};
 use super::segment_file::SegmentFile;
 use super::tail::{SLICE, Tail};
 use crate::buffers::Budget;
@@ -93,7 +93,7 @@ impl Segment {
                 .map_or(0, |body| body.claim.bytes())
     }
 
-    pub fn slot_of(&self, entry: &Entry) -> Slot {
+    pub fn slot_of(&self, entry: &CatalogEntry) -> Slot {
         Slot::new(self.number, entry.offset.get(), &entry.info)
     }
 
@@ -188,7 +188,7 @@ impl Core {
     pub(super) fn read_labels(
         &self,
         hash: u64,
-        visit: impl FnOnce(&Found, Option<(&RecordInfo, Labels)>),
+        visit: impl FnOnce(&Located, Option<(&RecordInfo, Labels)>),
     ) {
         let Some(found) = self.find(hash, Touch::No) else {
             return;

@@ -19,12 +19,12 @@ impl Lot {
 
 /// A disk, as the draw sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Candidate {
+pub struct Contender {
     pub seed: u64,
     pub weight: u64,
 }
 
-impl Candidate {
+impl Contender {
     /// The seed settles a tie. Bits of positive floats sort as the floats do.
     fn score(self, lot: Lot) -> (u64, u64) {
         let drawn = xxh3_64_with_seed(&lot.0.to_le_bytes(), self.seed);
@@ -33,23 +33,23 @@ impl Candidate {
     }
 }
 
-/// The place of the candidate that wins the lot, or zero if there is none.
-pub fn winner(candidates: &[Candidate], lot: Lot) -> usize {
-    let places = 0..candidates.len();
-    (places.max_by_key(|&place| candidates[place].score(lot))).unwrap_or(0)
+/// The place of the contender that wins the lot, or zero if there is none.
+pub fn winner(contenders: &[Contender], lot: Lot) -> usize {
+    let places = 0..contenders.len();
+    (places.max_by_key(|&place| contenders[place].score(lot))).unwrap_or(0)
 }
 
 /// The names that one disk wins against its rivals.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Share {
-    pub own: Candidate,
+    pub own: Contender,
     /// Sorted.
-    pub rivals: Box<[Candidate]>,
+    pub rivals: Box<[Contender]>,
 }
 
 impl Share {
     /// `all` may have `own` among them.
-    pub fn new(own: Candidate, all: impl IntoIterator<Item = Candidate>) -> Share {
+    pub fn new(own: Contender, all: impl IntoIterator<Item = Contender>) -> Share {
         let mut rivals = Vec::from_iter(all.into_iter().filter(|other| other.seed != own.seed));
         rivals.sort_unstable();
         Share {
@@ -81,12 +81,12 @@ mod tests {
     const NAMES: usize = 20_000;
 
     fn homes(weights: &[u64]) -> Vec<usize> {
-        let candidates = (1..)
+        let contenders = (1..)
             .zip(weights)
-            .map(|(seed, &weight)| Candidate { seed, weight });
-        let candidates = Vec::from_iter(candidates);
+            .map(|(seed, &weight)| Contender { seed, weight });
+        let contenders = Vec::from_iter(contenders);
         let lots = (0..NAMES).map(|number| Lot::of(format!("/file/{number}").as_bytes()));
-        lots.map(|lot| winner(&candidates, lot)).collect()
+        lots.map(|lot| winner(&contenders, lot)).collect()
     }
 
     fn percent(count: usize) -> usize {

@@ -20,7 +20,7 @@ fn try_open(directory: &Path, max_size: Option<u64>) -> Result<Arc<Store>, OpenE
         max_size,
         ..Options::default()
     };
-    Store::open(options, Arc::new(RealDisk), Arc::new(SystemClock))
+    Store::open(options, Arc::new(RealFileSystem), Arc::new(SystemClock))
 }
 
 async fn open(directory: &Path) -> Arc<Store> {
@@ -266,37 +266,37 @@ fn records_that_one_start_could_not_read_stay_gone_once_a_purge_has_missed_them(
 /// The real disk, in a process that has run out of descriptors for its next few segments.
 struct Short(std::sync::atomic::AtomicI32);
 
-impl Disk for Short {
+impl FileSystem for Short {
     fn open(&self, path: &Path, access: Access) -> std::io::Result<Arc<dyn DiskFile>> {
         let is_segment = path.parent().is_some_and(|it| it.ends_with("segments"));
         if is_segment && self.0.fetch_sub(1, std::sync::atomic::Ordering::Relaxed) > 0 {
             return Err(rustix::io::Errno::MFILE.into());
         }
-        RealDisk.open(path, access)
+        RealFileSystem.open(path, access)
     }
 
     fn create_directory(&self, path: &Path) -> std::io::Result<()> {
-        RealDisk.create_directory(path)
+        RealFileSystem.create_directory(path)
     }
 
     fn list(&self, path: &Path) -> std::io::Result<Vec<String>> {
-        RealDisk.list(path)
+        RealFileSystem.list(path)
     }
 
     fn sync_directory(&self, path: &Path) -> std::io::Result<()> {
-        RealDisk.sync_directory(path)
+        RealFileSystem.sync_directory(path)
     }
 
     fn remove(&self, path: &Path) -> std::io::Result<()> {
-        RealDisk.remove(path)
+        RealFileSystem.remove(path)
     }
 
     fn allocated(&self, path: &Path) -> std::io::Result<u64> {
-        RealDisk.allocated(path)
+        RealFileSystem.allocated(path)
     }
 
     fn volume(&self, path: &Path) -> std::io::Result<Volume> {
-        RealDisk.volume(path)
+        RealFileSystem.volume(path)
     }
 }
 

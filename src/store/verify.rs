@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::body::StoredBody;
 use super::core::Core;
 use super::disk::{self, damaged};
-use super::format::catalog::{Entry, Parts};
+use super::format::catalog::{CatalogEntry, Parts};
 use super::format::journal::Decoded;
 use super::format::names::{FileName, JOURNALS};
 use super::index::Slot;
@@ -109,7 +109,7 @@ impl Core {
     fn verify_object(
         self: &Arc<Self>,
         segment: &Segment,
-        entry: &Entry,
+        entry: &CatalogEntry,
         slot: Slot,
     ) -> Result<u64, (FileName, io::Error)> {
         let in_segment = |error| (segment.claim.name, error);

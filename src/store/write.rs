@@ -14,7 +14,7 @@ use super::format::names::Queue;
 use super::format::record::{self, Draft, Labels, RecordInfo, encode_tags};
 use super::index::Slot;
 use super::key::Key;
-use super::log::Placement;
+use super::log::Appending;
 use super::purge::{PurgeEffect, Subject};
 use super::read::Version;
 use super::tickets::Ticket;
@@ -169,7 +169,7 @@ impl Core {
             false => self.evictor.policy().queue_for(object, cache),
         };
         let room = self.reserve(self.log.cost(&log, queue, draft.info()))?;
-        let placement = Placement {
+        let placement = Appending {
             hash,
             alias_hash: key.alias_hash(),
             queue,

@@ -182,14 +182,14 @@ impl<G: Send + Sync + 'static> AlignedBuffer<G> {
     /// Filled bytes, uncopied. They keep the whole buffer from being used again.
     pub fn share(&self, range: Range<usize>) -> Bytes {
         let (region, filled) = (Arc::clone(&self.region), self.filled);
-        Bytes::from_owner(Shared(AlignedBuffer { region, filled })).slice(range)
+        Bytes::from_owner(ReadOnly(AlignedBuffer { region, filled })).slice(range)
     }
 }
 
 /// A second handle on a region, which is only ever read.
-struct Shared<G>(AlignedBuffer<G>);
+struct ReadOnly<G>(AlignedBuffer<G>);
 
-impl<G: Send + Sync + 'static> AsRef<[u8]> for Shared<G> {
+impl<G: Send + Sync + 'static> AsRef<[u8]> for ReadOnly<G> {
     fn as_ref(&self) -> &[u8] {
         self.0.filled()
     }

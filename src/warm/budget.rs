@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use tokio::sync::Notify;
 
-pub struct Budget {
+pub struct ByteLimit {
     limit: Option<u64>,
     spent: Cell<u64>,
     largest: Cell<Option<u64>>,
@@ -13,9 +13,9 @@ pub struct Budget {
     settled: Notify,
 }
 
-impl Budget {
-    pub fn new(limit: Option<u64>) -> Budget {
-        Budget {
+impl ByteLimit {
+    pub fn new(limit: Option<u64>) -> ByteLimit {
+        ByteLimit {
             limit,
             spent: Cell::new(0),
             largest: Cell::new(None),

@@ -8,7 +8,7 @@ use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
-use super::budget::Budget;
+use super::budget::ByteLimit;
 use super::local::{CachedObject, Fetched};
 use super::pace::Pace;
 use super::{Destination, UrlOutcome, WarmSummary};
@@ -36,7 +36,7 @@ pub struct Run<C> {
     cache: C,
     pub options: WarmOptions,
     pace: Pace,
-    budget: Budget,
+    budget: ByteLimit,
     evictions_before: u64,
     summary: RefCell<WarmSummary>,
     failures_in_a_row: RefCell<HashMap<usize, u32>>,
@@ -47,7 +47,7 @@ impl<C: Destination> Run<C> {
     pub fn new(cache: C, options: WarmOptions) -> Run<C> {
         Run {
             pace: Pace::new(options.gap, Instant::now()),
-            budget: Budget::new(options.max_bytes),
+            budget: ByteLimit::new(options.max_bytes),
             evictions_before: cache.evictions(),
             summary: RefCell::new(WarmSummary {
                 capacity: cache.capacity(),

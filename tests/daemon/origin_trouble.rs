@@ -239,3 +239,18 @@ fn a_storable_error_for_a_missing_variant_leaves_the_other_variants_alone() {
             .assert_body("english");
     }
 }
+
+#[test]
+fn a_cut_refresh_of_the_same_version_does_not_cost_the_whole_copy() {
+    let body = Pattern::new("file", 1, 4 * MIB);
+    let file = Reply::ok(body).with("ETag", body.etag());
+    let file = file.cache_control("max-age=0, stale-if-error=600");
+    let origin = Origin::in_turn([file.clone(), file.cut_at(3 * MIB), Reply::status(503)]);
+    let larder = Larder::start(&origin);
+    let await_fills = || wait_until("the fill", || larder.metric("larder_fills", &[]) == 0.0);
+    larder.get("/file").assert_body(body);
+    await_fills();
+    assert!(larder.try_send("/file").is_err());
+    await_fills();
+    larder.get("/file").assert_body(body);
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread;
 
 use larder::internals::pool::{CacheFile, ReadMode};
-use larder::internals::store::{Access, Disk, DiskFile, RealDisk, Stamp, Volume};
+use larder::internals::store::{Access, DiskFile, FileSystem, RealFileSystem, Stamp, Volume};
 use parking_lot::Mutex;
 
 use super::Gate;
@@ -68,25 +68,25 @@ impl StallingDisk {
     }
 }
 
-impl Disk for StallingDisk {
+impl FileSystem for StallingDisk {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         self.enter(path, "create_directory", 0);
-        RealDisk.create_directory(path)
+        RealFileSystem.create_directory(path)
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         self.enter(path, "list", 0);
-        RealDisk.list(path)
+        RealFileSystem.list(path)
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         self.enter(path, "sync_directory", 0);
-        RealDisk.sync_directory(path)
+        RealFileSystem.sync_directory(path)
     }
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn DiskFile>> {
         self.enter(path, "open", 0);
-        let (file, disk) = (RealDisk.open(path, access)?, self.clone());
+        let (file, disk) = (RealFileSystem.open(path, access)?, self.clone());
         Ok(Arc::new(StallingFile {
             file,
             disk,
@@ -96,17 +96,17 @@ impl Disk for StallingDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.enter(path, "remove", 0);
-        RealDisk.remove(path)
+        RealFileSystem.remove(path)
     }
 
     fn allocated(&self, path: &Path) -> io::Result<u64> {
         self.enter(path, "allocated", 0);
-        RealDisk.allocated(path)
+        RealFileSystem.allocated(path)
     }
 
     fn volume(&self, path: &Path) -> io::Result<Volume> {
         self.enter(path, "volume", 0);
-        RealDisk.volume(path)
+        RealFileSystem.volume(path)
     }
 }
 

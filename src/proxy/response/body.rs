@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::stream::{LocalBoxStream, StreamExt};
 use http_body::{Body, Frame, SizeHint};
 
-use super::stats::{Chunk, RequestStats};
+use super::stats::{MeteredPiece, RequestStats};
 use crate::buffers::SendWindow;
 use crate::cache::{BodyReader, CacheError};
 use crate::origin::Download;
@@ -17,12 +17,12 @@ use crate::sys::Payload;
 pub type Response = http::Response<ResponseBody>;
 
 /// Ends cleanly only after its last byte. Whatever else happens is an error, which the client sees.
-pub struct ResponseBody(Kind);
+pub struct ResponseBody(BodyKind);
 
-enum Kind {
-    Whole(Chunk),
+enum BodyKind {
+    Whole(MeteredPiece),
     Pieces {
-        pieces: LocalBoxStream<'static, Result<Chunk, ProxyError>>,
+        pieces: LocalBoxStream<'static, Result<MeteredPiece, ProxyError>>,
         remaining: Option<u64>,
         window: SendWindow,
         /// The first piece may be in the window before it has been polled for.
@@ -40,25 +40,27 @@ impl Default for ResponseBody {
 /// larder's own words, which are not counted.
 impl From<Bytes> for ResponseBody {
     fn from(bytes: Bytes) -> ResponseBody {
-        ResponseBody(Kind::Whole(Chunk {
+        ResponseBody(BodyKind::Whole(MeteredPiece {
             payload: bytes.into(),
-            ..Chunk::default()
+            ..MeteredPiece::default()
         }))
     }
 }
 
 impl ResponseBody {
     pub(super) fn stored(payload: Payload, mut stats: RequestStats) -> ResponseBody {
-        ResponseBody(Kind::Whole(stats.chunk(payload, false)))
+        ResponseBody(BodyKind::Whole(stats.chunk(payload, false)))
     }
 
     pub(super) fn relayed(download: Download, stats: RequestStats) -> ResponseBody {
-        ResponseBody(Kind::Relayed(Box::new((download, stats, None))))
+        ResponseBody(BodyKind::Relayed(Box::new((download, stats, None))))
     }
 
     pub(super) fn read_by(mut reader: BodyReader, mut stats: RequestStats) -> ResponseBody {
         if let Some(piece) = reader.take_if_all() {
-            return ResponseBody(Kind::Whole(stats.chunk(piece.payload, piece.from_origin)));
+            return ResponseBody(BodyKind::Whole(
+                stats.chunk(piece.payload, piece.from_origin),
+            ));
         }
         let (remaining, window) = (reader.remaining(), reader.window().clone());
         let pieces =
@@ -79,7 +81,7 @@ impl ResponseBody {
                 let chunk = piece.map(|piece| stats.chunk(piece.payload, piece.from_origin));
                 Ok(chunk.map(|chunk| (chunk, state)))
             });
-        ResponseBody(Kind::Pieces {
+        ResponseBody(BodyKind::Pieces {
             pieces: pieces.boxed_local(),
             remaining,
             window,
@@ -90,11 +92,11 @@ impl ResponseBody {
     /// Ready when the last chunk has been sent, or holds too little to matter.
     pub fn poll_window(&self, context: &mut Context<'_>) -> Poll<()> {
         let window = match &self.0 {
-            Kind::Whole(_) => None,
-            Kind::Pieces {
+            BodyKind::Whole(_) => None,
+            BodyKind::Pieces {
                 window, has_begun, ..
             } => has_begun.then_some(window),
-            Kind::Relayed(relay) => relay.2.as_ref(),
+            BodyKind::Relayed(relay) => relay.2.as_ref(),
         };
         window.map_or(Poll::Ready(()), |window| window.poll_open(context))
     }
@@ -103,12 +105,12 @@ impl ResponseBody {
     pub fn poll_chunk(
         &mut self,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Chunk>, ProxyError>>> {
+    ) -> Poll<Option<Result<Frame<MeteredPiece>, ProxyError>>> {
         Poll::Ready(match &mut self.0 {
-            Kind::Whole(chunk) => {
+            BodyKind::Whole(chunk) => {
                 (chunk.payload.length() > 0).then(|| Ok(Frame::data(std::mem::take(chunk))))
             }
-            Kind::Pieces {
+            BodyKind::Pieces {
                 pieces,
                 remaining,
                 has_begun,
@@ -119,7 +121,7 @@ impl ResponseBody {
                 *remaining = remaining.map(|remaining| remaining - chunk.payload.length() as u64);
                 Ok(Frame::data(chunk))
             }),
-            Kind::Relayed(relay) => {
+            BodyKind::Relayed(relay) => {
                 let (download, stats, window) = &mut **relay;
                 ready!(Pin::new(&mut *download).poll_frame(context)).map(|frame| {
                     let cache = stats.context.cache();
@@ -152,7 +154,7 @@ impl Body for ResponseBody {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, ProxyError>>> {
-        let in_memory = |frame: Frame<Chunk>| match frame.into_data() {
+        let in_memory = |frame: Frame<MeteredPiece>| match frame.into_data() {
             // Only a request that came on a plain socket gets a file slice.
             Ok(chunk) => {
                 (chunk.payload.into_bytes().map(Frame::data)).ok_or(CacheError::Unavailable.into())
@@ -165,19 +167,19 @@ impl Body for ResponseBody {
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Kind::Whole(chunk) => chunk.payload.length() == 0,
-            Kind::Pieces { remaining, .. } => *remaining == Some(0),
-            Kind::Relayed(relay) => relay.0.is_end_stream(),
+            BodyKind::Whole(chunk) => chunk.payload.length() == 0,
+            BodyKind::Pieces { remaining, .. } => *remaining == Some(0),
+            BodyKind::Relayed(relay) => relay.0.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(chunk) => SizeHint::with_exact(chunk.payload.length() as u64),
-            Kind::Pieces { remaining, .. } => {
+            BodyKind::Whole(chunk) => SizeHint::with_exact(chunk.payload.length() as u64),
+            BodyKind::Pieces { remaining, .. } => {
                 remaining.map_or_else(SizeHint::default, SizeHint::with_exact)
             }
-            Kind::Relayed(relay) => relay.0.size_hint(),
+            BodyKind::Relayed(relay) => relay.0.size_hint(),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::write_batch::Meter;
 
 /// Part of a body, with what its bytes are to be counted on as they are sent.
 #[derive(Default)]
-pub struct Chunk {
+pub struct MeteredPiece {
     pub payload: Payload,
     pub from_origin: bool,
     pub meter: Option<Rc<dyn Meter>>,
@@ -67,10 +67,10 @@ impl RequestStats {
     }
 
     /// Makes `payload` the next part of the body.
-    pub fn chunk(&mut self, payload: Payload, from_origin: bool) -> Chunk {
+    pub fn chunk(&mut self, payload: Payload, from_origin: bool) -> MeteredPiece {
         self.exchange
             .add_bytes(payload.length() as u64, from_origin);
-        Chunk {
+        MeteredPiece {
             payload,
             from_origin,
             meter: self.meter.clone(),

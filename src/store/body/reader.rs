@@ -10,7 +10,7 @@ use bytes::Bytes;
 use tokio::time::sleep;
 
 use super::file::BodyFile;
-use super::serve::Plan;
+use super::serve::ReadPlan;
 use crate::buffers::{Charge, IDLE_TIME, LARGE, Purpose};
 use crate::pool::{Aio, AioRead, Pool, ReadMode, ReadPath, file_cache_aio_read};
 use crate::store::PIECE;
@@ -29,8 +29,8 @@ pub enum ReadError {
     Damaged,
 }
 
-struct Read {
-    plan: Plan,
+struct PostedRead {
+    plan: ReadPlan,
     result: AioRead<bool, Vec<Bytes>>,
 }
 
@@ -39,7 +39,7 @@ struct ReadAhead {
     /// Checked bytes, each with its offset.
     ready: VecDeque<(u64, Bytes)>,
     /// The reads of what follows them.
-    reads: VecDeque<Read>,
+    reads: VecDeque<PostedRead>,
     /// Whether the client has taken anything since the last look, or is waiting for the disk.
     has_moved: bool,
     is_waiting: bool,
@@ -81,13 +81,13 @@ impl ReadAhead {
     }
 }
 
-struct Source {
+struct PooledFile {
     file: Arc<BodyFile>,
     pool: Pool,
 }
 
 pub struct FileReader {
-    source: Source,
+    source: PooledFile,
     ahead: Rc<RefCell<ReadAhead>>,
 }
 
@@ -95,7 +95,7 @@ impl BodyFile {
     pub fn reader(self: &Arc<Self>, pool: &Pool) -> FileReader {
         let (file, pool) = (Arc::clone(self), pool.clone());
         FileReader {
-            source: Source { file, pool },
+            source: PooledFile { file, pool },
             ahead: Rc::default(),
         }
     }
@@ -118,7 +118,7 @@ impl FileReader {
         limit: u64,
         zero_copy: bool,
     ) -> Result<(Payload, Option<ReadPath>), ReadError> {
-        let Source { file, pool } = &self.source;
+        let PooledFile { file, pool } = &self.source;
         self.ahead.borrow_mut().seek(offset);
         let mut path = None;
         if self.ahead.borrow().ready.is_empty() {
@@ -174,7 +174,7 @@ impl FileReader {
 
     /// Starts the reads that follow `offset`, as far as the budget and the pool have room to spare.
     fn read_ahead(&self, offset: u64, end: u64) {
-        let (Source { file, pool }, mut ahead) = (&self.source, self.ahead.borrow_mut());
+        let (PooledFile { file, pool }, mut ahead) = (&self.source, self.ahead.borrow_mut());
         while let offset = ahead.end().unwrap_or(offset)
             && offset < end
             && offset.is_multiple_of(PIECE)
@@ -221,9 +221,9 @@ fn give_back_if_idle(ahead: &Weak<RefCell<ReadAhead>>, is_tight: bool) -> bool {
     ahead.is_watched
 }
 
-impl Source {
+impl PooledFile {
     /// Waits its turn for one buffer, and starts a read.
-    async fn start(&self, offset: u64, limit: u64) -> Result<Read, ReadError> {
+    async fn start(&self, offset: u64, limit: u64) -> Result<PostedRead, ReadError> {
         let size = (offset % PIECE)
             .saturating_add(limit)
             .min(LARGE as u64)
@@ -243,7 +243,7 @@ impl Source {
         limit: u64,
         mode: ReadMode,
         first: Charge,
-    ) -> Result<Read, ReadError> {
+    ) -> Result<PostedRead, ReadError> {
         let file = &self.file;
         let wanted = match mode {
             ReadMode::Resident => 0,
@@ -280,12 +280,12 @@ impl Source {
             file.checker(&plan),
         );
         let result = result.map_err(|_| ReadError::Overflow)?;
-        Ok(Read { plan, result })
+        Ok(PostedRead { plan, result })
     }
 
     async fn finish(
         &self,
-        Read { plan, result }: Read,
+        PostedRead { plan, result }: PostedRead,
     ) -> Result<(Vec<Bytes>, ReadPath), ReadError> {
         let checked = result.await.and_then(|filled| {
             self.file.conclude(&plan, filled.verdict)?;

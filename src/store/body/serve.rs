@@ -14,7 +14,7 @@ use bytes::Bytes;
 
 use super::file::{BodyFile, Chunk, Chunks};
 use crate::buffers::{Buffer, LARGE};
-use crate::pool::{CacheFile, Destination, InBuffers, ReadMode};
+use crate::pool::{CacheFile, InBuffers, ReadMode, ReadTarget};
 use crate::store::disk::{Stamp, damaged};
 use crate::store::format::checksum;
 use crate::store::format::slots::PIECES;
@@ -28,14 +28,14 @@ const PIECES_PER_BUFFER: u64 = LARGE as u64 / PIECE;
 const MOST_READ_AHEAD: u64 = 32 << 20;
 
 /// A read of whole pieces.
-pub(super) struct Plan {
+pub(super) struct ReadPlan {
     pub range: Range<u64>,
     pub mode: ReadMode,
     checksums: Vec<u32>,
     stamp: Stamp,
 }
 
-impl Plan {
+impl ReadPlan {
     pub fn length(&self) -> usize {
         (self.range.end - self.range.start) as usize
     }
@@ -166,8 +166,9 @@ impl BodyFile {
         let Some((view, whole)) = self.view.get().zip(self.length()) else {
             return;
         };
+        // While the budget is tight, a read of a whole body takes one buffer at a time.
         let is_huge = offset.is_multiple_of(HUGE_PAGE)
-            && length >= HUGE_PAGE.min(whole - offset)
+            && length >= (LARGE as u64).min(whole - offset)
             && self.is_whole();
         if is_huge {
             self.may_be_read_ahead.store(true, Relaxed);
@@ -199,10 +200,16 @@ impl BodyFile {
     }
 
     /// A read of the pieces that hold these bytes, as far as they are there and fit in `most` bytes.
-    pub(super) fn plan(&self, offset: u64, limit: u64, most: u64, mode: ReadMode) -> Option<Plan> {
+    pub(super) fn plan(
+        &self,
+        offset: u64,
+        limit: u64,
+        most: u64,
+        mode: ReadMode,
+    ) -> Option<ReadPlan> {
         let (size, pieces) = (self.piece_size(), self.pieces(offset, limit));
         let mut chunks = self.chunks.lock();
-        let mut plan = Plan {
+        let mut plan = ReadPlan {
             range: pieces.start * size..pieces.start * size,
             mode,
             checksums: Vec::new(),
@@ -225,7 +232,7 @@ impl BodyFile {
         plan.range.contains(&offset).then_some(plan)
     }
 
-    pub(super) fn destination(&self, plan: &Plan, buffers: Vec<Buffer>) -> InBuffers {
+    pub(super) fn destination(&self, plan: &ReadPlan, buffers: Vec<Buffer>) -> InBuffers {
         InBuffers {
             buffers,
             length: plan.length(),
@@ -235,7 +242,7 @@ impl BodyFile {
     }
 
     /// Tells whether the parts that were read, each of whole pieces, have the plan's checksums.
-    pub(super) fn checker(&self, plan: &Plan) -> impl Fn(&Vec<Bytes>) -> bool + use<> {
+    pub(super) fn checker(&self, plan: &ReadPlan) -> impl Fn(&Vec<Bytes>) -> bool + use<> {
         let (checksums, size) = (plan.checksums.clone(), self.piece_size() as usize);
         move |parts| {
             let pieces = parts.iter().flat_map(|part| part.chunks(size));
@@ -246,7 +253,7 @@ impl BodyFile {
     }
 
     /// Takes note of a read's result.
-    pub(super) fn conclude(&self, plan: &Plan, is_sound: bool) -> io::Result<()> {
+    pub(super) fn conclude(&self, plan: &ReadPlan, is_sound: bool) -> io::Result<()> {
         if !is_sound {
             return Err(damaged("a chunk fails its checksum"));
         }

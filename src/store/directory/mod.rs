@@ -14,7 +14,7 @@ pub use loss::Watch;
 
 use super::admission::Refusal;
 use super::claim::Trash;
-use super::disk::{Access, Disk, DiskFile, FileId};
+use super::disk::{Access, DiskFile, FileId, FileSystem};
 use super::format::names::{FileName, LOCK};
 use super::open_files::OpenFiles;
 use super::space::Space;
@@ -30,7 +30,11 @@ pub struct DirectoryLock {
 }
 
 impl DirectoryLock {
-    pub fn new(disk: &dyn Disk, root: &Path, lock: Arc<dyn DiskFile>) -> io::Result<DirectoryLock> {
+    pub fn new(
+        disk: &dyn FileSystem,
+        root: &Path,
+        lock: Arc<dyn DiskFile>,
+    ) -> io::Result<DirectoryLock> {
         Ok(DirectoryLock {
             _lock: lock,
             root: disk.file_id(root)?,
@@ -55,7 +59,7 @@ pub struct FaultCounts {
 
 pub struct Directory {
     pub root: PathBuf,
-    pub disk: Arc<dyn Disk>,
+    pub disk: Arc<dyn FileSystem>,
     pub files: OpenFiles,
     pub faults: FaultCounts,
     clock: Arc<dyn Clock>,
@@ -79,7 +83,7 @@ impl Directory {
     pub fn new(
         root: PathBuf,
         lock: DirectoryLock,
-        disk: Arc<dyn Disk>,
+        disk: Arc<dyn FileSystem>,
         clock: Arc<dyn Clock>,
         space: Arc<Space>,
         writes: Arc<WriteQueue>,

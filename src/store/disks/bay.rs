@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::health::{Health, WatchedDisk};
+use super::health::{Health, WatchedFileSystem};
 use super::placement::Serving;
 use super::set::Arrival;
 use crate::clock::Clock;
 use crate::store::format::roster::Member;
 use crate::store::open::read_journal;
-use crate::store::{Disk, OpenError, Options, Stats, Store};
+use crate::store::{FileSystem, OpenError, Options, Stats, Store};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -23,7 +23,7 @@ pub struct Bay {
     /// Its place among this many.
     pub disk: usize,
     disks: usize,
-    file_system: Arc<dyn Disk>,
+    file_system: Arc<dyn FileSystem>,
     clock: Arc<dyn Clock>,
     pub state: Mutex<BayState>,
 }
@@ -60,7 +60,7 @@ impl Bay {
     pub fn new(
         options: Options,
         (disk, disks): (usize, usize),
-        file_system: Arc<dyn Disk>,
+        file_system: Arc<dyn FileSystem>,
         clock: Arc<dyn Clock>,
     ) -> Bay {
         Bay {
@@ -129,7 +129,8 @@ impl Bay {
         let (options, health) = (self.state.lock().options.clone(), Arc::<Health>::default());
         let mut file_system = self.file_system.clone();
         if self.disks > 1 {
-            let watched = WatchedDisk::new(file_system, health.clone(), &self.path, self.disks);
+            let watched =
+                WatchedFileSystem::new(file_system, health.clone(), &self.path, self.disks);
             file_system = Arc::new(watched.map_err(|cause| self.failed(cause))?);
         }
         let store = Store::open(options, file_system, self.clock.clone())?;

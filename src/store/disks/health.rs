@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::pool::{CacheFile, ReadMode};
 use crate::store::disk::{FileId, is_shortage};
-use crate::store::{Access, Disk, DiskFile, Stamp, Volume};
+use crate::store::{Access, DiskFile, FileSystem, Stamp, Volume};
 
 /// A disk has stalled when a call has taken this long, and no slow one has ended meanwhile.
 pub const STALL_TIME: Duration = Duration::from_secs(5);
@@ -90,23 +90,23 @@ impl Health {
 }
 
 /// The file system under one disk's directory.
-pub struct WatchedDisk {
-    inner: Arc<dyn Disk>,
+pub struct WatchedFileSystem {
+    inner: Arc<dyn FileSystem>,
     health: Arc<Health>,
     root: (PathBuf, FileId),
     /// How many disks share the process's descriptors.
     disks: u64,
 }
 
-impl WatchedDisk {
+impl WatchedFileSystem {
     /// The directory exists.
     pub fn new(
-        inner: Arc<dyn Disk>,
+        inner: Arc<dyn FileSystem>,
         health: Arc<Health>,
         root: &Path,
         disks: usize,
-    ) -> io::Result<WatchedDisk> {
-        Ok(WatchedDisk {
+    ) -> io::Result<WatchedFileSystem> {
+        Ok(WatchedFileSystem {
             root: (root.into(), inner.file_id(root)?),
             inner,
             health,
@@ -115,7 +115,7 @@ impl WatchedDisk {
     }
 }
 
-impl Disk for WatchedDisk {
+impl FileSystem for WatchedFileSystem {
     /// Only under the directory that was opened. What is left after an unmount is another disk.
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         if self.file_id(&self.root.0)? != self.root.1 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use crate::store::share::{Candidate, Lot, Share, winner};
+use crate::store::share::{Contender, Lot, Share, winner};
 use crate::store::{Key, Store, Ticket};
 
 const NOTED_LOTS: usize = 1 << 12;
@@ -46,7 +46,7 @@ impl Placed {
 pub struct Placement {
     /// While no disk serves, the last that did. It is closed, so it has nothing and takes nothing.
     pub serving: Vec<Placed>,
-    candidates: Vec<Candidate>,
+    contenders: Vec<Contender>,
     /// Of the disks that are away. `None` is every name.
     absent: Vec<Option<Share>>,
     /// Some lots that those are known to have missed, which spares a hot name the lock.
@@ -56,13 +56,13 @@ pub struct Placement {
 impl Placement {
     pub(super) fn new(
         serving: Vec<Placed>,
-        candidates: Vec<Candidate>,
+        contenders: Vec<Contender>,
         absent: Vec<Option<Share>>,
     ) -> Placement {
         let noted = if absent.is_empty() { 0 } else { NOTED_LOTS };
         Placement {
             serving,
-            candidates,
+            contenders,
             absent,
             noted: (0..noted).map(|_| AtomicU64::new(0)).collect(),
         }
@@ -83,6 +83,6 @@ impl Placement {
             note();
             noted.store(lot.0, SeqCst);
         }
-        winner(&self.candidates, lot)
+        winner(&self.contenders, lot)
     }
 }

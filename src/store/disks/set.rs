@@ -17,7 +17,7 @@ use crate::store::format::roster::{self, Member, MissedPurge, Roster};
 use crate::store::key::Salt;
 use crate::store::member::Notes;
 use crate::store::purge::scopes_of;
-use crate::store::share::{Candidate, Lot, Share};
+use crate::store::share::{Contender, Lot, Share};
 use crate::store::{Store, Target};
 
 /// Disks that are never seen again are forgotten, the oldest first, once there are this many.
@@ -66,8 +66,8 @@ pub struct Set {
     pub purges: u64,
 }
 
-fn candidate(member: &Member) -> Candidate {
-    Candidate {
+fn contender(member: &Member) -> Contender {
+    Contender {
         seed: member.salt.name_hash(b""),
         weight: member.weight,
     }
@@ -76,7 +76,7 @@ fn candidate(member: &Member) -> Candidate {
 /// A member's share among those that serve.
 fn share_among<'a>(member: &Member, all: impl Iterator<Item = &'a Member>) -> Share {
     let serving = all.filter(|other| other.is_serving);
-    Share::new(candidate(member), serving.map(candidate))
+    Share::new(contender(member), serving.map(contender))
 }
 
 impl Set {
@@ -272,11 +272,11 @@ impl Set {
                 known.member.weight = seat.serving.store.capacity();
             }
         }
-        let (mut candidates, mut absent) = (Vec::new(), Vec::new());
+        let (mut contenders, mut absent) = (Vec::new(), Vec::new());
         for known in &self.known {
             if let Some(seat) = &known.seat {
                 (seat.serving.store).set_share(share_among(&known.member, self.members()));
-                candidates.push(candidate(&known.member));
+                contenders.push(contender(&known.member));
             } else if !known.missed.is_everything() {
                 absent.push(known.missed.share().cloned());
             }
@@ -285,7 +285,7 @@ impl Set {
         if serving.is_empty() {
             serving.extend(self.placement.serving.first().cloned());
         }
-        self.placement = Arc::new(Placement::new(serving, candidates, absent));
+        self.placement = Arc::new(Placement::new(serving, contenders, absent));
         self.epoch += 1;
         self.is_changed = true;
         self.stage();

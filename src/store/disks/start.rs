@@ -12,7 +12,7 @@ use super::set::{Arrival, Set};
 use super::threads;
 use crate::clock::Clock;
 use crate::store::format::roster::Member;
-use crate::store::{Disk, OpenError, Options, Purge, check_size};
+use crate::store::{FileSystem, OpenError, Options, Purge, check_size};
 
 type Opened<T> = Vec<(Arc<Bay>, Result<T, OpenError>)>;
 
@@ -39,7 +39,7 @@ impl Disks {
     /// Locks the directories now, and loads their indexes in the background. Blocks.
     pub fn open(
         options: Vec<Options>,
-        file_system: Arc<dyn Disk>,
+        file_system: Arc<dyn FileSystem>,
         clock: Arc<dyn Clock>,
     ) -> Result<Arc<Disks>, OpenError> {
         let count = options.len();

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! labels    each record's name, variant and tags
-//! entries   64 bytes a record, see `Entry`
+//! entries   64 bytes a record, see `CatalogEntry`
 //! trailer   the last 20 bytes of the file, see `Trailer`
 //! ```
 //!
@@ -18,7 +18,7 @@ use super::record::{HEADER, Header, Labels, MAX_LENGTH, RecordInfo};
 use crate::store::disk::{self, DiskFile, damaged};
 use crate::store::key::Salt;
 
-pub const ENTRY: usize = size_of::<Entry>();
+pub const ENTRY: usize = size_of::<CatalogEntry>();
 pub const TRAILER: usize = size_of::<Trailer>();
 const _: () = assert!(ENTRY == 64 && TRAILER == 20);
 
@@ -27,7 +27,7 @@ const SCAN_WINDOW: u64 = 4 << 20;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
-pub struct Entry {
+pub struct CatalogEntry {
     pub hash: U64,
     pub offset: U32,
     labels_offset: U32,
@@ -67,7 +67,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn push(&mut self, hash: u64, offset: u32, info: &RecordInfo, labels: Labels) {
-        let entry = Entry {
+        let entry = CatalogEntry {
             hash: hash.into(),
             offset: offset.into(),
             labels_offset: (self.labels.len() as u32).into(),
@@ -91,19 +91,19 @@ impl Catalog {
         extend(&mut self.entries, &source.entries) & extend(&mut self.labels, &source.labels)
     }
 
-    pub fn entries(&self) -> &[Entry] {
-        <[Entry]>::ref_from_bytes(&self.entries).unwrap_or_default()
+    pub fn entries(&self) -> &[CatalogEntry] {
+        <[CatalogEntry]>::ref_from_bytes(&self.entries).unwrap_or_default()
     }
 
     /// `None` if the catalog was read without its labels.
-    pub fn labels(&self, entry: &Entry) -> Option<Labels<'_>> {
+    pub fn labels(&self, entry: &CatalogEntry) -> Option<Labels<'_>> {
         let bytes = self.labels.get(entry.labels_offset.get() as usize..)?;
         entry.info.labels(bytes)
     }
 
     /// Where the last record ends.
     pub fn end(&self) -> u64 {
-        let end = |last: &Entry| u64::from(last.offset.get()) + last.info.record_length();
+        let end = |last: &CatalogEntry| u64::from(last.offset.get()) + last.info.record_length();
         self.entries().last().map_or(0, end)
     }
 

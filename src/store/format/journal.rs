@@ -22,7 +22,7 @@ use bytes::{Buf, BufMut, Bytes};
 use super::{OLDEST_VERSION, VERSION, checksum};
 use crate::store::key::Salt;
 use crate::store::member::Notes;
-use crate::store::share::{Candidate, Share};
+use crate::store::share::{Contender, Share};
 
 const MAGIC: &[u8; 8] = b"larder\r\n";
 
@@ -96,7 +96,7 @@ fn put_share(out: &mut Vec<u8>, share: Option<&Share>) {
 fn take_share(input: &mut &[u8]) -> Option<Share> {
     let disks = (0..input.try_get_u32_le().ok()?).map(|_| {
         let (seed, weight) = (input.try_get_u64_le().ok()?, input.try_get_u64_le().ok()?);
-        Some(Candidate { seed, weight })
+        Some(Contender { seed, weight })
     });
     let disks: Vec<_> = disks.collect::<Option<_>>()?;
     Some(Share::new(*disks.first()?, disks))

@@ -23,7 +23,7 @@ pub const BATCH: u64 = 1 << 20;
 const MAX_SEGMENT_RECORDS: u64 = 1 << 16;
 
 /// Where and how a record enters the log.
-pub struct Placement<'a> {
+pub struct Appending<'a> {
     pub hash: u64,
     /// Of its canonical name, if it is spelled otherwise.
     pub alias_hash: Option<u64>,
@@ -52,12 +52,12 @@ impl Log {
     pub fn append(
         &self,
         mut guard: MutexGuard<Queues>,
-        placement: Placement,
+        placement: Appending,
         draft: &Draft,
         room: Reservation,
     ) {
         let log = &mut *guard;
-        let Placement {
+        let Appending {
             hash,
             alias_hash,
             queue,

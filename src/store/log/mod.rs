@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::*;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
-pub use append::{BATCH, Placement};
+pub use append::{Appending, BATCH};
 use entries::EntryCounts;
 
 use super::claim::Claim;

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 
 use super::inode::{BLOCK, Inode};
 use crate::pool::{CacheFile, ReadMode};
-use crate::store::{Access, Disk, DiskFile, Stamp, Volume};
+use crate::store::{Access, DiskFile, FileSystem, Stamp, Volume};
 
 thread_local! {
     /// Runs before each call, in the place of the threads that would run during it.
@@ -191,7 +191,7 @@ impl FakeDisk {
     }
 }
 
-impl Disk for FakeDisk {
+impl FileSystem for FakeDisk {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         let all = path.ancestors().map(text).filter(|path| !path.is_empty());
         self.call(|_| {})?.directories.extend(all.map(String::from));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::*};
 use parking_lot::Mutex;
 
 use crate::store::core::Core;
-use crate::store::disk::{self, Access, Disk};
+use crate::store::disk::{self, Access, FileSystem};
 use crate::store::format::journal::{self, Decoded, Manifest, Rule, Scope};
 use crate::store::format::names::JOURNALS;
 use crate::store::member::Notes;
@@ -107,7 +107,7 @@ impl Journal {
         number < self.ceiling_written.load(Relaxed)
     }
 
-    pub fn read_copy(disk: &dyn Disk, root: &Path, copy: usize) -> io::Result<Decoded> {
+    pub fn read_copy(disk: &dyn FileSystem, root: &Path, copy: usize) -> io::Result<Decoded> {
         let file = disk.open(&root.join(JOURNALS[copy]), Access::Read)?;
         let length = file.stamp()?.length.min(MAX_LENGTH);
         Ok(journal::decode(&disk::read(&*file, 0, length as usize)?))

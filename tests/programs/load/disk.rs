@@ -70,7 +70,7 @@ impl Drop for LoopDevice {
 
 /// A file system on one loop device over another. Throttling the lower one fills the upper one's
 /// queue, as a slow disk's fills. Throttling the upper one would hold reads back before they queue.
-pub struct Disk {
+pub struct FileSystem {
     // In the order in which they must go.
     mount: Mount,
     upper: LoopDevice,
@@ -78,9 +78,9 @@ pub struct Disk {
     image: PathBuf,
 }
 
-impl Disk {
+impl FileSystem {
     /// Mounted as the setup's cache directory.
-    pub fn new(setup: &Setup, kind: &str) -> Disk {
+    pub fn new(setup: &Setup, kind: &str) -> FileSystem {
         let image = setup.path("disk.image");
         File::create(&image).unwrap().set_len(IMAGE_SIZE).unwrap();
         let lower = LoopDevice::over(&image);
@@ -92,7 +92,7 @@ impl Disk {
             "ext4" => "noinit_itable",
             _ => "defaults",
         };
-        Disk {
+        FileSystem {
             mount: Mount::new(kind, options, &upper.0, setup.cache_dir()),
             upper,
             lower,

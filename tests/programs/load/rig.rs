@@ -5,7 +5,7 @@ use std::ops::Deref;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::cgroup::Cgroup;
-use super::disk::Disk;
+use super::disk::FileSystem;
 use crate::support::*;
 
 pub const MB: u64 = 1_000_000;
@@ -15,7 +15,7 @@ pub struct Rig {
     // In the order in which they must go.
     larder: Larder,
     pub cgroup: Cgroup,
-    pub disk: Disk,
+    pub disk: FileSystem,
     /// Keeps the directory until nothing is mounted in it.
     setup: Setup,
 }
@@ -25,7 +25,7 @@ impl Rig {
         let mut descriptors = getrlimit(Resource::Nofile);
         descriptors.current = descriptors.maximum;
         setrlimit(Resource::Nofile, descriptors).unwrap();
-        let (disk, cgroup) = (Disk::new(&setup, file_system), Cgroup::new());
+        let (disk, cgroup) = (FileSystem::new(&setup, file_system), Cgroup::new());
         Rig {
             larder: serve(&setup, &cgroup),
             cgroup,
