@@ -56,7 +56,8 @@ def run_row(
         with attempt(column):
             method.prepare(servers[column])
     for index in range(pace.runs if method.is_repeatable else 1):
-        for column in list(result.runs):
+        # A reference, such as the disk, has runs and no server.
+        for column in [it for it in result.runs if it in servers]:
             with attempt(column):
                 server, is_cold = servers[column], index == 0 and method.warms_up
                 sample = first_steady_run(method, server) if is_cold else method.run(server, index)
