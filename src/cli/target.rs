@@ -172,8 +172,9 @@ fn config_with(
 }
 
 fn stopped_config(directories: &[PathBuf], overrides: &Overrides, need: Need) -> Fallible<Config> {
-    let in_use = directories.iter().find(|it| it.join(LOCK_FILE).exists());
-    let directory = in_use.unwrap_or(&directories[0]);
+    let is_cache = |path: &Path| path.join(LOCK_FILE).exists();
+    let works = |path: &&PathBuf| is_cache(path) && Store::remembered_settings(path).is_ok();
+    let directory = directories.iter().find(works).unwrap_or(&directories[0]);
     let shown = absolute(directory);
     let shown = shown.display();
     let remembered =
@@ -201,6 +202,12 @@ fn stopped_config(directories: &[PathBuf], overrides: &Overrides, need: Need) ->
         // The daemon's flags may have overridden the file, and a verb that only reads must evict
         // nothing.
         config.max_objects = None;
+        if config.disks.iter().any(|disk| is_cache(&disk.path)) && config.disks.len() > 1 {
+            // A disk that only the file has so far would take its share from the others.
+            let known = Config::for_directory(&Overrides::default(), remembered.as_deref())?;
+            let known = known.directories();
+            (config.disks).retain(|disk| is_cache(&disk.path) || known.contains(&disk.path));
+        }
         config
             .disks
             .iter_mut()

@@ -42,7 +42,8 @@ impl Store {
     }
 
     pub(super) fn is_starved(&self) -> bool {
-        self.core.space.is_starved()
+        // Until then it does not know how much of the file system it could free itself.
+        self.is_loaded() && self.core.space.is_starved()
     }
 
     pub(super) fn owns(&self, name: &[u8]) -> bool {

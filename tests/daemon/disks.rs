@@ -140,6 +140,8 @@ fn a_fourth_disk_takes_about_a_quarter_and_what_it_replaced_does_not_come_back_w
     let origin = file_server();
     let mut larder = filled(&origin, &["a", "b", "c"]);
     larder.write("larder.toml", config(&origin, &["a", "b", "c", "d"]));
+    larder.stop();
+    assert_eq!(listed(&larder, &["--config", "larder.toml"]), NAMES);
     larder.restart();
     let kept = held(larder.connect());
     assert!((70..108).contains(&kept.len()), "{} are left", kept.len());
@@ -294,6 +296,31 @@ fn an_old_copy_of_a_disk_is_emptied_and_a_copy_beside_its_original_is_refused() 
     fs::rename(larder.path("copy"), larder.path("b")).unwrap();
     larder.restart();
     assert_eq!(held(larder.connect()), on_disk(&larder.path("a")));
+}
+
+#[test]
+fn a_copy_of_a_disk_from_the_last_run_is_emptied_too() {
+    let origin = file_server();
+    let mut larder = filled(&origin, &["a", "b"]);
+    larder.restart();
+    let mut copy = std::process::Command::new("cp");
+    run(copy.arg("-a").args([larder.path("b"), larder.path("copy")])).assert_success();
+    larder.stop();
+    fs::remove_dir_all(larder.path("b")).unwrap();
+    fs::rename(larder.path("copy"), larder.path("b")).unwrap();
+    larder.restart();
+    assert_eq!(held(larder.connect()), on_disk(&larder.path("a")));
+}
+
+#[test]
+fn of_two_caches_that_become_one_the_younger_is_revalidated_on_all_its_disks() {
+    let origin = file_server();
+    let mut larder = filled(&origin, &["c", "d"]);
+    larder.write("larder.toml", config(&origin, &["a", "b"]));
+    (0..2).for_each(|_| larder.restart());
+    larder.write("larder.toml", config(&origin, &["a", "b", "c", "d"]));
+    larder.restart();
+    assert_eq!(held(larder.connect()), [0; 0]);
 }
 
 #[test]

@@ -129,3 +129,41 @@ fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resume
     larder.stop();
     larder.run(["verify"]).assert_success();
 }
+
+#[test]
+fn one_of_several_disks_that_fills_is_taken_out_can_be_replaced_and_comes_back() {
+    let origin = Origin::start(|request| Reply::file(request, body(request.path())));
+    let disks = "[[disk]]\npath = 'a'\nmax_size = '4M'\n[[disk]]\npath = 'b'\nmax_size = '4M'";
+    let setup = Setup::new().config(format!("origin = '{}'\n{disks}", origin.url()));
+    let mount = Mount::new(setup.path("b"));
+    let larder = setup.start();
+    let await_out = |count: f64| {
+        wait_until("the disks", || {
+            larder.metric("larder_disk_out_of_service", &[]) == count
+        });
+    };
+    let store_some = |round: u8| {
+        (0..20).for_each(|number| drop(larder.get_hit(format!("/{round}/{number}").as_str())));
+    };
+    store_some(0);
+    let ballast = mount.fill();
+    await_out(1.0);
+    store_some(1);
+    fs::remove_file(ballast).unwrap();
+    await_out(0.0);
+    for path in (0..20).map(|number| format!("/0/{number}")) {
+        larder.get(&path).assert_hit().assert_body(body(&path));
+    }
+
+    mount.fill();
+    await_out(1.0);
+    wait_until("its files to be closed", || {
+        run(Command::new("umount").arg(&mount.0)).status.success()
+    });
+    larder.await_log("it is not mounted");
+    assert_eq!(fs::read_dir(&mount.0).unwrap().count(), 0);
+    let mut replace = Command::new("mount");
+    run(replace.args(["-t", "tmpfs", "tmpfs"]).arg(&mount.0)).assert_success();
+    await_out(0.0);
+    store_some(2);
+}

@@ -11,6 +11,7 @@ use super::health::{Health, WatchedFileSystem};
 use super::placement::Serving;
 use super::set::Arrival;
 use crate::clock::Clock;
+use crate::store::disk::FileId;
 use crate::store::format::roster::Member;
 use crate::store::open::read_journal;
 use crate::store::{FileSystem, OpenError, Options, Stats, Store};
@@ -37,6 +38,10 @@ pub struct BayState {
     pub departures: u64,
     /// What its closed stores had counted.
     pub counted: Stats,
+    /// The free space that was last found to be too little.
+    pub too_little: Option<u64>,
+    /// Of the directory that was opened last.
+    directory: Option<FileId>,
     last_departure: Option<(Instant, Duration)>,
 }
 
@@ -75,6 +80,8 @@ impl Bay {
                 obstacle: String::new(),
                 departures: 0,
                 counted: Stats::default(),
+                too_little: None,
+                directory: None,
                 last_departure: None,
             }),
         }
@@ -120,6 +127,17 @@ impl Bay {
         }
     }
 
+    /// Whether its path still leads to the directory that was opened last. Blocks.
+    pub fn is_unchanged(&self) -> bool {
+        let now = self.file_system.file_id(&self.path).ok();
+        now == self.state.lock().directory
+    }
+
+    /// Blocks.
+    pub fn free_space(&self) -> Option<u64> {
+        Some(self.file_system.volume(&self.path).ok()?.free)
+    }
+
     fn is_mount_point(&self) -> bool {
         let device = |path: &Path| self.file_system.file_id(path).ok().map(|id| id.0);
         device(&self.path) != device(&self.path.join(".."))
@@ -134,7 +152,10 @@ impl Bay {
             file_system = Arc::new(watched.map_err(|cause| self.failed(cause))?);
         }
         let store = Store::open(options, file_system, self.clock.clone())?;
-        self.state.lock().health = health;
+        let directory = self.file_system.file_id(&self.path).ok();
+        let mut state = self.state.lock();
+        (state.health, state.directory) = (health, directory);
+        drop(state);
         Ok(Arrival {
             serving: Serving {
                 disk: self.disk,

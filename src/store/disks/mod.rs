@@ -154,13 +154,19 @@ impl Disks {
         let serving = {
             let mut set = self.set.lock();
             self.is_closing.store(true, SeqCst);
-            set.stage();
+            set.start_epoch();
             set.serving()
         };
         if self.bays.len() == 1 {
             return serving.iter().for_each(|it| it.store.close());
         }
         let gives_up = |place: usize| self.bays[serving[place].disk].health().is_stalled();
+        // Twice, since a disk may still have had an earlier epoch to confirm.
+        for _ in 0..2 {
+            let save = |it: Serving| it.store.finish_purge(Vec::new(), false);
+            threads::on_each(serving.clone(), save, gives_up);
+            self.set.lock().stage();
+        }
         threads::on_each(serving.clone(), |it| it.store.close(), gives_up);
     }
 

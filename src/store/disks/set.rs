@@ -6,6 +6,7 @@
 //! - A disk that is away misses every purge, and every name of its share that is asked for. It applies
 //!   those before it serves, and they stay in the roster until its own journal has them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -114,7 +115,13 @@ impl Set {
         let (roster, has_history) = (roster.unwrap_or_default(), self.epoch > 0);
         let remembered = self.find(store.salt()).map(|known| known.member.epoch);
         if remembered.is_none_or(|epoch| epoch < roster.epoch) {
+            let known_before = self.known.len();
             self.merge(&roster);
+            // Nobody recorded what a stranger missed, nor what the disks that it has served with did.
+            if remembered.is_none() && has_history {
+                (self.known[known_before..].iter_mut())
+                    .for_each(|it| _ = it.missed.add(&ALL_STALE));
+            }
         }
         if remembered.is_none() {
             let is_replaced = |known: &&mut Known| {
@@ -137,7 +144,6 @@ impl Set {
         match remembered {
             // An old copy of it has been put back.
             Some(epoch) if epoch > roster.epoch => known.missed.add(&MissedPurge::EVERYTHING),
-            // Nobody recorded what it missed.
             None if has_history => known.missed.add(&ALL_STALE),
             _ => false,
         };
@@ -182,20 +188,20 @@ impl Set {
         (rosters.into_iter()).for_each(|(store, roster)| self.meet(store, roster));
 
         let is_here = |member: &Member| stores.iter().any(|store| store.salt() == member.salt);
+        // By path, since a disk that was replaced is still a member.
+        let count_missing = |counts: &dyn Fn(&Member) -> bool| {
+            let missing =
+                (self.members()).filter(|it| counts(it) && !is_here(it) && is_expected(it));
+            BTreeSet::from_iter(missing.map(|it| &it.path)).len()
+        };
         let is_majority_of = |counts: &dyn Fn(&Member) -> bool| {
-            let counted = || self.members().filter(|member| counts(member));
-            let missing = counted()
-                .filter(|it| !is_here(it) && is_expected(it))
-                .count();
-            missing == 0 || missing < counted().filter(|it| is_here(it)).count()
+            let here = self.members().filter(|it| counts(it) && is_here(it));
+            count_missing(counts) < here.count().max(1)
         };
         let is_sure = is_majority_of(&|_| true)
             && is_majority_of(&|member| last_serving.contains(&member.salt));
         // A missing one may return before the one that knows.
-        let missing = self
-            .members()
-            .filter(|it| !is_here(it) && is_expected(it))
-            .count();
+        let missing = count_missing(&|_| true);
         for known in &mut self.known {
             if !is_sure && (missing > 1 || is_here(&known.member)) {
                 known.missed.add(&ALL_STALE);
@@ -286,6 +292,11 @@ impl Set {
             serving.extend(self.placement.serving.first().cloned());
         }
         self.placement = Arc::new(Placement::new(serving, contenders, absent));
+        self.start_epoch();
+    }
+
+    /// Once the disks have saved it, a copy of one from before is known to be old.
+    pub fn start_epoch(&mut self) {
         self.epoch += 1;
         self.is_changed = true;
         self.stage();

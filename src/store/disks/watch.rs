@@ -6,6 +6,7 @@
 use std::error::Error;
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{self, TryRecvError};
 use std::sync::{Arc, Weak};
 use std::thread::sleep;
 use std::time::Duration;
@@ -95,46 +96,63 @@ impl Disks {
     }
 
     /// Closes the bay's old store, and keeps trying to open a new one.
-    pub(super) fn bring_back(self: &Arc<Self>, bay: Arc<Bay>, mut old: Option<Arc<Store>>) {
+    pub(super) fn bring_back(self: &Arc<Self>, bay: Arc<Bay>, old: Option<Arc<Store>>) {
         let (disks, path) = (Arc::downgrade(self), bay.path.clone());
         let pause = old.is_some().then(|| bay.state.lock().depart());
-        let work = move || {
+        // A thread of its own, since a dead disk may never answer, and a new one may take its place.
+        let (closing, closed) = mpsc::channel::<()>();
+        let close = move || {
             old.iter().for_each(|old| old.close());
+            drop(closing);
+            // The last reference closes files, which no event loop should do.
+            while old.as_ref().is_some_and(|old| Arc::strong_count(old) > 1) {
+                sleep(TICK);
+            }
+        };
+        let reopen = move || {
             sleep(pause.unwrap_or(RETRY));
-            let mut is_back = false;
-            while let Some(disks) = running(&disks).filter(|_| !is_back || old.is_some()) {
-                // The last reference closes files, which no event loop should do.
-                old.take_if(|old| Arc::strong_count(old) == 1);
-                is_back = is_back
-                    || (disks.try_return(&bay))
-                        .inspect_err(|obstacle| bay.report(&obstacle.to_string()))
-                        .is_ok();
+            while let Some(disks) = running(&disks) {
+                if closed.try_recv() != Err(TryRecvError::Empty) || !bay.is_unchanged() {
+                    match disks.try_return(&bay) {
+                        Ok(()) => return,
+                        Err(obstacle) => bay.report(&obstacle.to_string()),
+                    }
+                }
                 drop(disks);
                 sleep(RETRY);
             }
         };
-        if let Err(error) = threads::spawn("disk-return", work) {
+        let started = threads::spawn("disk-close", close);
+        if let Err(error) = started.and_then(|()| threads::spawn("disk-return", reopen)) {
             tracing::error!("disk {} stays out until a restart: {error}", path.display());
         }
     }
 
     fn try_return(&self, bay: &Bay) -> Result<(), Box<dyn Error>> {
+        let is_last_hope = || self.serving().iter().all(|other| other.store.is_starved());
+        // Loading a full disk's index again is a waste until it has more room.
+        let (free, too_little) = (bay.free_space(), bay.state.lock().too_little);
+        if free.is_some() && free <= too_little && !is_last_hope() {
+            return Err(FULL.into());
+        }
         let members = Vec::from_iter(self.set.lock().members().cloned());
         let mut arrival = (bay.open_existing()?).map_or_else(|| bay.open_new(&members), Ok)?;
         let store = arrival.serving.store.clone();
         check_distinct(self.serving().iter(), &store)?;
-        let is_last_hope = || self.serving().iter().all(|other| other.store.is_starved());
-        // A full disk waits here, open, since loading its index again and again would be a waste.
         loop {
+            let is_loaded = store.is_loaded();
             match bay.trouble(&store) {
                 _ if self.is_closing.load(SeqCst) => return Ok(()),
                 Some(trouble) if trouble != FULL => return Err(trouble.into()),
-                Some(_) if !is_last_hope() => bay.report(FULL),
-                _ if store.is_loaded() => break,
-                _ => {}
+                Some(_) if !is_last_hope() => {
+                    bay.state.lock().too_little = free;
+                    return Err(FULL.into());
+                }
+                _ if is_loaded => break,
+                _ => sleep(TICK / 5),
             }
-            sleep(TICK / 5);
         }
+        bay.state.lock().too_little = None;
         let roster = store.roster();
         let missed = {
             let mut set = self.set.lock();

@@ -60,7 +60,7 @@ pub struct Member {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Roster {
-    /// Rises whenever a disk comes or goes, and so at each start.
+    /// Rises whenever a disk comes or goes, and at each start and stop.
     pub epoch: u64,
     /// Each with the purges that it has missed, encoded and in parts.
     pub members: Vec<(Member, Vec<Bytes>)>,
