@@ -136,19 +136,21 @@ fn one_of_several_disks_that_fills_is_taken_out_can_be_replaced_and_comes_back()
     let disks = "[[disk]]\npath = 'a'\nmax_size = '4M'\n[[disk]]\npath = 'b'\nmax_size = '4M'";
     let setup = Setup::new().config(format!("origin = '{}'\n{disks}", origin.url()));
     let mount = Mount::new(setup.path("b"));
-    let larder = setup.start();
+    let store_some = |larder: &Larder, round: u8| {
+        (0..20).for_each(|number| drop(larder.get_hit(format!("/{round}/{number}").as_str())));
+    };
+    let mut larder = setup.start();
+    store_some(&larder, 0);
+    // So that all of it is written before the disk fills.
+    larder.restart();
     let await_out = |count: f64| {
         wait_until("the disks", || {
             larder.metric("larder_disk_out_of_service", &[]) == count
         });
     };
-    let store_some = |round: u8| {
-        (0..20).for_each(|number| drop(larder.get_hit(format!("/{round}/{number}").as_str())));
-    };
-    store_some(0);
     let ballast = mount.fill();
     await_out(1.0);
-    store_some(1);
+    store_some(&larder, 1);
     fs::remove_file(ballast).unwrap();
     await_out(0.0);
     for path in (0..20).map(|number| format!("/0/{number}")) {
@@ -165,5 +167,5 @@ fn one_of_several_disks_that_fills_is_taken_out_can_be_replaced_and_comes_back()
     let mut replace = Command::new("mount");
     run(replace.args(["-t", "tmpfs", "tmpfs"]).arg(&mount.0)).assert_success();
     await_out(0.0);
-    store_some(2);
+    store_some(&larder, 2);
 }

@@ -29,14 +29,13 @@ fn five_gibibytes_are_stored_and_served_in_flat_memory() {
     // Across the 4 GiB line, and by sendfile once it has been verified in this process.
     let (start, end) = (4 * GIB - 8 * MIB - 1, 4 * GIB + 8 * MIB + 1);
     let range = Request::get("/").with("Range", format!("bytes={start}-{}", end - 1));
+    // The kernel may drop pages between two requests, so no one request is sure to find them all.
     let before = bytes_written(&larder);
-    for _ in 0..2 {
+    wait_until("hits by sendfile", || {
         larder
             .send(range.clone())
             .assert_hit()
             .assert_body(body.part(start..end));
-    }
-    wait_until("sendfile to be counted", || {
         bytes_written(&larder) - before >= end - start
     });
     assert_eq!(origin.total(), 1);
