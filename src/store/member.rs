@@ -131,14 +131,16 @@ impl Store {
         self.core.journal.pending.lock().notes.clone()
     }
 
-    /// They go with the journal's next write. Gives the number to ask `has_saved` for.
-    pub(super) fn keep_notes(&self, notes: Option<&Notes>) -> u64 {
+    /// They go with the journal's next write.
+    pub(super) fn keep_notes(&self, notes: &Notes) {
         let mut pending = self.core.journal.pending.lock();
-        if let Some(notes) = notes {
-            pending.notes = notes.clone();
-            pending.changes += 1;
-        }
-        pending.changes
+        pending.notes = notes.clone();
+        pending.changes += 1;
+    }
+
+    /// The number to ask `has_saved` for.
+    pub(super) fn changes(&self) -> u64 {
+        self.core.journal.pending.lock().changes
     }
 
     pub(super) fn has_saved(&self, changes: u64) -> bool {

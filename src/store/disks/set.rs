@@ -347,7 +347,7 @@ impl Set {
     pub fn edit_notes(&mut self, edit: impl FnOnce(&mut Notes)) {
         edit(&mut self.notes);
         for Serving { store, .. } in self.serving() {
-            store.keep_notes(Some(&self.notes));
+            store.keep_notes(&self.notes);
         }
     }
 
@@ -385,7 +385,7 @@ impl Set {
                 && (known.member.epoch != self.epoch || known.missed.len() > 0)
             {
                 seat.unconfirmed.get_or_insert_with(|| Unconfirmed {
-                    changes: seat.serving.store.keep_notes(None),
+                    changes: seat.serving.store.changes(),
                     epoch: self.epoch,
                     applied: seat.applied,
                 });

@@ -55,22 +55,16 @@ impl Disks {
 
         let (mut arrivals, mut unused, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for (bay, opened) in open_each(bays.clone(), count == 1, Bay::open_existing) {
-            match opened {
-                Ok(Some(arrival)) => admit(&mut arrivals, arrival)?,
-                Ok(None) => unused.push(bay),
-                Err(fault @ OpenError::Io { .. }) => faults.push((bay, fault)),
-                Err(mistake) => return Err(mistake),
+            match opened.transpose() {
+                Some(opened) => admit(&mut arrivals, &mut faults, bay, opened)?,
+                None => unused.push(bay),
             }
         }
         let stores = Vec::from_iter(arrivals.iter().map(|it| it.serving.store.clone()));
         let rosters = stores.iter().filter_map(|store| store.roster());
         let members = Vec::from_iter(rosters.flat_map(|it| it.members).map(|(member, _)| member));
         for (bay, opened) in open_each(unused, count == 1, move |bay| bay.open_new(&members)) {
-            match opened {
-                Ok(arrival) => admit(&mut arrivals, arrival)?,
-                Err(fault @ OpenError::Io { .. }) => faults.push((bay, fault)),
-                Err(mistake) => return Err(mistake),
-            }
+            admit(&mut arrivals, &mut faults, bay, opened)?;
         }
         if arrivals.is_empty() {
             return Err(faults.swap_remove(0).1);
@@ -106,9 +100,21 @@ impl Disks {
     }
 }
 
-fn admit(arrivals: &mut Vec<Arrival>, arrival: Arrival) -> Result<(), OpenError> {
-    let earlier = arrivals.iter().map(|other| &other.serving);
-    super::check_distinct(earlier, &arrival.serving.store)?;
-    arrivals.push(arrival);
+/// A disk's fault is noted, and the start goes on. The user's mistake ends it.
+fn admit(
+    arrivals: &mut Vec<Arrival>,
+    faults: &mut Vec<(Arc<Bay>, OpenError)>,
+    bay: Arc<Bay>,
+    opened: Result<Arrival, OpenError>,
+) -> Result<(), OpenError> {
+    match opened {
+        Ok(arrival) => {
+            let earlier = arrivals.iter().map(|other| &other.serving);
+            super::check_distinct(earlier, &arrival.serving.store)?;
+            arrivals.push(arrival);
+        }
+        Err(fault @ OpenError::Io { .. }) => faults.push((bay, fault)),
+        Err(mistake) => return Err(mistake),
+    }
     Ok(())
 }
