@@ -20,7 +20,7 @@ pub struct ErrorBody {
 
 #[derive(Debug)]
 pub struct ApiError {
-    status: StatusCode,
+    pub status: StatusCode,
     pub message: String,
     allow: Option<Method>,
 }

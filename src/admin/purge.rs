@@ -2,6 +2,7 @@
 
 use std::io;
 
+use futures_util::future::join_all;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,11 @@ use super::targets::MOST_KEYS;
 use super::{Admin, ApiError, ApiRequest, ApiResponse, response};
 use crate::fleet::Notice;
 use crate::inspect::address::excerpt;
+use crate::proxy::PurgeOrder;
 use crate::store::{Purge, Target};
+
+/// Each holds a pool thread until the journal is synced.
+const PUBLIC_PURGES_AT_ONCE: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -71,10 +76,26 @@ impl Admin {
         let request: PurgeRequest = call.json().await?;
         let dry_run = request.dry_run;
         let notice = request.into_notice().map_err(ApiError::bad_request)?;
+        Ok(response::json(&self.carry_out(notice, dry_run).await?))
+    }
+
+    /// Makes the purges that `PURGE` requests on the public port ask for, until it is dropped.
+    pub async fn take_public_purges(&self) {
+        let take_one_at_a_time = async || {
+            while let Some(PurgeOrder { what, done }) = self.proxy.engine.purges.next().await {
+                let report = self.carry_out(what, false).await;
+                let report = report.map(|purged| serde_json::json!(purged).to_string());
+                let _ = done.send(report.map_err(|failure| (failure.status, failure.message)));
+            }
+        };
+        join_all((0..PUBLIC_PURGES_AT_ONCE).map(|_| take_one_at_a_time())).await;
+    }
+
+    async fn carry_out(&self, notice: Notice, dry_run: bool) -> Result<PurgeResponse, ApiError> {
         let targets = self.targets_of(&notice, Err).await?.ok_or_else(too_many)?;
         let mut purged = self.apply(targets, notice.soft, dry_run).await?;
         purged.fleet = !dry_run && self.tell_fleet(notice).await?;
-        Ok(response::json(&purged))
+        Ok(purged)
     }
 
     async fn apply(

@@ -1,6 +1,7 @@
 //! `larder explain`.
 
 use std::io;
+use std::net::IpAddr;
 use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
@@ -26,6 +27,12 @@ pub struct ExplainArgs {
     /// A header of the request to explain, as 'Name: value'; may be repeated
     #[arg(long = "header", short = 'H', value_name = "HEADER")]
     headers: Vec<String>,
+    /// The request's method, if it is not GET
+    #[arg(long, short = 'X')]
+    method: Option<String>,
+    /// The client's address, for `allow`, `deny` and `purge_from`; by default 127.0.0.1
+    #[arg(long, value_name = "ADDRESS")]
+    client: Option<IpAddr>,
     /// Also ask the origin, and judge its answer. Nothing is stored
     #[arg(long)]
     fetch: bool,
@@ -47,6 +54,8 @@ impl ExplainArgs {
             url: self.url,
             headers: self.headers,
             fetch: self.fetch,
+            method: self.method,
+            client: self.client,
         };
         let explanation = self.target.run(need, async |client| {
             Ok(client.post("/explain", &question).await?)

@@ -75,6 +75,8 @@ fn strictest(route: &Route, first: &RouteRule, others: &[&RouteRule]) -> RouteRu
         pattern: None,
         policy: first.policy.clone(),
         query: first.query.clone(),
+        cookies: first.cookies.clone(),
+        restrictions: first.restrictions.clone(),
         request_headers: first.request_headers.clone(),
         response_headers: first.response_headers.clone(),
         globs: Default::default(),
@@ -89,6 +91,9 @@ fn tighten(rule: &mut RouteRule, other: &RouteRule, own: &RouteRule) {
     rule.policy = stricter(&rule.policy, &other.policy);
     rule.bypass |= other.bypass;
     rule.strip_cookies &= other.strip_cookies;
+    rule.cookies = rule.cookies.stricter(&other.cookies);
+    rule.restrictions = rule.restrictions.stricter(&other.restrictions);
+    rule.buffer_uploads |= other.buffer_uploads;
     rule.refetch_anonymously &= other.refetch_anonymously;
     if rule.query != other.query {
         rule.query = Query::Keep;

@@ -13,6 +13,7 @@ mod fleet;
 mod headers;
 mod host;
 mod keys;
+mod letter_case;
 mod lifetime_headers;
 mod limits;
 mod listener;
@@ -58,6 +59,7 @@ pub use schema::json_schema;
 pub use secret::Secret;
 pub use units::{Period, Size};
 
+use crate::policy::Networks;
 use crate::pool::{Aio, PoolSpec};
 use keys::Keys;
 use router::Router;
@@ -93,6 +95,8 @@ pub struct Config {
     pub thread_pools: Vec<PoolSpec>,
     pub stated_threads: StatedThreads,
     pub trusted_proxies: Vec<IpNet>,
+    /// Empty leaves `PURGE` to the origin.
+    pub purge_from: Networks,
     /// A token, fit for `CDN-Loop`, `Cache-Status` and `Via`.
     pub name: String,
     pub via: bool,
@@ -104,6 +108,7 @@ pub struct Config {
     /// Settings that load, but may not do what was meant.
     pub warnings: Vec<ConfigError>,
     router: Router,
+    restricts_paths: bool,
     keys: Keys,
     /// Why origins cannot be asked. Verbs that only look at the directory do not mind.
     unready: Option<ConfigError>,
@@ -185,10 +190,14 @@ impl Config {
     pub fn find(&self, host: &str, path: &str) -> Option<(&Route, RuleMatch<'_>)> {
         let read = path::RequestPath::read(path);
         let route = &self.routes[self.router.find(host, read.decoded())?];
-        if !read.is_ambiguous() {
-            return Some((route, RuleMatch::Listed(route.rule_for(&read))));
-        }
-        let escapes = route.origin_prefix() != "/" && read.climbs();
-        (!escapes).then(|| (route, self.rule_for_ambiguous(host, route, path)))
+        let rule = match read.is_ambiguous() {
+            false => RuleMatch::Listed(route.rule_for(&read)),
+            true if route.origin_prefix() != "/" && read.climbs() => return None,
+            true => self.rule_for_ambiguous(host, route, path),
+        };
+        Some(match self.restricts_paths {
+            true => (route, self.in_any_case(host, route, (path, &read), rule)),
+            false => (route, rule),
+        })
     }
 }

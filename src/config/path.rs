@@ -30,6 +30,14 @@ impl<'a> RequestPath<'a> {
         &self.decoded
     }
 
+    /// `None` if it has no capitals.
+    pub fn in_lower_case(&self) -> Option<RequestPath<'static>> {
+        (self.decoded.iter().any(u8::is_ascii_uppercase)).then(|| RequestPath {
+            decoded: self.decoded.to_ascii_lowercase().into(),
+            is_ambiguous: self.is_ambiguous,
+        })
+    }
+
     /// Whether some origin resolves it to a path other than [`Self::decoded`].
     pub fn is_ambiguous(&self) -> bool {
         self.is_ambiguous

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use globset::GlobSet;
 
 use super::HeaderEdits;
-use crate::policy::{Query, Settings};
+use crate::policy::{CookieRules, Query, Restrictions, Settings};
 
 /// Already merged with its route's settings.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +19,10 @@ pub struct RouteRule {
     pub bypass: bool,
     pub query: Query,
     pub strip_cookies: bool,
+    pub cookies: CookieRules,
     pub refetch_anonymously: bool,
+    pub restrictions: Restrictions,
+    pub buffer_uploads: bool,
     pub request_headers: HeaderEdits,
     pub response_headers: HeaderEdits,
     pub(super) globs: GlobSet,

@@ -1,19 +1,21 @@
 //! What would become of one request, and why.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::BadUrl;
 pub use super::judgement::{Judgement, OriginProbe};
 pub use super::stored::StoredVariant;
-use super::{judgement, stored};
+use super::{address, judgement, stored};
 use crate::cache::{Found, Lookup, StoredCopy};
 use crate::metrics::redact_query;
-use crate::policy::Why;
-use crate::proxy::{self, Decision, Proxy, ProxyError, RequestContext};
+use crate::policy::{Reason, Why};
+use crate::proxy::request::inbound::FORWARDED_PROTO;
+use crate::proxy::{self, Decision, Proxy, ProxyError, RequestContext, purge};
 
 #[derive(Serialize, Deserialize)]
 pub struct Explanation {
@@ -57,6 +59,15 @@ pub enum Prediction {
     Revalidate,
     Miss,
     Bypass,
+    Refused,
+    Purge,
+}
+
+/// What a URL and headers do not say of a request.
+pub struct Caller {
+    pub method: Method,
+    /// By default, this machine's.
+    pub address: Option<IpAddr>,
 }
 
 impl Proxy {
@@ -65,9 +76,16 @@ impl Proxy {
         self: &Rc<Self>,
         url: &str,
         headers: HeaderMap,
+        caller: Caller,
         fetch: bool,
     ) -> Result<Explanation, BadUrl> {
-        let context = Rc::new(self.context_for(url, headers)?);
+        // A bare path states no scheme for `https_only` to object to.
+        let states_scheme = address::has_scheme(url) || headers.contains_key(FORWARDED_PROTO);
+        let mut context = self.context_for(url, headers)?;
+        context.https |= !states_scheme;
+        context.client = caller.address.unwrap_or(context.client);
+        context.request.method = caller.method;
+        let context = Rc::new(context);
         let request = context.for_cache();
         let found = (Lookup::new(request).finish(request).await).map_err(ProxyError::from)?;
         let (decision, mut judgement) = describe(&context, &found);
@@ -109,6 +127,23 @@ impl Proxy {
 
 /// The flow's own decision, in words.
 fn describe(context: &RequestContext, found: &Found) -> (Prediction, Judgement) {
+    let is_purge = purge::is_ours(&context.request.method, || context.proxy.setup());
+    let refusal = match is_purge {
+        true => purge::refusal(context.config(), Some(context.client)),
+        false => proxy::refusal(context),
+    };
+    if let Some(reason) = refusal {
+        let mut judgement = Judgement::refusal(reason);
+        if matches!(reason, Reason::AddressDenied | Reason::PurgeDenied) {
+            judgement.because +=
+                &format!(" That is for {}; --client names another.", context.client);
+        }
+        return (Prediction::Refused, judgement);
+    }
+    if is_purge {
+        let because = "The client is in `purge_from`, so larder purges and answers 200.";
+        return (Prediction::Purge, Judgement::plain(because));
+    }
     if let Some(reason) = proxy::bypass_reason(context, false) {
         return (Prediction::Bypass, Judgement::refusal(reason));
     }

@@ -137,11 +137,15 @@ fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
 
 /// Takes a reason as a whole, since one header can cost a little under each of many prefixes.
 fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
+    use Reason::{AddressDenied, BypassCookie, HttpsOnly, MethodDenied, UploadTooLarge};
     use Reason::{Bypass, Method, OriginError, Purged, Streaming, Upgrade};
     // These are by design, by the operator's own act, or among the faults.
     if matches!(
         reason,
-        Method | Upgrade | Streaming | Bypass | Purged | OriginError
+        Method | Upgrade | Streaming | Bypass | BypassCookie | Purged | OriginError
+    ) || matches!(
+        reason,
+        AddressDenied | HttpsOnly | MethodDenied | UploadTooLarge
     ) {
         return None;
     }

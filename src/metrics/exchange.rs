@@ -68,6 +68,16 @@ pub enum Limit {
     BadRequest,
     /// No route matches the host and path.
     NoRoute,
+    /// The client is in `deny` or outside `allow`.
+    AddressDenied,
+    /// `https_only` redirected the request.
+    HttpsOnly,
+    /// The method is not among `methods`.
+    MethodDenied,
+    /// The body is larger than `max_upload`.
+    UploadTooLarge,
+    /// A `PURGE` was not shown to come from `purge_from`.
+    PurgeDenied,
 }
 
 /// One finished response.

@@ -12,7 +12,6 @@ use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::combinators::UnsyncBoxBody;
 use tokio::sync::Notify;
 
 /// Not every origin answers `Expect: 100-continue` (RFC 9110 10.1.1).
@@ -20,12 +19,14 @@ const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+type UploadBody = Pin<Box<dyn Body<Data = Bytes, Error = BoxError>>>;
+
 #[derive(Default)]
 pub enum Upload {
     #[default]
     Empty,
     /// Brings its own deadline: the origin's does not run while this is what we wait for.
-    Stream(UnsyncBoxBody<Bytes, BoxError>),
+    Stream(UploadBody),
 }
 
 /// What the connection knows of the upload that hyper holds.
@@ -40,7 +41,7 @@ pub struct Progress {
 pub struct Outgoing(Option<Box<Streaming>>);
 
 struct Streaming {
-    body: UnsyncBoxBody<Bytes, BoxError>,
+    body: UploadBody,
     progress: Rc<Progress>,
     /// Polling the body sends the client its 100, so that waits for the origin's.
     go_ahead: Option<Pin<Box<dyn Future<Output = ()>>>>,

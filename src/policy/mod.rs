@@ -7,6 +7,7 @@
 mod answer;
 mod cache_control;
 mod check;
+mod cookies;
 mod cors;
 mod date;
 mod effect;
@@ -17,12 +18,14 @@ mod head;
 mod invalidation;
 mod lifetime;
 mod negotiation;
+mod networks;
 mod proxy_fields;
 mod query;
 mod range;
 mod reason;
 mod remedy;
 mod request_directives;
+mod restrictions;
 mod reuse;
 mod revalidation;
 mod settings;
@@ -37,6 +40,7 @@ mod vary;
 pub use answer::{Answer, answer, not_modified_headers, reaches_past};
 pub(crate) use cache_control::{CDN_CACHE_CONTROL, CacheControl};
 pub use check::Requester;
+pub use cookies::{CookieFilter, CookieNames, CookieRules};
 pub use cors::select_origin;
 pub use date::parse_date;
 pub use effect::{
@@ -48,6 +52,7 @@ pub use head::Head;
 pub use invalidation::invalidated_paths;
 pub use lifetime::Source;
 pub use negotiation::{BROWSER_ENCODINGS, normalise_request};
+pub use networks::Networks;
 pub use query::{Query, apply_query, dropped_parameters};
 pub use range::{
     ByteRange, content_range, covers_whole, drop_part_headers, may_refuse_ranges, requested_range,
@@ -56,6 +61,7 @@ pub use range::{
 pub use reason::Reason;
 pub use remedy::{NO_LIFETIME, remedy};
 pub use request_directives::RequestDirectives;
+pub use restrictions::Restrictions;
 pub use reuse::{Reuse, Trouble, Why, may_check, may_share, reuse, serves_stale};
 pub use revalidation::Update;
 pub use settings::{DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};

@@ -39,6 +39,7 @@ pub enum Reason {
     Method,
     RequestBody,
     Bypass,
+    BypassCookie,
     Upgrade,
     Streaming,
     Unframed,
@@ -51,6 +52,11 @@ pub enum Reason {
     Purged,
     CutShort,
     OriginError,
+    AddressDenied,
+    HttpsOnly,
+    MethodDenied,
+    UploadTooLarge,
+    PurgeDenied,
 }
 
 impl Reason {
@@ -126,6 +132,10 @@ impl Reason {
                 "A rule sends this path past the cache.",
                 "Remove `bypass` from the rule.",
             ),
+            Reason::BypassCookie => (
+                "The request carried one of the rule's `bypass_cookies`.",
+                "None for a personal page. For files that all visitors share, add a rule with `bypass_cookies = []`.",
+            ),
             Reason::Upgrade => (
                 "The client asked to switch protocols, as a WebSocket does.",
                 "None is needed: the connection is passed through.",
@@ -173,6 +183,26 @@ impl Reason {
             Reason::OriginError => (
                 "The origin could not be reached or gave no valid answer.",
                 "Read the daemon's log, and check the origin.",
+            ),
+            Reason::AddressDenied => (
+                "The client's address is in `deny` or outside `allow`, so it got 403.",
+                "Change `allow` or `deny`. Behind a balancer, list that in `trusted_proxies`.",
+            ),
+            Reason::HttpsOnly => (
+                "The request came over plain HTTP, and `https_only` redirected it.",
+                "Use HTTPS. If a balancer ends TLS, list it in `trusted_proxies` and have it send `X-Forwarded-Proto`.",
+            ),
+            Reason::MethodDenied => (
+                "The method is not among the rule's `methods`, so it got 405.",
+                "Add it to `methods`.",
+            ),
+            Reason::UploadTooLarge => (
+                "The request's body is larger than `max_upload`, so it got 413.",
+                "Raise `max_upload`.",
+            ),
+            Reason::PurgeDenied => (
+                "A `PURGE` came from outside `purge_from`, or through a proxy whose word is not taken, so it got 403.",
+                "Add the sender to `purge_from`. A proxy on its way must be in `trusted_proxies` and send `X-Forwarded-For`.",
             ),
         }
     }

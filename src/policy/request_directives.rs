@@ -14,6 +14,8 @@ pub struct RequestDirectives {
     pub cookie: bool,
     /// The origin gets larder's own credentials, and none of the client's.
     pub own_credentials: bool,
+    /// It has one of the rule's `bypass_cookies`.
+    pub bypass_cookie: bool,
     /// It has an `Origin`, by which the answer's CORS headers may differ.
     pub cors: bool,
     /// When its signed URL stops being valid.

@@ -116,7 +116,7 @@ pub fn deciding_header(reason: Reason, request: &HeaderMap, head: &Head) -> Opti
     let response = |name| shown(&head.headers, name);
     match reason {
         Reason::SetCookie => Some(SET_COOKIE.to_string()),
-        Reason::RequestCookie => Some(COOKIE.to_string()),
+        Reason::RequestCookie | Reason::BypassCookie => Some(COOKIE.to_string()),
         Reason::Authorization => (request.keys())
             .find(|name| is_credential(name))
             .map(HeaderName::to_string),

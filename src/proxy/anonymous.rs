@@ -108,6 +108,7 @@ fn without_cookies(context: &RequestContext) -> RequestContext {
         name: context.name.clone(),
         path_start: context.path_start,
         client: context.client,
+        https: context.https,
         host: None,
         public: context.public.clone(),
         hop: Hop::default(),

@@ -34,7 +34,9 @@ pub struct RequestContext {
     pub name: String,
     pub path_start: usize,
     pub client: IpAddr,
-    /// The host that it was routed by, kept only where a `Location` has to be compared with it.
+    /// The client's scheme, as `trusted_proxies` resolves it.
+    pub https: bool,
+    /// The host that it was routed by, kept only where a `Location` has to be made or compared with it.
     pub host: Option<Box<str>>,
     /// The client's host and scheme, where the route tells them to the origin.
     pub public: Option<Public>,

@@ -22,6 +22,18 @@ pub enum Decision {
     Miss(Option<Reason>),
 }
 
+/// Why the rule turns this request away, if it does.
+#[inline]
+pub fn refusal(context: &RequestContext) -> Option<Reason> {
+    let request = &context.request;
+    (context.rule().restrictions).refusal(
+        &request.method,
+        &request.headers,
+        context.client,
+        context.https,
+    )
+}
+
 /// Why the cache has no part in this request, if it has none.
 pub fn bypass_reason(context: &RequestContext, has_body: bool) -> Option<Reason> {
     if !matches!(context.request.method, Method::GET | Method::HEAD) {
@@ -30,6 +42,8 @@ pub fn bypass_reason(context: &RequestContext, has_body: bool) -> Option<Reason>
         Some(Reason::Upgrade)
     } else if has_body {
         Some(Reason::RequestBody)
+    } else if context.directives.bypass_cookie {
+        Some(Reason::BypassCookie)
     } else {
         context.rule().bypass.then_some(Reason::Bypass)
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::purge_queue::PurgeQueue;
 use crate::cache::Cache;
 use crate::clock::Clock;
 use crate::config::{Config, OriginAddress};
@@ -59,6 +60,7 @@ pub struct Engine {
     pub access_log: Option<Arc<AccessLog>>,
     /// Set by a daemon that has NATS servers, before it serves.
     pub fleet: OnceLock<Fleet>,
+    pub purges: PurgeQueue,
     setup: Mutex<Arc<Setup>>,
     /// Counts reloads, so that a worker notices one without taking the lock.
     generation: AtomicU64,
@@ -81,6 +83,7 @@ impl Engine {
             clock,
             access_log,
             fleet: OnceLock::new(),
+            purges: PurgeQueue::default(),
             id: fastrand::u64(..),
             setup: Mutex::new(Arc::new(setup)),
             generation: AtomicU64::new(0),

@@ -32,6 +32,22 @@ pub enum ProxyError {
     SlowUpload,
     #[error("the request body was cut short")]
     CutUpload,
+    #[error("the request body is larger than {0} bytes")]
+    UploadTooLarge(u64),
+    #[error("this path is not served to your address")]
+    AddressDenied,
+    #[error("only HTTPS is served")]
+    HttpsOnly {
+        location: HeaderValue,
+        is_read: bool,
+    },
+    /// With the methods that are allowed.
+    #[error("this method is not allowed here")]
+    MethodDenied(String),
+    #[error("PURGE is not taken from your address")]
+    PurgeDenied,
+    #[error("{1}")]
+    PurgeFailed(StatusCode, String),
     #[error(transparent)]
     Cache(#[from] CacheError),
 }
@@ -47,6 +63,13 @@ impl ProxyError {
             ProxyError::Forbidden(forbidden) => forbidden.status(),
             ProxyError::Loop => StatusCode::LOOP_DETECTED,
             ProxyError::SlowUpload => StatusCode::REQUEST_TIMEOUT,
+            ProxyError::UploadTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            ProxyError::AddressDenied | ProxyError::PurgeDenied => StatusCode::FORBIDDEN,
+            ProxyError::HttpsOnly { is_read: true, .. } => StatusCode::MOVED_PERMANENTLY,
+            // After a 301, a client would repeat its POST as a GET.
+            ProxyError::HttpsOnly { .. } => StatusCode::PERMANENT_REDIRECT,
+            ProxyError::MethodDenied(_) => StatusCode::METHOD_NOT_ALLOWED,
+            ProxyError::PurgeFailed(status, _) => *status,
             ProxyError::TooManyConnections => StatusCode::SERVICE_UNAVAILABLE,
             ProxyError::Cache(error) => error.status(),
         }
@@ -61,6 +84,8 @@ impl ProxyError {
                 | CacheError::Changed,
             ) => Some(Reason::OriginError),
             ProxyError::Cache(CacheError::Overflow) => Some(Reason::Busy),
+            ProxyError::UploadTooLarge(_) => Some(Reason::UploadTooLarge),
+            ProxyError::PurgeDenied => Some(Reason::PurgeDenied),
             _ => None,
         }
     }
@@ -79,6 +104,12 @@ impl ProxyError {
             ProxyError::NoRoute => Limit::NoRoute,
             ProxyError::Loop => Limit::Loop,
             ProxyError::TooManyConnections => Limit::Connections,
+            ProxyError::AddressDenied => Limit::AddressDenied,
+            ProxyError::HttpsOnly { .. } => Limit::HttpsOnly,
+            ProxyError::MethodDenied(_) => Limit::MethodDenied,
+            ProxyError::UploadTooLarge(_) => Limit::UploadTooLarge,
+            ProxyError::PurgeDenied => Limit::PurgeDenied,
+            ProxyError::SlowUpload => Limit::SlowClient,
             _ => Limit::BadRequest,
         }
     }
@@ -105,6 +136,15 @@ impl ProxyError {
         }
         if self.status() == StatusCode::METHOD_NOT_ALLOWED {
             headers.insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+        }
+        match self {
+            ProxyError::HttpsOnly { location, .. } => {
+                headers.insert(header::LOCATION, location.clone());
+            }
+            ProxyError::MethodDenied(allowed) if let Ok(allowed) = allowed.parse() => {
+                headers.insert(header::ALLOW, allowed);
+            }
+            _ => {}
         }
         response
     }

@@ -15,17 +15,17 @@ use http::{HeaderMap, StatusCode};
 use hyper::body::Incoming;
 
 use super::context::RequestContext;
-use super::decision::{Decision, bypass_reason, decide, decide_on};
+use super::decision::{Decision, bypass_reason, decide, decide_on, refusal};
 use super::detach::Detachable;
 use super::fetch::{Fetch, Reading};
 use super::request::inbound::Peer;
 use super::request::route::route;
 use super::response::body::Response;
 use super::response::cache_status::{CacheStatus, Forward};
-use super::response::deliver;
 use super::response::reply::Reply;
+use super::response::{deliver, restricted};
 use super::worker::Proxy;
-use super::{anonymous, hot, pass, tunnel};
+use super::{anonymous, hot, pass, purge, tunnel};
 use crate::cache::{
     CacheError, CacheLock, Content, FetchOutcome, Found, InFlight, Lookup, OriginResponse,
     Representation, StoredCopy, Turn, WritePermit, within,
@@ -37,6 +37,8 @@ use crate::policy::{self, Reason, RequestKind, Trouble};
 const MOST_WAITS: u8 = 5;
 
 enum State {
+    /// The rule turns it away.
+    Refuse(Reason),
     /// The cache has no part in it: the origin gets the request, with its body.
     Bypass(Reason, Option<Incoming>),
     /// This node has yet to apply some of its fleet's purges.
@@ -85,12 +87,17 @@ impl Proxy {
     ) -> Responding {
         let line = self.request_line(&request, peer);
         let is_head = request.method == http::Method::HEAD;
+        if purge::is_ours(&request.method, || self.setup()) {
+            return Either::Right(purge::answer(self.clone(), request, *peer, line).boxed_local());
+        }
         let context = match route(self, request, peer) {
             Ok(context) => Rc::new(context.logged_as(line)),
             Err(error) => return Either::Left(ready(self.refuse(&error, line, is_head))),
         };
         let fleet = self.engine.fleet.get();
-        let state = if let Some(reason) = bypass_reason(&context, body.is_some()) {
+        let state = if let Some(reason) = refusal(&context) {
+            State::Refuse(reason)
+        } else if let Some(reason) = bypass_reason(&context, body.is_some()) {
             State::Bypass(reason, body)
         } else if fleet.is_some_and(|fleet| fleet.is_behind(&context.request.headers)) {
             State::CatchUp
@@ -180,6 +187,7 @@ impl Flow {
     async fn obtain(&mut self, mut state: State) -> Reply {
         loop {
             state = match state {
+                State::Refuse(reason) => State::Deliver(restricted::reply(&self.context, reason)),
                 State::Bypass(reason, body) => State::Deliver(
                     Box::pin(pass::pass(
                         &self.context,

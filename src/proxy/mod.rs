@@ -7,6 +7,7 @@
 //! | `hot` | The hit that needs no future |
 //! | `fetch` | The steps of one fetch for the cache |
 //! | `pass`, `tunnel`, `invalidation` | Requests that go to the origin as they came |
+//! | `purge` | `PURGE` on the public port |
 //! | `request/` | Routing, and the request that the origin gets |
 //! | `response/` | The client's head and body, `Cache-Status`, and accounting |
 //! | `context`, `worker`, `engine` | What a request, a worker and the process each hold |
@@ -22,6 +23,8 @@ mod flow;
 mod hot;
 mod invalidation;
 mod pass;
+pub mod purge;
+mod purge_queue;
 pub mod request;
 pub mod response;
 mod scratch;
@@ -29,10 +32,11 @@ mod tunnel;
 mod worker;
 
 pub use context::RequestContext;
-pub use decision::{Decision, bypass_reason, decide};
+pub use decision::{Decision, bypass_reason, decide, refusal};
 pub use engine::{Engine, Setup};
 pub use error::ProxyError;
 pub use flow::{Responding, obtain, serve};
+pub use purge_queue::PurgeOrder;
 pub use request::inbound::Peer;
 pub use response::body::{Response, ResponseBody};
 pub use response::stats::MeteredPiece;

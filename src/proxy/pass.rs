@@ -3,17 +3,15 @@
 use std::rc::Rc;
 
 use http::header::{self, HeaderValue};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::context::RequestContext;
 use super::error::ProxyError;
 use super::invalidation::UnsafeRequest;
-use super::request::outbound;
 use super::request::upload::TimedUpload;
+use super::request::{buffered_upload, outbound};
 use super::response::cache_status::CacheStatus;
 use super::response::reply::Reply;
-use crate::metrics::Limit;
 use crate::origin::Upload;
 
 pub(super) async fn pass(
@@ -21,11 +19,33 @@ pub(super) async fn pass(
     body: Option<Incoming>,
     status: CacheStatus,
 ) -> Reply {
+    let (rule, patience) = (context.rule(), context.config().limits.client_timeout);
     let (upload, fault) = body
-        .map(|body| TimedUpload::new(body, context.config().limits.client_timeout))
+        .map(|body| TimedUpload::new(body, patience, rule.restrictions.max_upload))
         .unzip();
-    let upload = upload.map_or(Upload::Empty, |it| Upload::Stream(it.boxed_unsync()));
-    let ask_to_switch = |request: &mut http::Request<Upload>| {
+    let failed = |error: ProxyError| {
+        let error = (fault.as_ref().and_then(|fault| fault.get().cloned())).unwrap_or(error);
+        if matches!(
+            error,
+            ProxyError::SlowUpload | ProxyError::UploadTooLarge(_)
+        ) {
+            context.proxy.recorder.refused(error.limit());
+        }
+        Reply::Failed(error, status)
+    };
+    let upload = match upload {
+        None => Upload::Empty,
+        Some(upload) if !rule.buffer_uploads => Upload::Stream(Box::pin(upload)),
+        Some(upload) => match Box::pin(buffered_upload::take(upload, context.cache())).await {
+            Ok(whole) => Upload::Stream(Box::pin(whole)),
+            Err(_) => return failed(ProxyError::CutUpload),
+        },
+    };
+    let adjust = |request: &mut http::Request<Upload>| {
+        if rule.buffer_uploads {
+            // The client has had its 100 from us.
+            request.headers_mut().remove(header::EXPECT);
+        }
         if let Some((protocol, _)) = &context.hop.upgrade {
             let headers = request.headers_mut();
             headers.insert(header::UPGRADE, protocol.clone());
@@ -33,15 +53,9 @@ pub(super) async fn pass(
         }
     };
     let write = UnsafeRequest::of(context);
-    let response = match outbound::send(context, upload, ask_to_switch).await {
+    let response = match outbound::send(context, upload, adjust).await {
         Ok(response) => response,
-        Err(error) => {
-            let error = (fault.and_then(|fault| fault.get().cloned())).unwrap_or(error.into());
-            if matches!(error, ProxyError::SlowUpload) {
-                context.proxy.recorder.refused(Limit::SlowClient);
-            }
-            return Reply::Failed(error, status);
-        }
+        Err(error) => return failed(error.into()),
     };
     if let Some(write) = write {
         write.answered(response.status(), response.headers());

@@ -207,6 +207,7 @@ impl Daemon {
                     tokio::select! {
                         () = admin::serve(socket, admin.clone(), token) => {}
                         () = admin.keep_history() => {}
+                        () = admin.take_public_purges() => {}
                         () = release_idle_memory(&proxy.engine.disks) => {}
                         () = tidy_up(&proxy) => {}
                         () = admin.follow_fleet(stop) => {}

@@ -3,6 +3,7 @@
 mod disk;
 mod fleet;
 mod route;
+mod site;
 mod treatment;
 mod values;
 
@@ -75,6 +76,9 @@ pub(super) struct Keys {
     /// Proxies whose word on the client's address, host and scheme is taken, such as `"10.0.0.0/8"`. Only they may use a `proxy_protocol` listener.
     #[serde(skip_serializing_if = "List::is_empty")]
     pub trusted_proxies: List<Network>,
+    /// Networks that may send `PURGE` to the public port: for a URL, a `/prefix*`, or the tags in `Surrogate-Key` or `Cache-Tag`. Without it, `PURGE` goes to the origin.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub purge_from: List<Network>,
     /// DNS servers for origins' names, such as `"10.0.0.2:53"`. By default, the system's.
     #[serde(skip_serializing_if = "List::is_empty")]
     #[schemars(extend("maxItems" = 64))]
@@ -134,6 +138,7 @@ impl Default for Keys {
             access_log_parameters: None,
             log_level: Level::Info,
             trusted_proxies: List::default(),
+            purge_from: List::default(),
             nameservers: List::default(),
             name: "larder".to_owned(),
             via: false,
@@ -239,6 +244,7 @@ impl Keys {
             "route",
             "disk",
             "thread_pool",
+            "purge_from",
             "nameservers",
             "name",
             "via",

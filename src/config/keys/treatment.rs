@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::site::{Clients, CookieKeys, CookieName, MethodName};
 use super::values::{DefaultTtlKey, QueryKeys, Statuses};
-use crate::config::Period;
+use crate::config::text::List;
+use crate::config::{Period, Size};
 
 // Each rule gets a copy of its route's tables and lists, which is why they are bounded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -33,12 +35,30 @@ pub(in crate::config) struct Treatment {
     pub query: Option<QueryKeys>,
     /// Removes `Cookie` from a GET or HEAD, and `Set-Cookie` from its response. Writes and WebSockets keep theirs.
     pub strip_cookies: Option<bool>,
+    /// `{ drop = ["_ga*"] }` or `{ keep = ["lang"] }`. Filters the cookies of a GET or HEAD by name, before the key and the origin.
+    pub cookies: Option<CookieKeys>,
+    /// A GET or HEAD with one of these cookies goes past the cache, and keeps all its cookies. A name may end in `*`.
+    #[schemars(extend("maxItems" = 256))]
+    pub bypass_cookies: Option<List<CookieName>>,
     /// When only a visitor's cookie keeps a response out of the cache, fetches it again without the cookie, and stores that if it is the same file.
     pub refetch_anonymously: Option<bool>,
     /// Declares the content public: what one client fetched with its credentials or cookies is served to all, also to those with none.
     pub same_for_everyone: Option<bool>,
     /// A client's `no-cache` or `max-age=0` does not reach the origin.
     pub ignore_client_no_cache: Option<bool>,
+    /// Any other method gets 405. `GET` includes `HEAD`.
+    #[schemars(extend("maxItems" = 64))]
+    pub methods: Option<List<MethodName>>,
+    /// Clients outside these networks get 403.
+    pub allow: Option<List<Clients>>,
+    /// Clients in these networks get 403, whatever `allow` says.
+    pub deny: Option<List<Clients>>,
+    /// Redirects plain HTTP to HTTPS.
+    pub https_only: Option<bool>,
+    /// A request with a larger body gets 413. By default there is no limit.
+    pub max_upload: Option<Size>,
+    /// Takes a request's body whole before the origin is asked, so that a slow client holds none of its workers. Past 16KiB it waits in the cache directory, within `max_size`.
+    pub buffer_uploads: Option<bool>,
     /// Headers to set on origin requests; `""` removes one, or with a name like `"X-Debug-*"` all that start so. Changing them starts the route's cache afresh.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]

@@ -7,6 +7,7 @@ mod mistakes;
 mod origin;
 mod routes;
 mod rules;
+mod site;
 
 use std::cell::OnceCell;
 use std::num::NonZero;
@@ -17,6 +18,7 @@ use super::secret::SecretSource;
 use super::source::ConfigFile;
 use super::{AccessLogConfig, Config, ConfigError, LogTarget, Secret, StatedThreads};
 use crate::buffers::default_size;
+use crate::policy::Networks;
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 const DEFAULT_MEMORY: u64 = 128 << 20;
@@ -102,6 +104,8 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
             .iter()
             .map(|network| network.0)
             .collect(),
+        purge_from: Networks::of(keys.purge_from.0.iter().map(|network| network.0)),
+        restricts_paths: super::letter_case::restricts_paths(&routes),
         name: keys.name.clone(),
         via: keys.via,
         limits: keys.limits,

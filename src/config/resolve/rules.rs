@@ -98,6 +98,7 @@ impl KeyResolver<'_> {
                 .unwrap_or(outer.refetch_anonymously),
             ..outer.clone()
         };
+        self.treat_site(&mut rule, keys, at)?;
         for (key, written, edits, direction) in [
             (
                 "request_headers",

@@ -100,6 +100,22 @@ pub fn client_address(headers: &HeaderMap, peer: &Peer, config: &Config) -> IpAd
     address
 }
 
+/// The same, or `None` if the request has come through a proxy that is not trusted or does not say
+/// for whom. Such a proxy's own address would stand for all its clients.
+pub fn proven_address(headers: &HeaderMap, peer: &Peer, config: &Config) -> Option<IpAddr> {
+    let is_forwarded = (headers.keys()).any(|name| {
+        name == header::VIA || name == CDN_LOOP || misleads_origin(name.as_str(), false)
+    });
+    let names_client = || {
+        from_last(headers, &FORWARDED_FOR)
+            .next()
+            .and_then(hop_address)
+            .is_some()
+    };
+    (!is_forwarded || is_trusted(peer.address, config) && names_client())
+        .then(|| client_address(headers, peer, config))
+}
+
 /// One item of `X-Forwarded-For`. No standard gives its form, and balancers add a port, brackets,
 /// quotes or a zone, as in `192.0.2.1:4711` and `"[fe80::1%eth0]:4711"`.
 fn hop_address(hop: &str) -> Option<IpAddr> {

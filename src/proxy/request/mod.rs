@@ -1,5 +1,6 @@
 //! From the client's request to the origin's.
 
+pub(super) mod buffered_upload;
 pub mod inbound;
 pub mod outbound;
 pub mod route;

@@ -57,7 +57,9 @@ pub async fn send(
     if status != StatusCode::SWITCHING_PROTOCOLS {
         unframe(response.headers_mut());
     }
-    if strips_cookies(context.rule(), &context.request.method, &context.hop) {
+    if strips_cookies(context.rule(), &context.request.method, &context.hop)
+        && !context.directives.bypass_cookie
+    {
         response.headers_mut().remove(header::SET_COOKIE);
     }
     Ok(response)

@@ -39,7 +39,12 @@ pub fn route(
     write_site(&mut name, route, public.as_ref());
     let path_start = name.len();
     write_origin_path(&mut name, route, &rule, &request.method, target);
-    if route.origin.credentials.is_some() {
+    // The flow turns such a write away, and says by which key.
+    let is_denied_write = || {
+        !request.method.is_safe()
+            && (rule.restrictions).refuses_method(&request.method, &request.headers)
+    };
+    if route.origin.credentials.is_some() && !is_denied_write() {
         origin::permits(
             &route.origin,
             &request.method,
@@ -49,13 +54,16 @@ pub fn route(
         .map_err(ProxyError::Forbidden)?;
     }
 
-    let client = sender.address;
-    let may_be_redirected = request.uri.query().is_some() && rule.query != Query::Keep;
+    let (client, https) = (sender.address, sender.https);
+    let may_be_redirected = request.uri.query().is_some() && rule.query != Query::Keep
+        || rule.restrictions.https_only && !https;
     let host = (may_be_redirected || !request.method.is_safe()).then(|| sender.host.into());
     let hop = inbound::clean(&mut request, &proxy.loop_token)?;
-    let strips_cookies = strips_cookies(&rule, &request.method, &hop);
+    let bypass_cookie = is_read(&request.method, &hop) && rule.cookies.apply(&mut request.headers);
+    let strips_cookies = !bypass_cookie && strips_cookies(&rule, &request.method, &hop);
     drop_credentials(&mut request.headers, route, strips_cookies);
     let mut directives = RequestDirectives::read(&request.headers, &rule.policy);
+    directives.bypass_cookie = bypass_cookie;
     directives.own_credentials = route.origin.credentials.is_some();
     // Where a rule decides either header, the origin's answer does not depend on the client's site.
     directives.cors = directives.cors
@@ -78,6 +86,7 @@ pub fn route(
         name,
         path_start,
         client,
+        https,
         public,
         hop,
         zero_copy: peer.zero_copy,
@@ -140,8 +149,12 @@ fn write_origin_path(
 }
 
 /// Only a read can be shared. A write or a WebSocket needs its session, and may start one.
+fn is_read(method: &Method, hop: &Hop) -> bool {
+    matches!(*method, Method::GET | Method::HEAD) && hop.upgrade.is_none()
+}
+
 pub(super) fn strips_cookies(rule: &RouteRule, method: &Method, hop: &Hop) -> bool {
-    rule.strip_cookies && matches!(*method, Method::GET | Method::HEAD) && hop.upgrade.is_none()
+    rule.strip_cookies && is_read(method, hop)
 }
 
 fn drop_credentials(headers: &mut HeaderMap, route: &Route, strips_cookies: bool) {

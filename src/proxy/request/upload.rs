@@ -1,4 +1,4 @@
-//! A request body on its way to the origin, under the client's deadline.
+//! A request body on its way to the origin, under the client's deadline and `max_upload`.
 
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
@@ -15,6 +15,8 @@ use crate::proxy::error::ProxyError;
 pub struct TimedUpload {
     body: Incoming,
     limit: Duration,
+    received: u64,
+    max_upload: u64,
     /// Runs only while the client is the one awaited.
     waiting: Option<Pin<Box<Sleep>>>,
     /// Tells the sender that a failed exchange was not the origin's fault.
@@ -22,12 +24,18 @@ pub struct TimedUpload {
 }
 
 impl TimedUpload {
-    pub fn new(body: Incoming, limit: Duration) -> (TimedUpload, Arc<OnceLock<ProxyError>>) {
+    pub fn new(
+        body: Incoming,
+        limit: Duration,
+        max_upload: Option<u64>,
+    ) -> (TimedUpload, Arc<OnceLock<ProxyError>>) {
         let fault = Arc::new(OnceLock::new());
         (
             TimedUpload {
                 body,
                 limit,
+                received: 0,
+                max_upload: max_upload.unwrap_or(u64::MAX),
                 waiting: None,
                 fault: fault.clone(),
             },
@@ -50,6 +58,12 @@ impl Body for TimedUpload {
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         if let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(context) {
             self.waiting = None;
+            let data = frame.as_ref().and_then(|it| it.as_ref().ok()?.data_ref());
+            self.received += data.map_or(0, |data| data.len() as u64);
+            if self.received > self.max_upload {
+                let too_large = ProxyError::UploadTooLarge(self.max_upload);
+                return Poll::Ready(Some(Err(self.fail(too_large))));
+            }
             return Poll::Ready(
                 frame.map(|frame| frame.map_err(|_| self.fail(ProxyError::CutUpload))),
             );

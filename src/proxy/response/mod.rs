@@ -8,4 +8,5 @@ pub mod location;
 mod log_entry;
 mod refusal;
 pub mod reply;
+pub(super) mod restricted;
 pub(super) mod stats;

@@ -1,9 +1,11 @@
 //! Requests that are turned away before they have a route, and are still counted and logged.
 
+use http::StatusCode;
 use http::request::Parts;
 
 use super::body::Response;
 use crate::metrics::{Exchange, Outcome, RequestLine};
+use crate::policy::Reason;
 use crate::proxy::error::ProxyError;
 use crate::proxy::request::inbound::{self, Peer};
 use crate::proxy::worker::Proxy;
@@ -25,12 +27,22 @@ impl Proxy {
         is_head: bool,
     ) -> Response {
         self.recorder.refused(error.limit());
+        self.log_unrouted(line, error.status(), error.reason());
+        error.response(is_head).map(Into::into)
+    }
+
+    pub(in crate::proxy) fn log_unrouted(
+        &self,
+        line: Option<RequestLine>,
+        status: StatusCode,
+        reason: Option<Reason>,
+    ) {
         if let Some((log, line)) = self.log.as_ref().zip(line) {
             let exchange = Exchange {
                 outcome: Outcome::Bypass,
-                reason: None,
+                reason,
                 is_personal: false,
-                status: error.status(),
+                status,
                 cache_bytes: 0,
                 origin_bytes: 0,
                 first_byte: Default::default(),
@@ -41,7 +53,6 @@ impl Proxy {
             };
             log.line(&line, &exchange, "", line.started);
         }
-        error.response(is_head).map(Into::into)
     }
 
     /// What the access log, if there is one, says of a request as it came.

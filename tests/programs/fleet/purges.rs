@@ -57,6 +57,22 @@ fn every_kind_of_purge_and_an_unsafe_method_reach_all_nodes() {
 }
 
 #[test]
+fn a_purge_request_on_one_public_port_reaches_all_nodes() {
+    let (site, nats) = (Site::start(), Nats::start());
+    let config = format!(
+        "origin = '{}'\npurge_from = '127.0.0.1'\n[fleet]\ndrain_delay = '0s'\n{}",
+        site.origin.url(),
+        nats.key()
+    );
+    let [one, other] = [(); 2].map(|()| ready(Setup::new().config(&config).start()));
+    other.get_hit("/url");
+    site.publish();
+    let report = one.send(Request::new("PURGE", "/url"));
+    assert_eq!(report.assert_status(200).json()["fleet"], true);
+    await_version(&other, "/url", 2);
+}
+
+#[test]
 fn a_purge_and_an_unsafe_method_reach_other_spellings_on_other_nodes() {
     let (site, nats) = (Site::start(), Nats::start());
     let [one, other] = [(); 2].map(|()| node(&site.origin.url(), &nats.key()));
