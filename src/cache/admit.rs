@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::entry::{Entry, encode_marker};
 use super::lock::WritePermit;
-use super::lookup::{self, Found};
+use super::lookup::{self, Found, StoredCopy};
 use super::origin_response::OriginResponse;
 use super::ranges::READ_AHEAD;
 use super::request::CacheRequest;
@@ -44,6 +44,17 @@ pub async fn admit(
         true => found.key.clone(),
         false => request.key(&variant),
     };
+    admit_under(request, key, response, found.copy.as_ref(), permit).await
+}
+
+/// Finds it room under `key`, where `old` is stored.
+pub(super) async fn admit_under(
+    request: CacheRequest<'_>,
+    key: Key,
+    response: &OriginResponse,
+    old: Option<&StoredCopy>,
+    permit: &mut WritePermit,
+) -> Result<Admission, Reason> {
     // Parts of an object are kept even if the whole of it would not fit.
     let size = match &response.part {
         Some(part) => Some((part.end - part.start).min(READ_AHEAD)),
@@ -62,10 +73,10 @@ pub async fn admit(
         let creating = (request.store()).create_body(response.length, &request.cache.pool);
         file = Some(Box::pin(creating).await?);
     }
-    let old = found.copy.as_ref().filter(|_| response.length.is_none());
-    let expected_length = old.map(|old| old.object.length());
+    let expected_length =
+        (old.filter(|_| response.length.is_none())).map(|old| old.object.length());
     let is_repeat = response.part.is_none()
-        && found.copy.as_ref().is_some_and(|old| {
+        && old.is_some_and(|old| {
             let (head, length) = (&old.object.head, old.content.length());
             !old.content.has_gaps()
                 && !old.object.is_head_only()

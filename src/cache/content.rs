@@ -116,6 +116,27 @@ pub struct Representation {
     pub reader: Option<StreamReader>,
 }
 
+impl Representation {
+    /// Another hold on it, if all of it is in the store.
+    pub fn whole_copy(&self) -> Option<Representation> {
+        let HeadRef::Stored(object) = &self.head else {
+            return None;
+        };
+        (!self.content.has_gaps()).then(|| Representation {
+            head: HeadRef::Stored(object.clone()),
+            content: self.content.clone(),
+            reader: None,
+        })
+    }
+
+    /// Its bytes cost the origin nothing, although this client's request started their stream.
+    pub fn count_as_cached(&mut self) {
+        if let Some(reader) = &mut self.reader {
+            reader.caused = 0..0;
+        }
+    }
+}
+
 /// A head, held through whatever owns it.
 pub enum HeadRef {
     Stored(Rc<Object>),

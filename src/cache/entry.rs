@@ -64,7 +64,7 @@ impl Object {
 }
 
 impl Entry {
-    pub(super) fn head(&self) -> Option<&Head> {
+    pub fn head(&self) -> Option<&Head> {
         match self {
             Entry::Object(object) => Some(&object.head),
             Entry::Outline(outline) => Some(&outline.head),

@@ -1,5 +1,7 @@
 //! Why the cache cannot produce a response, or the rest of one.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 
 use crate::origin::OriginError;
@@ -12,6 +14,10 @@ pub enum CacheError {
     Overflow,
     #[error("nothing usable is stored, and the request said only-if-cached")]
     NotCached,
+    #[error("this cache is offline, and has no copy that it may serve")]
+    Offline,
+    #[error("{0}")]
+    Underivable(Arc<str>),
     #[error("bad request: the rewritten target is not valid")]
     BadTarget,
     #[error("{0}")]
@@ -30,7 +36,7 @@ impl CacheError {
     pub fn status(&self) -> StatusCode {
         match self {
             CacheError::Overflow => StatusCode::SERVICE_UNAVAILABLE,
-            CacheError::NotCached => StatusCode::GATEWAY_TIMEOUT,
+            CacheError::NotCached | CacheError::Offline => StatusCode::GATEWAY_TIMEOUT,
             CacheError::BadTarget => StatusCode::BAD_REQUEST,
             CacheError::Origin(error) => error.status(),
             _ => StatusCode::BAD_GATEWAY,
@@ -47,6 +53,16 @@ impl From<Refusal> for Reason {
             Refusal::Busy => Reason::Busy,
             Refusal::DiskError => Reason::DiskError,
             Refusal::Purged => Reason::Purged,
+        }
+    }
+}
+
+/// For a local body, which a fill takes as it would an origin's.
+impl From<CacheError> for OriginError {
+    fn from(error: CacheError) -> OriginError {
+        match error {
+            CacheError::Origin(error) => error,
+            other => OriginError::Local(other.to_string().into()),
         }
     }
 }

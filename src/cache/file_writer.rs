@@ -343,19 +343,14 @@ impl Writing {
                 self.file.write(start, parts, &request.cache.pool).await?;
                 self.written.set(end);
                 self.progress.notify_waiters();
-                let has_chunk = length.is_some() && self.file.has_chunk(self.range.start / CHUNK);
-                let mut record = self.record.lock().await;
-                if let Some(record) = record
-                    .as_mut()
-                    .filter(|it| has_chunk && it.is_worth_a_part())
-                {
-                    record.commit(request, NewBody::File(&self.file)).await?;
-                }
+                self.commit_part(false).await?;
             }
             self.forget_written(has_ticked);
             match ending {
                 Some(Ending::Complete) => break,
-                Some(Ending::Unfinished) => return Err(Reason::CutShort),
+                Some(Ending::Unfinished) => {
+                    return self.commit_part(true).await.and(Err(Reason::CutShort));
+                }
                 None => {}
             }
         }
@@ -367,6 +362,17 @@ impl Writing {
         match &mut *self.record.lock().await {
             Some(record) => record.commit(request, NewBody::File(&self.file)).await,
             None => Ok(()),
+        }
+    }
+
+    async fn commit_part(&self, is_cut: bool) -> Result<(), Reason> {
+        let has_chunk =
+            self.file.length().is_some() && self.file.has_chunk(self.range.start / CHUNK);
+        match &mut *self.record.lock().await {
+            Some(record) if has_chunk => {
+                (record.commit_part(self.fetcher.request(), &self.file, is_cut)).await
+            }
+            _ => Ok(()),
         }
     }
 

@@ -154,7 +154,9 @@ impl Fill {
             .into_data()
             .unwrap_or_default();
         let request = self.fetcher.request();
-        request.cache.recorder.origin_bytes(bytes.len() as u64);
+        if !self.source.download.is_local() {
+            request.cache.recorder.origin_bytes(bytes.len() as u64);
+        }
         (self.source.download).note_read(bytes.len(), request.store().buffers());
         let start = self.source.offset;
         self.source.offset += bytes.len() as u64;

@@ -99,16 +99,12 @@ impl Lookup {
     #[inline]
     pub fn at_once(&mut self, request: CacheRequest) -> Option<&(Entry, ReadSource)> {
         while self.partition.is_some() {
-            if let Some(entry) = self.in_ram(request) {
+            if let Some(entry) = in_ram(request, &self.variant) {
                 self.advance(request, Some((entry, ReadSource::Ram)));
                 continue;
             }
-            let (store, pool) = (request.store(), &request.cache.pool);
-            let read = match pool.aio() {
-                Aio::Auto => store.get_at_once(self.key(request), pool),
-                Aio::Threads => None,
-            };
-            match read {
+            let store = request.store();
+            match in_page_cache(request, self.key(request)) {
                 Some(record) => self.advance(request, decode(request, &record)),
                 None if store.lacks(self.key(request)) => self.pass_over(request, true),
                 None => return None,
@@ -158,17 +154,6 @@ impl Lookup {
     }
 
     #[inline]
-    fn in_ram(&self, request: CacheRequest) -> Option<Entry> {
-        let mut ram = request.cache.worker.ram.borrow_mut();
-        ram.get(
-            request.store(),
-            request.name.as_bytes(),
-            &self.variant,
-            Entry::prefetch,
-        )
-    }
-
-    #[inline]
     fn advance(&mut self, request: CacheRequest, entry: Option<(Entry, ReadSource)>) {
         let serves = |entry: &Entry| {
             (self.partition.zip(entry.head()))
@@ -206,12 +191,29 @@ impl Lookup {
             return;
         }
         // `only-if-cached` asks whether the body is here.
-        let wants_head = request.is_head && !request.directives.only_if_cached;
+        let wants_head =
+            request.is_head && (!request.directives.only_if_cached || request.settings.offline);
         (self.partition, self.marker) = (self.partition.and_then(|it| it.next(wants_head)), None);
         if let Some(partition) = self.partition {
             self.variant = partition.variant(request.headers, request.directives);
         }
     }
+}
+
+#[inline]
+pub(super) fn in_ram(request: CacheRequest, variant: &[u8]) -> Option<Entry> {
+    let mut ram = request.cache.worker.ram.borrow_mut();
+    ram.get(
+        request.store(),
+        request.name.as_bytes(),
+        variant,
+        Entry::prefetch,
+    )
+}
+
+pub(super) fn in_page_cache(request: CacheRequest, key: &Key) -> Option<Record> {
+    let pool = &request.cache.pool;
+    (pool.aio() == Aio::Auto).then(|| request.store().get_at_once(key, pool))?
 }
 
 /// Reads one record from the store. A disk that takes too long makes it a miss.
@@ -236,7 +238,7 @@ pub(super) async fn read(
 }
 
 /// Parses a record, and offers it to the RAM tier.
-fn decode(request: CacheRequest, record: &Record) -> Option<(Entry, ReadSource)> {
+pub(super) fn decode(request: CacheRequest, record: &Record) -> Option<(Entry, ReadSource)> {
     let Some(entry) = Entry::decode(record) else {
         request.store().remove(&record.version);
         return None;
@@ -255,7 +257,10 @@ fn decode(request: CacheRequest, record: &Record) -> Option<(Entry, ReadSource)>
 }
 
 /// `None` if the body is gone.
-async fn open(request: CacheRequest<'_>, object: &Object) -> Result<Option<Content>, CacheError> {
+pub(super) async fn open(
+    request: CacheRequest<'_>,
+    object: &Object,
+) -> Result<Option<Content>, CacheError> {
     let body = match &object.body {
         _ if let Some(length) = object.head_only => return Ok(Some(Content::HeadOnly(length))),
         Body::Inline(bytes) => return Ok(Some(Content::Bytes(bytes.clone()))),

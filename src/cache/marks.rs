@@ -38,6 +38,8 @@ pub enum UrlMark<'a> {
         personal: bool,
         soft_purged: bool,
     },
+    /// The stored body is being checked against its digest.
+    Checking(&'a str),
     /// A range of this body file ended at this offset, so one that starts there is sequential.
     ReadUpTo(u64, u64),
 }

@@ -6,16 +6,19 @@
 //! | requests that share a fetch | `lock` |
 //! | a response being stored | `admit`, `start`, `fill`, `stream`, `writer`, `file_writer`, `record` |
 //! | the missing part of a body | `reader`, `gap`, `range_fetch`, `ranges` |
+//! | a body made from a stored one | `derived`, `local` |
 
 mod admit;
 mod content;
 mod deadline;
+mod derived;
 mod entry;
 mod error;
 mod file_writer;
 mod fill;
 mod gap;
 mod gap_table;
+mod local;
 mod lock;
 mod lookup;
 mod marks;
@@ -34,9 +37,11 @@ mod writer;
 pub use admit::{Admission, admit};
 pub use content::{Content, HeadRef, InFlight, Representation};
 pub use deadline::within;
+pub use derived::{Derivation, derive, derive_unstored, derived_at_once};
 pub use entry::{Entry, Object, Outline, decode_object};
 pub use error::CacheError;
 pub use gap::fill_gaps;
+pub use local::{check_in_background, checked_copy};
 pub use lock::{CacheLock, FetchOutcome, Turn, WritePermit};
 pub use lookup::{Found, Lookup, StoredCopy};
 pub use marks::UrlMark;

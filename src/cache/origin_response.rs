@@ -59,15 +59,18 @@ impl OriginResponse {
         let asked_end = asked
             .zip(length)
             .and_then(|(asked, length)| asked.within(length));
+        let age = headers.get(AGE).cloned();
+        let mut head = Head::new(
+            whole_status,
+            headers,
+            request.directives,
+            requested,
+            request.now(),
+        );
+        head.set_digest_checked(download.is_checked());
         Some(OriginResponse {
-            age: headers.get(AGE).cloned(),
-            head: Head::new(
-                whole_status,
-                headers,
-                request.directives,
-                requested,
-                request.now(),
-            ),
+            age,
+            head,
             ignored_range: asked.is_some() && status == StatusCode::OK,
             asked_end: asked_end.map(|range| range.end),
             status,
@@ -77,6 +80,22 @@ impl OriginResponse {
             is_misframed,
             download,
         })
+    }
+
+    /// For a whole body that larder makes or reads itself.
+    pub(super) fn local(head: Head, download: Download) -> OriginResponse {
+        OriginResponse {
+            status: head.status,
+            head,
+            part: None,
+            length: download.size_hint().exact(),
+            ignored_range: false,
+            asked_end: None,
+            is_head_only: false,
+            is_misframed: false,
+            download,
+            age: None,
+        }
     }
 
     /// False for the answer to a range that is not the bytes that it names, or that would be stored
@@ -93,8 +112,11 @@ impl OriginResponse {
     /// Whether the rules and the framing let it be stored.
     pub fn storability(&self, request: CacheRequest) -> Result<(), Reason> {
         request.storability(&self.head)?;
-        // To revalidate a HEAD is to repeat it.
-        if self.is_head_only && self.head.lifetime(request.settings).duration.is_zero() {
+        // To revalidate a HEAD is to repeat it. A mirror keeps it for an outage.
+        if self.is_head_only
+            && !request.settings.is_mirror
+            && self.head.lifetime(request.settings).duration.is_zero()
+        {
             return Err(Reason::NoFreshness);
         }
         if !policy::covers_whole(&self.head.headers, self.length) {

@@ -74,7 +74,10 @@ pub(super) struct Extent {
 impl Validator {
     pub fn of(request: CacheRequest, head: &Head, length: Option<u64>) -> Option<Validator> {
         Some(Validator {
-            value: head.strong_validator()?.clone(),
+            value: head
+                .strong_validator()
+                .filter(|_| head.may_be_patched())?
+                .clone(),
             length,
             copy: CopyKind::of(head, request.directives, request.settings),
             coding: head.headers.get(header::CONTENT_ENCODING).cloned(),

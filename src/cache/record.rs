@@ -6,8 +6,8 @@ use super::content::InFlight;
 use super::entry::encode_object;
 use super::lock::{FetchOutcome, WritePermit};
 use super::request::CacheRequest;
-use crate::policy::Reason;
-use crate::store::{FillRoom, Key, Kind, NewBody, NewRecord};
+use crate::policy::{Head, Reason};
+use crate::store::{BodyFile, FillRoom, Key, Kind, NewBody, NewRecord};
 
 pub(super) struct PendingRecord {
     pub permit: WritePermit,
@@ -22,9 +22,27 @@ pub(super) struct PendingRecord {
 }
 
 impl PendingRecord {
-    /// With a strong validator, the rest of its body can be fetched later.
-    pub fn is_worth_a_part(&self) -> bool {
-        !self.is_repeat && self.in_flight.head.strong_validator().is_some()
+    /// Stores a body of which only parts are here, if that is of use: with a strong validator, the rest
+    /// can be fetched later. One that awaits its digest stays unseen unless its fill is cut.
+    pub async fn commit_part(
+        &mut self,
+        request: CacheRequest<'_>,
+        file: &Arc<BodyFile>,
+        is_cut: bool,
+    ) -> Result<(), Reason> {
+        let in_flight = self.in_flight.clone();
+        let head = &in_flight.head;
+        if self.is_committed || self.is_repeat || head.strong_validator().is_none() {
+            Ok(())
+        } else if head.may_be_patched() {
+            self.put(request, head, NewBody::File(file)).await
+        } else if is_cut && head.is_digest_checked() {
+            let mut head = head.clone();
+            head.set_digest_checked(false);
+            self.put(request, &head, NewBody::File(file)).await
+        } else {
+            Ok(())
+        }
     }
 
     /// Only the first call that succeeds does anything.
@@ -33,12 +51,21 @@ impl PendingRecord {
         request: CacheRequest<'_>,
         body: NewBody<'_>,
     ) -> Result<(), Reason> {
+        self.put(request, &self.in_flight.clone().head, body).await
+    }
+
+    async fn put(
+        &mut self,
+        request: CacheRequest<'_>,
+        head: &Head,
+        body: NewBody<'_>,
+    ) -> Result<(), Reason> {
         if self.is_committed {
             return Ok(());
         }
         let record = NewRecord {
             key: &self.key,
-            head: &encode_object(&self.in_flight.head),
+            head: &encode_object(head),
             tags: &self.in_flight.tags,
             body,
             kind: Kind::Object,

@@ -97,6 +97,24 @@ impl Marker {
     }
 }
 
+/// The variant of a body that is derived from `source`, with a last byte for its slot.
+pub(super) fn derived_variant(
+    source: &Head,
+    request: &HeaderMap,
+    directives: &RequestDirectives,
+) -> Vec<u8> {
+    let mut variant = Vec::with_capacity(160);
+    variant.extend([0; GENERATION_SIZE]);
+    if Partition::of(directives, source) == Partition::Cors {
+        policy::select_origin(request, &mut variant);
+    }
+    if let Some(vary) = source.vary() {
+        vary.select(request, &mut variant);
+    }
+    variant.extend(b"derived 0");
+    variant
+}
+
 /// The request headers in a variant, for people to read.
 pub fn describe_variant(variant: &[u8]) -> Option<String> {
     let lines = String::from_utf8_lossy(variant.get(GENERATION_SIZE..)?);

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, ValueHint};
 use serde_json::json;
@@ -10,7 +11,7 @@ use serde_json::json;
 use super::target::{Fallible, block_on};
 use super::{Exit, output};
 use crate::admin::{AdminClient, Contact};
-use crate::config::{Config, Overrides};
+use crate::config::{Config, Overrides, Period, RouteRule};
 use crate::proxy::Setup;
 use crate::server::tls::Acceptor;
 use crate::store::check_size;
@@ -60,6 +61,15 @@ impl CheckArgs {
             return Ok(ExitCode::SUCCESS);
         }
         output::line(toml::to_string(config.effective())?.trim_end())?;
+        for route in config.mirrors.iter().map(|&index| &config.routes[index]) {
+            output::line(format!(
+                "\n# The rules of the mirror {:?}, in order:",
+                route.name
+            ))?;
+            for rule in &route.rules {
+                output::line(format!("#   {}", describe(rule)))?;
+            }
+        }
         let next = match needs_restart {
             Ok(None) => "no daemon is running on its cache directory".to_owned(),
             Ok(Some(keys)) if keys.is_empty() => "a reload applies all of it".to_owned(),
@@ -77,6 +87,20 @@ impl CheckArgs {
         output::remark(format!("the config is valid{but}; {next}"));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn describe(rule: &RouteRule) -> String {
+    let lifetime = match (rule.policy.force_ttl, rule.policy.max_ttl) {
+        _ if rule.bypass => "never stored".to_owned(),
+        (Some(Duration::ZERO), _) | (None, Some(Duration::ZERO) | None) => {
+            "confirmed on every use".to_owned()
+        }
+        (Some(ttl), _) => format!("fresh for {}", Period(ttl)),
+        (None, Some(ttl)) => format!("fresh for at most {}", Period(ttl)),
+    };
+    let mechanisms = rule.row.iter().flat_map(|row| row.mechanisms());
+    let traits = mechanisms.fold(lifetime, |traits, next| traits + ", " + next);
+    format!("{}: {traits}", rule.pattern.as_deref().unwrap_or_default())
 }
 
 /// None if no daemon is running.

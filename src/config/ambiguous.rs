@@ -95,6 +95,10 @@ fn tighten(rule: &mut RouteRule, other: &RouteRule, own: &RouteRule) {
     rule.restrictions = rule.restrictions.stricter(&other.restrictions);
     rule.buffer_uploads |= other.buffer_uploads;
     rule.refetch_anonymously &= other.refetch_anonymously;
+    rule.compress &= other.compress;
+    if rule.row.map(ptr::from_ref) != other.row.map(ptr::from_ref) {
+        rule.row = own.row;
+    }
     if rule.query != other.query {
         rule.query = Query::Keep;
     }
@@ -144,6 +148,8 @@ fn stricter(one: &Settings, other: &Settings) -> Settings {
         stale_after: one.stale_after.max(other.stale_after),
         same_for_everyone: one.same_for_everyone && other.same_for_everyone,
         ignore_client_no_cache: one.ignore_client_no_cache && other.ignore_client_no_cache,
+        is_mirror: one.is_mirror && other.is_mirror,
+        offline: one.offline,
     }
 }
 

@@ -76,3 +76,52 @@ impl fmt::Display for HostPattern {
 }
 
 written_as_text!(HostPattern, { "type": "string", "title": "host" });
+
+/// A host to which a mirror's links and redirects may lead: on ports 80 and 443, unless it names one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FileHost {
+    host: HostPattern,
+    port: Option<u16>,
+}
+
+impl FileHost {
+    pub fn matches(&self, url: &url::Url) -> bool {
+        let port = url.port_or_known_default();
+        matches!(url.scheme(), "http" | "https")
+            && self.host.matches(url.host_str().unwrap_or_default())
+            && self
+                .port
+                .map_or(matches!(port, Some(80 | 443)), |own| port == Some(own))
+    }
+
+    /// What would list the host of `url`.
+    pub fn name_of(url: &url::Url) -> String {
+        url[url::Position::BeforeHost..url::Position::AfterPort].to_owned()
+    }
+}
+
+impl FromStr for FileHost {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let with_port = text.rsplit_once(':').and_then(|(host, port)| {
+            let is_whole_host = !host.contains(':') || host.ends_with(']');
+            Some((host, Some(port.parse().ok().filter(|_| is_whole_host)?)))
+        });
+        let (host, port) = with_port.unwrap_or((text, None));
+        let host = host.parse().map_err(|_| {
+            format!("{text:?} is not a host; write it as \"example.com\", \"*.example.com\" or \"example.com:8443\", with no scheme or path")
+        })?;
+        Ok(Self { host, port })
+    }
+}
+
+impl fmt::Display for FileHost {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.host.fmt(formatter)?;
+        self.port
+            .map_or(Ok(()), |port| write!(formatter, ":{port}"))
+    }
+}
+
+written_as_text!(FileHost, { "type": "string", "title": "host" });

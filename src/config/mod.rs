@@ -36,6 +36,7 @@ mod text;
 mod units;
 mod variables;
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -47,7 +48,7 @@ pub use error::ConfigError;
 pub use file::read_text;
 pub use fleet::Nats;
 pub use headers::HeaderEdits;
-pub use host::HostPattern;
+pub use host::{FileHost, HostPattern};
 pub use limits::Limits;
 pub use listener::{Certificate, Listener};
 pub use origin::{CredentialsConfig, OriginAddress, OriginConfig};
@@ -105,6 +106,8 @@ pub struct Config {
     /// Zero outside a fleet.
     pub drain_delay: Duration,
     pub routes: Vec<Route>,
+    /// The indexes of the routes that are mirrors.
+    pub mirrors: Vec<usize>,
     /// Settings that load, but may not do what was meant.
     pub warnings: Vec<ConfigError>,
     router: Router,
@@ -190,14 +193,40 @@ impl Config {
     pub fn find(&self, host: &str, path: &str) -> Option<(&Route, RuleMatch<'_>)> {
         let read = path::RequestPath::read(path);
         let route = &self.routes[self.router.find(host, read.decoded())?];
+        Some((route, self.rule_for(host, route, path, read)?))
+    }
+
+    /// The rule that `route` has for a path under its prefix.
+    pub fn rule_in<'a>(
+        &'a self,
+        host: &str,
+        route: &'a Route,
+        path: &str,
+    ) -> Option<RuleMatch<'a>> {
+        self.rule_for(host, route, path, path::RequestPath::read(path))
+    }
+
+    #[inline]
+    fn rule_for<'a>(
+        &'a self,
+        host: &str,
+        route: &'a Route,
+        path: &str,
+        read: path::RequestPath,
+    ) -> Option<RuleMatch<'a>> {
+        let canonical = route.mirror.as_ref().map(|mirror| mirror.canonical(path));
+        let (path, read) = match &canonical {
+            Some(Cow::Owned(canonical)) => (&canonical[..], path::RequestPath::read(canonical)),
+            _ => (path, read),
+        };
         let rule = match read.is_ambiguous() {
             false => RuleMatch::Listed(route.rule_for(&read)),
             true if route.origin_prefix() != "/" && read.climbs() => return None,
             true => self.rule_for_ambiguous(host, route, path),
         };
         Some(match self.restricts_paths {
-            true => (route, self.in_any_case(host, route, (path, &read), rule)),
-            false => (route, rule),
+            true => self.in_any_case(host, route, (path, &read), rule),
+            false => rule,
         })
     }
 }

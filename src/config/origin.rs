@@ -11,6 +11,7 @@ use http::{HeaderName, HeaderValue};
 use super::limits::HEADER_SIZE;
 use super::text::written_as_text;
 use super::{HostPattern, Secret};
+use crate::mirror::Reach;
 
 pub(super) const MAX_CONNECTIONS: usize = 512;
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,6 +31,7 @@ pub struct OriginConfig {
     /// The largest response head.
     pub header_size: usize,
     pub follow_redirects: Vec<HostPattern>,
+    pub mirror: Option<Reach>,
     pub credentials: Option<CredentialsConfig>,
     /// Empty means the system's.
     pub nameservers: Vec<SocketAddr>,
@@ -47,6 +49,7 @@ impl OriginConfig {
             timeout: TIMEOUT,
             header_size: HEADER_SIZE,
             follow_redirects: Vec::new(),
+            mirror: None,
             credentials: None,
             nameservers: Vec::new(),
         }

@@ -30,6 +30,16 @@ pub struct Overrides {
         default_missing_value = "true"
     )]
     pub preserve_host: Option<String>,
+    /// Contact no origin, and serve what is stored at any age
+    #[arg(
+        long,
+        env = "LARDER_OFFLINE",
+        value_name = "true|false",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true"
+    )]
+    pub offline: Option<String>,
     /// Where clients connect; may be repeated [default: 127.0.0.1:8080]
     #[arg(
         long,
@@ -95,6 +105,7 @@ impl Overrides {
         flags.preserve_host =
             one("preserve-host", &self.preserve_host, switch)?.or(flags.preserve_host);
         keys.route.iter_mut().for_each(|route| flags.apply(route));
+        keys.offline = one("offline", &self.offline, switch)?.unwrap_or(keys.offline);
         let listeners = all("listen", &self.listen, FromStr::from_str)?;
         if !listeners.is_empty() {
             keys.listen = List(listeners);

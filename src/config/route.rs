@@ -1,11 +1,14 @@
 //! A host and path prefix, its origin and its rules.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::sync::Arc;
 
 use globset::Candidate;
 
 use super::path::RequestPath;
 use super::{HostPattern, OriginConfig, RouteRule};
+use crate::mirror::Mirror;
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -20,6 +23,7 @@ pub struct Route {
     /// What replaces `path` at the origin. It ends in a slash only if `path` does.
     pub rewrite: Option<String>,
     pub origin: OriginConfig,
+    pub mirror: Option<Arc<Mirror>>,
     pub preserve_host: bool,
     pub thread_pool: String,
     /// The first part of its keys: the namespace or `scheme://authority`, then `~` and a digest of
@@ -38,10 +42,17 @@ impl Route {
         if narrower.is_empty() {
             return self.own_rule();
         }
-        let candidate = Candidate::from_bytes(path.decoded());
+        let (path, candidate) = (path.decoded(), OnceCell::new());
+        let depth = self.path.trim_end_matches('/').matches('/').count() + 1;
+        let rest = || path.splitn(depth + 1, |byte| *byte == b'/').nth(depth);
         narrower
             .iter()
-            .find(|rule| rule.globs.is_match_candidate(&candidate))
+            .find(|rule| {
+                let candidate = || candidate.get_or_init(|| Candidate::from_bytes(path));
+                rule.row
+                    .is_none_or(|row| row.matches(rest().unwrap_or_default()))
+                    && (rule.globs.is_empty() || rule.globs.is_match_candidate(candidate()))
+            })
             .unwrap_or(self.own_rule())
     }
 

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use globset::GlobSet;
 
 use super::HeaderEdits;
+use crate::mirror::Row;
 use crate::policy::{CookieRules, Query, Restrictions, Settings};
 
 /// Already merged with its route's settings.
@@ -25,6 +26,10 @@ pub struct RouteRule {
     pub buffer_uploads: bool,
     pub request_headers: HeaderEdits,
     pub response_headers: HeaderEdits,
+    pub compress: bool,
+    /// On a mirror, the sort of path that it is for.
+    pub row: Option<&'static Row>,
+    /// None matches every path.
     pub(super) globs: GlobSet,
 }
 

@@ -72,6 +72,12 @@ fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
         let finding = "The last reload was refused; the older configuration still serves.";
         report(finding.to_owned(), "`larder check` shows the cause.");
     }
+    for finding in &snapshot.unlisted_hosts {
+        report(
+            format!("{finding}."),
+            "Until then, clients go there themselves.",
+        );
+    }
     let unanswered = ratio(traffic.origin_failures(), traffic.origin_requests());
     let server_errors = ratio(traffic.server_errors(), traffic.requests());
     if unanswered >= Some(FAILING) {

@@ -1,7 +1,7 @@
 //! Everything that can be watched, at one moment, of one node or of several added up.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,8 @@ pub struct Snapshot {
     pub fills: Vec<FillFigures>,
     pub reloads: LabelCounts,
     pub last_reload_failed: bool,
+    /// For each host to which a mirror's origin points in vain: the line that would list it.
+    pub unlisted_hosts: BTreeSet<String>,
     pub log_lines_dropped: LabelCounts,
     pub process: Process,
     pub fleet: FleetFigures,
@@ -131,6 +133,7 @@ impl Snapshot {
         self.fills.sort_by_key(|fill| Reverse(fill.elapsed_millis));
         self.reloads.add(&other.reloads);
         self.last_reload_failed |= other.last_reload_failed;
+        (self.unlisted_hosts).extend(other.unlisted_hosts.iter().cloned());
         self.log_lines_dropped.add(&other.log_lines_dropped);
         self.process.add(&other.process);
         self.fleet.add(&other.fleet);

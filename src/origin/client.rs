@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::{Request, Response, StatusCode};
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 
 use super::connection::ExchangeError;
 use super::keep_alive::KeepAlivePool;
-use super::redirect::{RedirectChain, Redirects};
+use super::redirect::{RedirectChain, Redirects, Trust};
+use super::token::{self, Renewal, Tokens};
 use super::upload::Outgoing;
 use super::{Download, Origin, OriginError, Upload};
 
@@ -38,7 +40,7 @@ impl Client {
     }
 
     /// Sends what `make` makes, and calls it again for a retry. The request has an origin-form
-    /// target and its `Host`. On a route with credentials it has passed [`permits`](super::permits).
+    /// target and its `Host`, or the whole URL of a file on one of a mirror's hosts. On a route with credentials it has passed [`permits`](super::permits).
     pub async fn send(
         &self,
         mut make: impl FnMut() -> Request<Upload>,
@@ -57,37 +59,110 @@ impl Client {
 
     async fn sign_and_follow(
         &self,
+        request: Request<Upload>,
+    ) -> Result<Response<Download>, OriginError> {
+        let redirects = self.0.origin.redirects.as_ref();
+        let Some((redirects, mut chain)) = redirects.and_then(|it| Some((it, it.chain(&request)?)))
+        else {
+            return self.ask_origin(request).await;
+        };
+        let mut response = match request.uri().authority() {
+            Some(_) => self.hop(redirects, &chain).await?,
+            None => self.ask_origin(request).await?,
+        };
+        while chain.follow(redirects, &response)? {
+            // Frees its place under the cap for the next hop.
+            drop(response);
+            response = self.hop(redirects, &chain).await?;
+        }
+        chain.adjust(&mut response);
+        Ok(response)
+    }
+
+    async fn hop(
+        &self,
+        redirects: &Redirects,
+        chain: &RedirectChain,
+    ) -> Result<Response<Download>, OriginError> {
+        let (request, trust) = chain.request(redirects)?;
+        match trust {
+            Trust::Credentials => return self.ask_origin(request).await,
+            Trust::Origin => return exchange(&self.0.pool, copies_of(request)).await,
+            Trust::None => {}
+        }
+        let (pool, mut make) = (self.pool_for(redirects, chain.url()), copies_of(request));
+        let is_head = make().method() == Method::HEAD;
+        let response = exchange(&pool, &mut make).await?;
+        if !(is_head && response.status() == StatusCode::FORBIDDEN) {
+            return Ok(response);
+        }
+        // A link's signature may hold for GET alone.
+        let as_get = || {
+            let mut request = make();
+            *request.method_mut() = Method::GET;
+            request
+        };
+        Ok(exchange(&pool, as_get).await?.map(|_| Download::default()))
+    }
+
+    /// With the route's credentials, or the token that they earn.
+    async fn ask_origin(
+        &self,
         mut request: Request<Upload>,
     ) -> Result<Response<Download>, OriginError> {
         let origin = &self.0.origin;
-        let chain = (origin.redirects.as_ref()).and_then(|redirects| redirects.chain(&request));
         if let Some(credentials) = &origin.credentials {
             credentials.add_to(&mut request);
         }
         let target = request.uri().clone();
-        let mut response = exchange(&self.0.pool, copies_of(request)).await?;
+        let mut response = match origin.tokens.as_ref().zip(origin.redirects.as_ref()) {
+            Some((tokens, redirects)) => self.with_token(tokens, redirects, request).await?,
+            None => exchange(&self.0.pool, copies_of(request)).await?,
+        };
         if let Some(credentials) = &origin.credentials {
             credentials.screen(target.path(), &mut response)?;
         }
-        match origin.redirects.as_ref().zip(chain) {
-            Some((redirects, chain)) => self.follow(redirects, chain, response).await,
-            None => Ok(response),
-        }
+        Ok(response)
     }
 
-    async fn follow(
+    async fn with_token(
         &self,
+        tokens: &Tokens,
         redirects: &Redirects,
-        mut chain: RedirectChain,
-        mut response: Response<Download>,
+        request: Request<Upload>,
     ) -> Result<Response<Download>, OriginError> {
-        while let Some(request) = chain.next(redirects, &response)? {
-            // Frees its place under the cap for the next hop.
+        let (origin, slot) = (&self.0.origin, tokens.slot(request.uri().path()));
+        let mut make = copies_of(request);
+        let mut bearing = |token: Option<&HeaderValue>| {
+            let mut request = make();
+            (request.headers_mut()).extend(token.map(|it| (AUTHORIZATION, it.clone())));
+            request
+        };
+        let old = slot.current();
+        let mut response = exchange(&self.0.pool, || bearing(old.as_ref())).await?;
+        if let Some(service) = token::service(&response) {
             drop(response);
-            let pool = self.pool_for(redirects, chain.url());
-            response = exchange(&pool, copies_of(request)).await?;
+            let getting = slot.renew(old.as_ref(), async {
+                let login = origin
+                    .credentials
+                    .as_ref()
+                    .and_then(|it| it.authorization());
+                let request = redirects.token_request(&service, login)?;
+                match redirects.is_origin(&service) {
+                    true => exchange(&self.0.pool, copies_of(request)).await,
+                    false => {
+                        exchange(&self.pool_for(redirects, &service), copies_of(request)).await
+                    }
+                }
+            });
+            let renewed = tokio::time::timeout(origin.upstream.dialer.timeout, getting).await;
+            response = match renewed.map_err(|_| OriginError::Timeout)?? {
+                Renewal::Token(new) => exchange(&self.0.pool, || bearing(Some(&new))).await?,
+                Renewal::Refused(refusal) => *refusal,
+            };
         }
-        chain.adjust_headers(response.headers_mut());
+        // A client's own token would be dropped, so it must not be sent for one.
+        response.headers_mut().remove(WWW_AUTHENTICATE);
         Ok(response)
     }
 

@@ -1,7 +1,7 @@
 //! The route's own credentials: added to a request, and kept out of its answer.
 
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, ETAG, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 
 use super::signature::Signer;
 use super::{Download, OriginError, SetupError, Upload};
@@ -56,7 +56,10 @@ impl Credentials {
 
     /// Nothing that the client sent may speak with our authority: not a body, not a tunnel.
     pub fn add_to(&self, request: &mut Request<Upload>) {
-        *request.body_mut() = Upload::Empty;
+        // The guard lets a POST through only as one of a mirror's queries.
+        if request.method() != Method::POST {
+            *request.body_mut() = Upload::Empty;
+        }
         let headers = request.headers_mut();
         let instructions: Vec<_> = (headers.keys())
             .filter(|name| INSTRUCTIONS.iter().any(|it| name.as_str().starts_with(it)))
@@ -68,6 +71,14 @@ impl Credentials {
         match self {
             Credentials::Header(name, value) => drop(headers.insert(name, value.clone())),
             Credentials::S3(signer) => signer.sign(request, jiff::Timestamp::now()),
+        }
+    }
+
+    /// What a token service is shown.
+    pub fn authorization(&self) -> Option<&HeaderValue> {
+        match self {
+            Credentials::Header(name, value) if name == AUTHORIZATION => Some(value),
+            _ => None,
         }
     }
 

@@ -34,6 +34,13 @@ pub enum OriginError {
     Listing,
     #[error("the request's body did not arrive whole")]
     Upload,
+    #[error("the body does not match the digest in its URL")]
+    Digest,
+    #[error("the origin's token service, {0}, is not among the route's file_hosts")]
+    Unlisted(Arc<str>),
+    /// Of a body that larder makes or reads itself.
+    #[error("{0}")]
+    Local(Arc<str>),
 }
 
 impl OriginError {

@@ -19,6 +19,7 @@ mod redirect;
 mod resolver;
 mod signature;
 mod socket;
+mod token;
 mod trust;
 mod upload;
 mod upstream;
@@ -30,6 +31,7 @@ pub use download::Download;
 pub use error::{OriginError, SetupError};
 pub use guard::{Forbidden, permits};
 pub use pem::{read_certificates, read_pem};
+pub use redirect::FinalUrl;
 pub use upload::Upload;
 
 use crate::config::{self, OriginAddress};
@@ -41,12 +43,13 @@ pub struct Origin {
     upstream: Arc<Upstream>,
     credentials: Option<Credentials>,
     redirects: Option<Redirects>,
+    tokens: Option<token::Tokens>,
 }
 
 impl Origin {
     /// Reads certificates and the resolver's files, so it may block.
     pub fn new(config: &config::OriginConfig) -> Result<Arc<Origin>, SetupError> {
-        let follows = !config.follow_redirects.is_empty();
+        let follows = !config.follow_redirects.is_empty() || config.mirror.is_some();
         let needs_names = follows || config.addresses.iter().any(names::is_named);
         let needs_tls = (config.addresses.iter())
             .any(|address| matches!(address, OriginAddress::Tcp { https: true, .. }));
@@ -64,6 +67,7 @@ impl Origin {
         Ok(Arc::new(Origin {
             redirects: redirects.transpose()?,
             credentials: credentials.transpose()?,
+            tokens: (config.mirror.as_ref()).and_then(|it| it.gets_tokens.then(Default::default)),
             upstream: Upstream::new(&config.addresses, dialer),
         }))
     }

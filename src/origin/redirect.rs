@@ -8,7 +8,8 @@ use url::{Position, Url};
 
 use super::upstream::{Dialer, Upstream};
 use super::{OriginError, SetupError, Upload, trust};
-use crate::config::{self, HostPattern, OriginAddress};
+use crate::config::{self, FileHost, HostPattern, OriginAddress};
+use crate::mirror::Reach;
 use crate::policy::{CDN_CACHE_CONTROL, CacheControl, field_members, is_credential};
 
 const MOST_HOPS: usize = 5;
@@ -30,14 +31,29 @@ static FORWARDED: [HeaderName; 11] = [
 
 pub struct Redirects {
     allowed: Vec<HostPattern>,
+    mirror: Option<Reach>,
     scheme: &'static str,
     dialer: Dialer,
 }
+
+/// What a hop's host is told.
+pub enum Trust {
+    /// A mirror's origin, where the route's credentials apply.
+    Credentials,
+    /// Elsewhere on that origin. It gets the client's headers, but not the route's credentials.
+    Origin,
+    None,
+}
+
+/// An extension of a response to which a redirect led.
+#[derive(Clone)]
+pub struct FinalUrl(pub Url);
 
 impl Redirects {
     pub fn new(config: &config::OriginConfig, dialer: &Dialer) -> Result<Redirects, SetupError> {
         Ok(Redirects {
             allowed: config.follow_redirects.clone(),
+            mirror: config.mirror.clone(),
             scheme: match config.addresses.first() {
                 Some(OriginAddress::Tcp { https: true, .. }) => "https",
                 _ => "http",
@@ -55,31 +71,71 @@ impl Redirects {
         if !is_read || !matches!(request.body(), Upload::Empty) {
             return None;
         }
-        let headers = request.headers();
-        let host = headers.get(HOST)?.to_str().ok()?;
-        let forwarded = headers.iter().filter(|(name, _)| FORWARDED.contains(name));
+        let (headers, target) = (request.headers(), request.uri());
+        let url = match target.authority() {
+            Some(_) => target.to_string(),
+            None => format!(
+                "{}://{}{target}",
+                self.scheme,
+                headers.get(HOST)?.to_str().ok()?
+            ),
+        };
         Some(RedirectChain {
-            url: Url::parse(&format!("{}://{host}{}", self.scheme, request.uri())).ok()?,
+            url: Url::parse(&url).ok()?,
             method: request.method().clone(),
-            headers: (forwarded.map(|(name, value)| (name.clone(), value.clone()))).collect(),
+            headers: headers.clone(),
             hops: 0,
             is_personal: (headers.keys()).any(|name| name == header::COOKIE || is_credential(name)),
             inherited: HeaderMap::new(),
+            kept: HeaderMap::new(),
         })
     }
 
-    fn allows(&self, from: &Url, to: &Url) -> bool {
-        let is_as_safe = to.scheme() == "https" || (to.scheme(), from.scheme()) == ("http", "http");
+    fn allows(&self, from: &str, to: &Url) -> bool {
+        let is_as_safe = to.scheme() == "https" || (to.scheme(), from) == ("http", "http");
         let host = to.host_str().unwrap_or_default();
         is_as_safe
             && to.username().is_empty()
             && to.password().is_none()
-            && self.allowed.iter().any(|pattern| pattern.matches(host))
+            && (self.allowed.iter().any(|pattern| pattern.matches(host))
+                || self.mirror.as_ref().is_some_and(|it| it.lists(to)))
+    }
+
+    pub fn is_origin(&self, url: &Url) -> bool {
+        self.mirror.as_ref().is_some_and(|it| it.is_origin(url))
+    }
+
+    /// The request for a token, if the origin's challenge names a service that may be asked.
+    pub fn token_request(
+        &self,
+        service: &Url,
+        login: Option<&HeaderValue>,
+    ) -> Result<Request<Upload>, OriginError> {
+        if (self.scheme, service.scheme()) == ("https", "http") {
+            return Err(OriginError::Malformed(
+                "its token service has no HTTPS".into(),
+            ));
+        }
+        if !self.allows(self.scheme, service) {
+            return Err(OriginError::Unlisted(FileHost::name_of(service).into()));
+        }
+        let mut request = request_to(service, &Method::GET)?;
+        (request.headers_mut()).extend(login.map(|it| (header::AUTHORIZATION, it.clone())));
+        Ok(request)
     }
 
     pub fn upstream(&self, url: &Url) -> Arc<Upstream> {
         Upstream::new(OriginAddress::of(url).as_slice(), self.dialer.clone())
     }
+}
+
+fn request_to(url: &Url, method: &Method) -> Result<Request<Upload>, OriginError> {
+    Request::builder()
+        .method(method)
+        .uri(&url[Position::BeforePath..Position::AfterQuery])
+        .header(HOST, &url[Position::BeforeHost..Position::AfterPort])
+        .body(Upload::Empty)
+        .map_err(|_| OriginError::Malformed("it names a URL that cannot be asked for".into()))
 }
 
 /// One request's way through redirects.
@@ -92,6 +148,8 @@ pub struct RedirectChain {
     is_personal: bool,
     /// The redirects' own `Vary` and `private`, which the final response inherits.
     inherited: HeaderMap,
+    /// The redirects' fields that a mirror's clients need, in place of the final response's.
+    kept: HeaderMap,
 }
 
 impl RedirectChain {
@@ -99,58 +157,73 @@ impl RedirectChain {
         &self.url
     }
 
-    /// The request that `response` leads to, or None if it goes to the client as it is.
-    pub fn next<B>(
+    /// Moves on to where `response` leads. False if it goes to the client as it is.
+    pub fn follow<B>(
         &mut self,
         redirects: &Redirects,
         response: &Response<B>,
-    ) -> Result<Option<Request<Upload>>, OriginError> {
-        let Some((url, request)) = self.step(redirects, response) else {
-            return Ok(None);
+    ) -> Result<bool, OriginError> {
+        let Some(url) = self.target(redirects, response) else {
+            return Ok(false);
         };
         self.url = url;
         self.hops += 1;
         if self.hops > MOST_HOPS {
             return Err(OriginError::Redirects);
         }
-        for fields in response.headers().get_all(VARY) {
+        let headers = response.headers();
+        for fields in headers.get_all(VARY) {
             self.inherited.append(VARY, fields.clone());
         }
-        if is_private(response.headers()) {
+        // To a mirror that sends no client's credentials, `private` guards only the signed link.
+        if is_private(headers) && (self.is_personal || redirects.mirror.is_none()) {
             (self.inherited).insert(CACHE_CONTROL, HeaderValue::from_static("private"));
         }
-        Ok(Some(request))
+        for &name in redirects.mirror.iter().flat_map(|it| it.kept_headers) {
+            if let Some(value) = headers.get(name) {
+                self.kept.entry(name).or_insert_with(|| value.clone());
+            }
+        }
+        Ok(true)
     }
 
-    fn step<B>(
-        &self,
-        redirects: &Redirects,
-        response: &Response<B>,
-    ) -> Option<(Url, Request<Upload>)> {
+    fn target<B>(&self, redirects: &Redirects, response: &Response<B>) -> Option<Url> {
         if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
             return None;
         }
         let location = str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()?;
         let url = self.url.join(location).ok()?;
-        if !redirects.allows(&self.url, &url) {
-            return None;
+        (redirects.allows(self.url.scheme(), &url) && request_to(&url, &self.method).is_ok())
+            .then_some(url)
+    }
+
+    /// The request for where it has come to.
+    pub fn request(&self, redirects: &Redirects) -> Result<(Request<Upload>, Trust), OriginError> {
+        let trust = match &redirects.mirror {
+            Some(mirror) if mirror.is_in_scope(&self.url) => Trust::Credentials,
+            Some(mirror) if mirror.is_origin(&self.url) => Trust::Origin,
+            _ => Trust::None,
+        };
+        let mut request = request_to(&self.url, &self.method)?;
+        let is_told = |name: &HeaderName| match trust {
+            Trust::None => FORWARDED.contains(name),
+            _ => name != HOST,
+        };
+        for (name, value) in self.headers.iter().filter(|(name, _)| is_told(name)) {
+            request.headers_mut().append(name, value.clone());
         }
-        let mut request = Request::builder()
-            .method(&self.method)
-            .uri(&url[Position::BeforePath..Position::AfterQuery])
-            .header(HOST, &url[Position::BeforeHost..Position::AfterPort])
-            .body(Upload::Empty)
-            .ok()?;
-        request.headers_mut().extend(self.headers.clone());
-        Some((url, request))
+        Ok((request, trust))
     }
 
     /// Adjusts the last host's headers for the URL that the client asked for. That host saw no
     /// credential, so its `public` does not mean that the origin would redirect everyone there.
-    pub fn adjust_headers(self, headers: &mut HeaderMap) {
+    pub fn adjust<B>(self, response: &mut Response<B>) {
         if self.hops == 0 {
             return;
         }
+        response.extensions_mut().insert(FinalUrl(self.url));
+        let headers = response.headers_mut();
+        headers.extend(self.kept);
         headers.remove(SET_COOKIE);
         if self.is_personal || self.inherited.contains_key(CACHE_CONTROL) {
             headers.remove(CDN_CACHE_CONTROL);

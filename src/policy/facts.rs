@@ -47,15 +47,23 @@ pub enum Flag {
     StrongLastModified = 20,
     /// A `Requester` follows the fields.
     Requester = 21,
+    /// A 304 has updated it, and the time at which its body came follows the fields.
+    Refreshed = 22,
+    /// Its body matches the digest that its URL names, or is held back until it does.
+    DigestChecked = 23,
+    /// Its body was made from a stored one.
+    Derived = 24,
 }
 
 /// The bits of the flags above.
-pub const KNOWN_FLAGS: u32 = (2 << Flag::Requester as u32) - 1;
+pub const KNOWN_FLAGS: u32 = (2 << Flag::Derived as u32) - 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
     pub flags: u32,
     pub received: Timestamp,
+    /// Differs from `received` after a 304.
+    pub body_received: Timestamp,
     pub initial_age_millis: u64,
     pub guess_millis: Option<u32>,
     pub stated_seconds: Option<u32>,
@@ -91,6 +99,7 @@ impl Facts {
     ) -> Facts {
         let mut facts = Facts {
             received,
+            body_received: received,
             ..Facts::default()
         };
         facts.set(Flag::FetchedWithCredentials, directives.credentials);

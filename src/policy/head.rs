@@ -85,6 +85,20 @@ impl Head {
         }
     }
 
+    pub fn is_digest_checked(&self) -> bool {
+        self.has(Flag::DigestChecked)
+    }
+
+    pub fn set_digest_checked(&mut self, is_checked: bool) {
+        self.facts.set(Flag::DigestChecked, is_checked);
+    }
+
+    /// Whether a range from the origin may stand in for a part of its body. Not if the origin never
+    /// had those bytes, or if they would escape the digest's check.
+    pub fn may_be_patched(&self) -> bool {
+        !self.has(Flag::Derived) && !self.is_digest_checked()
+    }
+
     /// The names under which it can be purged, sorted, each once.
     pub fn tags(&self) -> Vec<Bytes> {
         let mut tags: Vec<Bytes> = (self.headers.iter())

@@ -6,7 +6,7 @@ use http::StatusCode;
 use http::header::LOCATION;
 
 use super::facts::Flag;
-use super::{DefaultTtl, Head, RequestDirectives, Settings, link_expiry};
+use super::{BRIEFLY, DefaultTtl, Head, RequestDirectives, Settings, link_expiry};
 use crate::clock::Timestamp;
 
 /// A response is fresh while its age is less than `duration`.
@@ -28,6 +28,7 @@ pub enum Source {
     SignedLink,
     AccelExpires,
     ForceTtl,
+    Mirror,
     StatusTtl,
     DefaultTtl,
     Guess,
@@ -49,6 +50,7 @@ impl Source {
             Source::SignedLink => "the expiry of its signed link",
             Source::AccelExpires => "the origin's X-Accel-Expires",
             Source::ForceTtl => "the setting force_ttl",
+            Source::Mirror => "the mirror's limit for a path that moves, which default_ttl sets",
             Source::StatusTtl => "the setting status_ttl",
             Source::DefaultTtl => "the setting default_ttl",
             Source::Guess => "a guess: a tenth of the time since Last-Modified, at most an hour",
@@ -76,8 +78,15 @@ impl Head {
         let proxy_limit = (self.facts.proxy_limit).map(|most| Duration::from_secs(most.into()));
         cap(
             settings.max_ttl.filter(|_| is_content(self.status)),
-            Source::ForceTtl,
+            match settings.is_mirror {
+                true => Source::Mirror,
+                false => Source::ForceTtl,
+            },
         );
+        if settings.is_mirror && self.status != StatusCode::OK {
+            let ttl = settings.ttl_for_status(self.status).unwrap_or(BRIEFLY);
+            cap(Some(ttl), Source::StatusTtl);
+        }
         cap(proxy_limit, Source::AccelExpires);
         cap(
             self.link_expiry(directives).map(from_arrival),

@@ -10,6 +10,7 @@ mod check;
 mod cookies;
 mod cors;
 mod date;
+mod derived;
 mod effect;
 mod facts;
 mod fields;
@@ -43,6 +44,7 @@ pub use check::Requester;
 pub use cookies::{CookieFilter, CookieNames, CookieRules};
 pub use cors::select_origin;
 pub use date::parse_date;
+pub use derived::{DerivedTag, Kinship, is_text};
 pub use effect::{
     CopyKind, Effect, OriginAnswer, RequestKind, Sameness, effect, is_lasting, is_trouble,
     retry_after,
@@ -51,7 +53,7 @@ pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
 pub use head::Head;
 pub use invalidation::invalidated_paths;
 pub use lifetime::Source;
-pub use negotiation::{BROWSER_ENCODINGS, normalise_request};
+pub use negotiation::{BROWSER_ENCODINGS, accepted_types, accepts_codings, normalise_request};
 pub use networks::Networks;
 pub use query::{Query, apply_query, dropped_parameters};
 pub use range::{
@@ -64,8 +66,8 @@ pub use request_directives::RequestDirectives;
 pub use restrictions::Restrictions;
 pub use reuse::{Reuse, Trouble, Why, may_check, may_share, reuse, serves_stale};
 pub use revalidation::Update;
-pub use settings::{DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};
+pub use settings::{BRIEFLY, DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};
 pub use signed_link::link_expiry;
 pub use storability::{deciding_header, describes_one_exchange, storability};
 pub(crate) use syntax::{content_length, field_members};
-pub use vary::Vary;
+pub use vary::{Vary, add_vary};

@@ -52,26 +52,42 @@ fn folded(request: &HeaderMap, name: &HeaderName) -> Option<Vec<u8>> {
     Some(value)
 }
 
-/// The codings that the client accepts, of the two that all browsers share. `None` for a client
-/// that refuses an uncompressed body, which no class does: its header passes as it is.
-fn encoding_class(request: &HeaderMap) -> Option<&'static str> {
-    let (mut gzip, mut brotli, mut identity, mut others) = (None, None, None, None);
-    for member in field_members(request, ACCEPT_ENCODING) {
-        let (coding, accepted) = match split_once(member, b';') {
-            Some((coding, weight)) => (coding.trim_ascii(), is_positive(weight.trim_ascii())),
-            None => (member, true),
-        };
-        let verdict = match coding {
-            _ if coding.eq_ignore_ascii_case(b"gzip") => &mut gzip,
-            _ if coding.eq_ignore_ascii_case(b"br") => &mut brotli,
-            _ if coding.eq_ignore_ascii_case(b"identity") => &mut identity,
-            b"*" => &mut others,
-            _ => continue,
+/// Whether the client accepts each of these codings. `None` for one that it does not speak of.
+pub fn accepts_codings<const N: usize>(
+    request: &HeaderMap,
+    codings: [&str; N],
+) -> [Option<bool>; N] {
+    let (mut verdicts, mut others) = ([None; N], None);
+    for (coding, accepted) in weighed(request, ACCEPT_ENCODING) {
+        let place = (codings.iter()).position(|it| coding.eq_ignore_ascii_case(it.as_bytes()));
+        let verdict = match place {
+            Some(place) => &mut verdicts[place],
+            None if coding == b"*" => &mut others,
+            None => continue,
         };
         *verdict = Some(accepted && *verdict != Some(false));
     }
-    let accepts = |verdict: Option<bool>| verdict.or(others) == Some(true);
-    (identity.or(others) != Some(false)).then_some(match (accepts(gzip), accepts(brotli)) {
+    verdicts.map(|verdict| verdict.or(others))
+}
+
+/// The media types that the client names in `Accept`, but for those that it refuses.
+pub fn accepted_types(request: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    weighed(request, ACCEPT).filter_map(|(kind, accepted)| accepted.then_some(kind))
+}
+
+/// A list's members, each with whether its weight lets it be sent.
+fn weighed(request: &HeaderMap, name: HeaderName) -> impl Iterator<Item = (&[u8], bool)> {
+    field_members(request, name).map(|member| match split_once(member, b';') {
+        Some((value, weight)) => (value.trim_ascii(), is_positive(weight.trim_ascii())),
+        None => (member, true),
+    })
+}
+
+/// The codings that the client accepts, of the two that all browsers share. `None` for a client
+/// that refuses an uncompressed body, which no class does: its header passes as it is.
+fn encoding_class(request: &HeaderMap) -> Option<&'static str> {
+    let [gzip, brotli, identity] = accepts_codings(request, ["gzip", "br", "identity"]);
+    (identity != Some(false)).then_some(match (gzip == Some(true), brotli == Some(true)) {
         (true, true) => BROWSER_ENCODINGS,
         (true, false) => "gzip",
         (false, true) => "br",

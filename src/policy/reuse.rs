@@ -49,9 +49,17 @@ pub fn reuse(
     }
     let lifetime = head.lifetime_for(directives, settings).duration;
     let age = head.age(now);
+    let is_fresh = age < lifetime && !soft_purged;
+    if settings.offline {
+        return match head.is_mirrored_for_all(directives, settings) {
+            _ if is_fresh => Reuse::Fresh,
+            false if head.needs_check(directives, settings) => Reuse::Revalidate(Why::Stale),
+            _ => Reuse::Stale,
+        };
+    }
     let too_old = directives.max_age.is_some_and(|most| age >= span(most));
     let ends_too_soon = (directives.min_fresh).is_some_and(|least| age + span(least) >= lifetime);
-    if age < lifetime && !soft_purged {
+    if is_fresh {
         // A reload does not reach past an immutable response; a forced reload does.
         let reloaded = too_old && !head.has(Flag::Immutable);
         return if directives.no_cache || reloaded || ends_too_soon {
@@ -151,7 +159,7 @@ pub fn serves_stale(
         configured,
         asked: by_default.max(directives.stale_if_error.map(span)),
     };
-    age.saturating_sub(lifetime) < windows.longest(directives, head, settings)
+    age.saturating_sub(lifetime) < windows.in_trouble(directives, head, settings)
 }
 
 impl Head {
@@ -181,7 +189,12 @@ impl Head {
             configured: settings.stale_if_error.max(settings.stale_if_unreachable),
             asked: Some(Duration::MAX),
         };
-        self.needs_check(&anyone, settings) && outage.longest(&anyone, self, settings).is_zero()
+        self.needs_check(&anyone, settings) && outage.in_trouble(&anyone, self, settings).is_zero()
+    }
+
+    /// A mirror's origin sees no client's credentials, so it has no client to check.
+    fn is_mirrored_for_all(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
+        settings.is_mirror && !self.is_personal(directives, settings)
     }
 
     /// Whether it passes to or from a request with credentials or cookies.
@@ -216,6 +229,19 @@ struct Windows {
 }
 
 impl Windows {
+    /// A mirror is there for outages, so its window holds whatever the origin says.
+    fn in_trouble(
+        self,
+        directives: &RequestDirectives,
+        head: &Head,
+        settings: &Settings,
+    ) -> Duration {
+        match self.configured {
+            Some(window) if head.is_mirrored_for_all(directives, settings) => window,
+            _ => self.longest(directives, head, settings),
+        }
+    }
+
     /// The origin's own window comes first, and holds even beside `s-maxage`, which bars the others.
     fn longest(self, directives: &RequestDirectives, head: &Head, settings: &Settings) -> Duration {
         if head.forbids_stale() {

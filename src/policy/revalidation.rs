@@ -86,9 +86,13 @@ impl Head {
         let strong = self.has(Flag::StrongLastModified) && same_field(self, &head, &LAST_MODIFIED);
         head.facts.set(Flag::StrongLastModified, strong);
         head.facts.set_requester(self.facts.requester);
+        head.set_digest_checked(self.is_digest_checked());
+        head.facts.set(Flag::Refreshed, self.has(Flag::Refreshed));
         let only_dates_moved = head.facts.flags == self.facts.flags
             && (head.headers.keys())
                 .all(|name| always_moves(name) || same_field(self, &head, name));
+        head.facts.set(Flag::Refreshed, true);
+        head.facts.body_received = self.facts.body_received;
         Some(Update {
             head,
             only_dates_moved,

@@ -8,6 +8,9 @@ use http::StatusCode;
 /// Stands for `stale_if_unreachable` where that is not set.
 pub const DEFAULT_OUTAGE_WINDOW: Duration = Duration::from_secs(3600);
 
+/// How long a mirror keeps a 404, or any other answer that is not the file.
+pub const BRIEFLY: Duration = Duration::from_secs(10);
+
 /// Applied at each lookup and never stored, so a reload reaches the entries already there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -31,6 +34,10 @@ pub struct Settings {
     pub same_for_everyone: bool,
     /// Clients cannot force a request to the origin, nor keep a response out of the cache.
     pub ignore_client_no_cache: bool,
+    /// The stale windows hold whatever the origin says, and only a 200 is kept for long.
+    pub is_mirror: bool,
+    /// No origin is asked, and a copy serves at any age.
+    pub offline: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +60,8 @@ impl Default for Settings {
             stale_after: Duration::from_secs(3),
             same_for_everyone: false,
             ignore_client_no_cache: false,
+            is_mirror: false,
+            offline: false,
         }
     }
 }

@@ -58,7 +58,10 @@ impl Head {
     /// Whether a stored copy could ever be used.
     pub(super) fn usefulness(&self, settings: &Settings) -> Result<(), Reason> {
         let lifetime = self.lifetime(settings);
-        if !lifetime.duration.is_zero() {
+        let covers_outages = settings.is_mirror
+            && matches!(self.status.as_u16(), 200 | 404 | 410)
+            && !self.was_fetched_for_someone(settings);
+        if !lifetime.duration.is_zero() || covers_outages {
             return Ok(());
         }
         refuse_if(!is_cacheable_by_default(self.status), Reason::Status)?;

@@ -110,3 +110,10 @@ impl Vary {
 fn is_secret(name: &HeaderName) -> bool {
     name == COOKIE || is_credential(name)
 }
+
+/// Names `field` in a response's `Vary`, unless it is there.
+pub fn add_vary(response: &mut HeaderMap, field: HeaderName) {
+    if !field_members(response, VARY).any(|name| name.eq_ignore_ascii_case(field.as_ref())) {
+        response.append(VARY, field.into());
+    }
+}

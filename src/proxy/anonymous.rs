@@ -3,15 +3,13 @@
 //! The answer to a cookie may be personal, so it is never stored. But a visitor may use what an
 //! anonymous client fetched, so larder becomes that client, after the visitor has its own answer.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use http::header::{self, HeaderMap, HeaderName};
-use http::{Method, Request, StatusCode};
+use http::{Method, StatusCode};
 use http_body::Body;
 
 use super::context::RequestContext;
-use super::request::inbound::Hop;
 use super::request::outbound;
 use super::response::reply::Reply;
 use crate::cache::UrlMark;
@@ -91,31 +89,13 @@ async fn is_public(anonymous: &RequestContext, seen: &HeaderMap, length: Option<
 
 /// A plain GET for the whole object, with the headers that choose its variant.
 fn without_cookies(context: &RequestContext) -> RequestContext {
-    let (mut request, ()) = Request::new(()).into_parts();
-    (request.uri, request.headers) = (context.request.uri.clone(), context.request.headers.clone());
+    let mut anonymous = context.duplicate();
+    let request = &mut anonymous.request;
+    request.method = Method::GET;
     for name in [header::COOKIE, header::CACHE_CONTROL, header::PRAGMA] {
         request.headers.remove(name);
     }
     outbound::drop_conditions_and_range(&mut request.headers);
-    RequestContext {
-        proxy: context.proxy.clone(),
-        lane: context.lane.clone(),
-        disk: context.disk,
-        rule_index: context.rule_index,
-        strictest_rule: context.strictest_rule.clone(),
-        request,
-        directives: RequestDirectives::default(),
-        name: context.name.clone(),
-        path_start: context.path_start,
-        client: context.client,
-        https: context.https,
-        host: None,
-        public: context.public.clone(),
-        hop: Hop::default(),
-        zero_copy: false,
-        is_internal: false,
-        line: Default::default(),
-        started: Cell::new(None),
-        key_hash: Cell::new(0),
-    }
+    (anonymous.directives, anonymous.zero_copy) = (RequestDirectives::default(), false);
+    anonymous
 }

@@ -15,7 +15,9 @@ use super::worker::{Lane, Proxy};
 use crate::cache::{CacheRequest, RouteCache, StoredCopy};
 use crate::clock::Timestamp;
 use crate::config::{Config, Route, RouteRule};
+use crate::derive::Coding;
 use crate::metrics::RequestLine;
+use crate::mirror::{Mirror, Row};
 use crate::policy::{self, Answer, Head, RequestDirectives, Requester, Settings, Trouble};
 use crate::store::Store;
 
@@ -40,6 +42,10 @@ pub struct RequestContext {
     pub host: Option<Box<str>>,
     /// The client's host and scheme, where the route tells them to the origin.
     pub public: Option<Public>,
+    /// What a mirror has to know of the client, where it has to know anything.
+    pub mirror: Option<Box<MirrorClient>>,
+    /// What the client gets text in, under `compress`.
+    pub coding: Option<Coding>,
     pub(super) hop: Hop,
     pub zero_copy: bool,
     /// Made by a verb such as `warm`: counts no hit, and its object skips probation.
@@ -58,7 +64,55 @@ pub struct Public {
     pub https: bool,
 }
 
+#[derive(Clone, Default)]
+pub struct MirrorClient {
+    /// The mirror's URL for this client, where links lead.
+    pub base: String,
+    /// The registry that containerd named.
+    pub namespace: Option<HeaderValue>,
+    /// It asked by a moving name, which stands for this one.
+    pub is_aliased: bool,
+}
+
 impl RequestContext {
+    /// The same request again, for one that larder makes on its behalf. It has no line in the log.
+    pub(super) fn duplicate(&self) -> RequestContext {
+        let (mut request, ()) = http::Request::new(()).into_parts();
+        (request.method, request.version) = (self.request.method.clone(), self.request.version);
+        (request.uri, request.headers) = (self.request.uri.clone(), self.request.headers.clone());
+        RequestContext {
+            proxy: self.proxy.clone(),
+            lane: self.lane.clone(),
+            strictest_rule: self.strictest_rule.clone(),
+            request,
+            name: self.name.clone(),
+            host: self.host.clone(),
+            public: self.public.clone(),
+            mirror: self.mirror.clone(),
+            hop: Hop::default(),
+            line: Cell::new(None),
+            started: self.started.clone(),
+            key_hash: Cell::new(0),
+            ..*self
+        }
+    }
+
+    /// Finds the disk that has its name.
+    pub(super) fn place(&mut self) {
+        self.disk = (self.engine().disks).place(&self.lane.placement, self.name.as_bytes());
+    }
+
+    /// On a mirror: the mirror, this path's row in its table, and the path after the route's prefix.
+    pub fn mirrored(&self) -> Option<(&Arc<Mirror>, &'static Row, &str)> {
+        let mirror = self.route().mirror.as_ref()?;
+        Some((mirror, self.rule().row?, mirror.rest(self.origin_path())))
+    }
+
+    /// Whether the client gets other bytes than the origin's, so that only the whole body is of use.
+    pub fn is_rewritten(&self) -> bool {
+        self.rule().row.is_some_and(|row| row.links.is_some())
+    }
+
     pub fn logged_as(self, line: Option<RequestLine>) -> RequestContext {
         self.line.set(line);
         self

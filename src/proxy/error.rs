@@ -6,7 +6,7 @@ use http::{HeaderValue, Response, StatusCode, header};
 use crate::cache::CacheError;
 use crate::head_limits::MOST_HEADER_LINES;
 use crate::metrics::Limit;
-use crate::origin::Forbidden;
+use crate::origin::{Forbidden, OriginError};
 use crate::policy::Reason;
 
 /// Why larder answers in its own words, or cuts a response short.
@@ -24,6 +24,10 @@ pub enum ProxyError {
     NoRoute,
     #[error("{0}")]
     Forbidden(Forbidden),
+    #[error("{0} is not among this mirror's file_hosts")]
+    Unlisted(String),
+    #[error("no mirror here is for {0}; a route's `host` names the servers that it stands for")]
+    Misdirected(String),
     #[error("proxy loop: this request has passed through this server before")]
     Loop,
     #[error("too many connections")]
@@ -61,6 +65,8 @@ impl ProxyError {
             ProxyError::Connect => StatusCode::NOT_IMPLEMENTED,
             ProxyError::NoRoute => StatusCode::NOT_FOUND,
             ProxyError::Forbidden(forbidden) => forbidden.status(),
+            ProxyError::Unlisted(_) => StatusCode::FORBIDDEN,
+            ProxyError::Misdirected(_) => StatusCode::MISDIRECTED_REQUEST,
             ProxyError::Loop => StatusCode::LOOP_DETECTED,
             ProxyError::SlowUpload => StatusCode::REQUEST_TIMEOUT,
             ProxyError::UploadTooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
@@ -81,6 +87,7 @@ impl ProxyError {
                 CacheError::Origin(_)
                 | CacheError::BadAnswer(_)
                 | CacheError::Refused(_)
+                | CacheError::Underivable(_)
                 | CacheError::Changed,
             ) => Some(Reason::OriginError),
             ProxyError::Cache(CacheError::Overflow) => Some(Reason::Busy),
@@ -101,7 +108,7 @@ impl ProxyError {
         match self {
             ProxyError::UrlTooLong(_) => Limit::UrlSize,
             ProxyError::TooManyHeaderLines => Limit::HeaderSize,
-            ProxyError::NoRoute => Limit::NoRoute,
+            ProxyError::NoRoute | ProxyError::Misdirected(_) => Limit::NoRoute,
             ProxyError::Loop => Limit::Loop,
             ProxyError::TooManyConnections => Limit::Connections,
             ProxyError::AddressDenied => Limit::AddressDenied,
@@ -117,6 +124,11 @@ impl ProxyError {
     /// Names the cause in plain text. What is known of the origin's addresses stays in the log.
     pub(super) fn response(&self, is_head: bool) -> Response<Bytes> {
         let text = match self {
+            ProxyError::Cache(CacheError::Origin(
+                error @ (OriginError::Digest | OriginError::Unlisted(_)),
+            )) => {
+                format!("larder: {error}\n")
+            }
             ProxyError::Cache(CacheError::Origin(error)) => {
                 format!("larder: no answer from the origin ({})\n", error.word())
             }

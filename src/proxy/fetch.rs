@@ -67,6 +67,7 @@ impl Fetch {
         });
         let is_ranged = kind == RequestKind::Get
             && request.directives.range
+            && !context.is_rewritten()
             && !request.is_marked(UrlMark::WholeOnly(request.name));
         let range = is_ranged.then(|| policy::requested_range(request.headers));
         Fetch {

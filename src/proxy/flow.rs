@@ -19,13 +19,14 @@ use super::decision::{Decision, bypass_reason, decide, decide_on, refusal};
 use super::detach::Detachable;
 use super::fetch::{Fetch, Reading};
 use super::request::inbound::Peer;
+use super::request::mirror;
 use super::request::route::route;
 use super::response::body::Response;
 use super::response::cache_status::{CacheStatus, Forward};
 use super::response::reply::Reply;
 use super::response::{deliver, restricted};
 use super::worker::Proxy;
-use super::{anonymous, hot, pass, purge, tunnel};
+use super::{alias, anonymous, derived, digest, hot, pass, purge, tunnel};
 use crate::cache::{
     CacheError, CacheLock, Content, FetchOutcome, Found, InFlight, Lookup, OriginResponse,
     Representation, StoredCopy, Turn, WritePermit, within,
@@ -43,6 +44,8 @@ enum State {
     Bypass(Reason, Option<Incoming>),
     /// This node has yet to apply some of its fleet's purges.
     CatchUp,
+    /// A mirror's moving name: a HEAD says for which fixed one it stands.
+    Resolve,
     /// Finds what is stored, and decides on it.
     Lookup(Lookup),
     /// Nothing stored will do: takes the cache lock, or queues behind it.
@@ -101,6 +104,8 @@ impl Proxy {
             State::Bypass(reason, body)
         } else if fleet.is_some_and(|fleet| fleet.is_behind(&context.request.headers)) {
             State::CatchUp
+        } else if let Some(state) = mirror_state(&context) {
+            state
         } else {
             let mut lookup = Lookup::new(context.for_cache());
             match hot::hit(&context, &mut lookup, peer) {
@@ -109,6 +114,19 @@ impl Proxy {
             }
         };
         Either::Right(Flow::new(context).serve(state).boxed_local())
+    }
+}
+
+/// Where a request to a mirror starts, if not with a lookup.
+#[inline]
+fn mirror_state(context: &RequestContext) -> Option<State> {
+    context.route().mirror.as_ref()?;
+    match mirror::is_answered_here(context) {
+        true => Some(State::Deliver(Reply::Object(
+            mirror::present(context),
+            CacheStatus::HIT,
+        ))),
+        false => alias::is_alias(context).then_some(State::Resolve),
     }
 }
 
@@ -164,7 +182,7 @@ impl Flow {
                 {
                     return tunnel::switch(&self.context, response, status);
                 }
-                reply => match deliver::reply(&self.context, reply).await {
+                reply => match self.deliver(reply).await {
                     Ok(response) => return response,
                     Err(error) => error,
                 },
@@ -184,6 +202,28 @@ impl Flow {
         }
     }
 
+    /// Checks the body against its digest, or derives the client's from it, where that is called for.
+    async fn deliver(&self, mut reply: Reply) -> Result<Response, CacheError> {
+        let context = &self.context;
+        if context.rule().row.is_some() || context.coding.is_some() {
+            reply = match reply {
+                Reply::Object(object, status) => match digest::outstanding(context, &object.head) {
+                    Some(digest) => {
+                        let checking = digest::check_stored(context, object, digest, status);
+                        let (object, status) = Box::pin(checking).await?;
+                        Reply::Object(object, status)
+                    }
+                    None => Box::pin(derived::of_object(context, object, status)).await?,
+                },
+                Reply::Relay(response, status) if context.is_rewritten() => {
+                    Box::pin(derived::of_relayed(context, response, status)).await?
+                }
+                other => other,
+            };
+        }
+        deliver::reply(context, reply).await
+    }
+
     async fn obtain(&mut self, mut state: State) -> Reply {
         loop {
             state = match state {
@@ -197,6 +237,7 @@ impl Flow {
                     .await,
                 ),
                 State::CatchUp => Box::pin(self.catch_up()).await,
+                State::Resolve => Box::pin(self.resolve()).await,
                 State::Lookup(lookup) => match lookup.finish(self.context.for_cache()).await {
                     Ok(found) => self.decide(found),
                     Err(error) => State::Deliver(Reply::Failed(
@@ -231,7 +272,29 @@ impl Flow {
 
     fn start(&self) -> State {
         bypass_reason(&self.context, false)
-            .map_or_else(|| self.look_up(), |reason| State::Bypass(reason, None))
+            .map_or_else(|| self.begin(), |reason| State::Bypass(reason, None))
+    }
+
+    fn begin(&self) -> State {
+        mirror_state(&self.context).unwrap_or_else(|| self.look_up())
+    }
+
+    /// Goes on under the fixed name. If the origin gives none, it is asked for the moving one.
+    async fn resolve(&mut self) -> State {
+        let mut question = Flow::new(Rc::new(alias::question(&self.context)));
+        match question.obtain(question.look_up()).await {
+            Reply::Object(answer, _)
+                if let Some(fixed) = alias::resolved(&self.context, &answer.head) =>
+            {
+                self.context = Rc::new(fixed);
+                return self.start();
+            }
+            // Offline, the moving name may have a copy of its own.
+            Reply::Failed(..) if self.context.directives.only_if_cached => {}
+            failed @ Reply::Failed(..) => return State::Deliver(failed),
+            _ => {}
+        }
+        self.look_up()
     }
 
     fn look_up(&self) -> State {
@@ -244,7 +307,7 @@ impl Flow {
             Some(fleet) if !fleet.catch_up(&self.context.request.headers).await => {
                 State::Bypass(Reason::Purged, None)
             }
-            _ => self.look_up(),
+            _ => self.begin(),
         }
     }
 
@@ -278,8 +341,12 @@ impl Flow {
             request.cache.recorder.lacked_lifetime();
         }
         if request.directives.only_if_cached {
+            let error = match request.settings.offline {
+                true => CacheError::Offline,
+                false => CacheError::NotCached,
+            };
             State::Deliver(Reply::Failed(
-                CacheError::NotCached.into(),
+                error.into(),
                 CacheStatus::local(Outcome::Miss),
             ))
         } else if request.directives.no_store {
@@ -447,7 +514,7 @@ impl Flow {
         candidate: Option<Representation>,
         permit: WritePermit,
     ) -> State {
-        let kind = if self.context.is_head() {
+        let kind = if self.context.is_head() && !self.context.is_rewritten() {
             RequestKind::Head
         } else {
             RequestKind::Get

@@ -5,11 +5,15 @@ use std::rc::Rc;
 
 use super::context::RequestContext;
 use super::decision::{Decision, decide_on};
+use super::derived::Recipe;
+use super::digest;
 use super::request::inbound::Peer;
 use super::response::body::Response;
 use super::response::cache_status::CacheStatus;
 use super::response::deliver;
-use crate::cache::{Entry, HeadRef, Lookup, Object, Outline, with_fallback};
+use crate::cache::{
+    Derivation, Entry, HeadRef, Lookup, Object, Outline, derived_at_once, with_fallback,
+};
 use crate::metrics::ReadSource;
 use crate::store::{Body, BodyRef, LONGEST_VIEW};
 
@@ -23,38 +27,44 @@ pub(super) fn hit(
     lookup: &mut Lookup,
     peer: &Peer,
 ) -> Option<Response> {
-    let is_hit =
-        |head, length, soft_purged| decide_on(context, head, length, soft_purged) == Decision::Hit;
     let (entry, source) = lookup.at_once(context.for_cache())?;
+    let (head, length, soft_purged) = match entry {
+        Entry::Object(it) if !it.is_head_only() => (&it.head, it.length(), it.soft_purged),
+        Entry::Outline(it) => (&it.head, it.body.length(), it.soft_purged),
+        _ => return None,
+    };
+    if decide_on(context, head, length, soft_purged) != Decision::Hit
+        || digest::outstanding(context, head).is_some()
+    {
+        return None;
+    }
+    let derived = match Recipe::of(context, head, Some(length)) {
+        Some(recipe) => derived_at_once(context.for_cache(), head, recipe.recipe())?,
+        None => None,
+    };
+    let (entry, source) = derived.unwrap_or_else(|| (entry.clone(), *source));
     let (response, source) = match entry {
-        Entry::Object(object)
-            if !object.is_head_only()
-                && is_hit(&object.head, object.length(), object.soft_purged) =>
-        {
+        Entry::Object(object) => {
             context.key_hash.set(object.version.key().hash());
             match object.body.clone() {
                 Body::Inline(bytes) => {
-                    let (source, object) = (*source, object.clone());
                     // An object that the RAM tier did not take can then give up its headers uncopied.
                     lookup.forget();
                     let head = HeadRef::Stored(object);
                     (
-                        Some(deliver::bytes(context, head, bytes, CacheStatus::HIT)),
+                        deliver::bytes(context, head, bytes, CacheStatus::HIT),
                         source,
                     )
                 }
-                Body::File(body) => (from_file(context, object, body), ReadSource::Inline),
+                Body::File(body) => (from_file(context, &object, body)?, ReadSource::Inline),
             }
         }
-        Entry::Outline(outline)
-            if is_hit(&outline.head, outline.body.length(), outline.soft_purged) =>
-        {
+        Entry::Outline(outline) => {
             context.key_hash.set(outline.key_hash);
-            (from_segment(context, outline, peer), ReadSource::Inline)
+            (from_segment(context, &outline, peer)?, ReadSource::Inline)
         }
-        _ => (None, *source),
+        Entry::Marker(_) => return None,
     };
-    let response = response?;
     context.proxy.recorder.read(source);
     Some(response)
 }

@@ -6,16 +6,21 @@
 //! | `decision` | What a request does about what is stored |
 //! | `hot` | The hit that needs no future |
 //! | `fetch` | The steps of one fetch for the cache |
+//! | `alias` | A moving name that stands for a fixed one, as a tag does for a digest |
+//! | `digest`, `derived` | What is done to a body on its way out: checked, rewritten or compressed |
 //! | `pass`, `tunnel`, `invalidation` | Requests that go to the origin as they came |
 //! | `purge` | `PURGE` on the public port |
 //! | `request/` | Routing, and the request that the origin gets |
 //! | `response/` | The client's head and body, `Cache-Status`, and accounting |
 //! | `context`, `worker`, `engine` | What a request, a worker and the process each hold |
 
+mod alias;
 mod anonymous;
 mod context;
 mod decision;
+mod derived;
 mod detach;
+mod digest;
 mod engine;
 mod error;
 mod fetch;

@@ -36,7 +36,6 @@ pub(super) struct Lanes {
     generation: u64,
     pub setup: Arc<Setup>,
     pub by_route: Vec<Rc<Lane>>,
-    pub placement: Arc<Placement>,
 }
 
 /// One worker's means of serving one route.
@@ -46,6 +45,7 @@ pub(super) struct Lane {
     pub client: Client,
     /// One for each disk of the placement.
     pub caches: Vec<RouteCache>,
+    pub placement: Arc<Placement>,
 }
 
 impl Lane {
@@ -159,6 +159,7 @@ impl Lanes {
                 index,
                 client,
                 caches: placement.serving.iter().map(on_disk).collect(),
+                placement: placement.clone(),
             }));
         }
         let names: HashSet<&str> = (setup.config.routes.iter()).map(|it| &*it.name).collect();
@@ -167,7 +168,6 @@ impl Lanes {
             generation,
             setup,
             by_route,
-            placement,
         }
     }
 }

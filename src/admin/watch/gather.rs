@@ -34,6 +34,9 @@ pub fn snapshot(engine: &Engine) -> Snapshot {
         disks: engine.disks.figures(),
         fills_running: fills_running as u64,
         fills: fills.collect(),
+        unlisted_hosts: (engine.setup().config.routes.iter())
+            .flat_map(|route| route.mirror.iter().flat_map(|mirror| mirror.unlisted()))
+            .collect(),
         process: Process::read(),
         fleet: engine.fleet.get().map(Fleet::figures).unwrap_or_default(),
         ..engine.metrics.snapshot()

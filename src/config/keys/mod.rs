@@ -87,6 +87,10 @@ pub(super) struct Keys {
     pub name: String,
     /// Sends `Via` to origins. An nginx origin stops compressing when it sees one.
     pub via: bool,
+    /// The URL at which clients reach this cache, for the links in mirrors' indexes. By default, each request's own scheme and host.
+    pub public_url: Option<OriginUrl>,
+    /// Contacts no origin, and serves what is stored at any age.
+    pub offline: bool,
     /// Several cache directories, in place of `cache_dir` and `max_size`. `min_free` and `max_objects` apply to each.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("maxItems" = 64))]
@@ -142,6 +146,8 @@ impl Default for Keys {
             nameservers: List::default(),
             name: "larder".to_owned(),
             via: false,
+            public_url: None,
+            offline: false,
             disk: Vec::new(),
             certificate: Vec::new(),
             limits: Limits::default(),
@@ -248,6 +254,7 @@ impl Keys {
             "nameservers",
             "name",
             "via",
+            "public_url",
             "min_free",
             "max_objects",
         ];

@@ -12,7 +12,8 @@ use crate::config::origin::{self, OriginUrl};
 use crate::config::secret::SecretSource;
 use crate::config::text::List;
 use crate::config::units::timeout;
-use crate::config::{HostPattern, Period};
+use crate::config::{FileHost, HostPattern, Period};
+use crate::mirror::Kind;
 use crate::pool::DEFAULT_POOL;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +29,14 @@ pub(in crate::config) struct RouteKeys {
     /// `http://HOST[:PORT][/PATH]`, `https://...` or `unix:SOCKET`. A path in it takes the place of `path`. Further origins in a list are tried when the first is down.
     #[serde(skip_serializing_if = "List::is_empty")]
     pub origin: List<OriginUrl>,
+    /// Makes it a package mirror of this kind, with the rules that the format needs. It strips `path`.
+    pub mirror: Option<Kind>,
+    /// Where a mirror's links and redirects may lead, beside the origin: on ports 80 and 443, unless a host names one.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    #[schemars(extend("maxItems" = 256))]
+    pub file_hosts: List<FileHost>,
+    /// The top-level key, for this mirror alone.
+    pub public_url: Option<OriginUrl>,
     /// What takes the place of `path` at the origin. `"/"` strips it.
     pub rewrite: Option<String>,
     /// Tells the origin the client's host and scheme, and keeps separate entries for each.
@@ -72,6 +81,9 @@ impl Default for RouteKeys {
             host: List::default(),
             path: "/".to_owned(),
             origin: List::default(),
+            mirror: None,
+            file_hosts: List::default(),
+            public_url: None,
             rewrite: None,
             preserve_host: false,
             origin_host: None,
@@ -108,7 +120,11 @@ impl RouteFlags {
     pub fn apply(self, route: &mut RouteKeys) {
         route.treatment.default_ttl = self.default_ttl.or(route.treatment.default_ttl);
         // A client must not choose the host where the route names it, or sends it credentials.
-        if route.origin_host.is_none() && route.auth_header.is_none() && route.s3.is_none() {
+        if route.origin_host.is_none()
+            && route.mirror.is_none()
+            && route.auth_header.is_none()
+            && route.s3.is_none()
+        {
             route.preserve_host = self.preserve_host.unwrap_or(route.preserve_host);
         }
     }

@@ -59,6 +59,8 @@ pub(in crate::config) struct Treatment {
     pub max_upload: Option<Size>,
     /// Takes a request's body whole before the origin is asked, so that a slow client holds none of its workers. Past 16KiB it waits in the cache directory, within `max_size`.
     pub buffer_uploads: Option<bool>,
+    /// Sends stored text as zstd, brotli or gzip, made once from the origin's plain copy. Nothing personal is compressed.
+    pub compress: Option<bool>,
     /// Headers to set on origin requests; `""` removes one, or with a name like `"X-Debug-*"` all that start so. Changing them starts the route's cache afresh.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]

@@ -56,6 +56,9 @@ fn differences(keys: &RouteKeys, origin: &OriginConfig, rules: &[RouteRule]) -> 
     if keys.origin_host.is_some() {
         add("host", origin.host.as_bytes());
     }
+    if let Some(kind) = keys.mirror {
+        add("mirror", kind.to_string().as_bytes());
+    }
     // Where credentials come from and not what they are, so that rotating them keeps the cache.
     if let Some(header) = &keys.auth_header {
         add("auth_header", whence(&header.value));

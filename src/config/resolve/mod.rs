@@ -3,6 +3,7 @@
 mod disks;
 mod fleet;
 mod identity;
+mod mirror;
 mod mistakes;
 mod origin;
 mod routes;
@@ -111,6 +112,11 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
         limits: keys.limits,
         nats,
         drain_delay: (keys.fleet.as_ref()).map_or(Duration::ZERO, |fleet| fleet.drain_delay.0),
+        mirrors: (routes
+            .iter()
+            .filter(|it| it.mirror.is_some())
+            .map(|it| it.index))
+        .collect(),
         routes,
         warnings,
         router,

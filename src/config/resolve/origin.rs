@@ -70,7 +70,10 @@ impl KeyResolver<'_> {
     ) -> Result<Option<CredentialsConfig>, ConfigError> {
         // An unreadable secret is noted, and stops whatever would ask an origin.
         let secret = |source: &SecretSource, key: &str| {
-            self.secret(source, &format!("{at}/{key}"))
+            // An air-gapped machine has no use for them.
+            (!self.keys.offline)
+                .then(|| self.secret(source, &format!("{at}/{key}")))
+                .flatten()
                 .unwrap_or_else(|| Secret::new(""))
         };
         let adds_credentials = keys.auth_header.is_some() || keys.s3.is_some();

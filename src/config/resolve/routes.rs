@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::identity::identity;
-use super::{KeyResolver, is_word};
+use super::{KeyResolver, is_word, mirror};
 use crate::config::ambiguous::settle_cautious_rules;
 use crate::config::keys::RouteKeys;
 use crate::config::path::RequestPath;
@@ -59,7 +59,11 @@ impl KeyResolver<'_> {
 
     fn route(&self, index: usize, keys: &RouteKeys, at: &str) -> Result<Route, ConfigError> {
         let path = self.prefix(&keys.path, at, "path")?;
-        let origin = self.origin(keys, at)?;
+        let (name, rewrite) = (self.name(keys, &path, at)?, self.rewrite(keys, &path, at)?);
+        let mut origin = self.origin(keys, at)?;
+        let prefix = rewrite.as_deref().unwrap_or(&path);
+        let mirror = self.mirror(keys, &name, (&path, prefix), &origin, at)?;
+        origin.mirror = mirror.as_ref().map(|mirror| mirror.reach.clone());
         let pool = &keys.thread_pool;
         let cause = format!("there is no thread pool {pool:?}; declare it as [thread_pool.{pool}]");
         self.require(
@@ -71,10 +75,11 @@ impl KeyResolver<'_> {
         let (rules, cautious) = self.rules(keys, RequestPath::read(&path).decoded(), at)?;
         Ok(Route {
             index,
-            name: self.name(keys, &path, at)?,
+            name,
             line: self.source.line(at),
             hosts: keys.host.0.clone(),
-            rewrite: self.rewrite(keys, &path, at)?,
+            rewrite,
+            mirror,
             identity: identity(keys, &origin, &rules)
                 .map_err(|cause| self.source.error(&format!("{at}/namespace"), cause))?,
             path,
@@ -132,6 +137,7 @@ impl KeyResolver<'_> {
                 "{base}{}",
                 self.prefix(rewrite, at, "rewrite")?.trim_end_matches('/')
             ),
+            None if let Some(kind) = keys.mirror => mirror::prefix(kind, path, base).to_owned(),
             None if base.is_empty() => return Ok(None),
             None => base.to_owned(),
         };

@@ -2,7 +2,7 @@
 
 use globset::{GlobBuilder, GlobSet};
 
-use super::KeyResolver;
+use super::{KeyResolver, mirror};
 use crate::config::headers::Direction;
 use crate::config::keys::{RouteKeys, Treatment};
 use crate::config::{ConfigError, Period, RouteRule};
@@ -33,23 +33,33 @@ impl KeyResolver<'_> {
         prefix: &[u8],
         at: &str,
     ) -> Result<(Vec<RouteRule>, RouteRule), ConfigError> {
-        let own = RouteRule {
-            index: route.rule.len(),
-            ..self.treat(&RouteRule::default(), &route.treatment, at)?
-        };
+        let mut plain = RouteRule::default();
+        plain.policy.offline = self.keys.offline;
+        // On a mirror, each of the user's rules stands once for each sort of path.
+        let mut owns = Vec::new();
+        for (base, keys) in mirror::bases(route, plain) {
+            owns.push(self.treat(&base, &keys, at)?);
+        }
         let mut rules = Vec::new();
         for (index, keys) in route.rule.iter().enumerate() {
             let at = format!("{at}/rule/{index}");
-            rules.push(RouteRule {
-                index,
-                globs: compile(&keys.path.0, prefix)
-                    .map_err(|cause| self.source.error(&format!("{at}/path"), cause))?,
-                pattern: Some(keys.path.0.join(", ")),
-                ..self.treat(&own, &keys.treatment, &at)?
-            });
+            let globs = compile(&keys.path.0, prefix)
+                .map_err(|cause| self.source.error(&format!("{at}/path"), cause))?;
+            for own in &owns {
+                let sort = own.pattern.as_ref().map(|sort| format!(" ({sort})"));
+                rules.push(RouteRule {
+                    globs: globs.clone(),
+                    pattern: Some(keys.path.0.join(", ") + &sort.unwrap_or_default()),
+                    ..self.treat(own, &keys.treatment, &at)?
+                });
+            }
         }
-        rules.push(own.clone());
-        let index = rules.len();
+        rules.extend(owns);
+        for (index, rule) in rules.iter_mut().enumerate() {
+            rule.index = index;
+            mirror::cap_lifetime(rule);
+        }
+        let (index, own) = (rules.len(), rules[rules.len() - 1].clone());
         Ok((rules, RouteRule { index, ..own }))
     }
 
@@ -86,6 +96,7 @@ impl KeyResolver<'_> {
                 ignore_client_no_cache: keys
                     .ignore_client_no_cache
                     .unwrap_or(old.ignore_client_no_cache),
+                ..old.clone()
             },
             bypass: keys.bypass.unwrap_or(outer.bypass),
             query: keys
@@ -96,6 +107,7 @@ impl KeyResolver<'_> {
             refetch_anonymously: keys
                 .refetch_anonymously
                 .unwrap_or(outer.refetch_anonymously),
+            compress: keys.compress.unwrap_or(outer.compress),
             ..outer.clone()
         };
         self.treat_site(&mut rule, keys, at)?;

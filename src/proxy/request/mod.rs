@@ -2,6 +2,7 @@
 
 pub(super) mod buffered_upload;
 pub mod inbound;
+pub mod mirror;
 pub mod outbound;
 pub mod route;
 pub(super) mod upload;

@@ -5,14 +5,16 @@ use std::time::Instant;
 use futures_util::future::LocalBoxFuture;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::uri::PathAndQuery;
-use http::{Method, Request, Response, StatusCode, Version};
+use http::{Method, Request, Response, StatusCode, Uri, Version};
 
 use super::inbound::{CDN_LOOP, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
+use super::mirror;
 use super::route::strips_cookies;
 use crate::cache::{CacheError, CacheRequest, Fetcher};
-use crate::origin::{Download, Upload};
+use crate::origin::{Download, OriginError, Upload};
 use crate::policy;
 use crate::proxy::context::RequestContext;
+use crate::proxy::digest;
 
 /// Sends the client's request, as `adjust` leaves it. That is called again for a retry. The answer
 /// comes without hop-by-hop headers, ready to be framed afresh.
@@ -21,10 +23,18 @@ pub async fn send(
     mut upload: Upload,
     mut adjust: impl FnMut(&mut Request<Upload>),
 ) -> Result<Response<Download>, CacheError> {
+    if context.settings().offline {
+        return Err(CacheError::Offline);
+    }
     let target = target(context)?;
+    let mut is_get = false;
     let make = || {
         let mut request = forwarded(context, target.clone(), std::mem::take(&mut upload));
+        if context.is_rewritten() {
+            drop_conditions_and_range(request.headers_mut());
+        }
         adjust(&mut request);
+        is_get = request.method() == Method::GET;
         context.rule().request_headers.apply(request.headers_mut());
         if let Some(fleet) = context.engine().fleet.get() {
             fleet.stamp(request.headers_mut());
@@ -34,7 +44,9 @@ pub async fn send(
     let started = Instant::now();
     let mut response = context.lane.client.send(make).await.map_err(|error| {
         context.cache().recorder.origin_failed(error.word());
-        if error.status().is_server_error() {
+        if let (OriginError::Unlisted(host), Some(mirror)) = (&error, &context.route().mirror) {
+            mirror.note_host(host.to_string());
+        } else if error.status().is_server_error() {
             context.cache().warn(format_args!("{error}"));
         } else {
             tracing::debug!(route = context.route().name, "{error}");
@@ -61,6 +73,12 @@ pub async fn send(
         && !context.directives.bypass_cookie
     {
         response.headers_mut().remove(header::SET_COOKIE);
+    }
+    if context.route().mirror.is_some() {
+        mirror::adapt(context, &mut response);
+        if is_get {
+            digest::check_download(context, &mut response)?;
+        }
     }
     Ok(response)
 }
@@ -112,19 +130,20 @@ pub fn drop_conditions_and_range(headers: &mut HeaderMap) {
     }
 }
 
-fn target(context: &RequestContext) -> Result<PathAndQuery, CacheError> {
-    match context.request.uri.path_and_query() {
-        Some(target) if target.as_str() == context.origin_path() => Ok(target.clone()),
-        _ => (context.origin_path().parse()).map_err(|_| CacheError::BadTarget),
-    }
+fn target(context: &RequestContext) -> Result<Uri, CacheError> {
+    mirror::file_url(context).unwrap_or_else(|| match context.request.uri.path_and_query() {
+        Some(target) if target.as_str() == context.origin_path() => Ok(target.clone().into()),
+        _ => (context.origin_path().parse::<PathAndQuery>().map(Uri::from))
+            .map_err(|_| CacheError::BadTarget),
+    })
 }
 
 /// The client's request as the origin gets it.
-fn forwarded(context: &RequestContext, target: PathAndQuery, upload: Upload) -> Request<Upload> {
+fn forwarded(context: &RequestContext, target: Uri, upload: Upload) -> Request<Upload> {
     let is_last = spoils_connection(context, &upload);
     let mut request = Request::new(upload);
     *request.method_mut() = context.request.method.clone();
-    *request.uri_mut() = target.into();
+    *request.uri_mut() = target;
 
     let headers = request.headers_mut();
     *headers = context.proxy.scratch.headers();

@@ -7,7 +7,9 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, header};
 
 use super::inbound::{self, Hop, Peer, Sender};
+use super::mirror;
 use crate::config::{Route, RouteRule};
+use crate::derive::Coding;
 use crate::origin;
 use crate::policy::{self, Query, RequestDirectives};
 use crate::proxy::context::{Public, RequestContext};
@@ -28,7 +30,20 @@ pub fn route(
     } else {
         request.uri.path()
     };
-    let (route, rule) = config.find(sender.host, path).ok_or(ProxyError::NoRoute)?;
+    let mut found = config.find(sender.host, path);
+    let mut readdressed = None;
+    if !config.mirrors.is_empty() {
+        let usual = found.as_ref().map(|(route, _)| *route);
+        readdressed = mirror::readdress(config, &request, sender.host, usual)?;
+    }
+    if let Some(mirror::Readdressed { route, target, .. }) = &readdressed {
+        let path = target.split('?').next().unwrap_or_default();
+        found = (config.rule_in(sender.host, route, path)).map(|rule| (*route, rule));
+    }
+    let (route, rule) = found.ok_or(ProxyError::NoRoute)?;
+    let target = readdressed.as_ref().map_or(target, |it| &it.target);
+    let mirrored = route.mirror.as_deref().zip(rule.row);
+    let target = &*mirrored.map_or(target.into(), |(own, _)| mirror::respell(own, target));
 
     let public = (route.preserve_host && !sender.host.is_empty()).then(|| Public {
         host: HeaderValue::try_from(sender.host.to_ascii_lowercase())
@@ -44,10 +59,14 @@ pub fn route(
         !request.method.is_safe()
             && (rule.restrictions).refuses_method(&request.method, &request.headers)
     };
+    if let Some((own, row)) = mirrored {
+        mirror::admit(own, row, &request.method, &name[path_start..])?;
+    }
     if route.origin.credentials.is_some() && !is_denied_write() {
         origin::permits(
             &route.origin,
-            &request.method,
+            // A mirror has admitted only reads and queries.
+            mirrored.map_or(&request.method, |_| &Method::GET),
             &name[path_start..],
             route.origin_prefix(),
         )
@@ -57,14 +76,27 @@ pub fn route(
     let (client, https) = (sender.address, sender.https);
     let may_be_redirected = request.uri.query().is_some() && rule.query != Query::Keep
         || rule.restrictions.https_only && !https;
-    let host = (may_be_redirected || !request.method.is_safe()).then(|| sender.host.into());
+    let is_alias = rule.row.is_some_and(|row| row.alias.is_some());
+    let host =
+        (may_be_redirected || is_alias || !request.method.is_safe()).then(|| sender.host.into());
+    let namespace = readdressed.as_ref().and_then(|it| it.namespace.clone());
+    let mirror = mirrored.and_then(|(own, row)| mirror::client(own, row, &sender, namespace));
     let hop = inbound::clean(&mut request, &proxy.loop_token)?;
-    let bypass_cookie = is_read(&request.method, &hop) && rule.cookies.apply(&mut request.headers);
+    let is_read = is_read(&request.method, &hop);
+    let bypass_cookie = is_read && rule.cookies.apply(&mut request.headers);
     let strips_cookies = !bypass_cookie && strips_cookies(&rule, &request.method, &hop);
     drop_credentials(&mut request.headers, route, strips_cookies);
+    let coding = (rule.compress && is_read && !rule.bypass && !bypass_cookie)
+        .then(|| take_coding(&mut request.headers))
+        .flatten();
+    if let Some(row) = rule.row.filter(|_| is_read) {
+        mirror::normalise(row, &mut request.headers);
+    }
     let mut directives = RequestDirectives::read(&request.headers, &rule.policy);
     directives.bypass_cookie = bypass_cookie;
-    directives.own_credentials = route.origin.credentials.is_some();
+    directives.own_credentials = route.origin.credentials.is_some()
+        || mirrored.is_some_and(|(own, _)| own.reach.gets_tokens);
+    directives.only_if_cached |= rule.policy.offline;
     // Where a rule decides either header, the origin's answer does not depend on the client's site.
     directives.cors = directives.cors
         && !rule.request_headers.edits(&header::ORIGIN)
@@ -74,10 +106,10 @@ pub fn route(
     if request.uri.query().is_some() {
         directives.link_expiry = policy::link_expiry(&name[path_start..]);
     }
-    Ok(RequestContext {
+    let mut context = RequestContext {
         proxy: proxy.clone(),
         lane: lanes.by_route[route.index].clone(),
-        disk: (proxy.engine.disks).place(&lanes.placement, name.as_bytes()),
+        disk: 0,
         rule_index: rule.index,
         directives,
         host,
@@ -88,13 +120,34 @@ pub fn route(
         client,
         https,
         public,
+        mirror,
+        coding,
         hop,
         zero_copy: peer.zero_copy,
         is_internal: false,
         line: Cell::new(None),
         started: Cell::new(None),
         key_hash: Cell::new(0),
-    })
+    };
+    context.place();
+    Ok(context)
+}
+
+/// The best coding that the client takes. The origin is then asked for the plain body.
+fn take_coding(headers: &mut HeaderMap) -> Option<Coding> {
+    let accepted = policy::accepts_codings(headers, Coding::ALL.map(Into::into));
+    headers.insert(
+        header::ACCEPT_ENCODING,
+        HeaderValue::from_static("identity"),
+    );
+    // A range is of the plain body, which is the same on every cache and at the origin.
+    let coding = Coding::ALL
+        .into_iter()
+        .zip(accepted)
+        .find(|(_, it)| *it == Some(true));
+    coding
+        .map(|(coding, _)| coding)
+        .filter(|_| !headers.contains_key(header::RANGE))
 }
 
 fn target(request: &Parts, limit: usize) -> Result<&str, ProxyError> {
@@ -158,11 +211,11 @@ pub(super) fn strips_cookies(rule: &RouteRule, method: &Method, hop: &Hop) -> bo
 }
 
 fn drop_credentials(headers: &mut HeaderMap, route: &Route, strips_cookies: bool) {
-    let adds_its_own = route.origin.credentials.is_some();
-    if strips_cookies || adds_its_own {
+    let speaks_for_itself = route.origin.credentials.is_some() || route.mirror.is_some();
+    if strips_cookies || speaks_for_itself {
         headers.remove(header::COOKIE);
     }
-    if adds_its_own {
+    if speaks_for_itself {
         let names: Vec<_> = headers
             .keys()
             .filter(|name| policy::is_credential(name))

@@ -8,8 +8,8 @@ use http::{Method, StatusCode};
 
 use super::body::{Response, ResponseBody};
 use super::cache_status::{CACHE_STATUS, CacheStatus};
-use super::location;
 use super::stats::RequestStats;
+use super::{location, mirror};
 use crate::cache::HeadRef;
 use crate::metrics::Outcome;
 use crate::policy::{self, Answer, Head, Reason};
@@ -145,6 +145,12 @@ pub fn finish(
         })
     {
         headers.insert(header::LOCATION, location);
+    }
+    if let Some(client) = &context.mirror {
+        mirror::finish(context, client, &mut headers);
+    }
+    if context.rule().compress && policy::is_text(&headers) {
+        policy::add_vary(&mut headers, header::ACCEPT_ENCODING);
     }
     headers.append(CACHE_STATUS, cache_status.header(context, ttl));
     if context.config().via {

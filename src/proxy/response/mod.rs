@@ -6,6 +6,7 @@ pub(super) mod deliver;
 pub(super) mod head;
 pub mod location;
 mod log_entry;
+mod mirror;
 mod refusal;
 pub mod reply;
 pub(super) mod restricted;

@@ -1,0 +1,31 @@
+//! The Go module proxy protocol.
+
+use std::sync::LazyLock;
+
+use super::table::{Life, Row, Table};
+
+/// A query such as `master` or `v1.2` moves.
+const VERSION: &str = r"v\d+\.\d+\.\d+(?:-[0-9a-z!.-]+)?(?:\+incompatible)?";
+
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
+    names_host: |rest| rest.strip_prefix("sumdb/"),
+    ..Table::of([
+        Row::new(
+            "versions",
+            Life::Fixed,
+            &format!(r"/@v/{VERSION}\.(?:info|mod|zip)$"),
+        ),
+        Row::new(
+            "the checksum database's tiles",
+            Life::Fixed,
+            "^sumdb/[^/]+/tile/",
+        ),
+        Row::new(
+            "the question for that database",
+            Life::Moving,
+            "^sumdb/[^/]+/supported$",
+        )
+        .with(|row| row.is_probe = true),
+        Row::new("lists and queries", Life::Moving, ""),
+    ])
+});

@@ -1,0 +1,309 @@
+//! Package mirrors. A kind is a table of paths, in one small file; the mechanisms are shared.
+//!
+//! | Mechanism | Is in |
+//! |---|---|
+//! | Which hosts may be reached | `reach` |
+//! | Rewritten links | `links/`, as a derived body |
+//! | Digests | `crate::digest`, `origin/download.rs` |
+//! | Tokens and redirects | `origin/token.rs`, `origin/redirect.rs` |
+//! | Lifetimes | `config/resolve/mirror.rs`, which makes a rule of each row |
+//! | Requests and aliases | `proxy/request/mirror.rs`, `proxy/alias.rs` |
+//!
+//! The *rest* of a path is what follows the route's prefix, with no leading slash.
+
+mod apt;
+mod cargo;
+mod conda;
+mod go;
+mod huggingface;
+mod links;
+mod maven;
+mod npm;
+mod oci;
+mod pypi;
+mod reach;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::{Position, Url};
+
+pub use links::{LARGEST_INDEX, Linker, Links, too_large};
+pub use reach::Reach;
+pub use table::{Life, Row, Table};
+
+use crate::config::FileHost;
+use crate::limited_log;
+
+/// Starts the rest of a path that holds another URL: `_files/[sha256-HEX/]SCHEME/HOST/PATH`.
+const FILES: &str = "_files/";
+/// Outside the route's prefix, only these are fetched from the origin's own host, which may have an
+/// admin API too.
+const PACKAGE_ENDINGS: [&str; 13] = [
+    ".whl",
+    ".metadata",
+    ".gz",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".zip",
+    ".egg",
+    ".tgz",
+    ".crate",
+    ".conda",
+    "/download",
+    "/provenance",
+];
+const MOST_UNLISTED: usize = 8;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Hash,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Pypi,
+    Npm,
+    Cargo,
+    Oci,
+    Huggingface,
+    Apt,
+    Go,
+    Maven,
+    Conda,
+}
+
+impl Kind {
+    pub fn table(self) -> &'static Table {
+        match self {
+            Kind::Pypi => &pypi::TABLE,
+            Kind::Npm => &npm::TABLE,
+            Kind::Cargo => &cargo::TABLE,
+            Kind::Oci => &oci::TABLE,
+            Kind::Huggingface => &huggingface::TABLE,
+            Kind::Apt => &apt::TABLE,
+            Kind::Go => &go::TABLE,
+            Kind::Maven => &maven::TABLE,
+            Kind::Conda => &conda::TABLE,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Mirror {
+    pub kind: Kind,
+    /// The cache's own URL, without the route's path or a final slash.
+    pub public_url: Option<String>,
+    /// The route's path, with a final slash.
+    pub path: String,
+    pub reach: Reach,
+    route_name: String,
+    /// Hosts to which the origin has pointed, and that `file_hosts` lacks.
+    unlisted: Mutex<BTreeSet<String>>,
+}
+
+/// Where the rest of a path is fetched from.
+#[derive(Debug, PartialEq)]
+pub enum Location {
+    Origin,
+    FileHost(Url),
+    /// With the line that `file_hosts` lacks.
+    Unlisted(String),
+    Malformed,
+}
+
+impl Mirror {
+    pub fn new(
+        kind: Kind,
+        route_name: &str,
+        path: &str,
+        public_url: Option<&str>,
+        reach: Reach,
+    ) -> Arc<Mirror> {
+        let bare_path = path.trim_end_matches('/');
+        let public_url = public_url.map(|url| {
+            let url = url.trim_end_matches('/');
+            url.strip_suffix(bare_path)
+                .filter(|it| !it.ends_with('/'))
+                .unwrap_or(url)
+                .to_owned()
+        });
+        Arc::new(Mirror {
+            kind,
+            public_url,
+            path: format!("{bare_path}/"),
+            reach,
+            route_name: route_name.to_owned(),
+            unlisted: Mutex::default(),
+        })
+    }
+
+    pub fn table(&self) -> &'static Table {
+        self.kind.table()
+    }
+
+    /// The URL that clients are given, with a final slash, for one who reached the cache at `host`.
+    pub fn base(&self, https: bool, host: &str) -> String {
+        match &self.public_url {
+            Some(url) => [url, &self.path[..]].concat(),
+            None => [if https { "https://" } else { "http://" }, host, &self.path].concat(),
+        }
+    }
+
+    /// The rest of a path and query as the origin's side of the route spells it.
+    pub fn rest<'a>(&self, origin_path: &'a str) -> &'a str {
+        (origin_path.get(self.reach.base.path().len()..)).unwrap_or_default()
+    }
+
+    /// One spelling for the client's paths that mean the same, so that all clients share a copy.
+    pub fn canonical<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        match path.strip_prefix(&self.path).map(self.table().canonical) {
+            Some(Cow::Owned(rest)) if rest != path[self.path.len()..] => {
+                [&self.path[..], &rest].concat().into()
+            }
+            _ => path.into(),
+        }
+    }
+
+    /// The same path as the origin needs it spelled.
+    pub fn for_origin<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        match path
+            .strip_prefix(&self.path)
+            .and_then(self.table().for_origin)
+        {
+            Some(rest) => [&self.path[..], &rest].concat().into(),
+            None => path.into(),
+        }
+    }
+
+    pub fn locate(&self, rest: &str) -> Location {
+        let table = self.table();
+        if let Some(named) = (table.names_host)(rest) {
+            // The origin may serve it itself.
+            let url = Url::parse(&format!("{}://{named}", self.reach.base.scheme())).ok();
+            let listed = url.filter(|url| self.reach.lists_by_name(url));
+            return listed.map_or(Location::Origin, Location::FileHost);
+        }
+        let Some(inner) = rest.strip_prefix(FILES).filter(|_| table.has_links()) else {
+            return Location::Origin;
+        };
+        match embedded_url(inner) {
+            Some(url) if self.reach.lists_by_name(&url) => Location::FileHost(url),
+            Some(url) if self.reach.is_origin(&url) && is_package(&url) => Location::FileHost(url),
+            Some(url) if self.reach.is_origin(&url) && self.reach.base.path() == "/" => {
+                Location::FileHost(url)
+            }
+            Some(url) => Location::Unlisted(FileHost::name_of(&url)),
+            None => Location::Malformed,
+        }
+    }
+
+    /// The URL from which the rest of a path comes.
+    pub fn source_of(&self, rest: &str) -> Url {
+        match self.locate(rest) {
+            Location::FileHost(url) => url,
+            _ => (self.reach.base.join(&format!("./{rest}")))
+                .unwrap_or_else(|_| self.reach.base.clone()),
+        }
+    }
+
+    /// The rest of the path under which this mirror serves `url`, with its query and fragment.
+    /// `None` if its host is not listed, which is then noted.
+    pub fn link(&self, url: &Url) -> Option<String> {
+        let url = self.reach.upgraded(url);
+        let own = url[Position::BeforePath..].strip_prefix(self.reach.base.path());
+        match own.filter(|_| self.reach.is_origin(&url)) {
+            Some(rest) => Some(rest.to_owned()),
+            None => self.file_link(&url, "", &url[Position::BeforePath..]),
+        }
+    }
+
+    /// The same through `_files`, for `path` on the host of `url`.
+    fn file_link(&self, url: &Url, digest_segment: &str, path: &str) -> Option<String> {
+        if !self.reach.lists(url) {
+            self.note_unlisted(url);
+            return None;
+        }
+        let (scheme, host) = (
+            url.scheme(),
+            &url[Position::BeforeHost..Position::AfterPort],
+        );
+        Some(format!("{FILES}{digest_segment}{scheme}/{host}{path}"))
+    }
+
+    pub fn note_unlisted(&self, url: &Url) {
+        if matches!(url.scheme(), "http" | "https") && !self.reach.lists(url) {
+            self.note_host(FileHost::name_of(url));
+        }
+    }
+
+    pub fn note_host(&self, host: String) {
+        let mut unlisted = self.unlisted.lock();
+        if unlisted.len() < MOST_UNLISTED && !unlisted.contains(&host) {
+            limited_log::warn(format_args!("{}", self.about_unlisted(&host)));
+            unlisted.insert(host);
+        }
+    }
+
+    /// One sentence for each, since the config was loaded.
+    pub fn unlisted(&self) -> Vec<String> {
+        (self.unlisted.lock().iter())
+            .map(|host| self.about_unlisted(host))
+            .collect()
+    }
+
+    fn about_unlisted(&self, host: &str) -> String {
+        let hosts =
+            (self.reach.file_hosts.iter().map(ToString::to_string)).chain([host.to_owned()]);
+        format!(
+            "The origin of route {:?} points to {host}, which larder does not fetch from. To cache those files, set file_hosts = {:?}",
+            self.route_name,
+            Vec::from_iter(hosts)
+        )
+    }
+}
+
+fn embedded_url(inner: &str) -> Option<Url> {
+    let inner = match inner.starts_with("sha256-") {
+        true => inner.split_once('/')?.1,
+        false => inner,
+    };
+    let (scheme @ ("http" | "https"), rest) = inner.split_once('/')? else {
+        return None;
+    };
+    let (host, path) = rest.split_once('/')?;
+    // pip escapes the colon before a port.
+    let host = percent_encoding::percent_decode_str(host)
+        .decode_utf8()
+        .ok()?;
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte);
+    let url = Url::parse(&format!("{scheme}://{host}/{path}")).ok()?;
+    let decoded = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+    let climbs = decoded
+        .split(['/', '\\', ';'])
+        .any(|segment| segment == "..");
+    (!host.is_empty() && host.bytes().all(is_plain) && !climbs).then(|| url.clone())
+}
+
+fn is_package(url: &Url) -> bool {
+    let path = url.path();
+    !path.contains(';') && PACKAGE_ENDINGS.iter().any(|ending| path.ends_with(ending))
+}

@@ -1,0 +1,99 @@
+//! Python's simple repository API (PEPs 503, 658 and 691).
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use http::{HeaderMap, HeaderValue};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use super::links::Links;
+use super::table::{Life, Row, Table, accepts};
+
+const JSON: &str = "application/vnd.pypi.simple.v1+json";
+const HTML: &str = "application/vnd.pypi.simple.v1+html";
+const FILE: &str = r"[^/]+\.(?:whl|egg|zip|tgz|tar|tar\.(?:gz|bz2|xz|zst))";
+/// What pip escapes in a link's path. Other clients leave it as the index had it.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'@')
+    .remove(b':');
+
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
+    canonical,
+    files_lie_beside: true,
+    ..Table::of([
+        Row::new(
+            "files named by their BLAKE2b",
+            Life::Fixed,
+            &format!(
+                "(?:^|/)packages/(?<blake2b>[0-9a-f]{{2}}/[0-9a-f]{{2}}/[0-9a-f]{{60}})/{FILE}$"
+            ),
+        ),
+        Row::new(
+            "other files",
+            Life::Fixed,
+            &format!(r"^_files/|{FILE}(?:\.metadata)?$"),
+        ),
+        Row::new("index pages", Life::Moving, "").with(|row| {
+            row.form = Some(form);
+            row.links = Some(Links {
+                json: &[
+                    &["files", "*", "url"],
+                    &["urls", "*", "url"],
+                    &["releases", "*", "*", "url"],
+                ],
+                html: true,
+                ..Links::NONE
+            });
+        }),
+    ])
+});
+
+fn form(request: &HeaderMap) -> HeaderValue {
+    HeaderValue::from_static(if accepts(request, JSON) {
+        "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
+    } else if accepts(request, HTML) {
+        "application/vnd.pypi.simple.v1+html, text/html;q=0.01"
+    } else {
+        "text/html, */*;q=0.01"
+    })
+}
+
+fn canonical(rest: &str) -> Cow<'_, str> {
+    let start = if rest.starts_with("simple/") {
+        "simple/".len()
+    } else {
+        0
+    };
+    match rest[start..].strip_suffix('/') {
+        Some(name)
+            if name
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it)) =>
+        {
+            let is_normal = !name.contains("--")
+                && !name.contains(|c: char| c.is_ascii_uppercase() || "_.".contains(c));
+            let words = Vec::from_iter(name.split(['-', '_', '.']).filter(|word| !word.is_empty()));
+            match is_normal || words.is_empty() {
+                true => rest.into(),
+                false => format!(
+                    "{}{}/",
+                    &rest[..start],
+                    words.join("-").to_ascii_lowercase()
+                )
+                .into(),
+            }
+        }
+        // Directories stay as they are: devpi's have a plus that must not be escaped.
+        _ if rest.contains(['%', '+', '!']) => {
+            let (directory, file) = rest.split_at(rest.rfind('/').map_or(0, |at| at + 1));
+            let directory = directory.replace("%3A", ":").replace("%2B", "+");
+            let file = Cow::from(percent_decode_str(file));
+            format!("{directory}{}", percent_encode(&file, ESCAPED)).into()
+        }
+        _ => rest.into(),
+    }
+}

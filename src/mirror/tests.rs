@@ -1,0 +1,1 @@
+//! Each table's rows, and the link rewriters.

@@ -1,0 +1,48 @@
+//! A moving name that stands for a fixed one, as an image's tag does for a digest.
+//!
+//! A HEAD says which, and is stored like any other. Registries do not count it against their limits,
+//! and the body is stored once, under the name that cannot change.
+
+use http::Method;
+
+use super::context::RequestContext;
+use super::request::{mirror, outbound};
+use crate::mirror::Life;
+use crate::policy::Head;
+
+pub(super) fn is_alias(context: &RequestContext) -> bool {
+    context.rule().row.is_some_and(|row| row.alias.is_some()) && !context.is_head()
+}
+
+/// The HEAD that resolves it.
+pub(super) fn question(context: &RequestContext) -> RequestContext {
+    let mut question = context.duplicate();
+    question.request.method = Method::HEAD;
+    outbound::drop_conditions_and_range(&mut question.request.headers);
+    (question.directives.conditional, question.directives.range) = (false, false);
+    question
+}
+
+/// The same request for the fixed name, if `answer` gives one. It takes over the line in the log.
+pub(super) fn resolved(context: &RequestContext, answer: &Head) -> Option<RequestContext> {
+    let (own, row, rest) = context.mirrored().filter(|_| answer.status.is_success())?;
+    let target = [&own.path[..], &row.alias?(rest, &answer.headers)?].concat();
+    let (route, host) = (context.route(), context.host.as_deref().unwrap_or_default());
+    let rule = context
+        .config()
+        .rule_in(host, route, target.split('?').next()?)?;
+    // Under other restrictions, the client must ask for that name itself.
+    let row = (rule.row).filter(|row| {
+        row.life == Life::Fixed && rule.restrictions == context.rule().restrictions
+    })?;
+
+    let mut fixed = context.duplicate();
+    fixed
+        .name
+        .replace_range(fixed.path_start.., &route.origin_path(&target));
+    (fixed.rule_index, fixed.strictest_rule) = (rule.index, rule.unlisted());
+    fixed.place();
+    mirror::normalise(row, &mut fixed.request.headers);
+    fixed.mirror.get_or_insert_default().is_aliased = true;
+    Some(fixed.logged_as(context.line.take()))
+}
