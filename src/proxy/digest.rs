@@ -40,7 +40,11 @@ pub(super) fn check_download(
         return Ok(());
     };
     let discard = discard(context);
-    let on_verdict = move |matches: bool| drop((!matches).then(discard));
+    let on_verdict = move |matches: bool| {
+        if !matches {
+            discard();
+        }
+    };
     (response.body_mut().check(digest, on_verdict)).map_err(CacheError::Origin)
 }
 
