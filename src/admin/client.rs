@@ -112,7 +112,7 @@ impl AdminClient {
 async fn answer_via(balancer: &Balancer, call: ApiRequest) -> ApiResponse {
     let answer = match call.path() {
         "/document" => document::answer(balancer, call).await,
-        _ => warm::answer(balancer.clone(), call),
+        _ => warm::answer(balancer.clone(), Vec::new(), call),
     };
     answer.unwrap_or_else(ApiError::into_reply)
 }

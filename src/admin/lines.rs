@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::error::ErrorBody;
 use super::response::{ApiBody, ApiResponse, typed, write_line};
 
-const LINE_LIMIT: usize = 1 << 20;
+pub const LINE_LIMIT: usize = 1 << 20;
 
 /// The writing end of a streamed answer. Dropped before [`LineWriter::finish`], it cuts the answer, so that
 /// half a listing never looks like a whole one.

@@ -11,7 +11,7 @@ mod error;
 pub mod explain;
 mod fleet;
 mod headers;
-mod lines;
+pub mod lines;
 mod listener;
 pub mod purge;
 mod remote;
@@ -46,7 +46,7 @@ use self::error::ApiError;
 use self::request::ApiRequest;
 use self::response::ApiResponse;
 use self::watch::History;
-use crate::config::Fixed;
+use crate::config::{Fixed, Listener};
 use crate::proxy::Proxy;
 
 const LOADING_DEADLINE: Duration = Duration::from_secs(300);
@@ -57,6 +57,9 @@ pub trait DaemonControl {
 
     /// The token in the current config, if it has one.
     fn configured_token(&self) -> Option<String>;
+
+    /// With the ports that they were given.
+    fn listeners(&self) -> &[Listener];
 
     /// The settings that only a restart changes.
     fn fixed_settings(&self) -> Fixed;
@@ -105,7 +108,7 @@ impl Admin {
             "/warm" => {
                 let call = call.guarded(Method::POST, warm::PARAMETERS)?;
                 self.loaded().await?;
-                warm::answer(self.proxy.clone(), call)
+                warm::answer(self.proxy.clone(), self.mirrors(), call)
             }
             "/document" => document::answer(&self.proxy, call.guarded(Method::POST, &[])?).await,
             "/settings" => call.guarded(Method::GET, &[]).map(|_| self.settings()),

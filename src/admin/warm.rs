@@ -12,8 +12,9 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::lines::{self, LineReader, LineWriter};
 use super::{ApiError, ApiRequest, ApiResponse, headers};
 use crate::config::Size;
-use crate::inspect::address;
+use crate::inspect::{MirrorSummary, address};
 use crate::metrics::redact_query;
+use crate::warm::package::Packages;
 use crate::warm::{
     Destination, MOST_CONCURRENCY, Problem, Run, UrlOutcome, WarmEvent, WarmOptions,
 };
@@ -78,13 +79,15 @@ fn options(call: &ApiRequest) -> Result<WarmOptions, ApiError> {
 /// Warms `cache` with the URLs in the call's body. The run ends with them, or when the reply is dropped.
 pub(super) fn answer(
     cache: impl Destination + 'static,
+    mirrors: Vec<MirrorSummary>,
     call: ApiRequest,
 ) -> Result<ApiResponse, ApiError> {
     let run = Run::new(cache, options(&call)?);
+    let packages = Packages::new(mirrors, run.options.concurrency);
     let input = LineReader::new(call.request.into_body(), INPUT_TIMEOUT);
     let (mut output, reply) = lines::answer();
     tokio::task::spawn_local(async move {
-        let outcome = drive(&run, input, &mut output).await;
+        let outcome = drive(&run, &packages, input, &mut output).await;
         output.finish(outcome).await;
     });
     Ok(reply)
@@ -92,6 +95,7 @@ pub(super) fn answer(
 
 async fn drive(
     run: &Run<impl Destination>,
+    packages: &Packages,
     input: LineReader,
     output: &mut LineWriter,
 ) -> io::Result<()> {
@@ -100,7 +104,7 @@ async fn drive(
         tokio::task::coop::consume_budget().await;
         io::Result::Ok(input.next().await?.map(|line| (line, input)))
     });
-    let problems = lines.map_ok(|line| async { Ok(warm_line(run, line).await) });
+    let problems = lines.map_ok(|line| async { Ok(warm_line(run, packages, line).await) });
     let mut problems = pin!(problems.try_buffer_unordered(run.options.concurrency));
     let mut ticks = interval(PROGRESS_INTERVAL);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -112,12 +116,13 @@ async fn drive(
                 output.push(&WarmEvent::Progress(run.progress()));
                 true
             }
-            problem = problems.next() => match problem.transpose()? {
-                Some(Some(problem)) => {
-                    output.push(&WarmEvent::Problem(problem));
+            problems = problems.next() => match problems.transpose()? {
+                Some(problems) => {
+                    for problem in problems {
+                        output.push(&WarmEvent::Problem(problem));
+                    }
                     output.is_full()
                 }
-                Some(None) => false,
                 None => break,
             },
         };
@@ -129,20 +134,23 @@ async fn drive(
     Ok(())
 }
 
-/// A line is a URL, and then perhaps a tab and a label to report it by.
-async fn warm_line(run: &Run<impl Destination>, line: Bytes) -> Option<Problem> {
+/// A line is a URL, and then perhaps a tab and a label to report it by. Or it is a package, in JSON.
+async fn warm_line(run: &Run<impl Destination>, packages: &Packages, line: Bytes) -> Vec<Problem> {
     let line = String::from_utf8_lossy(&line);
     let line = address::trim(&line);
     if line.is_empty() || line.starts_with('#') {
-        return None;
+        return Vec::new();
+    }
+    if line.starts_with('{') {
+        return Box::pin(packages.warm(run, line)).await;
     }
     let (url, label) = line.split_once('\t').unwrap_or((line, ""));
     match run.warm(url).await {
-        UrlOutcome::Stored | UrlOutcome::Fresh | UrlOutcome::Skipped { .. } => None,
-        outcome => Some(Problem {
+        UrlOutcome::Stored | UrlOutcome::Fresh | UrlOutcome::Skipped { .. } => Vec::new(),
+        outcome => vec![Problem {
             url: redact_query(url).into_owned(),
             label: label.to_owned(),
             outcome,
-        }),
+        }],
     }
 }

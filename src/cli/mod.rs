@@ -6,9 +6,11 @@
 )]
 
 mod check;
+mod clients;
 mod explain;
 mod generate;
 mod ls;
+mod mirrors;
 mod output;
 mod purge;
 mod reload;
@@ -44,9 +46,12 @@ enum Verb {
     Check(check::CheckArgs),
     /// Have the daemon read its config, certificates and secrets again
     Reload(reload::ReloadArgs),
-    /// Fill the cache from URL lists, sitemaps, access logs or playlists
+    /// Fill the cache from URL lists, sitemaps, access logs, playlists, lockfiles, images or models
     #[command(after_help = warm::EXAMPLES)]
     Warm(warm::WarmArgs),
+    /// Print what to set in package managers, so that they use the mirrors
+    #[command(after_help = clients::EXAMPLES)]
+    Clients(clients::ClientsArgs),
     /// Say what would become of a request, and why
     #[command(after_help = explain::EXAMPLES)]
     Explain(explain::ExplainArgs),
@@ -75,6 +80,7 @@ pub fn main() -> ExitCode {
         Verb::Reload(reload) => reload.run(),
         Verb::Generate(generate) => generate.run(),
         Verb::Warm(warm) => warm.run(),
+        Verb::Clients(clients) => clients.run(),
         Verb::Explain(explain) => explain.run(),
         Verb::Ls(ls) => ls.run(),
         Verb::Purge(purge) => purge.run(),

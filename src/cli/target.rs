@@ -79,6 +79,25 @@ impl CacheLocation {
         }
     }
 
+    /// The running daemon or, with none, the settings that one would have. It opens no directory.
+    pub fn daemon_or_config(&self) -> Fallible<Result<AdminClient, Config>> {
+        if !self.admin.is_empty() {
+            return Ok(Ok(self.daemon()?));
+        }
+        let overrides = self.overrides();
+        let directories = directories(&overrides)?;
+        match Contact::find(&directories) {
+            Ok(Some(remote)) => Ok(Ok(AdminClient::Remote(remote))),
+            // The directory may be another user's, and the file says enough.
+            _ if self.config.is_some() => Ok(Err(Config::for_directory(&overrides, None)?)),
+            Ok(None) => {
+                let remembered = Store::remembered_settings(&directories[0])?;
+                Ok(Err(Config::for_directory(&overrides, remembered.as_deref())?))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
     pub fn run<T>(
         &self,
         need: Need,

@@ -7,6 +7,7 @@ pub mod address;
 pub mod explain;
 mod judgement;
 mod locate;
+mod mirrors;
 mod scope;
 mod stored;
 
@@ -17,6 +18,7 @@ use http::header::{ACCEPT, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request};
 
 pub use locate::BadUrl;
+pub use mirrors::MirrorSummary;
 pub use scope::NameMatch;
 pub use stored::ListedObject;
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::tls::{Acceptor, TlsError};
 use crate::admin::{self, Reloaded};
-use crate::config::{Config, Fixed, Overrides};
+use crate::config::{Config, Listener, Fixed, Overrides};
 use crate::fleet::Fleet;
 use crate::proxy::{Engine, Proxy, Setup};
 use crate::store;
@@ -124,6 +124,7 @@ impl Control {
 pub(super) struct AdminControl {
     pub control: Arc<Control>,
     pub proxy: Rc<Proxy>,
+    pub listeners: Vec<Listener>,
 }
 
 impl admin::DaemonControl for AdminControl {
@@ -141,6 +142,10 @@ impl admin::DaemonControl for AdminControl {
             .admin_token
             .as_ref()
             .map(|token| token.expose().to_owned())
+    }
+
+    fn listeners(&self) -> &[Listener] {
+        &self.listeners
     }
 
     fn fixed_settings(&self) -> Fixed {

@@ -189,6 +189,7 @@ impl Daemon {
         let contact = Contact::new(self.admin)?;
         let token = contact.token().to_owned();
         (engine.disks).while_held(move |directory| contact.publish(directory))?;
+        let listeners = self.listeners.clone();
         let mut stop = self.admin_worker.stop.subscribe();
         self.admin_worker.add(
             "admin".to_owned(),
@@ -200,6 +201,7 @@ impl Daemon {
                 let daemon = AdminControl {
                     control,
                     proxy: proxy.clone(),
+                    listeners,
                 };
                 let admin = Admin::new(proxy.clone(), Some(Box::new(daemon)));
                 Ok(async move {

@@ -19,6 +19,9 @@ use crate::policy::{Head, Reason, RequestDirectives};
 /// Asks the balancer for the URL's own node, however busy that is.
 const WARMING: &str = "larder-warm";
 
+/// A balancer can neither list the mirrors nor drop a file that has the wrong hash.
+pub const NO_PACKAGES: &str = "--via takes only URLs; warm a directory from this, and give --via what `larder ls` lists there";
+
 #[derive(Clone)]
 pub struct Balancer {
     client: Client,
@@ -98,7 +101,7 @@ impl Destination for Balancer {
     type Request = BalancerRequest;
     type Body = Download;
 
-    fn request(&self, url: &str, mut headers: HeaderMap) -> Result<BalancerRequest, String> {
+    fn request(&self, _: Method, url: &str, mut headers: HeaderMap) -> Result<BalancerRequest, String> {
         let address = Address::parse(url).map_err(|bad| bad.to_string())?;
         if let Some(site) = &address.site {
             headers.insert(
@@ -150,8 +153,20 @@ impl Destination for Balancer {
         } else {
             "no-store"
         };
-        let ask = self.request(url, headers)?;
+        let ask = self.request(Method::GET, url, headers)?;
         self.send(&ask, Method::GET, Some(directives)).await
+    }
+
+    async fn read(&self, _: BalancerRequest, _: bool) -> Result<Response<Download>, String> {
+        Err(NO_PACKAGES.to_owned())
+    }
+
+    async fn discard(&self, _: &BalancerRequest) -> Result<(), String> {
+        Err(NO_PACKAGES.to_owned())
+    }
+
+    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+        Ok(work())
     }
 
     fn capacity(&self) -> Option<u64> {

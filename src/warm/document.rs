@@ -1,5 +1,6 @@
 //! Fetches a sitemap or playlist.
 
+use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -39,11 +40,18 @@ pub async fn read_document(
         let onward = location.map_or_else(String::new, |to| format!(", to {}", redact_query(to)));
         return Err(format!("the answer is {}{onward}", head.status));
     }
-    let too_large = || format!("it is over the limit of {} MiB", DOCUMENT_LIMIT >> 20);
-    if body.size_hint().lower() > DOCUMENT_LIMIT as u64 {
+    collect(body, DOCUMENT_LIMIT).await
+}
+
+pub(super) async fn collect(
+    body: impl Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+    limit: usize,
+) -> Result<Bytes, String> {
+    let too_large = || format!("it is over the limit of {} MiB", limit >> 20);
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    match Limited::new(body, DOCUMENT_LIMIT).collect().await {
+    match Limited::new(body, limit).collect().await {
         Ok(body) => Ok(body.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
         Err(error) => Err(error.to_string()),

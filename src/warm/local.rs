@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;
 
@@ -45,8 +45,9 @@ pub enum Fetched {
 }
 
 impl Proxy {
-    pub fn want(self: &Rc<Self>, url: &str, headers: HeaderMap) -> Result<WarmRequest, BadUrl> {
+    pub fn want(self: &Rc<Self>, method: Method, url: &str, headers: HeaderMap) -> Result<WarmRequest, BadUrl> {
         let mut context = self.context_for(url, headers)?;
+        context.request.method = method;
         // Asked for only when what is stored will not do, so no stale copy may stand in.
         context.directives.no_cache = true;
         Ok(WarmRequest(Rc::new(context)))
@@ -69,6 +70,28 @@ impl WarmRequest {
     /// Tells one origin from another.
     pub fn route(&self) -> usize {
         self.0.route().index
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What a client would get from the stored copy, at any age.
+    pub async fn read(mut self, only_if_cached: bool) -> Result<Response, String> {
+        if self.0.is_head() {
+            // `only-if-cached` would ask for the body.
+            let request = self.0.for_cache();
+            let found = Lookup::new(request).finish(request).await;
+            let copy = found.map_err(|error| error.to_string())?.copy;
+            let mut response = Response::default();
+            *response.headers_mut() = (copy.ok_or("it has been evicted")?.object.head.headers).clone();
+            return Ok(response);
+        }
+        let directives = &mut Rc::get_mut(&mut self.0).ok_or("it is being fetched")?.directives;
+        directives.no_cache = false;
+        directives.max_stale = Some(u32::MAX);
+        directives.only_if_cached = only_if_cached;
+        Ok(proxy::serve(self.0).await)
     }
 
     /// Why nothing is ever stored for it, whatever the origin says.

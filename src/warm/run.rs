@@ -1,11 +1,11 @@
 //! What a warming run does with each URL.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::HashMap;
 use std::time::Duration;
 
-use http::header::ACCEPT_ENCODING;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use tokio::time::Instant;
 
 use super::budget::ByteLimit;
@@ -32,6 +32,43 @@ pub struct WarmOptions {
     pub check: bool,
 }
 
+/// A URL, in the form that some client asks for it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Resource {
+    pub method: Method,
+    pub url: String,
+    accept: Option<&'static str>,
+    encoding: &'static str,
+}
+
+impl Resource {
+    pub fn get(url: String) -> Resource {
+        Resource {
+            method: Method::GET,
+            url,
+            accept: None,
+            encoding: "identity",
+        }
+    }
+
+    pub fn accepting(self, types: &'static str) -> Resource {
+        let accept = Some(types);
+        Resource { accept, ..self }
+    }
+
+    pub fn head(self) -> Resource {
+        let method = Method::HEAD;
+        Resource { method, ..self }
+    }
+
+    fn encoded(url: &str, encoding: &'static str) -> Resource {
+        Resource {
+            encoding,
+            ..Resource::get(url.to_owned())
+        }
+    }
+}
+
 pub struct Run<C> {
     cache: C,
     pub options: WarmOptions,
@@ -40,7 +77,7 @@ pub struct Run<C> {
     evictions_before: u64,
     summary: RefCell<WarmSummary>,
     failures_in_a_row: RefCell<HashMap<usize, u32>>,
-    sample: RefCell<Vec<String>>,
+    sample: RefCell<Vec<Resource>>,
 }
 
 impl<C: Destination> Run<C> {
@@ -66,10 +103,32 @@ impl<C: Destination> Run<C> {
             .await
             .unwrap_or_else(|problem| problem);
         self.summary.borrow_mut().count(&outcome);
-        if matches!(outcome, UrlOutcome::Stored | UrlOutcome::Fresh) {
-            self.add_to_sample(url);
+        if outcome.is_held() {
+            self.add_to_sample(|| Resource::encoded(url, ENCODINGS[0]));
         }
         outcome
+    }
+
+    pub(super) fn cache(&self) -> &C {
+        &self.cache
+    }
+
+    pub(super) fn summary(&self) -> RefMut<'_, WarmSummary> {
+        self.summary.borrow_mut()
+    }
+
+    /// What a client would get for a resource that has been stored.
+    pub(super) async fn read(&self, resource: &Resource) -> Result<Response<C::Body>, String> {
+        let request = self.request(resource)?;
+        let response = Box::pin(self.cache.read(request, self.options.check)).await?;
+        match response.status() {
+            StatusCode::OK => Ok(response),
+            status => Err(format!("reading it back from the cache gave {status}")),
+        }
+    }
+
+    pub(super) async fn discard(&self, resource: &Resource) -> Result<(), String> {
+        self.cache.discard(&self.request(resource)?).await
     }
 
     pub fn progress(&self) -> WarmSummary {
@@ -85,7 +144,7 @@ impl<C: Destination> Run<C> {
             let (sample, mut gone) = (self.sample.take(), 0);
             for request in sample
                 .iter()
-                .filter_map(|url| self.request(url, ENCODINGS[0]).ok())
+                .filter_map(|resource| self.request(resource).ok())
             {
                 gone += u64::from(matches!(self.cache.cached(&request).await, Ok(None)));
             }
@@ -122,12 +181,15 @@ impl<C: Destination> Run<C> {
         Ok(outcome)
     }
 
-    fn request(&self, url: &str, encoding: &'static str) -> Result<C::Request, String> {
+    fn request(&self, resource: &Resource) -> Result<C::Request, String> {
         let mut headers = self.options.headers.clone();
         headers
             .entry(ACCEPT_ENCODING)
-            .or_insert(HeaderValue::from_static(encoding));
-        self.cache.request(url, headers)
+            .or_insert(HeaderValue::from_static(resource.encoding));
+        if let Some(types) = resource.accept {
+            headers.insert(ACCEPT, HeaderValue::from_static(types));
+        }
+        self.cache.request(resource.method.clone(), &resource.url, headers)
     }
 
     async fn in_encoding(
@@ -135,8 +197,15 @@ impl<C: Destination> Run<C> {
         url: &str,
         encoding: &'static str,
     ) -> Result<(UrlOutcome, CachedObject), UrlOutcome> {
+        let (outcome, cached) = self.hold(&Resource::encoded(url, encoding)).await?;
+        self.summary().count_bytes(&outcome, cached.length);
+        Ok((outcome, cached))
+    }
+
+    /// Sees that the cache has a fresh copy. Counts nothing.
+    pub(super) async fn hold(&self, resource: &Resource) -> Result<(UrlOutcome, CachedObject), UrlOutcome> {
         let request = self
-            .request(url, encoding)
+            .request(resource)
             .map_err(|cause| UrlOutcome::Failed { cause })?;
         if let Some(reason) = self.cache.refusal(&request) {
             return Err(UrlOutcome::Refused { reason });
@@ -151,18 +220,11 @@ impl<C: Destination> Run<C> {
             Ok(Some(cached)) if cached.is_fresh && cached.status.as_u16() >= 400 => {
                 Err(answered(cached.status))
             }
-            Ok(Some(cached)) if cached.is_fresh => {
-                self.summary.borrow_mut().fresh_bytes += cached.length;
-                Ok((UrlOutcome::Fresh, cached))
-            }
+            Ok(Some(cached)) if cached.is_fresh => Ok((UrlOutcome::Fresh, cached)),
             Ok(Some(_)) if self.options.check => Err(UrlOutcome::Stale),
             Ok(None) if self.options.check => Err(UrlOutcome::Missing),
             Err(cause) if self.options.check => Err(UrlOutcome::Failed { cause }),
-            _ => {
-                let cached = self.fetch(&request).await?;
-                self.summary.borrow_mut().stored_bytes += cached.length;
-                Ok((UrlOutcome::Stored, cached))
-            }
+            _ => Ok((UrlOutcome::Stored, self.fetch(&request).await?)),
         }
     }
 
@@ -216,19 +278,19 @@ impl<C: Destination> Run<C> {
     }
 
     /// Every URL so far has the same chance of being in the sample.
-    fn add_to_sample(&self, url: &str) {
+    pub(super) fn add_to_sample(&self, resource: impl FnOnce() -> Resource) {
         let (mut sample, summary) = (self.sample.borrow_mut(), self.summary.borrow());
         if sample.len() < SAMPLE_SIZE {
-            sample.push(url.to_owned());
+            sample.push(resource());
         } else if let Some(place) =
             sample.get_mut(fastrand::u64(..summary.stored + summary.fresh) as usize)
         {
-            url.clone_into(place);
+            *place = resource();
         }
     }
 }
 
-fn answered(status: StatusCode) -> UrlOutcome {
+pub(super) fn answered(status: StatusCode) -> UrlOutcome {
     let cause = format!("the origin answered {status}");
     UrlOutcome::Failed { cause }
 }

@@ -47,6 +47,12 @@ pub enum UrlOutcome {
     },
 }
 
+impl UrlOutcome {
+    pub fn is_held(&self) -> bool {
+        matches!(self, UrlOutcome::Stored | UrlOutcome::Fresh)
+    }
+}
+
 /// Counts are of URLs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WarmSummary {
@@ -59,6 +65,11 @@ pub struct WarmSummary {
     pub failed: u64,
     /// By cause.
     pub skipped: BTreeMap<String, u64>,
+    /// The packages, images and models that have been begun, and how many of `urls` are theirs.
+    #[serde(default)]
+    pub packages: u64,
+    #[serde(default)]
+    pub package_urls: u64,
     pub stored_bytes: u64,
     pub fresh_bytes: u64,
     /// Stored only for requests that have this run's value of a header, by that header.
@@ -86,6 +97,19 @@ impl WarmSummary {
             UrlOutcome::Failed { .. } => &mut self.failed,
             UrlOutcome::Skipped { cause } => self.skipped.entry(cause.clone()).or_default(),
         } += 1;
+    }
+
+    pub(super) fn count_for_package(&mut self, outcome: &UrlOutcome) {
+        self.package_urls += 1;
+        self.count(outcome);
+    }
+
+    pub(super) fn count_bytes(&mut self, outcome: &UrlOutcome, length: u64) {
+        match outcome {
+            UrlOutcome::Stored => self.stored_bytes += length,
+            UrlOutcome::Fresh => self.fresh_bytes += length,
+            _ => {}
+        }
     }
 
     pub fn is_larger_than_cache(&self) -> bool {

@@ -13,10 +13,13 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::{WantedPlatform, WarmArgs};
 use crate::admin::ApiBody;
+use crate::admin::lines::LINE_LIMIT;
 use crate::cli::output::printable;
 use crate::metrics::redact_query;
-use crate::warm::source::{self, SourceLine, UrlSink};
+use crate::warm::package::{Form, Package, PackageRequest, Platform};
+use crate::warm::source::{self, Mirrors, SourceLine, UrlSink};
 
 /// In bytes: some 200,000 URLs. Within this, the progress bar knows its end.
 const READ_AHEAD: usize = 16 << 20;
@@ -32,11 +35,13 @@ pub type DocumentSender = oneshot::Sender<Result<Bytes, String>>;
 pub enum Message {
     Fault(String),
     Note(String),
+    LeftOut(String),
     Fetch(String, DocumentSender),
 }
 
 #[derive(Default)]
 pub struct ReadProgress {
+    /// A package counts as one.
     pub urls: AtomicU64,
     /// The sources have been read to their end.
     pub is_all: AtomicBool,
@@ -49,7 +54,7 @@ pub struct UrlFeed {
 
 impl UrlFeed {
     /// The thread is never joined: it may be waiting for standard input when the verb is interrupted.
-    pub fn start(sources: Vec<String>, top: Option<u64>) -> io::Result<(UrlFeed, ApiBody)> {
+    pub fn start(flags: &WarmArgs, mirrors: Mirrors) -> io::Result<(UrlFeed, ApiBody)> {
         let (lines, queue) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(READ_AHEAD));
         let (sender, messages) = mpsc::channel(256);
@@ -61,9 +66,11 @@ impl UrlFeed {
             messages: sender,
             found: found.clone(),
             source: Default::default(),
+            platforms: flags.platforms.clone(),
         };
+        let (sources, top) = (flags.sources.clone(), flags.top);
         let read = move || {
-            source::read(&sources, top, &mut sink);
+            source::read(&sources, top, &mirrors, &mut sink);
             sink.found.is_all.store(true, Ordering::Release);
         };
         std::thread::Builder::new()
@@ -104,6 +111,7 @@ struct Channels {
     found: Arc<ReadProgress>,
     /// The last source's name, and that name made fit to show.
     source: (String, String),
+    platforms: Vec<WantedPlatform>,
 }
 
 impl Channels {
@@ -118,6 +126,23 @@ impl Channels {
         }
     }
 
+    fn send(&mut self, line: &str) -> bool {
+        self.found.urls.fetch_add(1, Ordering::Relaxed);
+        let room = self
+            .runtime
+            .block_on(self.room.acquire_many(cost(line) as u32));
+        room.map(SemaphorePermit::forget).is_ok() && self.lines.send(line.into()).is_ok()
+    }
+
+    /// Empty means all. An image is large, so by default only this machine's is taken.
+    fn platforms_for(&self, package: &Package) -> Vec<Platform> {
+        if self.platforms.is_empty() && package.form == Form::Image {
+            return vec![Platform::of_this_machine()];
+        }
+        let each: Option<_> = self.platforms.iter().map(|it| it.0.clone()).collect();
+        each.unwrap_or_default()
+    }
+
     fn tell(&mut self, message: Message) {
         // The verb has gone only if it was interrupted.
         drop(self.messages.blocking_send(message));
@@ -126,12 +151,29 @@ impl Channels {
 
 impl UrlSink for Channels {
     fn url(&mut self, url: &str, place: SourceLine) -> bool {
-        self.found.urls.fetch_add(1, Ordering::Relaxed);
         let line = format!("{url}\t{}\n", self.shown(place));
-        let room = self
-            .runtime
-            .block_on(self.room.acquire_many(cost(&line) as u32));
-        room.map(SemaphorePermit::forget).is_ok() && self.lines.send(line.as_str().into()).is_ok()
+        self.send(&line)
+    }
+
+    fn package(&mut self, mirror: &str, package: &Package, place: SourceLine) -> bool {
+        let request = PackageRequest {
+            mirror: mirror.to_owned(),
+            label: self.shown(place).to_string(),
+            platforms: self.platforms_for(package),
+            package: package.clone(),
+        };
+        match serde_json::to_string(&request) {
+            Ok(line) if line.len() < LINE_LIMIT => self.send(&(line + "\n")),
+            _ => {
+                self.fault(place, "the package's entry is over 1 MiB");
+                true
+            }
+        }
+    }
+
+    fn left_out(&mut self, place: SourceLine, name: &str, why: &str) {
+        let text = format!("{}: {name} is left out: it is {why}", self.shown(place));
+        self.tell(Message::LeftOut(text));
     }
 
     fn fault(&mut self, place: SourceLine, message: &str) {

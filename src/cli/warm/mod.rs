@@ -10,12 +10,14 @@ use clap::{Args, ValueHint};
 use http::{HeaderValue, Request};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Exit;
+use super::{Exit, mirrors};
 use super::target::{CacheLocation, Fallible, HEADING, Need, block_on};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, ORIGIN_HEADER};
 use crate::admin::{AdminClient, ApiBody, Events, document, settings};
 use crate::config::{Config, Overrides, Size};
-use crate::warm::{Balancer, MOST_CONCURRENCY, WarmEvent};
+use crate::warm::package::Platform;
+use crate::warm::source::Mirrors;
+use crate::warm::{Balancer, MOST_CONCURRENCY, NO_PACKAGES, WarmEvent};
 use feed::{DocumentSender, Message, UrlFeed};
 use report::Report;
 
@@ -23,6 +25,8 @@ pub const EXAMPLES: &str = "\
 Examples:
   larder warm https://example.com/sitemap.xml
   larder warm access.log access.log.*.gz --top 10000
+  larder warm package-lock.json uv.lock Cargo.lock go.sum --config larder.toml
+  larder warm oci://team/app:1.2 hf://team/model@main --platform linux/arm64
   larder warm urls.txt --origin https://origin.example.com --cache-dir seed
   larder warm urls.txt --via http://balancer.example.com
   larder ls /images/ | larder warm - --refresh
@@ -32,7 +36,9 @@ The exit status is 0 only if the cache now holds every URL.";
 #[derive(Args)]
 pub struct WarmArgs {
     /// A URL or path, a file, or - for standard input. A file is a URL list, CSV export, sitemap,
-    /// access log or HLS playlist, gzipped or not. The URL of a sitemap or playlist is followed
+    /// access log or HLS playlist, gzipped or not. The URL of a sitemap or playlist is followed.
+    /// For mirrors: package-lock.json, pnpm-lock.yaml, uv.lock, pinned requirements, Cargo.lock, go.sum,
+    /// oci://NAME:TAG or hf://REPO@REVISION
     #[arg(required = true, value_name = "SOURCE", value_hint = ValueHint::FilePath)]
     sources: Vec<String>,
     /// Only the first N URLs. Those of access logs come most requested first
@@ -59,6 +65,13 @@ pub struct WarmArgs {
     /// Warm a fleet through its balancer at this address, so that each object lands on its own node
     #[arg(long, value_name = "URL", value_hint = ValueHint::Url, conflicts_with = "admin")]
     via: Option<String>,
+    /// The route that serves a lockfile, image or model, where several mirrors could; may be repeated
+    #[arg(long = "mirror", value_name = "ROUTE", conflicts_with = "via")]
+    mirrors: Vec<String>,
+    /// Only the images, wheels and npm packages for this, such as linux/arm64, or all; may be repeated
+    /// [default: this machine's images, and all of a lockfile]
+    #[arg(long = "platform", value_name = "OS/ARCH", value_delimiter = ',', value_parser = WantedPlatform::parse)]
+    platforms: Vec<WantedPlatform>,
     /// Name every URL that was not stored, not only the first few of each kind
     #[arg(long, short)]
     verbose: bool,
@@ -73,6 +86,17 @@ pub struct WarmArgs {
     /// The directory's size, with no daemon [default: its last, or 10GiB]
     #[arg(long, help_heading = HEADING, env = "LARDER_MAX_SIZE", value_name = "SIZE")]
     max_size: Option<String>,
+}
+
+/// None stands for all.
+#[derive(Clone)]
+struct WantedPlatform(Option<Platform>);
+
+impl WantedPlatform {
+    fn parse(text: &str) -> Result<WantedPlatform, String> {
+        let platform = (text != "all").then(|| text.parse());
+        platform.transpose().map(WantedPlatform)
+    }
 }
 
 impl WarmArgs {
@@ -149,7 +173,11 @@ impl WarmArgs {
     }
 
     async fn converse(&self, client: &AdminClient) -> Fallible<Report> {
-        let (mut feed, urls) = UrlFeed::start(self.sources.clone(), self.top)?;
+        let mirrors = Mirrors(match client {
+            AdminClient::Via(_) => Err(NO_PACKAGES),
+            _ => Ok(mirrors::chosen(mirrors::of(client).await?, &self.mirrors)?),
+        });
+        let (mut feed, urls) = UrlFeed::start(self, mirrors)?;
         let mut events = self.begin(client, urls).await?;
         // Signals are caught only from here on. Any sooner, they would be ignored while we wait for
         // the daemon.
@@ -164,6 +192,7 @@ impl WarmArgs {
                 Some(message) = feed.next() => match message {
                     Message::Fault(fault) => report.fault(fault),
                     Message::Note(note) => report.say(&note),
+                    Message::LeftOut(entry) => report.leave_out(entry),
                     Message::Fetch(url, answer) => self.fetch_document(client, url, answer),
                 },
                 event = events.next() => match event?.ok_or("the run ended without a result")? {

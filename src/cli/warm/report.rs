@@ -25,6 +25,9 @@ pub struct Report {
     pub summary: WarmSummary,
     pub fault_count: u64,
     pub faults: Vec<String>,
+    /// The lockfiles' entries that no mirror serves.
+    pub left_out_count: u64,
+    pub left_out: Vec<String>,
     pub problems: Vec<Problem>,
     /// The signal that ended the run.
     pub interruption: Option<i32>,
@@ -51,6 +54,8 @@ impl Report {
             summary: WarmSummary::default(),
             fault_count: 0,
             faults: Vec::new(),
+            left_out_count: 0,
+            left_out: Vec::new(),
             problems: Vec::new(),
             by_kind: HashMap::new(),
             unshown: 0,
@@ -67,6 +72,14 @@ impl Report {
         self.show_if(self.fault_count <= SHOWN_FAULTS, &fault);
         if self.faults.len() < self.most_listed {
             self.faults.push(fault);
+        }
+    }
+
+    pub fn leave_out(&mut self, entry: String) {
+        self.left_out_count += 1;
+        self.show_if(self.left_out_count <= SHOWN_FAULTS, &entry);
+        if self.left_out.len() < self.most_listed {
+            self.left_out.push(entry);
         }
     }
 
@@ -107,7 +120,7 @@ impl Report {
         let found = self.found.urls.load(Ordering::Relaxed);
         self.bar.set_prefix(if is_all { "" } else { "+" });
         self.bar.set_length(found.max(1));
-        self.bar.set_position(summary.urls);
+        self.bar.set_position(summary.urls - summary.package_urls + summary.packages);
         self.bar
             .set_message(match summary.urls - summary.stored - summary.fresh {
                 _ if found == 0 => "reading".to_owned(),

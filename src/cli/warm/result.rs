@@ -56,6 +56,8 @@ impl Report {
             summary: &'a WarmSummary,
             source_error_count: u64,
             source_errors: &'a [String],
+            left_out_count: u64,
+            left_out: &'a [String],
             problems: &'a [Problem],
         }
         output::json(&Json {
@@ -66,6 +68,8 @@ impl Report {
             summary: &self.summary,
             source_error_count: self.fault_count,
             source_errors: &self.faults,
+            left_out_count: self.left_out_count,
+            left_out: &self.left_out,
             problems: &self.problems,
         })
     }
@@ -98,7 +102,7 @@ impl Report {
 
     fn print_counts(&self) -> io::Result<()> {
         let summary = &self.summary;
-        let width = count(summary.urls.max(self.fault_count)).len();
+        let width = count(summary.urls.max(self.fault_count).max(self.left_out_count)).len();
         let indent = width + 17;
         let row = |style: Style, number: u64, name: &str, detail: &str| {
             if number == 0 {
@@ -139,6 +143,7 @@ impl Report {
         for (cause, &number) in &summary.skipped {
             row(DOUBTFUL, number, "skipped", cause)?;
         }
+        row(DOUBTFUL, self.left_out_count, "left out", "entries that no mirror serves")?;
         row(
             BAD,
             self.fault_count,

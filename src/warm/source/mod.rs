@@ -1,16 +1,20 @@
-//! Turns the sources that `warm` is given into distinct URLs. All of it blocks.
+//! Turns the sources that `warm` is given into distinct URLs and packages. All of it blocks.
 //!
 //! One file a format. Each passes on what it finds, line by line, as [`SourceItem`]s, and `reader`
-//! follows, counts or delivers those.
+//! follows, counts or delivers those. A `lockfile` is read whole, by `locked`.
 
 #![allow(
     clippy::disallowed_methods,
     reason = "runs on the verb's own reading thread"
 )]
 
+mod choice;
 mod format;
 mod list;
+mod locked;
+pub mod lockfile;
 mod log;
+mod named;
 mod playlist;
 mod popularity;
 mod reader;
@@ -26,6 +30,8 @@ use std::io;
 
 use bytes::Bytes;
 
+use super::package::Package;
+pub use choice::Mirrors;
 pub use reader::read;
 pub use strict::read_list;
 pub use text::DOCUMENT_LIMIT;
@@ -57,6 +63,12 @@ impl Display for SourceLine<'_> {
 pub trait UrlSink {
     /// False if no more are wanted.
     fn url(&mut self, url: &str, place: SourceLine) -> bool;
+
+    /// The same for a package, with the name of its mirror.
+    fn package(&mut self, mirror: &str, package: &Package, place: SourceLine) -> bool;
+
+    /// An entry of a lockfile that no mirror serves.
+    fn left_out(&mut self, place: SourceLine, name: &str, why: &str);
 
     /// Something that should have given URLs did not. No `message` holds a URL's secrets.
     fn fault(&mut self, place: SourceLine, message: &str);

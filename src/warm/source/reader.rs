@@ -1,6 +1,6 @@
 //! Takes the sources in turn, follows their documents, and delivers each URL once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, Cursor};
@@ -9,11 +9,13 @@ use std::path::Path;
 use foldhash::quality::RandomState;
 
 use super::format::{self, Format};
+use super::lockfile::Lockfile;
 use super::popularity::Popularity;
 use super::text::{DOCUMENT_LIMIT, Text};
-use super::{Emit, SourceItem, SourceLine, Stop, UrlSink, list, log, playlist, sitemap, table};
+use super::{Emit, Mirrors, SourceItem, SourceLine, Stop, UrlSink, list, locked, log, named, playlist, sitemap, table};
 use crate::inspect::address::{self, Address};
 use crate::metrics::redact_query;
+use crate::warm::package::Package;
 
 /// An index of indexes of sitemaps is three deep.
 const DEPTH_LIMIT: usize = 5;
@@ -47,9 +49,11 @@ impl UrlSet {
 
 /// Reads the sources in order, up to `top` URLs. The logs among them are counted together, so their
 /// URLs come last, the most requested first.
-pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn UrlSink) {
+pub fn read(sources: &[String], top: Option<u64>, mirrors: &Mirrors, sink: &mut dyn UrlSink) {
     let mut reader = Reader {
         sink,
+        mirrors,
+        packages: HashSet::new(),
         wanted: top.unwrap_or(u64::MAX),
         seen: UrlSet::default(),
         popularity: Popularity::default(),
@@ -72,6 +76,8 @@ pub fn read(sources: &[String], top: Option<u64>, sink: &mut dyn UrlSink) {
 
 struct Reader<'a> {
     sink: &'a mut dyn UrlSink,
+    mirrors: &'a Mirrors,
+    packages: HashSet<(&'a str, Package)>,
     wanted: u64,
     seen: UrlSet,
     popularity: Popularity,
@@ -83,10 +89,19 @@ struct Reader<'a> {
     spelled: String,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn source(&mut self, source: &str) -> Result<(), Stop> {
         if source == "-" {
             return self.file("standard input", Text::open_pipe(io::stdin().lock())?);
+        }
+        match named::parse(source, self.mirrors) {
+            Some(Ok((mirror, package))) => {
+                return self.package(&mirror.name, package, SourceLine::whole(source));
+            }
+            Some(Err(cause)) => {
+                return self.take(SourceItem::Bad(&cause), SourceLine::whole("the command line"));
+            }
+            None => {}
         }
         let path = Path::new(source);
         let is_file = path.exists() && !path.is_dir();
@@ -118,8 +133,22 @@ impl Reader<'_> {
     }
 
     fn file(&mut self, name: &str, text: Text) -> Result<(), Stop> {
+        if let Some(format) = Lockfile::detect(name, text.head())? {
+            let served = locked::read(name, format, text, self.mirrors, self.sink)?;
+            return (served.into_iter())
+                .try_for_each(|(place, mirror, package)| self.package(mirror, package, place.as_line()));
+        }
         let format = Format::detect(text.head())?;
         self.parse(name, None, format, text)
+    }
+
+    fn package(&mut self, mirror: &'a str, package: Package, place: SourceLine) -> Result<(), Stop> {
+        if !self.packages.insert((mirror, package.clone())) {
+            return Ok(());
+        }
+        self.wanted = self.wanted.saturating_sub(1);
+        let goes_on = self.sink.package(mirror, &package, place) && self.wanted > 0;
+        goes_on.then_some(()).ok_or(Stop::Enough)
     }
 
     fn parse(

@@ -34,6 +34,14 @@ impl UrlSink for Found {
         true
     }
 
+    fn package(&mut self, _: &str, package: &Package, _: SourceLine) -> bool {
+        panic!("{package:?} is no URL")
+    }
+
+    fn left_out(&mut self, _: SourceLine, name: &str, _: &str) {
+        panic!("{name} is no URL")
+    }
+
     fn fault(&mut self, place: SourceLine, message: &str) {
         self.faults.push(short(place, message));
     }
@@ -61,7 +69,7 @@ fn from_files(files: &[&[u8]], top: Option<u64>) -> Found {
     };
     let sources: Vec<_> = files.iter().enumerate().map(write).collect();
     let mut found = Found::default();
-    read(&sources, top, &mut found);
+    read(&sources, top, &Mirrors(Ok(Vec::new())), &mut found);
     found
 }
 
@@ -74,7 +82,7 @@ fn from_site(source: &str, site: &[(&str, &str)]) -> Found {
     found
         .site
         .extend(site.iter().map(|&(url, body)| (url.into(), body.into())));
-    read(&[source.into()], None, &mut found);
+    read(&[source.into()], None, &Mirrors(Ok(Vec::new())), &mut found);
     found
 }
 
