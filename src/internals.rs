@@ -84,7 +84,17 @@ pub mod store {
 }
 
 pub mod warm {
+    pub mod package {
+        pub use crate::warm::package::go::hash_of_zip;
+        pub use crate::warm::package::pypi::read_page;
+        pub use crate::warm::package::{Hash, Package};
+    }
+
     pub mod source {
-        pub use crate::warm::source::{SourceLine, UrlSink, read, read_list};
+        pub use crate::warm::source::{Mirrors, SourceLine, UrlSink, read, read_list};
+
+        pub mod lockfile {
+            pub use crate::warm::source::lockfile::{Item, Lockfile};
+        }
     }
 }

@@ -6,7 +6,8 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use larder::internals::inspect::address::Address;
-use larder::internals::warm::source::{self, SourceLine, UrlSink};
+use larder::internals::warm::package::Package;
+use larder::internals::warm::source::{self, Mirrors, SourceLine, UrlSink};
 use larder_fuzz::assert_can_be_requested;
 
 const INDEX: &str = "http://site.example/sitemap.xml";
@@ -48,6 +49,14 @@ impl UrlSink for Site {
         true
     }
 
+    fn package(&mut self, _: &str, _: &Package, _: SourceLine) -> bool {
+        panic!("a document is never a lockfile")
+    }
+
+    fn left_out(&mut self, _: SourceLine, _: &str, _: &str) {
+        panic!("a document is never a lockfile")
+    }
+
     fn fault(&mut self, place: SourceLine, message: &str) {
         assert!(!message.is_empty());
         let is_packed = self.input.starts_with(b"\x1f\x8b");
@@ -73,6 +82,11 @@ fn urls(input: impl Into<Bytes>) -> Vec<String> {
         input: input.into(),
         urls: Vec::new(),
     };
-    source::read(&[INDEX.to_owned()], None, &mut site);
+    source::read(
+        &[INDEX.to_owned()],
+        None,
+        &Mirrors(Ok(Vec::new())),
+        &mut site,
+    );
     site.urls
 }

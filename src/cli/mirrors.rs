@@ -19,14 +19,23 @@ pub fn chosen(mut mirrors: Vec<MirrorSummary>, names: &[String]) -> Fallible<Vec
             None => mirrors.iter().filter(at_path).collect(),
         };
         if found.is_empty() {
-            let all = Vec::from_iter(mirrors.iter().map(|it| format!("{} ({})", it.name, it.kind)));
-            let all = if all.is_empty() { "none".to_owned() } else { all.join(", ") };
+            let all = Vec::from_iter(
+                mirrors
+                    .iter()
+                    .map(|it| format!("{} ({})", it.name, it.kind)),
+            );
+            let all = if all.is_empty() {
+                "none".to_owned()
+            } else {
+                all.join(", ")
+            };
             return Err(format!("no mirror is named {name:?}; this cache has {all}").into());
         }
         named.extend(found.into_iter().map(|it| (it.name.clone(), it.kind)));
     }
     mirrors.retain(|mirror| {
-        named.iter().any(|(name, _)| *name == mirror.name) || named.iter().all(|(_, kind)| *kind != mirror.kind)
+        named.iter().any(|(name, _)| *name == mirror.name)
+            || named.iter().all(|(_, kind)| *kind != mirror.kind)
     });
     Ok(mirrors)
 }

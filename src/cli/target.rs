@@ -92,7 +92,10 @@ impl CacheLocation {
             _ if self.config.is_some() => Ok(Err(Config::for_directory(&overrides, None)?)),
             Ok(None) => {
                 let remembered = Store::remembered_settings(&directories[0])?;
-                Ok(Err(Config::for_directory(&overrides, remembered.as_deref())?))
+                Ok(Err(Config::for_directory(
+                    &overrides,
+                    remembered.as_deref(),
+                )?))
             }
             Err(error) => Err(error.into()),
         }

@@ -29,18 +29,19 @@ pub struct MirrorSummary {
 /// The listener that a client on this machine would use.
 fn listener_url(listeners: &[Listener]) -> String {
     // Only a balancer speaks the PROXY protocol, and no certificate is likely to name an address.
-    let best = listeners.iter().min_by_key(|it| (it.proxy_protocol, it.tls));
-    let Some(&Listener { mut address, tls, .. }) = best else {
+    let best = listeners
+        .iter()
+        .min_by_key(|it| (it.proxy_protocol, it.tls));
+    let Some(&Listener {
+        mut address, tls, ..
+    }) = best
+    else {
         return "http://localhost".to_owned();
     };
     if address.ip().is_unspecified() {
         address = SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()));
     }
     format!("{}://{address}", if tls { "https" } else { "http" })
-}
-
-fn with_slash(path: &str) -> String {
-    format!("{}/", path.trim_end_matches('/'))
 }
 
 impl MirrorSummary {
@@ -50,12 +51,17 @@ impl MirrorSummary {
             Some(MirrorSummary {
                 name: route.name.clone(),
                 kind: mirror.kind,
-                path: with_slash(&route.path),
+                path: mirror.path.clone(),
                 host: (!route.hosts.is_empty()).then(|| sample_host(route)),
-                public_url: (mirror.public_url.as_ref()).map(|url| url.to_string().trim_end_matches('/').to_owned()),
+                public_url: mirror.public_url.clone(),
                 listener: listener_url(listeners),
-                origin: format!("{}{}", route.origin.addresses[0], with_slash(route.origin_prefix())),
-                file_hosts: mirror.file_hosts.iter().map(ToString::to_string).collect(),
+                origin: mirror.reach.base.to_string(),
+                file_hosts: mirror
+                    .reach
+                    .file_hosts
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
             })
         };
         config.routes.iter().filter_map(summary).collect()
@@ -75,7 +81,9 @@ impl MirrorSummary {
 
     /// Where clients find the cache.
     pub fn site(&self) -> String {
-        self.public_url.clone().unwrap_or_else(|| self.direct_site())
+        self.public_url
+            .clone()
+            .unwrap_or_else(|| self.direct_site())
     }
 
     pub fn base(&self) -> String {

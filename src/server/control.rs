@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::tls::{Acceptor, TlsError};
 use crate::admin::{self, Reloaded};
-use crate::config::{Config, Listener, Fixed, Overrides};
+use crate::config::{Config, Fixed, Listener, Overrides};
 use crate::fleet::Fleet;
 use crate::proxy::{Engine, Proxy, Setup};
 use crate::store;

@@ -101,7 +101,12 @@ impl Destination for Balancer {
     type Request = BalancerRequest;
     type Body = Download;
 
-    fn request(&self, _: Method, url: &str, mut headers: HeaderMap) -> Result<BalancerRequest, String> {
+    fn request(
+        &self,
+        _: Method,
+        url: &str,
+        mut headers: HeaderMap,
+    ) -> Result<BalancerRequest, String> {
         let address = Address::parse(url).map_err(|bad| bad.to_string())?;
         if let Some(site) = &address.site {
             headers.insert(
@@ -165,7 +170,10 @@ impl Destination for Balancer {
         Err(NO_PACKAGES.to_owned())
     }
 
-    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, String> {
         Ok(work())
     }
 

@@ -18,7 +18,12 @@ pub trait Destination {
     type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>;
 
     /// An error says why this cache cannot hold `url`.
-    fn request(&self, method: Method, url: &str, headers: HeaderMap) -> Result<Self::Request, String>;
+    fn request(
+        &self,
+        method: Method,
+        url: &str,
+        headers: HeaderMap,
+    ) -> Result<Self::Request, String>;
 
     /// A number that the requests to one origin share.
     fn origin(&self, request: &Self::Request) -> usize;
@@ -40,13 +45,20 @@ pub trait Destination {
     ) -> Result<Response<Self::Body>, String>;
 
     /// What a client would get from the stored copy, at any age.
-    async fn read(&self, request: Self::Request, only_if_cached: bool) -> Result<Response<Self::Body>, String>;
+    async fn read(
+        &self,
+        request: Self::Request,
+        only_if_cached: bool,
+    ) -> Result<Response<Self::Body>, String>;
 
     /// Purges what is stored, durably.
     async fn discard(&self, request: &Self::Request) -> Result<(), String>;
 
     /// Does long work where it holds up no other request.
-    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String>;
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, String>;
 
     /// In bytes, if it is known.
     fn capacity(&self) -> Option<u64>;
@@ -59,8 +71,14 @@ impl Destination for Rc<Proxy> {
     type Request = WarmRequest;
     type Body = ResponseBody;
 
-    fn request(&self, method: Method, url: &str, headers: HeaderMap) -> Result<WarmRequest, String> {
-        self.want(method, url, headers).map_err(|bad| bad.to_string())
+    fn request(
+        &self,
+        method: Method,
+        url: &str,
+        headers: HeaderMap,
+    ) -> Result<WarmRequest, String> {
+        self.want(method, url, headers)
+            .map_err(|bad| bad.to_string())
     }
 
     fn origin(&self, request: &WarmRequest) -> usize {
@@ -92,18 +110,36 @@ impl Destination for Rc<Proxy> {
         answer.map_err(|bad| bad.to_string())
     }
 
-    async fn read(&self, request: WarmRequest, only_if_cached: bool) -> Result<Response<ResponseBody>, String> {
+    async fn read(
+        &self,
+        request: WarmRequest,
+        only_if_cached: bool,
+    ) -> Result<Response<ResponseBody>, String> {
         request.read(only_if_cached).await
     }
 
     async fn discard(&self, request: &WarmRequest) -> Result<(), String> {
-        let (disks, targets) = (self.engine.disks.clone(), vec![Target::Name(request.name().into())]);
-        let purged = self.compute(move || disks.purge_uncounted(&Purge { targets, soft: false }));
+        let (disks, targets) = (
+            self.engine.disks.clone(),
+            vec![Target::Name(request.name().into())],
+        );
+        let purged = self.compute(move || {
+            disks.purge_uncounted(&Purge {
+                targets,
+                soft: false,
+            })
+        });
         purged.await?.map_err(|error| error.to_string())
     }
 
-    async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
-        let posted = self.pool().run(|| Ok(work())).map_err(|overflow| overflow.to_string())?;
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, String> {
+        let posted = self
+            .pool()
+            .run(|| Ok(work()))
+            .map_err(|overflow| overflow.to_string())?;
         posted.await.map_err(|error| error.to_string())
     }
 

@@ -45,7 +45,12 @@ pub enum Fetched {
 }
 
 impl Proxy {
-    pub fn want(self: &Rc<Self>, method: Method, url: &str, headers: HeaderMap) -> Result<WarmRequest, BadUrl> {
+    pub fn want(
+        self: &Rc<Self>,
+        method: Method,
+        url: &str,
+        headers: HeaderMap,
+    ) -> Result<WarmRequest, BadUrl> {
         let mut context = self.context_for(url, headers)?;
         context.request.method = method;
         // Asked for only when what is stored will not do, so no stale copy may stand in.
@@ -84,10 +89,13 @@ impl WarmRequest {
             let found = Lookup::new(request).finish(request).await;
             let copy = found.map_err(|error| error.to_string())?.copy;
             let mut response = Response::default();
-            *response.headers_mut() = (copy.ok_or("it has been evicted")?.object.head.headers).clone();
+            *response.headers_mut() =
+                (copy.ok_or("it has been evicted")?.object.head.headers).clone();
             return Ok(response);
         }
-        let directives = &mut Rc::get_mut(&mut self.0).ok_or("it is being fetched")?.directives;
+        let directives = &mut Rc::get_mut(&mut self.0)
+            .ok_or("it is being fetched")?
+            .directives;
         directives.no_cache = false;
         directives.max_stale = Some(u32::MAX);
         directives.only_if_cached = only_if_cached;

@@ -189,7 +189,8 @@ impl<C: Destination> Run<C> {
         if let Some(types) = resource.accept {
             headers.insert(ACCEPT, HeaderValue::from_static(types));
         }
-        self.cache.request(resource.method.clone(), &resource.url, headers)
+        self.cache
+            .request(resource.method.clone(), &resource.url, headers)
     }
 
     async fn in_encoding(
@@ -203,7 +204,10 @@ impl<C: Destination> Run<C> {
     }
 
     /// Sees that the cache has a fresh copy. Counts nothing.
-    pub(super) async fn hold(&self, resource: &Resource) -> Result<(UrlOutcome, CachedObject), UrlOutcome> {
+    pub(super) async fn hold(
+        &self,
+        resource: &Resource,
+    ) -> Result<(UrlOutcome, CachedObject), UrlOutcome> {
         let request = self
             .request(resource)
             .map_err(|cause| UrlOutcome::Failed { cause })?;

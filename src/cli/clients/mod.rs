@@ -63,13 +63,17 @@ impl ClientsArgs {
             Err(config) => MirrorSummary::all(&config, &config.listeners),
         };
         if all.is_empty() {
-            return Err("no mirror is configured; give --config a file in which a route has `mirror`".into());
+            return Err(
+                "no mirror is configured; give --config a file in which a route has `mirror`"
+                    .into(),
+            );
         }
         let mut mirrors = mirrors::chosen(all, &self.mirrors)?;
         for mirror in &mut mirrors {
             mirror.public_url = url.clone().or(mirror.public_url.take());
         }
-        if mirrors.iter().any(|mirror| mirror.public_url.is_none()) && !self.target.admin.is_empty() {
+        if mirrors.iter().any(|mirror| mirror.public_url.is_none()) && !self.target.admin.is_empty()
+        {
             output::remark("the address is the daemon's own; from another machine, give --url");
         }
         Ok(mirrors)
@@ -78,10 +82,15 @@ impl ClientsArgs {
     fn settings(&self, mirrors: &[MirrorSummary]) -> Fallible<Vec<Settings>> {
         let all = <Client as clap::ValueEnum>::value_variants();
         let mut settings = Vec::new();
-        for client in all.iter().filter(|it| self.clients.is_empty() || self.clients.contains(it)) {
+        for client in all
+            .iter()
+            .filter(|it| self.clients.is_empty() || self.clients.contains(it))
+        {
             let own = Vec::from_iter(mirrors.iter().filter(|it| it.kind == client.kind()));
             if own.is_empty() && !self.clients.is_empty() {
-                return Err(format!("{client} needs a route with mirror = \"{}\"", client.kind()).into());
+                return Err(
+                    format!("{client} needs a route with mirror = \"{}\"", client.kind()).into(),
+                );
             }
             settings.extend(client.settings(&own));
         }
@@ -93,7 +102,8 @@ impl ClientsArgs {
 fn site(url: &str) -> Fallible<String> {
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
-            && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+            && (url.username(), url.password(), url.query(), url.fragment())
+                == ("", None, None, None)
     };
     let url = Url::parse(url).ok().filter(is_plain);
     let url = url.ok_or("--url takes the cache's address, such as https://cache.example.org")?;
@@ -128,10 +138,17 @@ fn print_file(settings: &[Settings]) -> Fallible<()> {
     let files = Vec::from_iter(settings.iter().filter_map(|it| it.file.as_ref()));
     let Some(first) = files.first() else {
         let notes = Vec::from_iter(settings.iter().flat_map(|it| it.notes.clone()));
-        return Err(format!("there is no file to print; leave out --file. {}", notes.join(" ")).trim_end().into());
+        return Err(format!(
+            "there is no file to print; leave out --file. {}",
+            notes.join(" ")
+        )
+        .trim_end()
+        .into());
     };
     if files.iter().any(|file| file.path != first.path) {
         return Err("--file prints one file; name one client, and one mirror with --mirror".into());
     }
-    Ok(files.iter().try_for_each(|file| output::line(&file.contents))?)
+    Ok(files
+        .iter()
+        .try_for_each(|file| output::line(&file.contents))?)
 }

@@ -75,7 +75,11 @@ impl Client {
         let mut all = Vec::from_iter(mirrors.iter().map(|mirror| Settings::new(self, mirror)));
         if !takes_all && all.len() > 1 {
             let others = Vec::from_iter(all.drain(1..).map(|other| other.mirror));
-            let note = format!("This is the mirror {}. --mirror may also be {}.", all[0].mirror, others.join(", "));
+            let note = format!(
+                "This is the mirror {}. --mirror may also be {}.",
+                all[0].mirror,
+                others.join(", ")
+            );
             all[0].notes.push(note);
         }
         all
@@ -89,7 +93,10 @@ fn quoted(text: &str) -> String {
 
 /// A site's host and port, and its host alone.
 fn names_of(site: &str) -> (String, String) {
-    let names = |url: Url| [Position::AfterPort, Position::AfterHost].map(|end| url[Position::BeforeHost..end].to_owned());
+    let names = |url: Url| {
+        [Position::AfterPort, Position::AfterHost]
+            .map(|end| url[Position::BeforeHost..end].to_owned())
+    };
     Url::parse(site).map(names).unwrap_or_default().into()
 }
 
@@ -171,7 +178,11 @@ impl Settings {
     fn image_prefix(&mut self, mirror: &MirrorSummary) -> Option<String> {
         let site = mirror.site();
         let (authority, host) = names_of(&site);
-        let below = if mirror.path == "/" { Some("") } else { mirror.repository_prefix() };
+        let below = if mirror.path == "/" {
+            Some("")
+        } else {
+            mirror.repository_prefix()
+        };
         let is_routed = mirror.host.as_ref().is_none_or(|own| *own == host);
         let Some(below) = below.filter(|_| is_routed && site.ends_with(&authority)) else {
             self.note(format!(
@@ -183,7 +194,11 @@ impl Settings {
         if mirror.host.is_some() && mirror.public_url.is_none() {
             self.note(format!("The name {host} must lead to the cache."));
         }
-        Some(format!("{authority}/{below}").trim_end_matches('/').to_owned())
+        Some(
+            format!("{authority}/{below}")
+                .trim_end_matches('/')
+                .to_owned(),
+        )
     }
 
     fn docker(&mut self, mirror: &MirrorSummary) {
@@ -213,7 +228,10 @@ impl Settings {
             contents.push_str("\noverride_path = true");
         }
         let registry = registry_name(mirror);
-        self.write(format!("/etc/containerd/certs.d/{registry}/hosts.toml"), contents);
+        self.write(
+            format!("/etc/containerd/certs.d/{registry}/hosts.toml"),
+            contents,
+        );
         self.note("The directory is named for the registry, as images name it.");
     }
 
@@ -228,13 +246,18 @@ impl Settings {
             self.url.starts_with("http:")
         );
         self.write("/etc/containers/registries.conf.d/larder.conf", contents);
-        self.note("Also for skopeo and buildah. The first location is the registry, as images name it.");
+        self.note(
+            "Also for skopeo and buildah. The first location is the registry, as images name it.",
+        );
     }
 }
 
 /// A route's host is a registry's name, unless it is the cache's own.
 fn registry_name(mirror: &MirrorSummary) -> &str {
     let public = mirror.public_url.as_deref().map(|url| names_of(url).1);
-    let host = mirror.host.as_ref().filter(|host| Some(*host) != public.as_ref());
+    let host = mirror
+        .host
+        .as_ref()
+        .filter(|host| Some(*host) != public.as_ref());
     host.map_or(mirror.origin_authority(), String::as_str)
 }

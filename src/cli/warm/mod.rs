@@ -10,8 +10,8 @@ use clap::{Args, ValueHint};
 use http::{HeaderValue, Request};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Exit, mirrors};
 use super::target::{CacheLocation, Fallible, HEADING, Need, block_on};
+use super::{Exit, mirrors};
 use crate::admin::warm::{self as api, DEFAULT_CONCURRENCY, ORIGIN_HEADER};
 use crate::admin::{AdminClient, ApiBody, Events, document, settings};
 use crate::config::{Config, Overrides, Size};

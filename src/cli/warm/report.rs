@@ -120,7 +120,8 @@ impl Report {
         let found = self.found.urls.load(Ordering::Relaxed);
         self.bar.set_prefix(if is_all { "" } else { "+" });
         self.bar.set_length(found.max(1));
-        self.bar.set_position(summary.urls - summary.package_urls + summary.packages);
+        self.bar
+            .set_position(summary.urls - summary.package_urls + summary.packages);
         self.bar
             .set_message(match summary.urls - summary.stored - summary.fresh {
                 _ if found == 0 => "reading".to_owned(),

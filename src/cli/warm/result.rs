@@ -143,7 +143,12 @@ impl Report {
         for (cause, &number) in &summary.skipped {
             row(DOUBTFUL, number, "skipped", cause)?;
         }
-        row(DOUBTFUL, self.left_out_count, "left out", "entries that no mirror serves")?;
+        row(
+            DOUBTFUL,
+            self.left_out_count,
+            "left out",
+            "entries that no mirror serves",
+        )?;
         row(
             BAD,
             self.fault_count,

@@ -36,7 +36,9 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
     let name = lower.clone();
     // Like cargo, this passes over the lines that it cannot read.
     let find = move |_: &_, body: &[u8]| {
-        let mut lines = body.split(|&byte| byte == b'\n').flat_map(json::<IndexLine>);
+        let mut lines = body
+            .split(|&byte| byte == b'\n')
+            .flat_map(json::<IndexLine>);
         Ok(lines.find(|line| line.vers == wanted && line.name.eq_ignore_ascii_case(&name)))
     };
     let line = client.index(&index, find).await?;
@@ -54,5 +56,7 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
     } else {
         format!("{dl}/{}/{}/download", line.name, line.vers)
     };
-    client.file(client.follow(&config, &link)?, &package.hashes).await
+    client
+        .file(client.follow(&config, &link)?, &package.hashes)
+        .await
 }

@@ -70,7 +70,11 @@ impl Packages {
                 let outcome = UrlOutcome::Failed { cause };
                 run.summary().count_for_package(&outcome);
                 let (url, label) = (excerpt(line), String::new());
-                return vec![Problem { url, label, outcome }];
+                return vec![Problem {
+                    url,
+                    label,
+                    outcome,
+                }];
             }
         };
         let client = MirrorClient {
@@ -97,7 +101,8 @@ impl Packages {
         request.package.validate()?;
         let (name, kind) = (&request.mirror, request.package.kind());
         let mirror = (self.mirrors.iter()).find(|it| it.name == *name && it.kind == kind);
-        let mirror = mirror.ok_or_else(|| format!("no {kind} mirror is named {:?}", excerpt(name)))?;
+        let mirror =
+            mirror.ok_or_else(|| format!("no {kind} mirror is named {:?}", excerpt(name)))?;
         Ok((request, mirror))
     }
 }
@@ -206,7 +211,9 @@ impl<C: Destination> MirrorClient<'_, C> {
         if is_absent(&held.0) {
             return Ok(());
         }
-        let file = self.with_hashes(self.unhashed(resource, held)?, expected).await?;
+        let file = self
+            .with_hashes(self.unhashed(resource, held)?, expected)
+            .await?;
         self.settle(file, expected).await
     }
 
@@ -232,7 +239,8 @@ impl<C: Destination> MirrorClient<'_, C> {
     /// Stores a file, and hashes what the cache then holds in the ways that `expected` are made.
     pub async fn hashed(&self, resource: Resource, expected: &[Hash]) -> Done<HashedFile> {
         let held = self.hold(&resource).await;
-        self.with_hashes(self.unhashed(resource, held)?, expected).await
+        self.with_hashes(self.unhashed(resource, held)?, expected)
+            .await
     }
 
     async fn with_hashes(&self, mut file: HashedFile, expected: &[Hash]) -> Done<HashedFile> {
@@ -289,7 +297,11 @@ impl<C: Destination> MirrorClient<'_, C> {
         }
     }
 
-    fn unhashed(&self, resource: Resource, (outcome, length): (UrlOutcome, u64)) -> Done<HashedFile> {
+    fn unhashed(
+        &self,
+        resource: Resource,
+        (outcome, length): (UrlOutcome, u64),
+    ) -> Done<HashedFile> {
         if !outcome.is_held() {
             self.count(&resource, outcome, 0);
             return Err(Reported);
@@ -317,7 +329,9 @@ impl<C: Destination> MirrorClient<'_, C> {
             tokio::task::yield_now().await;
         }
         let hashes = kinds.into_iter().zip(hashers);
-        Ok(hashes.map(|(like, hasher)| like.with_bytes(hasher.finalize())).collect())
+        Ok(hashes
+            .map(|(like, hasher)| like.with_bytes(hasher.finalize()))
+            .collect())
     }
 
     async fn parse<T: Send + 'static>(
@@ -329,7 +343,10 @@ impl<C: Destination> MirrorClient<'_, C> {
         let _turn = self.shared.in_memory.acquire().await;
         let (head, body) = self.run.read(resource).await?.into_parts();
         let bytes = collect(body, limit).await?;
-        self.run.cache().compute(move || parse(&head.headers, &bytes)).await?
+        self.run
+            .cache()
+            .compute(move || parse(&head.headers, &bytes))
+            .await?
     }
 
     async fn reject(&self, resource: &Resource, mut cause: String) -> Reported {

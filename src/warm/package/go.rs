@@ -29,13 +29,19 @@ pub(super) async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
     let (module, version) = (escaped(&package.name), escaped(&package.version));
     let file = |extension| client.at(format!("{module}/@v/{version}.{extension}"));
     if package.form == Form::GoMod {
-        client.whole_file(file("mod"), MOD_LIMIT, hash_of_mod).await?;
+        client
+            .whole_file(file("mod"), MOD_LIMIT, hash_of_mod)
+            .await?;
         client.store_if_there(&file("info")).await;
     } else {
-        client.whole_file(file("zip"), ZIP_LIMIT, hash_of_zip).await?;
+        client
+            .whole_file(file("zip"), ZIP_LIMIT, hash_of_zip)
+            .await?;
         client.store(&file("info")).await?;
     }
-    client.store_if_there(&client.at(format!("{module}/@v/list"))).await;
+    client
+        .store_if_there(&client.at(format!("{module}/@v/list")))
+        .await;
     Ok(())
 }
 
@@ -50,7 +56,10 @@ fn hash_of_files(mut files: Vec<(&[u8], [u8; 32])>) -> [u8; 32] {
 }
 
 fn hash_of_mod(text: &[u8]) -> Result<[u8; 32], String> {
-    Ok(hash_of_files(vec![(b"go.mod", Sha256::digest(text).into())]))
+    Ok(hash_of_files(vec![(
+        b"go.mod",
+        Sha256::digest(text).into(),
+    )]))
 }
 
 pub fn hash_of_zip(zip: &[u8]) -> Result<[u8; 32], String> {

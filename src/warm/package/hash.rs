@@ -11,7 +11,9 @@ use sha2::digest::DynDigest;
 use crate::inspect::address::excerpt;
 
 /// Weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumString, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumString, strum::Display,
+)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Algorithm {
     Sha1,

@@ -11,7 +11,11 @@ use crate::warm::Destination;
 use crate::warm::run::Resource;
 
 /// As `huggingface_hub` escapes a revision, and a file's path.
-const IN_REVISION: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const IN_REVISION: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 const IN_PATH: &AsciiSet = &IN_REVISION.remove(b'/');
 /// A listing's query, as the client's versions from 1.0 and before it spell it.
 const LISTINGS: [&str; 2] = ["recursive=true&expand=false", "recursive=True&expand=False"];
@@ -38,20 +42,31 @@ struct TreeEntry {
 pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
     let package = &client.request.package;
     let (api, repository) = match package.form {
-        Form::Dataset => (format!("api/datasets/{}", package.name), format!("datasets/{}", package.name)),
+        Form::Dataset => (
+            format!("api/datasets/{}", package.name),
+            format!("datasets/{}", package.name),
+        ),
         _ => (format!("api/models/{}", package.name), package.name.clone()),
     };
     let named = utf8_percent_encode(&package.version, IN_REVISION).to_string();
     let info = client.at(format!("{api}/revision/{named}"));
-    let Revision { sha: commit, siblings } = client.index(&info, |_, body| json(body)).await?;
+    let Revision {
+        sha: commit,
+        siblings,
+    } = client.index(&info, |_, body| json(body)).await?;
     if commit.is_empty() || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(client.fail(&info, "it names no commit".to_owned()));
     }
 
     client.store_if_there(&client.at(&api)).await;
-    client.store_if_there(&client.at(format!("{api}/revision/{commit}"))).await;
+    client
+        .store_if_there(&client.at(format!("{api}/revision/{commit}")))
+        .await;
     let mut paths = Vec::from_iter(siblings.into_iter().flatten().map(|it| it.rfilename));
-    for (revision, query) in [&commit, &named].into_iter().flat_map(|it| LISTINGS.map(|query| (it, query))) {
+    for (revision, query) in [&commit, &named]
+        .into_iter()
+        .flat_map(|it| LISTINGS.map(|query| (it, query)))
+    {
         let listed = list(client, client.at(format!("{api}/tree/{revision}?{query}"))).await;
         // In a large repository, the revision's own list is cut short.
         if *revision == commit {
@@ -75,15 +90,25 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
 }
 
 /// Stores each page of a listing, if the hub has it, and gives its files.
-async fn list(client: &MirrorClient<'_, impl Destination>, mut page: Resource) -> Done<Vec<String>> {
+async fn list(
+    client: &MirrorClient<'_, impl Destination>,
+    mut page: Resource,
+) -> Done<Vec<String>> {
     let mut paths = Vec::new();
     if !client.store_if_there(&page).await {
         return Ok(paths);
     }
     for _ in 0..MOST_PAGES {
-        let read = |headers: &HeaderMap, body: &[u8]| Ok((json::<Vec<TreeEntry>>(body)?, next_page(headers)));
+        let read = |headers: &HeaderMap, body: &[u8]| {
+            Ok((json::<Vec<TreeEntry>>(body)?, next_page(headers)))
+        };
         let (entries, next) = client.index(&page, read).await?;
-        paths.extend(entries.into_iter().filter(|it| it.kind == "file").map(|it| it.path));
+        paths.extend(
+            entries
+                .into_iter()
+                .filter(|it| it.kind == "file")
+                .map(|it| it.path),
+        );
         match next {
             Some(link) => page = client.follow(&page, &link)?,
             None => return Ok(paths),
@@ -94,7 +119,9 @@ async fn list(client: &MirrorClient<'_, impl Destination>, mut page: Resource) -
 
 fn next_page(headers: &HeaderMap) -> Option<String> {
     let lines = headers.get_all(LINK).iter().flat_map(|line| line.to_str());
-    let mut links = lines.flat_map(|line| line.split('<')).filter_map(|link| link.split_once('>'));
+    let mut links = lines
+        .flat_map(|line| line.split('<'))
+        .filter_map(|link| link.split_once('>'));
     let (link, _) = links.find(|(_, rest)| rest.replace('"', "").contains("rel=next"))?;
     Some(link.to_owned())
 }

@@ -9,7 +9,8 @@ use super::client::{Done, MirrorClient, json};
 use super::platform;
 use crate::warm::Destination;
 
-const ABBREVIATED: &str = "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8, */*";
+const ABBREVIATED: &str =
+    "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8, */*";
 const FULL: &str = "application/json";
 
 #[derive(Deserialize)]
@@ -28,7 +29,9 @@ struct Version {
 }
 
 fn words(list: &Value) -> Vec<&str> {
-    let list = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
+    let list = list
+        .as_array()
+        .map_or(std::slice::from_ref(list), Vec::as_slice);
     list.iter().filter_map(Value::as_str).collect()
 }
 
@@ -43,7 +46,9 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>, at_usual_path: bo
     let _: Done = client.store(&packument.accepting(FULL)).await;
 
     let (systems, processors) = (words(&version.os), words(&version.cpu));
-    if !platform::any(&client.request.platforms, |it| it.runs_npm(&systems, &processors)) {
+    if !platform::any(&client.request.platforms, |it| {
+        it.runs_npm(&systems, &processors)
+    }) {
         return Ok(());
     }
     let link = version.dist["tarball"].as_str();

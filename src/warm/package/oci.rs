@@ -59,7 +59,11 @@ impl Descriptor {
 
 pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
     let package = &client.request.package;
-    let api = if client.mirror.repository_prefix().is_some() { "" } else { "v2/" };
+    let api = if client.mirror.repository_prefix().is_some() {
+        ""
+    } else {
+        "v2/"
+    };
     let at = |kind: &str, name: &str| client.at(format!("{api}{}/{kind}/{name}", package.name));
     let manifest_at = |reference: &str| at("manifests", reference).accepting(MANIFESTS);
 
@@ -69,7 +73,9 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
             let digest = headers.get("docker-content-digest");
             Ok(digest.and_then(|digest| digest.to_str().ok()?.parse::<Hash>().ok()))
         };
-        let digest = client.index(&manifest_at(&reference).head(), digest).await?;
+        let digest = client
+            .index(&manifest_at(&reference).head(), digest)
+            .await?;
         reference = digest.map_or(reference, String::from);
     }
 
@@ -80,12 +86,30 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
             continue;
         }
         if seen.len() > MOST_MANIFESTS {
-            return Err(client.fail(&resource, format!("the image has over {MOST_MANIFESTS} manifests")));
+            return Err(client.fail(
+                &resource,
+                format!("the image has over {MOST_MANIFESTS} manifests"),
+            ));
         }
-        match client.index(&resource, |_, body| json::<Manifest>(body)).await {
-            Ok(Manifest { manifests: Some(listed), .. }) => unread.extend(chosen(client, &resource, &listed)),
-            Ok(Manifest { config, layers: Some(layers), .. }) => blobs.extend(config.into_iter().chain(layers)),
-            Ok(_) => _ = client.fail(&resource, "it lists neither layers nor manifests".to_owned()),
+        match client
+            .index(&resource, |_, body| json::<Manifest>(body))
+            .await
+        {
+            Ok(Manifest {
+                manifests: Some(listed),
+                ..
+            }) => unread.extend(chosen(client, &resource, &listed)),
+            Ok(Manifest {
+                config,
+                layers: Some(layers),
+                ..
+            }) => blobs.extend(config.into_iter().chain(layers)),
+            Ok(_) => {
+                _ = client.fail(
+                    &resource,
+                    "it lists neither layers nor manifests".to_owned(),
+                )
+            }
             Err(_) => {}
         }
     }
@@ -103,16 +127,31 @@ pub async fn warm(client: &MirrorClient<'_, impl Destination>) -> Done {
 }
 
 /// The digests of an index's images for the wanted platforms, and of their attestations.
-fn chosen(client: &MirrorClient<'_, impl Destination>, index: &Resource, listed: &[Descriptor]) -> Vec<String> {
+fn chosen(
+    client: &MirrorClient<'_, impl Destination>,
+    index: &Resource,
+    listed: &[Descriptor],
+) -> Vec<String> {
     let wanted = &client.request.platforms;
     let images = || listed.iter().filter(|it| it.attests_to().is_none());
-    for missing in wanted.iter().filter(|it| !images().any(|image| image.is_for(it))) {
+    for missing in wanted
+        .iter()
+        .filter(|it| !images().any(|image| image.is_for(it)))
+    {
         let present = Vec::from_iter(images().filter_map(Descriptor::platform).map(String::from));
-        let cause = format!("it has no image for {missing}; --platform may be {}", present.join(", "));
+        let cause = format!(
+            "it has no image for {missing}; --platform may be {}",
+            present.join(", ")
+        );
         client.fail(index, cause);
     }
     let images = images().filter(|image| platform::any(wanted, |it| image.is_for(it)));
     let images: HashSet<_> = images.map(|image| image.digest.to_string()).collect();
-    let is_chosen = |it: &&Descriptor| images.contains(it.attests_to().unwrap_or(&it.digest.to_string()));
-    listed.iter().filter(is_chosen).map(|it| it.digest.to_string()).collect()
+    let is_chosen =
+        |it: &&Descriptor| images.contains(it.attests_to().unwrap_or(&it.digest.to_string()));
+    listed
+        .iter()
+        .filter(is_chosen)
+        .map(|it| it.digest.to_string())
+        .collect()
 }

@@ -61,7 +61,11 @@ impl Platform {
                 && (list.iter().all(|name| name.starts_with('!'))
                     || list.iter().any(|name| *name == own || *name == "any"))
         };
-        let os = if self.os == "windows" { "win32" } else { &self.os };
+        let os = if self.os == "windows" {
+            "win32"
+        } else {
+            &self.os
+        };
         let processor = names_of(&self.architecture).map_or(&self.architecture[..], |it| it[1]);
         allows(systems, os) && allows(processors, processor)
     }
@@ -138,7 +142,11 @@ mod tests {
     fn wheels_are_told_by_system_and_processor() {
         for (own, tags, runs) in [
             ("linux/amd64", "any", true),
-            ("linux/x86_64", "manylinux_2_17_x86_64.manylinux2014_x86_64", true),
+            (
+                "linux/x86_64",
+                "manylinux_2_17_x86_64.manylinux2014_x86_64",
+                true,
+            ),
             ("linux/amd64", "musllinux_1_2_x86_64", true),
             ("linux/amd64", "manylinux2014_aarch64", false),
             ("linux/amd64", "macosx_10_9_x86_64", false),

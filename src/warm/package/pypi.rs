@@ -43,7 +43,9 @@ fn version_in<'a>(file_name: &'a str, project: &str) -> Option<&'a str> {
     if file_name.ends_with(".whl") {
         return file_name.split('-').nth(1);
     }
-    let stem = SOURCE_ENDINGS.iter().find_map(|end| file_name.strip_suffix(end))?;
+    let stem = SOURCE_ENDINGS
+        .iter()
+        .find_map(|end| file_name.strip_suffix(end))?;
     let mut halves = stem.match_indices('-').map(|(at, _)| stem.split_at(at));
     halves.find_map(|(name, rest)| (normalised(name) == project).then(|| &rest[1..]))
 }
@@ -86,7 +88,8 @@ fn read_json(page: &[u8]) -> Result<Vec<IndexedFile>, String> {
         hashes: (file.hashes.iter())
             .flat_map(|(algorithm, value)| format!("{algorithm}:{value}").parse())
             .collect(),
-        has_metadata: (file.core_metadata.or(file.dist_info_metadata)).is_some_and(|it| it != false),
+        has_metadata: (file.core_metadata.or(file.dist_info_metadata))
+            .is_some_and(|it| it != false),
     };
     Ok(json::<Page>(page)?.files.into_iter().map(indexed).collect())
 }
@@ -96,9 +99,13 @@ fn read_html(page: &[u8]) -> Result<Vec<IndexedFile>, lol_html::errors::Rewritin
     let anchors = element!("a[href]", |anchor| {
         let link = anchor.get_attribute("href").unwrap_or_default();
         let link = quick_xml::escape::unescape(&link).map_or(link.clone(), Into::into);
-        let hash = link.split_once('#').map(|(_, hash)| hash.replacen('=', ":", 1));
+        let hash = link
+            .split_once('#')
+            .map(|(_, hash)| hash.replacen('=', ":", 1));
         let metadata = ["data-core-metadata", "data-dist-info-metadata"];
-        let metadata = metadata.into_iter().find_map(|name| anchor.get_attribute(name));
+        let metadata = metadata
+            .into_iter()
+            .find_map(|name| anchor.get_attribute(name));
         files.borrow_mut().push(IndexedFile {
             name: file_name(&link),
             hashes: hash.iter().flat_map(|hash| hash.parse()).collect(),
@@ -114,7 +121,10 @@ fn read_html(page: &[u8]) -> Result<Vec<IndexedFile>, lol_html::errors::Rewritin
     Ok(files.take())
 }
 
-pub(super) async fn warm(client: &MirrorClient<'_, impl Destination>, locked: &[LockedFile]) -> Done {
+pub(super) async fn warm(
+    client: &MirrorClient<'_, impl Destination>,
+    locked: &[LockedFile],
+) -> Done {
     let package = &client.request.package;
     let (project, pinned) = (normalised(&package.name), package.version.clone());
     let index = client.at(format!("{project}/")).accepting(JSON_OR_HTML);
@@ -131,14 +141,22 @@ pub(super) async fn warm(client: &MirrorClient<'_, impl Destination>, locked: &[
     if files.is_empty() {
         return Err(client.lacks_version(&index));
     }
-    let release = Release { client, index, files };
+    let release = Release {
+        client,
+        index,
+        files,
+    };
     // A resolver may read the metadata of any wheel, whichever it will install.
     let described = release.files.iter().filter(|file| file.has_metadata);
-    client.for_each(described, |file| release.metadata(file)).await;
+    client
+        .for_each(described, |file| release.metadata(file))
+        .await;
     if !locked.is_empty() {
         client.for_each(locked, |file| release.locked(file)).await;
     } else if package.hashes.is_empty() {
-        client.for_each(&release.files, |file| release.file(file, &[])).await;
+        client
+            .for_each(&release.files, |file| release.file(file, &[]))
+            .await;
     } else {
         release.by_hash(&package.hashes).await;
     }
@@ -154,13 +172,20 @@ struct Release<'a, C> {
 
 impl<C: Destination> Release<'_, C> {
     fn is_wanted(&self, file: &IndexedFile) -> bool {
-        let tags = file.name.strip_suffix(".whl").and_then(|stem| stem.rsplit('-').next());
-        tags.is_none_or(|tags| platform::any(&self.client.request.platforms, |it| it.runs_wheel(tags)))
+        let tags = file
+            .name
+            .strip_suffix(".whl")
+            .and_then(|stem| stem.rsplit('-').next());
+        tags.is_none_or(|tags| {
+            platform::any(&self.client.request.platforms, |it| it.runs_wheel(tags))
+        })
     }
 
     async fn metadata(&self, file: &IndexedFile) -> Done {
         let link = file.link.split('#').next().unwrap_or_default();
-        let metadata = self.client.follow(&self.index, &format!("{link}.metadata"))?;
+        let metadata = self
+            .client
+            .follow(&self.index, &format!("{link}.metadata"))?;
         self.client.store(&metadata).await
     }
 
@@ -168,13 +193,17 @@ impl<C: Destination> Release<'_, C> {
         if !self.is_wanted(file) {
             return Ok(());
         }
-        self.client.file(self.client.follow(&self.index, &file.link)?, hashes).await
+        self.client
+            .file(self.client.follow(&self.index, &file.link)?, hashes)
+            .await
     }
 
     async fn locked(&self, locked: &LockedFile) -> Done {
         match self.files.iter().find(|file| file.name == locked.name) {
             Some(file) => self.file(file, locked.hash.as_slice()).await,
-            None => Err((self.client).fail(&self.index, format!("the index has no {}", locked.name))),
+            None => {
+                Err((self.client).fail(&self.index, format!("the index has no {}", locked.name)))
+            }
         }
     }
 
@@ -186,7 +215,9 @@ impl<C: Destination> Release<'_, C> {
             (self.files.iter()).partition(|file| hashes.iter().any(|hash| lists(file, hash)));
         let mut unmet = Vec::from_iter(hashes);
         unmet.retain(|hash| !listed.iter().any(|file| lists(file, hash)));
-        self.client.for_each(listed, |file| self.file(file, hashes)).await;
+        self.client
+            .for_each(listed, |file| self.file(file, hashes))
+            .await;
 
         let mut strangers = Vec::new();
         for file in others.into_iter().filter(|file| self.is_wanted(file)) {
@@ -205,7 +236,9 @@ impl<C: Destination> Release<'_, C> {
             }
         }
         if !unmet.is_empty() {
-            self.client.for_each(strangers, |file| self.client.settle(file, hashes)).await;
+            self.client
+                .for_each(strangers, |file| self.client.settle(file, hashes))
+                .await;
         }
     }
 }

@@ -36,13 +36,19 @@ pub fn only<'a>(mirrors: &[&'a MirrorSummary]) -> Result<&'a MirrorSummary, Stri
         return Ok(one);
     }
     let names = Vec::from_iter(mirrors.iter().map(|mirror| &mirror.name[..]));
-    Err(format!("several mirrors could serve it; choose one with --mirror: {}", names.join(", ")))
+    Err(format!(
+        "several mirrors could serve it; choose one with --mirror: {}",
+        names.join(", ")
+    ))
 }
 
 /// A URL with no scheme or credentials, and with a final slash.
 fn place(url: &str) -> Option<String> {
     let url = Url::parse(url).ok()?;
-    Some(format!("{}/", url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/')))
+    Some(format!(
+        "{}/",
+        url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/')
+    ))
 }
 
 fn authority(place: &str) -> &str {
@@ -55,7 +61,10 @@ fn is_origin(mirror: &MirrorSummary, at: &str) -> bool {
 
 fn is_file_host(mirror: &MirrorSummary, at: &str) -> bool {
     let matches = |host: &String| {
-        host == authority(at) || host.parse::<HostPattern>().is_ok_and(|it| it.matches(authority(at)))
+        host == authority(at)
+            || host
+                .parse::<HostPattern>()
+                .is_ok_and(|it| it.matches(authority(at)))
     };
     mirror.file_hosts.iter().any(matches)
 }
@@ -76,7 +85,10 @@ pub struct Choice<'a> {
 }
 
 impl<'a> Choice<'a> {
-    pub fn new<'r>(mirrors: Vec<&'a MirrorSummary>, registries: impl Iterator<Item = &'r Registry>) -> Choice<'a> {
+    pub fn new<'r>(
+        mirrors: Vec<&'a MirrorSummary>,
+        registries: impl Iterator<Item = &'r Registry>,
+    ) -> Choice<'a> {
         let (mut uses, mut has_default) = (BTreeMap::<String, u64>::new(), false);
         for registry in registries {
             match registry {
@@ -96,17 +108,25 @@ impl<'a> Choice<'a> {
             mirrors,
             assumed: None,
         };
-        let unknown = uses.into_iter().filter(|(at, _)| !has_default && choice.known(at).is_none());
-        choice.assumed = unknown.min_by_key(|(_, uses)| Reverse(*uses)).map(|(at, _)| at);
+        let unknown = uses
+            .into_iter()
+            .filter(|(at, _)| !has_default && choice.known(at).is_none());
+        choice.assumed = unknown
+            .min_by_key(|(_, uses)| Reverse(*uses))
+            .map(|(at, _)| at);
         choice
     }
 
     fn known(&self, at: &str) -> Option<&'a MirrorSummary> {
         let by = |test: fn(&MirrorSummary, &str) -> bool| {
             let mirrors = self.mirrors.iter().filter(|mirror| test(mirror, at));
-            mirrors.min_by_key(|mirror| Reverse(mirror.origin.len())).copied()
+            mirrors
+                .min_by_key(|mirror| Reverse(mirror.origin.len()))
+                .copied()
         };
-        by(is_origin).or_else(|| by(is_mirror)).or_else(|| by(is_file_host))
+        by(is_origin)
+            .or_else(|| by(is_mirror))
+            .or_else(|| by(is_file_host))
     }
 
     /// The inner error says where a package comes from that no mirror serves.
@@ -120,7 +140,10 @@ impl<'a> Choice<'a> {
         }
         match &self.default {
             Some(default) if at.is_none() || at == self.assumed => default.clone().map(Ok),
-            _ => Ok(Err(format!("from {}, which no mirror serves", authority(&at.unwrap_or_default())))),
+            _ => Ok(Err(format!(
+                "from {}, which no mirror serves",
+                authority(&at.unwrap_or_default())
+            ))),
         }
     }
 }

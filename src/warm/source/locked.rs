@@ -50,15 +50,25 @@ pub fn read<'a>(
         seen: HashSet::from_iter(Path::new(name).canonicalize()),
     };
     files.read(name, format, text, 0, false)?;
-    let Files { sink, mut packages, unpinned, index_url, .. } = files;
+    let Files {
+        sink,
+        mut packages,
+        unpinned,
+        index_url,
+        ..
+    } = files;
 
     let pinned: HashSet<_> = packages.iter().map(|(_, it, _)| &it.name).collect();
     for (place, name) in unpinned.iter().filter(|(_, name)| !pinned.contains(name)) {
-        let cause = format!("{name} is not pinned with ==; `pip-compile` or `uv pip compile` pins it and its dependencies");
+        let cause = format!(
+            "{name} is not pinned with ==; `pip-compile` or `uv pip compile` pins it and its dependencies"
+        );
         sink.fault(place.as_line(), &cause);
     }
     if let Some(url) = index_url {
-        packages.iter_mut().for_each(|(.., registry)| *registry = Registry::At(url.clone()));
+        packages
+            .iter_mut()
+            .for_each(|(.., registry)| *registry = Registry::At(url.clone()));
     }
     let Some((_, first, _)) = packages.first() else {
         return Ok(Vec::new());
@@ -84,7 +94,14 @@ struct Files<'a> {
 }
 
 impl Files<'_> {
-    fn read(&mut self, name: &str, format: Lockfile, text: Text, depth: usize, is_constraints: bool) -> Result<(), Stop> {
+    fn read(
+        &mut self,
+        name: &str,
+        format: Lockfile,
+        text: Text,
+        depth: usize,
+        is_constraints: bool,
+    ) -> Result<(), Stop> {
         let entries = match format.parse(&text.at_most(LOCKFILE_LIMIT)?.whole()?) {
             Ok(entries) => entries,
             Err(Unreadable { line, cause }) => {
@@ -94,17 +111,25 @@ impl Files<'_> {
         };
         let source = Rc::<str>::from(name);
         for Entry { line, item } in entries {
-            let place = Place { source: source.clone(), line };
+            let place = Place {
+                source: source.clone(),
+                line,
+            };
             match item {
                 Item::Package(package, registry) => self.packages.push((place, package, registry)),
-                Item::LeftOut(name, why) => self.sink.left_out(place.as_line(), &excerpt(&name), why),
+                Item::LeftOut(name, why) => {
+                    self.sink.left_out(place.as_line(), &excerpt(&name), why)
+                }
                 // A constraint installs nothing.
                 Item::Unpinned(_) if is_constraints => {}
                 Item::Unpinned(name) => self.unpinned.push((place, name)),
                 Item::IndexUrl(url) => self.index_url = Some(url),
                 Item::Note(note) => self.sink.note(place.as_line(), &note),
                 Item::Bad(cause) => self.sink.fault(place.as_line(), &cause),
-                Item::Include { path, is_constraints } => {
+                Item::Include {
+                    path,
+                    is_constraints,
+                } => {
                     if let Err(cause) = self.include(name, &path, depth + 1, is_constraints) {
                         self.sink.fault(place.as_line(), &cause);
                     }
@@ -114,14 +139,27 @@ impl Files<'_> {
         Ok(())
     }
 
-    fn include(&mut self, parent: &str, path: &str, depth: usize, is_constraints: bool) -> Result<(), String> {
+    fn include(
+        &mut self,
+        parent: &str,
+        path: &str,
+        depth: usize,
+        is_constraints: bool,
+    ) -> Result<(), String> {
         if has_scheme(path) {
-            return Err("a file at a URL is not included; download it, and give its path".to_owned());
+            return Err(
+                "a file at a URL is not included; download it, and give its path".to_owned(),
+            );
         }
         if depth > INCLUDE_DEPTH_LIMIT {
-            return Err(format!("files are included over {INCLUDE_DEPTH_LIMIT} deep"));
+            return Err(format!(
+                "files are included over {INCLUDE_DEPTH_LIMIT} deep"
+            ));
         }
-        let path = Path::new(parent).parent().unwrap_or(Path::new("")).join(path);
+        let path = Path::new(parent)
+            .parent()
+            .unwrap_or(Path::new(""))
+            .join(path);
         let name = path.to_string_lossy();
         let mut read = || {
             // A device or a pipe might never end.

@@ -47,15 +47,23 @@ fn image<'a>(text: &str, mirrors: &'a Mirrors) -> Named<'a> {
                 || mirror.site().split('/').nth(2) == Some(registry)
         });
         if mirrors.is_empty() {
-            return Err(format!("no mirror has {registry} as its host or origin; leave it out of the name"));
+            return Err(format!(
+                "no mirror has {registry} as its host or origin; leave it out of the name"
+            ));
         }
         name = rest;
     }
     let below = |mirror: &&'a MirrorSummary| {
-        let prefix = mirror.repository_prefix().filter(|prefix| !prefix.is_empty())?;
+        let prefix = mirror
+            .repository_prefix()
+            .filter(|prefix| !prefix.is_empty())?;
         Some((*mirror, name.strip_prefix(prefix)?))
     };
-    let (mirror, name) = match mirrors.iter().filter_map(below).min_by_key(|(_, rest)| rest.len()) {
+    let (mirror, name) = match mirrors
+        .iter()
+        .filter_map(below)
+        .min_by_key(|(_, rest)| rest.len())
+    {
         Some(found) => found,
         None => (only(&mirrors)?, name),
     };
@@ -70,7 +78,9 @@ fn model<'a>(text: &str, mirrors: &'a Mirrors) -> Named<'a> {
         name => (name.strip_prefix("models/").unwrap_or(name), Form::Model),
     };
     if name.matches('/').count() > 1 {
-        return Err("name a whole repository, as hf://OWNER/NAME or hf://datasets/OWNER/NAME".to_owned());
+        return Err(
+            "name a whole repository, as hf://OWNER/NAME or hf://datasets/OWNER/NAME".to_owned(),
+        );
     }
     let revision = percent_encoding::percent_decode_str(revision).decode_utf8_lossy();
     let mirror = only(&mirrors.of_kind(Kind::Huggingface)?)?;

@@ -12,7 +12,10 @@ use super::format::{self, Format};
 use super::lockfile::Lockfile;
 use super::popularity::Popularity;
 use super::text::{DOCUMENT_LIMIT, Text};
-use super::{Emit, Mirrors, SourceItem, SourceLine, Stop, UrlSink, list, locked, log, named, playlist, sitemap, table};
+use super::{
+    Emit, Mirrors, SourceItem, SourceLine, Stop, UrlSink, list, locked, log, named, playlist,
+    sitemap, table,
+};
 use crate::inspect::address::{self, Address};
 use crate::metrics::redact_query;
 use crate::warm::package::Package;
@@ -99,7 +102,10 @@ impl<'a> Reader<'a> {
                 return self.package(&mirror.name, package, SourceLine::whole(source));
             }
             Some(Err(cause)) => {
-                return self.take(SourceItem::Bad(&cause), SourceLine::whole("the command line"));
+                return self.take(
+                    SourceItem::Bad(&cause),
+                    SourceLine::whole("the command line"),
+                );
             }
             None => {}
         }
@@ -135,14 +141,20 @@ impl<'a> Reader<'a> {
     fn file(&mut self, name: &str, text: Text) -> Result<(), Stop> {
         if let Some(format) = Lockfile::detect(name, text.head())? {
             let served = locked::read(name, format, text, self.mirrors, self.sink)?;
-            return (served.into_iter())
-                .try_for_each(|(place, mirror, package)| self.package(mirror, package, place.as_line()));
+            return (served.into_iter()).try_for_each(|(place, mirror, package)| {
+                self.package(mirror, package, place.as_line())
+            });
         }
         let format = Format::detect(text.head())?;
         self.parse(name, None, format, text)
     }
 
-    fn package(&mut self, mirror: &'a str, package: Package, place: SourceLine) -> Result<(), Stop> {
+    fn package(
+        &mut self,
+        mirror: &'a str,
+        package: Package,
+        place: SourceLine,
+    ) -> Result<(), Stop> {
         if !self.packages.insert((mirror, package.clone())) {
             return Ok(());
         }

@@ -5,7 +5,9 @@ use crate::inspect::address::{excerpt, trim};
 use crate::warm::package::{Form, Package};
 
 fn fields(line: &str) -> Option<[&str; 3]> {
-    let fields: [&str; 3] = Vec::from_iter(line.split_whitespace().take(4)).try_into().ok()?;
+    let fields: [&str; 3] = Vec::from_iter(line.split_whitespace().take(4))
+        .try_into()
+        .ok()?;
     (fields[1].starts_with('v') && fields[2].starts_with("h1:")).then_some(fields)
 }
 
@@ -14,7 +16,9 @@ pub fn is_line(line: &str) -> bool {
 }
 
 pub fn parse(text: &str) -> Vec<Entry> {
-    let lines = (1..).zip(text.lines().map(trim)).filter(|(_, line)| !line.is_empty());
+    let lines = (1..)
+        .zip(text.lines().map(trim))
+        .filter(|(_, line)| !line.is_empty());
     let entry = |(number, line)| Entry {
         line: Some(number),
         item: item(line).unwrap_or_else(Item::Bad),
@@ -23,8 +27,12 @@ pub fn parse(text: &str) -> Vec<Entry> {
 }
 
 fn item(line: &str) -> Result<Item, String> {
-    let [module, version, hash] = fields(line)
-        .ok_or_else(|| format!("{:?} is not a module, a version and an h1: hash", excerpt(line)))?;
+    let [module, version, hash] = fields(line).ok_or_else(|| {
+        format!(
+            "{:?} is not a module, a version and an h1: hash",
+            excerpt(line)
+        )
+    })?;
     let (version, form) = match version.strip_suffix("/go.mod") {
         Some(version) => (version, Form::GoMod),
         None => (version, Form::GoModule),

@@ -41,7 +41,10 @@ pub enum Item {
     /// A requirement that does not say which version. Another line may.
     Unpinned(String),
     /// A further file of requirements.
-    Include { path: String, is_constraints: bool },
+    Include {
+        path: String,
+        is_constraints: bool,
+    },
     /// Where all the requirements come from.
     IndexUrl(String),
     Note(String),
@@ -83,33 +86,42 @@ impl Lockfile {
         let text = address::trim(&text);
         let lines = || text.split(['\n', '\r']).map(str::trim);
         let has = |start: &str| lines().any(|line| line.starts_with(start));
-        let has_key = |key| lines().any(|line| line.split_once('=').is_some_and(|it| it.0.trim() == key));
+        let has_key =
+            |key| lines().any(|line| line.split_once('=').is_some_and(|it| it.0.trim() == key));
         let name = Path::new(name).file_name().unwrap_or_default();
         let name = name.to_string_lossy().to_ascii_lowercase();
-        Ok(Some(if text.starts_with('{') && text.contains("\"lockfileVersion\"") {
-            Lockfile::Npm
-        } else if has("lockfileVersion:") {
-            Lockfile::Pnpm
-        } else if has("# yarn lockfile") || has("__metadata:") {
-            return Err(Stop::unreadable("yarn.lock is not read; install once through the mirror instead"));
-        } else if has("[[package]]") && has_key("description") || has("[[packages]]") {
-            return Err(Stop::unreadable("this kind of lockfile is not read; export it as requirements.txt"));
-        } else if has("[project]") || has("[package]") || has("[workspace]") {
-            return Err(Stop::unreadable("this is a project's manifest; give its lockfile"));
-        } else if has_key("requires-python") || has("source = {") {
-            Lockfile::Uv
-        } else if has("[[package]]") {
-            Lockfile::Cargo
-        } else if lines().any(go::is_line) {
-            Lockfile::GoSum
-        } else if lines().any(requirements::is_pin)
-            || !lines().any(address::looks_like_address)
-                && (name.contains("requirements") || lines().any(requirements::is_line))
-        {
-            Lockfile::Requirements
-        } else {
-            return Ok(None);
-        }))
+        Ok(Some(
+            if text.starts_with('{') && text.contains("\"lockfileVersion\"") {
+                Lockfile::Npm
+            } else if has("lockfileVersion:") {
+                Lockfile::Pnpm
+            } else if has("# yarn lockfile") || has("__metadata:") {
+                return Err(Stop::unreadable(
+                    "yarn.lock is not read; install once through the mirror instead",
+                ));
+            } else if has("[[package]]") && has_key("description") || has("[[packages]]") {
+                return Err(Stop::unreadable(
+                    "this kind of lockfile is not read; export it as requirements.txt",
+                ));
+            } else if has("[project]") || has("[package]") || has("[workspace]") {
+                return Err(Stop::unreadable(
+                    "this is a project's manifest; give its lockfile",
+                ));
+            } else if has_key("requires-python") || has("source = {") {
+                Lockfile::Uv
+            } else if has("[[package]]") {
+                Lockfile::Cargo
+            } else if lines().any(go::is_line) {
+                Lockfile::GoSum
+            } else if lines().any(requirements::is_pin)
+                || !lines().any(address::looks_like_address)
+                    && (name.contains("requirements") || lines().any(requirements::is_line))
+            {
+                Lockfile::Requirements
+            } else {
+                return Ok(None);
+            },
+        ))
     }
 
     pub fn parse(self, text: &str) -> Result<Vec<Entry>, Unreadable> {

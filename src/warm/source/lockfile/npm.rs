@@ -52,10 +52,14 @@ struct Dependency<'a> {
 pub fn parse(text: &str) -> Result<Vec<Entry>, Unreadable> {
     let lock: Lock = serde_json::from_str(text).map_err(|error| Unreadable {
         line: Some(error.line() as u64),
-        cause: error.to_string().replace(&format!(" at line {} ", error.line()), " at "),
+        cause: error
+            .to_string()
+            .replace(&format!(" at line {} ", error.line()), " at "),
     })?;
     if let version @ 4.. = lock.lockfile_version {
-        return Err(Unreadable::whole(format!("its version is {version}, and only 1 to 3 are read")));
+        return Err(Unreadable::whole(format!(
+            "its version is {version}, and only 1 to 3 are read"
+        )));
     }
     let (lines, mut entries) = (LineEnds::of(text), Vec::new());
     let mut push = |Key(key): &Key, item: Option<Item>| {
@@ -64,7 +68,9 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, Unreadable> {
         entries.extend(item.map(|item| Entry { line, item }));
     };
     if let Some(packages) = &lock.packages {
-        packages.iter().for_each(|(place, it)| push(place, installed(&place.0, it)));
+        packages
+            .iter()
+            .for_each(|(place, it)| push(place, installed(&place.0, it)));
     } else {
         let mut unread = Vec::from_iter(&lock.dependencies);
         while let Some((name, it)) = unread.pop() {
@@ -78,7 +84,10 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, Unreadable> {
 /// None for the project's own directories, and for what comes inside another package.
 fn installed(place: &str, it: &Installed) -> Option<Item> {
     let (_, directory) = place.rsplit_once("node_modules/")?;
-    let (name, resolved) = (it.name.as_deref().unwrap_or(directory), it.resolved.as_str());
+    let (name, resolved) = (
+        it.name.as_deref().unwrap_or(directory),
+        it.resolved.as_str(),
+    );
     match (&it.version, resolved) {
         _ if it.link => Some(Item::LeftOut(name.to_owned(), IN_WORKSPACE)),
         (_, None) if it.in_bundle => None,
@@ -91,15 +100,25 @@ fn installed(place: &str, it: &Installed) -> Option<Item> {
 
 fn dependency(name: &str, it: &Dependency) -> Option<Item> {
     let (resolved, integrity) = (it.resolved.as_str(), it.integrity.as_deref());
-    let alias = it.version.strip_prefix("npm:").and_then(|it| it.rsplit_once('@'));
+    let alias = it
+        .version
+        .strip_prefix("npm:")
+        .and_then(|it| it.rsplit_once('@'));
     Some(match alias.unwrap_or((name, &it.version)) {
         _ if it.bundled && resolved.is_none() => return None,
-        (name, version) if version.contains(':') => Item::LeftOut(name.to_owned(), why_elsewhere(version)),
+        (name, version) if version.contains(':') => {
+            Item::LeftOut(name.to_owned(), why_elsewhere(version))
+        }
         (name, version) => item(name, version, resolved, integrity),
     })
 }
 
-pub(super) fn item(name: &str, version: &str, tarball: Option<&str>, integrity: Option<&str>) -> Item {
+pub(super) fn item(
+    name: &str,
+    version: &str,
+    tarball: Option<&str>,
+    integrity: Option<&str>,
+) -> Item {
     let usual = |url: &str| {
         let url = url.replace("%2f", "/").replace("%2F", "/");
         Some(url.split_once(&format!("/{name}/-/"))?.0.to_owned())
@@ -110,7 +129,9 @@ pub(super) fn item(name: &str, version: &str, tarball: Option<&str>, integrity: 
             return Item::LeftOut(name.to_owned(), why_elsewhere(location));
         }
         // The lockfile was made through a mirror.
-        Some(url) if let Some((base, _)) = url.split_once("/_files/") => (Registry::At(base.to_owned()), false),
+        Some(url) if let Some((base, _)) = url.split_once("/_files/") => {
+            (Registry::At(base.to_owned()), false)
+        }
         Some(url) if let Some(base) = usual(url) => (Registry::At(base), true),
         Some(url) => (Registry::File(url.to_owned()), false),
     };

@@ -63,37 +63,65 @@ fn documents<T: serde::de::DeserializeOwned>(text: &str) -> Result<Vec<T>, Unrea
 }
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, Unreadable> {
-    for Header { lockfile_version: version } in documents(text)? {
+    for Header {
+        lockfile_version: version,
+    } in documents(text)?
+    {
         if !matches!(version.split('.').next(), Some("6" | "9")) {
-            let cause = format!("its version is {version}, and only 6 and 9 are read; `pnpm install` updates it");
+            let cause = format!(
+                "its version is {version}, and only 6 and 9 are read; `pnpm install` updates it"
+            );
             return Err(Unreadable::whole(cause));
         }
     }
     let (mut projects, mut entries) = (documents::<Project>(text)?, Vec::new());
     while let Some(project) = projects.pop() {
-        let groups = [project.dependencies, project.dev_dependencies, project.optional_dependencies];
+        let groups = [
+            project.dependencies,
+            project.dev_dependencies,
+            project.optional_dependencies,
+        ];
         for (name, Dependency { version }) in groups.into_iter().flatten().flatten() {
             entries.extend(version.value.starts_with("link:").then(|| Entry {
                 line: Some(version.referenced.line()),
                 item: Item::LeftOut(name, IN_WORKSPACE),
             }));
         }
-        entries.extend(project.packages.iter().flatten().map(|(key, locked)| Entry {
-            line: Some(locked.resolution.referenced.line()),
-            item: item(key, locked),
-        }));
-        projects.extend(project.importers.into_iter().flat_map(BTreeMap::into_values));
+        entries.extend(
+            project
+                .packages
+                .iter()
+                .flatten()
+                .map(|(key, locked)| Entry {
+                    line: Some(locked.resolution.referenced.line()),
+                    item: item(key, locked),
+                }),
+        );
+        projects.extend(
+            project
+                .importers
+                .into_iter()
+                .flat_map(BTreeMap::into_values),
+        );
     }
     Ok(entries)
 }
 
 /// A key is `NAME@VERSION`. In version 6 a slash comes first, and the peers' versions follow in brackets.
 fn item(key: &str, locked: &Locked) -> Item {
-    let key = key.trim_start_matches('/').split('(').next().unwrap_or_default();
+    let key = key
+        .trim_start_matches('/')
+        .split('(')
+        .next()
+        .unwrap_or_default();
     let at = key.match_indices('@').map(|(at, _)| at).find(|&at| at > 0);
     let (name, reference) = at.map_or((key, ""), |at| (&key[..at], &key[at + 1..]));
     let name = locked.name.as_deref().unwrap_or(name);
-    let Resolution { integrity, tarball, kind } = &locked.resolution.value;
+    let Resolution {
+        integrity,
+        tarball,
+        kind,
+    } = &locked.resolution.value;
     let why = match kind.as_deref() {
         Some("git") => FROM_GIT,
         Some("directory") => FROM_PATH,

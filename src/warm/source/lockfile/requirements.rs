@@ -39,7 +39,12 @@ pub fn is_line(line: &str) -> bool {
 
 /// Splits a line before the first word that starts with `mark`.
 fn split_before(line: &str, mark: char) -> (&str, &str) {
-    let starts_word = |&at: &usize| line[..at].chars().next_back().is_none_or(char::is_whitespace);
+    let starts_word = |&at: &usize| {
+        line[..at]
+            .chars()
+            .next_back()
+            .is_none_or(char::is_whitespace)
+    };
     let found = line.match_indices(mark).map(|(at, _)| at).find(starts_word);
     line.split_at(found.unwrap_or(line.len()))
 }
@@ -52,13 +57,25 @@ pub fn parse(text: &str) -> Vec<Entry> {
     let (mut entries, mut lines) = (Vec::new(), (1..).zip(text.lines()));
     while let Some((number, mut part)) = lines.next() {
         let mut joined = String::new();
-        while let Some(start) = part.trim_end().strip_suffix('\\').filter(|_| !trim(part).starts_with('#')) {
+        while let Some(start) = part
+            .trim_end()
+            .strip_suffix('\\')
+            .filter(|_| !trim(part).starts_with('#'))
+        {
             joined.push_str(start);
             part = lines.next().map_or("", |(_, next)| next);
         }
-        joined.push_str(if trim(part).starts_with('#') { "" } else { part });
+        joined.push_str(if trim(part).starts_with('#') {
+            ""
+        } else {
+            part
+        });
         let line = Some(number);
-        entries.extend(items(without_comment(&joined)).into_iter().map(|item| Entry { line, item }));
+        entries.extend(
+            items(without_comment(&joined))
+                .into_iter()
+                .map(|item| Entry { line, item }),
+        );
     }
     entries
 }
@@ -70,7 +87,9 @@ fn items(line: &str) -> Vec<Item> {
 /// A line is a requirement, options, or the one and then the others.
 fn try_items(line: &str) -> Result<Vec<Item>, String> {
     let (requirement, options) = split_before(line, '-');
-    let mut words = shlex::split(options).ok_or("a quotation is not closed")?.into_iter();
+    let mut words = shlex::split(options)
+        .ok_or("a quotation is not closed")?
+        .into_iter();
     let (mut items, mut hashes) = (Vec::new(), Vec::new());
     while let Some(word) = words.next() {
         let (option, attached) = match word.split_at_checked(2) {
@@ -82,7 +101,9 @@ fn try_items(line: &str) -> Result<Vec<Item>, String> {
         }
         let mut value = || {
             let attached = Some(attached.to_owned()).filter(|it| !it.is_empty());
-            attached.or_else(|| words.next()).ok_or_else(|| format!("{option} needs a value"))
+            attached
+                .or_else(|| words.next())
+                .ok_or_else(|| format!("{option} needs a value"))
         };
         match option {
             "--hash" => hashes.push(value()?.parse()?),
@@ -94,10 +115,14 @@ fn try_items(line: &str) -> Result<Vec<Item>, String> {
             "-e" | "--editable" => items.push(elsewhere(&value()?)),
             "--extra-index-url" | "-f" | "--find-links" => {
                 value()?;
-                items.push(Item::Note(format!("{option} is not followed: every package is asked of one mirror")));
+                items.push(Item::Note(format!(
+                    "{option} is not followed: every package is asked of one mirror"
+                )));
             }
             _ if SETTINGS.contains(&option) => drop(value()?),
-            _ if option.starts_with('-') => return Err(format!("{:?} is not an option of pip's", excerpt(option))),
+            _ if option.starts_with('-') => {
+                return Err(format!("{:?} is not an option of pip's", excerpt(option)));
+            }
             _ => return Err("only options may follow an option".to_owned()),
         }
     }
@@ -108,7 +133,9 @@ fn try_items(line: &str) -> Result<Vec<Item>, String> {
         }
         items.push(item);
     } else if !hashes.is_empty() {
-        return Err("--hash has no requirement; end the line before it with a backslash".to_owned());
+        return Err(
+            "--hash has no requirement; end the line before it with a backslash".to_owned(),
+        );
     }
     Ok(items)
 }
@@ -117,18 +144,33 @@ fn requirement(text: &str) -> Result<Item, String> {
     let text = text.split(';').next().unwrap_or_default().trim_end();
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let (name, rest) = text.split_at(text.find(|c| !is_in_name(c)).unwrap_or(text.len()));
-    let after_extras = rest.trim_start().strip_prefix('[').and_then(|it| it.split_once(']'));
+    let after_extras = rest
+        .trim_start()
+        .strip_prefix('[')
+        .and_then(|it| it.split_once(']'));
     let rest = after_extras.map_or(rest, |(_, rest)| rest).trim();
     if let Some(location) = rest.strip_prefix('@') {
-        return Ok(Item::LeftOut(name.to_owned(), why_elsewhere(location.trim())));
+        return Ok(Item::LeftOut(
+            name.to_owned(),
+            why_elsewhere(location.trim()),
+        ));
     }
-    if name.starts_with('.') || text.contains(['/', '\\']) || ARCHIVES.iter().any(|end| name.ends_with(end)) {
+    if name.starts_with('.')
+        || text.contains(['/', '\\'])
+        || ARCHIVES.iter().any(|end| name.ends_with(end))
+    {
         return Ok(elsewhere(text));
     }
     let versions = rest.trim_start_matches('(').trim_end_matches(')');
-    let specifiers = versions.parse::<VersionSpecifiers>().ok().filter(|_| !name.is_empty());
-    let specifiers = specifiers.ok_or_else(|| format!("{:?} is not a requirement", excerpt(text)))?;
-    let pin = specifiers.iter().find(|it| matches!(it.operator(), Operator::Equal | Operator::ExactEqual));
+    let specifiers = versions
+        .parse::<VersionSpecifiers>()
+        .ok()
+        .filter(|_| !name.is_empty());
+    let specifiers =
+        specifiers.ok_or_else(|| format!("{:?} is not a requirement", excerpt(text)))?;
+    let pin = specifiers
+        .iter()
+        .find(|it| matches!(it.operator(), Operator::Equal | Operator::ExactEqual));
     let package = |version| Package {
         name: pypi::normalised(name),
         version,
@@ -145,6 +187,9 @@ fn requirement(text: &str) -> Result<Item, String> {
 fn elsewhere(location: &str) -> Item {
     match url::Url::parse(location) {
         Ok(url) => Item::LeftOut(pypi::file_name(url.path()), why_elsewhere(location)),
-        Err(_) => Item::LeftOut(location.rsplit('@').next().unwrap_or_default().to_owned(), FROM_PATH),
+        Err(_) => Item::LeftOut(
+            location.rsplit('@').next().unwrap_or_default().to_owned(),
+            FROM_PATH,
+        ),
     }
 }

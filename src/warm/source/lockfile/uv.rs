@@ -4,7 +4,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
-    Entry, FROM_GIT, FROM_PATH, FROM_URL, IN_WORKSPACE, Item, LineEnds, Registry, Unreadable, from_toml,
+    Entry, FROM_GIT, FROM_PATH, FROM_URL, IN_WORKSPACE, Item, LineEnds, Registry, Unreadable,
+    from_toml,
 };
 use crate::inspect::address::has_scheme;
 use crate::warm::package::{Form, LockedFile, Package, pypi};
@@ -38,7 +39,9 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, Unreadable> {
     let lines = LineEnds::of(text);
     let Lock { version, package } = from_toml(text, &lines)?;
     if version != 1 {
-        return Err(Unreadable::whole(format!("its version is {version}, and only 1 is read")));
+        return Err(Unreadable::whole(format!(
+            "its version is {version}, and only 1 is read"
+        )));
     }
     let mut entries = Vec::new();
     for locked in &package {
@@ -54,7 +57,12 @@ fn item(locked: &Locked, note: &mut impl FnMut(Item)) -> Result<Item, String> {
     let (name, source) = (locked.name.get_ref().clone(), &locked.source);
     let registry = source.get("registry").and_then(toml::Value::as_str);
     let Some(registry) = registry.filter(|registry| has_scheme(registry)) else {
-        let whys = [("git", FROM_GIT), ("url", FROM_URL), ("editable", IN_WORKSPACE), ("virtual", IN_WORKSPACE)];
+        let whys = [
+            ("git", FROM_GIT),
+            ("url", FROM_URL),
+            ("editable", IN_WORKSPACE),
+            ("virtual", IN_WORKSPACE),
+        ];
         let why = whys.into_iter().find(|(key, _)| source.contains_key(*key));
         return Ok(Item::LeftOut(name, why.map_or(FROM_PATH, |(_, why)| why)));
     };
@@ -64,7 +72,9 @@ fn item(locked: &Locked, note: &mut impl FnMut(Item)) -> Result<Item, String> {
         let hash = match file.hash.as_deref() {
             // uv records whatever the index offers.
             Some(hash) if hash.starts_with("md5:") || hash.starts_with("blake2b:") => {
-                note(Item::Note(format!("{name} is not checked, since its hash is no SHA")));
+                note(Item::Note(format!(
+                    "{name} is not checked, since its hash is no SHA"
+                )));
                 None
             }
             hash => hash.map(str::parse).transpose()?,
