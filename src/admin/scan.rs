@@ -79,7 +79,8 @@ impl Admin {
         let repair = call.flag("repair", false)?;
         self.scan(move |engine, output| {
             let mut last_told = Instant::now();
-            let found = engine.disks.verify(repair, |so_far| {
+            let digest_of = |name: &[u8], head: &_| engine.digest_of(name, head);
+            let found = engine.disks.verify(repair, &digest_of, |so_far| {
                 if last_told.elapsed() < PROGRESS_INTERVAL {
                     return ControlFlow::Continue(());
                 }

@@ -147,6 +147,11 @@ pub(super) fn encode_head_only(head: &Head, length: Option<u64>) -> Vec<u8> {
     out
 }
 
+/// False for a marker, and for the answer to a HEAD.
+pub fn has_body(record: &[u8]) -> bool {
+    record.first() == Some(&OBJECT)
+}
+
 pub fn decode_object(record: &Bytes) -> Option<Head> {
     let head = match record.split_first()? {
         (&OBJECT, head) => head,

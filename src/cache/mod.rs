@@ -38,7 +38,7 @@ pub use admit::{Admission, admit};
 pub use content::{Content, HeadRef, InFlight, Representation};
 pub use deadline::within;
 pub use derived::{Derivation, derive, derive_unstored, derived_at_once};
-pub use entry::{Entry, Object, Outline, decode_object};
+pub use entry::{Entry, Object, Outline, decode_object, has_body};
 pub use error::CacheError;
 pub use gap::fill_gaps;
 pub use local::{check_in_background, checked_copy};

@@ -14,6 +14,7 @@ use crate::admin::{AdminClient, ApiBody};
 
 pub const NOTES: &str = "\
 Damage is never served, with or without this command: it costs a miss when it is met.
+On a mirror, whole bodies are also checked against the digests that their URLs name.
 The exit status is 1 if damage was found and left in place.";
 
 #[derive(Args)]

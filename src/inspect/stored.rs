@@ -3,12 +3,15 @@
 use std::io;
 use std::ops::ControlFlow;
 
+use bytes::Bytes;
+use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{NameMatch, locate};
 use crate::cache::{self, CacheError, Content, Found, Lookup, StoredCopy};
 use crate::clock::Timestamp;
-use crate::config::Config;
+use crate::config::{Config, Route};
+use crate::digest::Digest;
 use crate::metrics::redact_query;
 use crate::policy::{Head, Settings};
 use crate::proxy::{Engine, ProxyError, RequestContext};
@@ -119,6 +122,31 @@ impl Engine {
             let stored = ListedObject::listed(listed, &setup.config, with_heads, self.clock.now());
             stored.map_or(ControlFlow::Continue(()), &mut each)
         })
+    }
+
+    /// What a stored body must hash to, if it is a mirror's and that is known.
+    pub fn digest_of(&self, name: &[u8], record_head: &Bytes) -> Option<Digest> {
+        let (config, name) = (&self.setup().config, str::from_utf8(name).ok()?);
+        let mirrored = |route: &Route| {
+            let (mirror, (_, path)) = (
+                route.mirror.as_ref()?,
+                locate::split_name(&route.identity, name)?,
+            );
+            let target = route.client_path(path)?;
+            let rule = config.rule_in(
+                &locate::sample_host(route),
+                route,
+                target.split('?').next()?,
+            )?;
+            let head =
+                cache::decode_object(record_head).filter(|head| head.status == StatusCode::OK)?;
+            rule.row?.digest(mirror.rest(path), &head.headers)
+        };
+        config
+            .routes
+            .iter()
+            .find_map(mirrored)
+            .filter(|_| cache::has_body(record_head))
     }
 
     /// How to show a stored name in a report.

@@ -398,11 +398,12 @@ impl Store {
     pub fn verify(
         &self,
         repair: bool,
+        digest_of: super::DigestOf,
         report: Verification,
         progress: impl FnMut(&Verification) -> ControlFlow<()>,
     ) -> io::Result<Verification> {
         self.block_until_loaded()?;
-        self.core.verify(repair, report, progress)
+        self.core.verify(repair, digest_of, report, progress)
     }
 }
 

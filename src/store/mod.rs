@@ -76,7 +76,7 @@ pub use read::{Body, BodyRef, Record, Touch, Version};
 pub use segment_file::CheckedBody;
 pub use stats::Stats;
 pub use tickets::Ticket;
-pub use verify::{Damage, Verification};
+pub use verify::{Damage, DigestOf, Verification};
 pub use write::{Kind, NewBody, NewRecord};
 
 /// The formats' parsers, for `fuzz/`.

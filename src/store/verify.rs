@@ -1,10 +1,12 @@
-//! Checks every checksum in the directory.
+//! Checks every checksum in the directory, and whole bodies against the digests that the caller knows.
 
 use std::io;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
 
 use super::body::StoredBody;
 use super::core::Core;
@@ -15,9 +17,13 @@ use super::format::names::{FileName, JOURNALS};
 use super::index::Slot;
 use super::purge::Journal;
 use super::segment::Segment;
+use crate::digest::Digest;
 
 /// Keeps a report small when a whole disk is bad.
 const MAX_DAMAGE_LISTED: usize = 1000;
+
+/// What a body must hash to, by its name and its head.
+pub type DigestOf<'a> = &'a dyn Fn(&[u8], &Bytes) -> Option<Digest>;
 
 #[derive(Clone, Debug)]
 pub struct Damage {
@@ -56,6 +62,7 @@ impl Core {
     pub(super) fn verify(
         self: &Arc<Self>,
         repair: bool,
+        digest_of: DigestOf,
         mut report: Verification,
         mut progress: impl FnMut(&Verification) -> ControlFlow<()>,
     ) -> io::Result<Verification> {
@@ -70,7 +77,8 @@ impl Core {
             })?;
             for (entry, labels, slot, _) in self.live(&segment, &catalog, &|_| true) {
                 self.check_open()?;
-                match self.verify_object(&segment, entry, slot) {
+                match self.verify_object(&segment, entry, slot, |head| digest_of(labels.name, head))
+                {
                     Ok(bytes) => report.bytes += bytes,
                     Err((_, error)) if disk::is_shortage(&error) => return Err(error),
                     Err((file, error)) => {
@@ -111,32 +119,56 @@ impl Core {
         segment: &Segment,
         entry: &CatalogEntry,
         slot: Slot,
+        digest_of: impl FnOnce(&Bytes) -> Option<Digest>,
     ) -> Result<u64, (FileName, io::Error)> {
         let in_segment = |error| (segment.claim.name, error);
-        if !self
-            .read_blocking(segment, slot)
-            .map_err(in_segment)?
-            .verdict
-        {
+        let record = self.read_blocking(segment, slot).map_err(in_segment)?;
+        let (head, length) = (entry.info.head(), entry.info.body_length.get());
+        let end = entry.info.record_length() as usize;
+        if !record.verdict || record.bytes.len() < end {
             return Err(in_segment(damaged("a record fails its checksum")));
         }
-        let length = entry.info.body_length.get();
-        match segment.body_at(slot) {
-            Some(body) => self
-                .verify_body(&body, length)
-                .map_err(|error| (body.claim.name, error)),
-            None => Ok(length),
+        let mut check = digest_of(&record.bytes.slice(head.clone())).map(Digest::start);
+        let mut visit = |bytes: &[u8]| check.iter_mut().for_each(|check| check.update(bytes));
+        let (file, present) = match segment.body_at(slot) {
+            Some(body) => {
+                let present = self.verify_body(&body, length, visit);
+                (
+                    body.claim.name,
+                    present.map_err(|error| (body.claim.name, error))?,
+                )
+            }
+            None => {
+                visit(&record.bytes[head.end..end]);
+                (segment.claim.name, length)
+            }
+        };
+        if present == length && check.is_some_and(|check| !check.matches()) {
+            return Err((
+                file,
+                damaged("the body does not have the digest that its URL names"),
+            ));
         }
+        Ok(present)
     }
 
-    fn verify_body(self: &Arc<Self>, body: &Arc<StoredBody>, length: u64) -> io::Result<u64> {
-        let file = self.read_body_file(body, length)?;
+    /// Shows `visit` the bytes that are there, in order, and counts them.
+    fn verify_body(
+        self: &Arc<Self>,
+        body: &Arc<StoredBody>,
+        length: u64,
+        mut visit: impl FnMut(&[u8]),
+    ) -> io::Result<u64> {
+        let (file, mut present) = (self.read_body_file(body, length)?, 0);
         for index in (0..length.div_ceil(self.chunk)).filter(|&index| file.has_chunk(index)) {
             let (mut offset, end) = (index * self.chunk, length.min((index + 1) * self.chunk));
+            present += end - offset;
             while offset < end {
-                offset += file.read_blocking(offset, end - offset)?.len() as u64;
+                let bytes = file.read_blocking(offset, end - offset)?;
+                visit(&bytes);
+                offset += bytes.len() as u64;
             }
         }
-        Ok(file.present_bytes())
+        Ok(present)
     }
 }

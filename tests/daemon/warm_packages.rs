@@ -715,3 +715,49 @@ fn the_api_takes_packages_and_reports_a_bad_one() {
         "{answer}"
     );
 }
+
+#[test]
+fn verify_finds_a_body_that_came_in_ranges_and_lacks_the_digest_in_its_url() {
+    let large = vec![7; 8 * MIB as usize];
+    let blob = |bytes: &[u8]| format!("/v2/app/blobs/sha256:{}", sha256(bytes));
+    let [small, sound, forged, part, head] = [&b"small"[..], &large, b"a", b"b", b"c"].map(blob);
+    let registry = Registry::start();
+    registry.origin.switch_to(move |request| {
+        let body = if request.target.ends_with(&sha256("small")) {
+            b"small".to_vec()
+        } else {
+            large.clone()
+        };
+        Reply::ok(body).with("ETag", "\"1\"").honouring(request)
+    });
+    let mut larder = Setup::new().config(registry.route("/", "oci")).start();
+    larder.get_hit(&small[..]);
+    larder.get_hit(&sound[..]);
+    larder.get_hit(Request::new("HEAD", &head));
+    let half = |target, start: u64| {
+        Request::get(target).with("Range", format!("bytes={start}-{}", start + 4 * MIB - 1))
+    };
+    larder.get_hit(half(&part, 0));
+    larder.get_hit(half(&forged, 0));
+    // The daemon would check it at the next request.
+    larder.send(half(&forged, 4 * MIB)).assert_status(206);
+    let report = eventually("the last range to be stored", || {
+        Some(larder.run(["verify", "--json"]).json()).filter(|report| report["damaged"] != 0)
+    });
+    assert_eq!(
+        (&report["objects"], &report["damaged"]),
+        (&json!(5), &json!(1))
+    );
+    assert_eq!(report["damage"][0]["url"], forged);
+    assert_eq!(
+        report["damage"][0]["cause"],
+        "the body does not have the digest that its URL names"
+    );
+
+    larder.stop();
+    larder.run(["verify", "--repair"]).assert_success();
+    assert_eq!(
+        larder.run(["verify", "--json"]).assert_success().json()["objects"],
+        4
+    );
+}

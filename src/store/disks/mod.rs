@@ -260,12 +260,13 @@ impl Disks {
     pub fn verify(
         &self,
         repair: bool,
+        digest_of: super::DigestOf,
         mut progress: impl FnMut(&Verification) -> ControlFlow<()>,
     ) -> io::Result<Verification> {
         let (mut report, serving) = (Verification::default(), self.serving());
         for bay in &self.bays {
             match serving.iter().find(|it| it.disk == bay.disk) {
-                Some(it) => report = it.store.verify(repair, report, &mut progress)?,
+                Some(it) => report = it.store.verify(repair, digest_of, report, &mut progress)?,
                 None => {
                     let cause = format!("out of service: {}", bay.state.lock().obstacle);
                     report.note(bay.path.clone(), None, &io::Error::other(cause));

@@ -345,14 +345,14 @@ impl World {
             (state.failing, state.size) = (None, 8 << 20);
             state.faults.clear();
         }
-        core.verify(true, Verification::default(), |_| ControlFlow::Continue(()))
-            .unwrap();
+        core.verify(true, &|_, _| None, Verification::default(), |_| {
+            ControlFlow::Continue(())
+        })
+        .unwrap();
         let report = core
-            .verify(
-                false,
-                Verification::default(),
-                |_| ControlFlow::Continue(()),
-            )
+            .verify(false, &|_, _| None, Verification::default(), |_| {
+                ControlFlow::Continue(())
+            })
             .unwrap();
         assert_eq!(report.damaged, 0, "a repair left {:?}", report.damage);
 
