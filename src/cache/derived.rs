@@ -15,7 +15,7 @@ use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 
 use super::admit::admit_under;
-use super::content::{Content, InFlight, Representation};
+use super::content::{Content, HeadRef, InFlight, Representation};
 use super::deadline::{READ_DEADLINE, within};
 use super::entry::Entry;
 use super::error::CacheError;
@@ -148,8 +148,10 @@ pub async fn derive(
             Ok(copy) => {
                 // Hot hits send the stored head, so it follows the source's 304s.
                 let is_behind = !copy.object.head.is_as_new_as(&head);
-                if is_behind && may_store && !head.needs_check(request.directives, request.settings)
-                {
+                // But not one client's own 304, which is not in the source's stored head.
+                let is_for_all = matches!(source.head, HeadRef::Stored(_))
+                    || !head.needs_check(request.directives, request.settings);
+                if is_behind && may_store && is_for_all {
                     local::replace_head(request, &copy.object, &head, true).await;
                 }
                 return Ok(with_head(request, head, copy.content).into());

@@ -75,6 +75,7 @@ fn strictest(route: &Route, first: &RouteRule, others: &[&RouteRule]) -> RouteRu
         pattern: None,
         policy: first.policy.clone(),
         query: first.query.clone(),
+        signature_parameters: first.signature_parameters.clone(),
         cookies: first.cookies.clone(),
         restrictions: first.restrictions.clone(),
         request_headers: first.request_headers.clone(),
@@ -88,6 +89,9 @@ fn strictest(route: &Route, first: &RouteRule, others: &[&RouteRule]) -> RouteRu
 
 /// Makes `rule` as strict as `other` in each setting. Header edits that differ fall back on `own`'s.
 fn tighten(rule: &mut RouteRule, other: &RouteRule, own: &RouteRule) {
+    // Neither setting of `authorize` is safe for a path that falls under the other.
+    rule.bypass |= rule.policy.authorize != other.policy.authorize
+        || other.policy.authorize && rule.signature_parameters != other.signature_parameters;
     rule.policy = stricter(&rule.policy, &other.policy);
     rule.bypass |= other.bypass;
     rule.strip_cookies &= other.strip_cookies;
@@ -147,6 +151,9 @@ fn stricter(one: &Settings, other: &Settings) -> Settings {
         },
         stale_after: one.stale_after.max(other.stale_after),
         same_for_everyone: one.same_for_everyone && other.same_for_everyone,
+        authorize: one.authorize && other.authorize,
+        authorize_ttl: one.authorize_ttl.min(other.authorize_ttl),
+        authorize_stale: one.authorize_stale.min(other.authorize_stale),
         ignore_client_no_cache: one.ignore_client_no_cache && other.ignore_client_no_cache,
         is_mirror: one.is_mirror && other.is_mirror,
         offline: one.offline,

@@ -3,19 +3,24 @@
 use super::path::RequestPath;
 use super::readings::readings;
 use super::{Config, Route, RouteRule, RuleMatch};
-use crate::policy::Restrictions;
 
-/// Whether any restriction covers only some of a host's paths.
+/// Whether any restriction, or `authorize`, covers only some of a host's paths.
 pub(super) fn restricts_paths(routes: &[Route]) -> bool {
+    let differ = |one: &RouteRule, other: &RouteRule| {
+        one.restrictions != other.restrictions || one.policy.authorize != other.policy.authorize
+    };
     routes.iter().any(|route| {
-        let own = &route.own_rule().restrictions;
-        route.path != "/" && *own != Restrictions::default()
-            || route.rules.iter().any(|rule| rule.restrictions != *own)
+        route.path != "/" && differ(route.own_rule(), &RouteRule::default())
+            || route
+                .rules
+                .iter()
+                .any(|rule| differ(rule, route.own_rule()))
     })
 }
 
 impl Config {
     /// `rule`, with the restrictions of any narrower one that the path would get in lower case.
+    /// If only that one has `authorize`, the cache is left out of it.
     pub(super) fn in_any_case<'a>(
         &'a self,
         host: &str,
@@ -23,11 +28,15 @@ impl Config {
         (path, read): (&str, &RequestPath),
         rule: RuleMatch<'a>,
     ) -> RuleMatch<'a> {
-        let mut restrictions = None;
+        // Cloning the restrictions writes counts that all workers share.
+        if !read.is_ambiguous() && self.narrower_in_lower_case(host, route, read).is_none() {
+            return rule;
+        }
+        let (mut restrictions, mut bypass) = (rule.restrictions.clone(), rule.bypass);
         let mut tighten = |read: &RequestPath| {
             if let Some(other) = self.narrower_in_lower_case(host, route, read) {
-                let so_far = restrictions.as_ref().unwrap_or(&rule.restrictions);
-                restrictions = Some(so_far.stricter(&other.restrictions));
+                restrictions = restrictions.stricter(&other.restrictions);
+                bypass |= other.policy.authorize && !rule.policy.authorize;
             }
         };
         tighten(read);
@@ -35,14 +44,15 @@ impl Config {
             let others = readings(path).unwrap_or_default();
             (others.iter()).for_each(|it| tighten(&RequestPath::read(it)));
         }
-        match restrictions.filter(|it| *it != rule.restrictions) {
-            Some(restrictions) => RuleMatch::Strictest(Box::new(RouteRule {
-                index: route.cautious.index,
-                restrictions,
-                ..rule.clone()
-            })),
-            None => rule,
+        if (&restrictions, bypass) == (&rule.restrictions, rule.bypass) {
+            return rule;
         }
+        RuleMatch::Strictest(Box::new(RouteRule {
+            index: route.cautious.index,
+            restrictions,
+            bypass,
+            ..rule.clone()
+        }))
     }
 
     /// A wider one does not count: a rule for `/Public/*` may lift its route's restrictions.

@@ -1,6 +1,7 @@
 //! How the paths that match a glob are treated.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use globset::GlobSet;
 
@@ -19,6 +20,7 @@ pub struct RouteRule {
     pub policy: Settings,
     pub bypass: bool,
     pub query: Query,
+    pub signature_parameters: Arc<[String]>,
     pub strip_cookies: bool,
     pub cookies: CookieRules,
     pub refetch_anonymously: bool,

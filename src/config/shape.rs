@@ -165,6 +165,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("size", "max_size"),
     ("client_max_body_size", "max_upload"),
     ("proxy_request_buffering", "buffer_uploads"),
+    ("auth_request", "authorize"),
     ("limit_except", "methods"),
     ("port", "listen"),
     ("bind", "listen"),

@@ -180,6 +180,16 @@ fn describe(context: &RequestContext, found: &Found) -> (Prediction, Judgement) 
                 "The copy is stale, and is not refreshed for now: the origin has just answered with an error.",
             ),
         ),
+        Decision::Revalidate(Why::Unchecked) => (
+            Prediction::Revalidate,
+            lifetime(
+                "The copy is fresh, and private: the origin checks each client, and a credential that it admits is a hit for `authorize_ttl`.",
+            ),
+        ),
+        Decision::Revalidate(Why::Stale) if head.is_private() => (
+            Prediction::Revalidate,
+            lifetime("The copy is private and stale, so the origin checks both it and the client."),
+        ),
         Decision::Revalidate(Why::Range) => (
             Prediction::Revalidate,
             Judgement::plain(

@@ -166,6 +166,11 @@ async fn try_origin(context: &Rc<RequestContext>) -> Result<OriginProbe, CacheEr
         });
     let judgement = match (verdict, head.vary()) {
         (Err(reason), _) => Judgement::refusal_of(reason, context, head),
+        (Ok(()), _) if head.is_private() => Judgement::lifetime(
+            "It may be shared among clients whom the origin admits.",
+            context,
+            head,
+        ),
         (Ok(()), None) => Judgement::lifetime("It may be shared.", context, head),
         (Ok(()), Some(vary)) => {
             let fields: Vec<_> = vary.fields().iter().map(|field| field.as_str()).collect();

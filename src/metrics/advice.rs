@@ -151,7 +151,7 @@ fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -
         Method | Upgrade | Streaming | Bypass | BypassCookie | Purged | OriginError
     ) || matches!(
         reason,
-        AddressDenied | HttpsOnly | MethodDenied | UploadTooLarge
+        AddressDenied | Reason::NotAuthorized | HttpsOnly | MethodDenied | UploadTooLarge
     ) {
         return None;
     }

@@ -89,6 +89,8 @@ pub struct Exchange<'a> {
     pub status: StatusCode,
     /// The request carried credentials or cookies.
     pub is_personal: bool,
+    /// Its rule has `authorize`, so any part of its URL may be a credential.
+    pub is_private: bool,
     /// Body bytes sent that came from the cache.
     pub cache_bytes: u64,
     /// Body bytes sent that came from the origin.
@@ -115,7 +117,10 @@ impl Exchange<'_> {
     /// Everyone, if the answer is a success that is stored, or that only lacked the room.
     pub(super) fn visibility(&self) -> Visibility {
         let is_stored = self.reason.is_none() && self.outcome != Outcome::Bypass;
-        if self.status.as_u16() < 400 && (is_stored || self.object_size.is_some()) {
+        if self.status.as_u16() < 400
+            && !self.is_private
+            && (is_stored || self.object_size.is_some())
+        {
             Visibility::Everyone
         } else {
             Visibility::OneClient

@@ -45,11 +45,20 @@ struct RouteCounters {
     cache_bytes: Counter,
     origin_bytes: Counter,
     first_byte: Latencies,
-    not_stored: [Counter; Reason::COUNT],
+    not_stored: ByReason,
     without_lifetime: Counter,
     fetched_bytes: Counter,
     origin_errors: Mutex<BTreeMap<&'static str, u64>>,
     origin_first_byte: Latencies,
+}
+
+/// `Default` is not derived for an array this long.
+struct ByReason([Counter; Reason::COUNT]);
+
+impl Default for ByReason {
+    fn default() -> ByReason {
+        ByReason(std::array::from_fn(|_| Counter::default()))
+    }
 }
 
 /// One a worker. It cannot leave its thread, which is what makes each counter single-writer.
@@ -137,7 +146,7 @@ impl RouteRecorder {
     }
 
     pub fn not_stored(&self, reason: Reason) {
-        self.counters.not_stored[reason as usize].add(1);
+        self.counters.not_stored.0[reason as usize].add(1);
     }
 
     /// A request went to the origin only because its stored copy has no lifetime.
@@ -235,7 +244,7 @@ impl RouteCounters {
             origin_bytes: self.origin_bytes.get(),
             not_stored: labelled(
                 Reason::iter().map(|reason| reason.as_str()),
-                &self.not_stored,
+                &self.not_stored.0,
             ),
             first_byte: self.first_byte.read(),
             without_lifetime: self.without_lifetime.get(),

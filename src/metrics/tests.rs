@@ -13,6 +13,7 @@ pub fn exchange(outcome: Outcome, path: &str, origin_bytes: u64) -> Exchange<'_>
         outcome,
         reason: None,
         is_personal: false,
+        is_private: false,
         status: http::StatusCode::OK,
         cache_bytes: 0,
         origin_bytes,

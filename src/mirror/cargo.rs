@@ -40,7 +40,7 @@ fn rewrite(linker: &Linker, value: &Value) -> Option<Value> {
     match value {
         Value::String(template) => download_template(linker, template).map(Value::from),
         // Cargo would demand a token, which the mirror would drop.
-        _ => (!linker.wants_credentials).then_some(Value::Bool(false)),
+        _ => (!linker.mirror.reach.wants_credentials).then_some(Value::Bool(false)),
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Reach {
     pub file_hosts: Vec<FileHost>,
     pub kept_headers: &'static [&'static str],
     pub gets_tokens: bool,
+    /// Under `authorize`, clients show the origin their own credentials.
+    pub wants_credentials: bool,
     /// Each of the origin's names.
     servers: Vec<OriginAddress>,
     /// The paths on the origin to which the route's credentials go.
@@ -26,6 +28,7 @@ impl Reach {
         origin: &OriginConfig,
         prefix: &str,
         file_hosts: Vec<FileHost>,
+        wants_credentials: bool,
     ) -> Option<Reach> {
         let scheme = match origin.addresses[0] {
             OriginAddress::Tcp { https: true, .. } => "https",
@@ -47,7 +50,8 @@ impl Reach {
             base,
             file_hosts,
             kept_headers: table.kept_headers,
-            gets_tokens: table.is_registry,
+            gets_tokens: table.is_registry && !wants_credentials,
+            wants_credentials,
         })
     }
 

@@ -19,12 +19,14 @@ use super::{Head, RequestDirectives, Sameness, Settings};
 pub struct Requester(pub(super) NonZeroU64);
 
 impl Requester {
-    pub fn of(request: &HeaderMap, address: IpAddr) -> Requester {
+    /// `query` is for a request whose key does not have all of it.
+    pub fn of(request: &HeaderMap, address: IpAddr, query: &str) -> Requester {
         let mut lines: Vec<_> = (request.iter())
             .filter(|(name, _)| could_identify(name.as_str()))
             .collect();
         lines.sort_by_key(|(name, _)| name.as_str());
         let mut digest = Sha256::new_with_prefix(address.to_string());
+        digest.update(query);
         for (name, value) in lines {
             for part in [&b"\n"[..], name.as_ref(), b":", value.as_bytes()] {
                 digest.update(part);
@@ -48,15 +50,16 @@ fn could_identify(name: &str) -> bool {
 impl Head {
     /// Whether this client may have it only on the origin's own word, and never on another client's.
     pub fn needs_check(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
-        self.lifetime_for(directives, settings).duration.is_zero()
-            && self.refresh_window(directives, settings).is_zero()
+        self.is_private()
+            || self.lifetime_for(directives, settings).duration.is_zero()
+                && self.refresh_window(directives, settings).is_zero()
     }
 
     /// Records who fetched it, if its date may have to vouch for it later.
     pub fn note_requester(&mut self, requester: impl FnOnce() -> Requester) {
         let is_always_shared = self.facts.stated_seconds.is_some_and(|seconds| seconds > 0)
             && !self.has(Flag::NoCache);
-        if self.has(Flag::StrongLastModified) && !is_always_shared {
+        if self.has(Flag::StrongLastModified) && !is_always_shared && !self.is_private() {
             self.facts.set_requester(Some(requester()));
         }
     }

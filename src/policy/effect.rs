@@ -116,7 +116,11 @@ pub fn effect(
             Effect::Replace
         }
         // By date, an origin that was rolled back would go on confirming it.
-        (RequestKind::Head, Sameness::Other) if copy == CopyKind::Checked => Effect::Drop,
+        (RequestKind::Head, Sameness::Other)
+            if copy == CopyKind::Checked && !directives.authorize =>
+        {
+            Effect::Drop
+        }
         (RequestKind::Head, sameness) => drop_if(sameness == Sameness::Other),
         _ if copy == CopyKind::Checked && !is_about_object => Effect::Keep,
         _ if is_storable => Effect::Replace,

@@ -53,10 +53,12 @@ pub enum Flag {
     DigestChecked = 23,
     /// Its body was made from a stored one.
     Derived = 24,
+    /// Fetched under `authorize`.
+    Authorized = 25,
 }
 
 /// The bits of the flags above.
-pub const KNOWN_FLAGS: u32 = (2 << Flag::Derived as u32) - 1;
+pub const KNOWN_FLAGS: u32 = (2 << Flag::Authorized as u32) - 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -104,6 +106,7 @@ impl Facts {
         };
         facts.set(Flag::FetchedWithCredentials, directives.credentials);
         facts.set(Flag::FetchedWithCookie, directives.cookie);
+        facts.set(Flag::Authorized, directives.authorize);
         facts.set(Flag::SetsCookie, survey.sets_cookie);
         facts.set(Flag::Streaming, survey.is_streaming);
         facts.set(Flag::Varies, survey.has_vary || survey.has_coding);

@@ -113,8 +113,12 @@ impl Head {
     }
 
     /// The request fields that select this response. A compressed response varies on
-    /// `Accept-Encoding` whether or not it says so.
+    /// `Accept-Encoding` whether or not it says so. A private one is the same for all credentials.
     pub fn vary(&self) -> Option<Vary> {
-        self.has(Flag::Varies).then(|| Vary::of(&self.headers))?
+        let vary = self.has(Flag::Varies).then(|| Vary::of(&self.headers))??;
+        match self.is_private() {
+            true => vary.without_secrets(),
+            false => Some(vary),
+        }
     }
 }

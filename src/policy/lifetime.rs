@@ -31,6 +31,7 @@ pub enum Source {
     Mirror,
     StatusTtl,
     DefaultTtl,
+    AuthorizeTtl,
     Guess,
     Unstated,
 }
@@ -53,6 +54,7 @@ impl Source {
             Source::Mirror => "the mirror's limit for a path that moves, which default_ttl sets",
             Source::StatusTtl => "the setting status_ttl",
             Source::DefaultTtl => "the setting default_ttl",
+            Source::AuthorizeTtl => "the setting authorize_ttl",
             Source::Guess => "a guess: a tenth of the time since Last-Modified, at most an hour",
             Source::Unstated => "nowhere: the origin states none, and no setting gives one",
         }
@@ -105,6 +107,15 @@ impl Head {
     }
 
     fn uncapped_lifetime(&self, directives: &RequestDirectives, settings: &Settings) -> Lifetime {
+        // The origin checks each client apart from the lifetime, so credentials do not shorten it.
+        if self.is_private() {
+            return (settings
+                .force_ttl
+                .map(|ttl| self.configured(ttl, Source::ForceTtl)))
+            .or_else(|| self.stated_lifetime())
+            .or_else(|| self.fallback_lifetime(settings))
+            .unwrap_or_else(|| self.configured(settings.authorize_ttl, Source::AuthorizeTtl));
+        }
         if self.is_checked_for_credentials(directives, settings) {
             let (duration, source) = (Duration::ZERO, Source::Credentials);
             return Lifetime { duration, source };

@@ -29,6 +29,9 @@ pub enum Reason {
     Authorization,
     RequestCookie,
     Private,
+    NotAuthorized,
+    NoStrongEtag,
+    AuthorizeChanged,
     NoStore,
     Accel,
     LinkExpired,
@@ -82,7 +85,7 @@ impl Reason {
             ),
             Reason::Authorization => (
                 "The request carried credentials, and the response does not say that it may be shared.",
-                "If anyone may have it, also with no credentials, send `Cache-Control: public` from the origin or set `same_for_everyone`.",
+                "If anyone may have it, also with no credentials, send `Cache-Control: public` from the origin or set `same_for_everyone`. If all whom the origin admits get the same bytes, set `authorize`.",
             ),
             Reason::RequestCookie => (
                 "The request carried a cookie, and the response does not say that it may be shared.",
@@ -91,6 +94,18 @@ impl Reason {
             Reason::Private => (
                 "The origin marked the response `private`.",
                 "None for a personal page. If every client may have it, send a `max-age` in place of `private`.",
+            ),
+            Reason::NotAuthorized => (
+                "Under `authorize`, the origin answered with a refusal, a redirect or a page in the file's place, which is for that client alone.",
+                "None for a refusal. If the origin redirects to the file, list that host in `follow_redirects`.",
+            ),
+            Reason::NoStrongEtag => (
+                "Under `authorize`, the response has no strong `ETag` by which to check the next client.",
+                "Send one from the origin. Compressing there often makes it weak.",
+            ),
+            Reason::AuthorizeChanged => (
+                "The copy was stored with `authorize` and is asked for without it, or the other way round.",
+                "None is needed: it is fetched again. Routes that share an origin's paths should agree on `authorize`.",
             ),
             Reason::NoStore => (
                 "The origin marked the response `no-store`.",

@@ -74,8 +74,10 @@ impl Head {
             Source::ForceTtl => "Change `force_ttl`.".to_owned(),
             Source::StatusTtl => "Change `status_ttl`.".to_owned(),
             Source::DefaultTtl => "Change `default_ttl`.".to_owned(),
+            Source::AuthorizeTtl => "Change `authorize_ttl`.".to_owned(),
             Source::SignedLink => "Sign the link for longer.".to_owned(),
             Source::AccelExpires => "Send a longer `X-Accel-Expires` from the origin.".to_owned(),
+            _ if self.is_private() => "Send a longer lifetime from the origin, or set `force_ttl`.".to_owned(),
             _ if is_personal && lifetime.duration.is_zero() => {
                 "If every user may have it, send `Cache-Control: public, max-age=...` from the origin."
                     .to_owned()

@@ -16,6 +16,10 @@ pub struct RequestDirectives {
     pub own_credentials: bool,
     /// It has one of the rule's `bypass_cookies`.
     pub bypass_cookie: bool,
+    /// Its rule has `authorize`.
+    pub authorize: bool,
+    /// Its query has a signature, which its key lacks. That counts among `credentials`.
+    pub signed: bool,
     /// It has an `Origin`, by which the answer's CORS headers may differ.
     pub cors: bool,
     /// When its signed URL stops being valid.
@@ -33,7 +37,10 @@ pub struct RequestDirectives {
 
 impl RequestDirectives {
     pub fn read(headers: &HeaderMap, settings: &Settings) -> RequestDirectives {
-        let mut directives = RequestDirectives::default();
+        let mut directives = RequestDirectives {
+            authorize: settings.authorize,
+            ..RequestDirectives::default()
+        };
         let mut cache_control: Option<CacheControl> = None;
         let mut pragma_no_cache = false;
         for (name, value) in headers {

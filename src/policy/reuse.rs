@@ -26,6 +26,8 @@ pub enum Why {
     Request,
     /// The range lies past the stored length, and the object may have grown.
     Range,
+    /// It is fresh, but private: the origin must admit this client, or have lately done so.
+    Unchecked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,7 @@ pub fn reuse(
     let is_fresh = age < lifetime && !soft_purged;
     if settings.offline {
         return match head.is_mirrored_for_all(directives, settings) {
+            _ if head.is_private() => Reuse::Revalidate(Why::Stale),
             _ if is_fresh => Reuse::Fresh,
             false if head.needs_check(directives, settings) => Reuse::Revalidate(Why::Stale),
             _ => Reuse::Stale,
@@ -64,6 +67,8 @@ pub fn reuse(
         let reloaded = too_old && !head.has(Flag::Immutable);
         return if directives.no_cache || reloaded || ends_too_soon {
             Reuse::Revalidate(Why::Request)
+        } else if head.is_private() {
+            Reuse::Revalidate(Why::Unchecked)
         } else {
             Reuse::Fresh
         };
@@ -137,7 +142,10 @@ pub fn serves_stale(
 ) -> bool {
     let usable =
         visibility(directives, head, settings, now).and_then(|()| head.usefulness(settings));
-    if usable.is_err() || directives.no_cache && directives.stale_if_error.is_none() {
+    if usable.is_err()
+        || head.is_private()
+        || directives.no_cache && directives.stale_if_error.is_none()
+    {
         return false;
     }
     let lifetime = head.lifetime_for(directives, settings).duration;
@@ -192,9 +200,9 @@ impl Head {
         self.needs_check(&anyone, settings) && outage.in_trouble(&anyone, self, settings).is_zero()
     }
 
-    /// A mirror's origin sees no client's credentials, so it has no client to check.
+    /// Without `authorize`, a mirror's origin sees no client's credentials, so it has no client to check.
     fn is_mirrored_for_all(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
-        settings.is_mirror && !self.is_personal(directives, settings)
+        settings.is_mirror && !self.is_private() && !self.is_personal(directives, settings)
     }
 
     /// Whether it passes to or from a request with credentials or cookies.
@@ -244,7 +252,7 @@ impl Windows {
 
     /// The origin's own window comes first, and holds even beside `s-maxage`, which bars the others.
     fn longest(self, directives: &RequestDirectives, head: &Head, settings: &Settings) -> Duration {
-        if head.forbids_stale() {
+        if head.forbids_stale() || head.is_private() {
             return Duration::ZERO;
         }
         if let Some(seconds) = self.stated {

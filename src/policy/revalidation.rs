@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use super::date::date_field;
 use super::facts::Flag;
 use super::syntax::{EntityTag, content_length, field_members};
+use super::vary::names_secret;
 use super::{Head, RequestDirectives, Sameness};
 use crate::clock::Timestamp;
 use crate::head_limits::MOST_HEADER_LINES;
@@ -49,7 +50,7 @@ impl Head {
 
     pub(super) fn date_condition(&self) -> Option<&HeaderValue> {
         (self.field_if(Flag::StrongLastModified, LAST_MODIFIED))
-            .filter(|_| !self.may_be_one_users())
+            .filter(|_| !self.may_be_one_users() && !self.is_private())
     }
 
     /// `None` if the 304 names another version, or varies on a field that did not select this one.
@@ -172,6 +173,7 @@ impl Head {
     fn covers_vary_of(&self, not_modified: &HeaderMap) -> bool {
         let stored = self.vary();
         field_members(not_modified, VARY)
+            .filter(|name| !(self.is_private() && names_secret(name)))
             .all(|name| stored.as_ref().is_some_and(|vary| vary.includes(name)))
     }
 }

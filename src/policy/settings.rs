@@ -32,6 +32,12 @@ pub struct Settings {
     pub stale_after: Duration,
     /// Requests count as anonymous, whatever credentials and cookies they carry.
     pub same_for_everyone: bool,
+    /// One copy serves every client whom the origin admits.
+    pub authorize: bool,
+    /// How long an admission is remembered.
+    pub authorize_ttl: Duration,
+    /// How much longer it holds while the origin is in trouble.
+    pub authorize_stale: Duration,
     /// Clients cannot force a request to the origin, nor keep a response out of the cache.
     pub ignore_client_no_cache: bool,
     /// The stale windows hold whatever the origin says, and only a 200 is kept for long.
@@ -59,6 +65,9 @@ impl Default for Settings {
             stale_if_unreachable: None,
             stale_after: Duration::from_secs(3),
             same_for_everyone: false,
+            authorize: false,
+            authorize_ttl: Duration::from_secs(60),
+            authorize_stale: Duration::ZERO,
             ignore_client_no_cache: false,
             is_mirror: false,
             offline: false,

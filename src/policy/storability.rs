@@ -1,7 +1,7 @@
 //! What may be stored, and for whom (RFC 9111 3).
 
 use http::header::{
-    CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, COOKIE, SET_COOKIE, TRAILER, UPGRADE, VARY,
+    CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, COOKIE, ETAG, SET_COOKIE, TRAILER, UPGRADE, VARY,
 };
 use http::{HeaderMap, HeaderName, StatusCode};
 
@@ -36,6 +36,13 @@ impl Head {
         refuse_if(self.has(Flag::Streaming), Reason::Streaming)?;
         refuse_if(self.has(Flag::NoStore), Reason::NoStore)?;
         refuse_if(self.facts.proxy_limit == Some(0), Reason::Accel)?;
+        refuse_if(
+            self.is_private() != settings.authorize,
+            Reason::AuthorizeChanged,
+        )?;
+        if self.is_private() {
+            return self.private_shareability();
+        }
         // With larder's own credentials, the one user whom `private` speaks of is larder.
         let is_forced =
             || fetcher.own_credentials && settings.force_ttl.is_some() && is_content(self.status);
@@ -134,6 +141,7 @@ pub fn deciding_header(reason: Reason, request: &HeaderMap, head: &Head) -> Opti
             .find(|name| is_proxy_field(name.as_str()))
             .map(HeaderName::to_string),
         Reason::ContentRange => response(CONTENT_RANGE),
+        Reason::NoStrongEtag => response(ETAG),
         Reason::VaryStar => response(VARY),
         Reason::Streaming => response(TRAILER).or_else(|| response(CONTENT_TYPE)),
         _ => None,

@@ -30,6 +30,11 @@ impl Vary {
         Vary(vec![field])
     }
 
+    pub(super) fn without_secrets(mut self) -> Option<Vary> {
+        self.0.retain(|name| !is_secret(name));
+        Vary::from_fields(self.0)
+    }
+
     /// In any letter case.
     pub(super) fn includes(&self, name: &[u8]) -> bool {
         let lowered = || name.iter().map(u8::to_ascii_lowercase);
@@ -116,4 +121,8 @@ pub fn add_vary(response: &mut HeaderMap, field: HeaderName) {
     if !field_members(response, VARY).any(|name| name.eq_ignore_ascii_case(field.as_ref())) {
         response.append(VARY, field.into());
     }
+}
+
+pub(super) fn names_secret(member: &[u8]) -> bool {
+    HeaderName::from_bytes(member).is_ok_and(|name| is_secret(&name))
 }

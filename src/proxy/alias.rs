@@ -33,7 +33,9 @@ pub(super) fn resolved(context: &RequestContext, answer: &Head) -> Option<Reques
         .rule_in(host, route, target.split('?').next()?)?;
     // Under other restrictions, the client must ask for that name itself.
     let row = (rule.row).filter(|row| {
-        row.life == Life::Fixed && rule.restrictions == context.rule().restrictions
+        row.life == Life::Fixed
+            && rule.restrictions == context.rule().restrictions
+            && rule.policy.authorize == context.settings().authorize
     })?;
 
     let mut fixed = context.duplicate();

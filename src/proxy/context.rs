@@ -12,13 +12,13 @@ use http::{HeaderValue, Method};
 use super::engine::Engine;
 use super::request::inbound::Hop;
 use super::worker::{Lane, Proxy};
-use crate::cache::{CacheRequest, RouteCache, StoredCopy};
+use crate::cache::{CacheRequest, RouteCache};
 use crate::clock::Timestamp;
 use crate::config::{Config, Route, RouteRule};
 use crate::derive::Coding;
 use crate::metrics::RequestLine;
 use crate::mirror::{Mirror, Row};
-use crate::policy::{self, Answer, Head, RequestDirectives, Requester, Settings, Trouble};
+use crate::policy::{self, Answer, Head, RequestDirectives, Requester, Settings};
 use crate::store::Store;
 
 pub struct RequestContext {
@@ -179,20 +179,13 @@ impl RequestContext {
         &self.name[self.path_start..]
     }
 
-    pub fn may_serve_stale(&self, stale: &StoredCopy, trouble: Trouble) -> bool {
-        let (head, soft_purged) = (&stale.object.head, stale.object.soft_purged);
-        policy::serves_stale(
-            trouble,
-            &self.directives,
-            head,
-            self.settings(),
-            soft_purged,
-            self.now(),
-        )
-    }
-
     pub fn requester(&self) -> Requester {
-        Requester::of(&self.request.headers, self.client)
+        let query = self.request.uri.query().filter(|_| self.directives.signed);
+        Requester::of(
+            &self.request.headers,
+            self.client,
+            query.unwrap_or_default(),
+        )
     }
 
     /// What the client's conditions and range make of an object.

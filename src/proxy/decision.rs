@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 
 use super::context::RequestContext;
 use super::response::cache_status::Forward;
-use crate::cache::Found;
+use crate::cache::{Found, StoredCopy};
 use crate::policy::{self, Head, Reason, Reuse, Trouble, Why};
 
 const ANY_ERROR: Trouble = Trouble::Status(StatusCode::SERVICE_UNAVAILABLE);
@@ -64,6 +64,7 @@ pub fn decide(context: &RequestContext, found: &Found) -> Decision {
                 }
                 Decision::Revalidate(Why::Stale)
                     if context.for_cache().is_paused(object)
+                        && !object.head.is_private()
                         && context.may_serve_stale(copy, ANY_ERROR) =>
                 {
                     Decision::Paused
@@ -88,7 +89,13 @@ pub(super) fn decide_on(
         !directives.only_if_cached
             && policy::reaches_past(&context.request.headers, head, length, lifetime)
     };
-    match policy::reuse(directives, head, settings, soft_purged, context.now()) {
+    let is_admitted =
+        || (context.admission_age(head)).is_some_and(|age| policy::is_admitted(age, settings));
+    let reuse = match policy::reuse(directives, head, settings, soft_purged, context.now()) {
+        Reuse::Revalidate(Why::Unchecked) if is_admitted() => Reuse::Fresh,
+        reuse => reuse,
+    };
+    match reuse {
         Reuse::Unusable(reason) => Decision::Miss(Some(reason)),
         Reuse::Revalidate(why) => Decision::Revalidate(why),
         _ if directives.range && !context.is_head() && may_have_grown() => {
@@ -100,13 +107,27 @@ pub(super) fn decide_on(
     }
 }
 
+impl RequestContext {
+    pub fn may_serve_stale(&self, stale: &StoredCopy, trouble: Trouble) -> bool {
+        let (head, soft_purged) = (&stale.object.head, stale.object.soft_purged);
+        let (directives, settings, now) = (&self.directives, self.settings(), self.now());
+        let outlasts = |age| policy::outlasts(trouble, age, directives, head, settings, now);
+        match head.is_private() {
+            true => self.admission_age(head).is_some_and(outlasts),
+            false => policy::serves_stale(trouble, directives, head, settings, soft_purged, now),
+        }
+    }
+}
+
 impl Decision {
     /// How `Cache-Status` says why the origin was asked.
     pub(super) fn forward(self, found: &Found) -> Forward {
         match self {
             Decision::Miss(None) if found.marker.is_some() => Forward::VaryMiss,
             Decision::Miss(None) => Forward::UriMiss,
-            Decision::Miss(Some(_)) | Decision::Revalidate(Why::Request) => Forward::Request,
+            Decision::Miss(Some(_)) | Decision::Revalidate(Why::Request | Why::Unchecked) => {
+                Forward::Request
+            }
             Decision::Revalidate(Why::Range) => Forward::Partial,
             _ => Forward::Stale,
         }

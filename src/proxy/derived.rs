@@ -114,7 +114,6 @@ impl Derivation for Recipe<'_> {
             mirror: mirror.clone(),
             base: self.base().to_owned(),
             source: moved.unwrap_or_else(|| mirror.source_of(rest)),
-            wants_credentials: false,
         };
         links
             .pipeline(linker, &source.headers, self.coding)

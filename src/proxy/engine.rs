@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::grants::Grants;
 use super::purge_queue::PurgeQueue;
 use crate::cache::Cache;
 use crate::clock::Clock;
@@ -60,6 +61,7 @@ pub struct Engine {
     pub access_log: Option<Arc<AccessLog>>,
     /// Set by a daemon that has NATS servers, before it serves.
     pub fleet: OnceLock<Fleet>,
+    pub(super) grants: Grants,
     pub purges: PurgeQueue,
     setup: Mutex<Arc<Setup>>,
     /// Counts reloads, so that a worker notices one without taking the lock.
@@ -83,6 +85,7 @@ impl Engine {
             clock,
             access_log,
             fleet: OnceLock::new(),
+            grants: Grants::default(),
             purges: PurgeQueue::default(),
             id: fastrand::u64(..),
             setup: Mutex::new(Arc::new(setup)),

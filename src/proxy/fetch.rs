@@ -137,12 +137,23 @@ impl Fetch {
             {
                 Reading::NotModified(response.head.headers.clone())
             }
+            // The same, where the whole point of the request was the origin's yes.
+            Some(response) if self.is_private_candidate(&response) => {
+                Reading::NotModified(response.head.headers.clone())
+            }
             Some(mut response) => {
                 response.head.note_requester(|| self.context.requester());
                 Reading::Other(response.into())
             }
             None => Reading::AskAsClientDid,
         }
+    }
+
+    fn is_private_candidate(&self, response: &OriginResponse) -> bool {
+        (self.candidate.as_ref().filter(|it| it.head.is_private())).is_some_and(|it| {
+            (it.head).sameness_to(&response.head, it.content.length(), response.length)
+                == Sameness::Same
+        })
     }
 
     /// What to do about an error that the client's own request might not have met.
@@ -222,6 +233,9 @@ impl Fetch {
             _ => StatusCode::NOT_MODIFIED,
         };
         let mut refusal = request.storability(&update.head).err();
+        if refusal.is_none() {
+            context.remember_admission(&update.head, self.requested);
+        }
         let updated = InFlight::new(
             update.head,
             candidate.content,
@@ -261,8 +275,11 @@ impl Fetch {
         let is_endless = response.length.is_none()
             && !request.is_internal
             && request.hit_for_miss(&self.found.key) == Some(Reason::TooLarge);
-        let refusal =
-            (response.storability(request).err()).or(is_endless.then_some(Reason::TooLarge));
+        let is_login_page =
+            (self.candidate.as_ref()).is_some_and(|it| response.head.is_page_in_place_of(&it.head));
+        let refusal = (response.storability(request).err())
+            .or(is_login_page.then_some(Reason::NotAuthorized))
+            .or(is_endless.then_some(Reason::TooLarge));
         match self.effect(
             response.status,
             self.sameness(response),
@@ -288,6 +305,8 @@ impl Fetch {
     pub async fn store(mut self, response: OriginResponse, admission: Admission) -> Reply {
         let request = self.context.for_cache();
         self.context.key_hash.set(admission.key.hash());
+        self.context
+            .remember_admission(&response.head, self.requested);
         request.set_hit_for_miss(&self.found.key, None);
         request.unmark(UrlMark::Refetched(request.name));
         // Replaced under another key, the old copy would hide the new one.
@@ -356,7 +375,11 @@ impl Fetch {
         let is_news = (is_personal || self.copy_kind(&response.head) != CopyKind::Checked)
             && (self.kind == RequestKind::Get || self.found.copy.is_none())
             && (reason != Reason::TooLarge || response.length.is_some());
-        if is_news && policy::is_lasting(reason, status) {
+        // Under `authorize`, clients with good and bad credentials share the key.
+        let is_about_client = request.directives.authorize
+            && (!status.is_success()
+                || matches!(reason, Reason::NotAuthorized | Reason::LinkExpired));
+        if is_news && !is_about_client && policy::is_lasting(reason, status) {
             request.set_hit_for_miss(&self.found.key, Some(reason));
         }
         self.permit.release(match status.as_u16() {
@@ -407,8 +430,11 @@ impl Fetch {
         head: &Head,
         refusal: Option<Reason>,
     ) -> Effect {
-        let is_checked =
-            self.found.copy.is_some() && head.is_always_checked(self.context.settings());
+        let (settings, now) = (self.context.settings(), self.context.now());
+        let is_checked = self.found.copy.as_ref().is_some_and(|copy| {
+            head.is_always_checked(settings)
+                && !(copy.object.head).needs_renewal(settings, copy.object.soft_purged, now)
+        });
         let answer = OriginAnswer {
             status,
             sameness,

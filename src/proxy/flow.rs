@@ -439,7 +439,10 @@ impl Flow {
             FetchOutcome::Refused(other) if *other == self.context.requester() => {
                 self.fetch_alone(found)
             }
-            FetchOutcome::Unshared(status, _) if self.covers(Trouble::Status(*status)) => {
+            // Another client's error does not spare this one its own check.
+            FetchOutcome::Unshared(status, _)
+                if !self.context.directives.authorize && self.covers(Trouble::Status(*status)) =>
+            {
                 State::Stale(Trouble::Status(*status))
             }
             // The next answer may be stored: it is another client's, or the object's second request.

@@ -4,7 +4,7 @@ use http::header;
 use http::{HeaderMap, StatusCode};
 
 use super::context::RequestContext;
-use crate::policy::{self, Query};
+use crate::policy;
 
 /// An unsafe request under way. If no answer is seen the origin may still have acted, so what is
 /// stored for its target goes then too.
@@ -49,26 +49,26 @@ impl<'a> UnsafeRequest<'a> {
         }
     }
 
-    /// The `query` that a read of this path falls under, which may not be the write's own.
-    fn query_rule(&self, origin_path: &str) -> Query {
+    /// As a read of it has it in its key. The read's rule may not be the write's own.
+    fn keyed(&self, origin_path: &str) -> String {
         let context = self.context;
         let target = context.route().client_path(origin_path);
         let target = target.as_deref().unwrap_or(origin_path);
         let path = target.split_once('?').map_or(target, |(path, _)| path);
-        match context
-            .config()
-            .find(context.host.as_deref().unwrap_or_default(), path)
-        {
-            Some((route, rule)) if route.identity == context.route().identity => rule.query.clone(),
-            _ => context.rule().query.clone(),
-        }
+        let host = context.host.as_deref().unwrap_or_default();
+        let found = (context.config().find(host, path))
+            .filter(|(route, _)| route.identity == context.route().identity);
+        let rule = found.as_ref().map_or(context.rule(), |(_, rule)| rule);
+        let unsigned = policy::without_signature(origin_path, &rule.signature_parameters)
+            .filter(|_| rule.policy.authorize);
+        policy::apply_query(unsigned.as_deref().unwrap_or(origin_path), &rule.query).into_owned()
     }
 
     fn invalidate(&self, origin_path: &str) {
         let context = self.context;
         let name = [
             &context.name[..context.path_start],
-            &policy::apply_query(origin_path, &self.query_rule(origin_path)),
+            &self.keyed(origin_path),
         ]
         .concat();
         context.engine().disks.invalidate(name.as_bytes());

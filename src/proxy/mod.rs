@@ -9,6 +9,7 @@
 //! | `alias` | A moving name that stands for a fixed one, as a tag does for a digest |
 //! | `digest`, `derived` | What is done to a body on its way out: checked, rewritten or compressed |
 //! | `pass`, `tunnel`, `invalidation` | Requests that go to the origin as they came |
+//! | `private`, `grants` | Admissions under `authorize`, and their memory |
 //! | `purge` | `PURGE` on the public port |
 //! | `request/` | Routing, and the request that the origin gets |
 //! | `response/` | The client's head and body, `Cache-Status`, and accounting |
@@ -25,9 +26,11 @@ mod engine;
 mod error;
 mod fetch;
 mod flow;
+mod grants;
 mod hot;
 mod invalidation;
 mod pass;
+mod private;
 pub mod purge;
 mod purge_queue;
 pub mod request;

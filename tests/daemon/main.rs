@@ -39,6 +39,8 @@ mod origin_trouble;
 mod origin_uploads;
 mod passthrough;
 mod privacy;
+mod private_content;
+mod private_revocations;
 mod proxying;
 mod purge;
 mod purge_method;

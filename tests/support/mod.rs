@@ -37,6 +37,7 @@ mod stalling_disk;
 mod tls;
 mod traffic;
 mod waiting;
+mod ways;
 mod wire;
 
 pub use client::Client;
@@ -55,4 +56,5 @@ pub use stalling_disk::{DiskCall, StallingDisk};
 pub use tls::{Authority, Identity, handshake};
 pub use traffic::{ODD_PREFIX, mixed_origin};
 pub use waiting::{DEADLINE, Gate, eventually, in_parallel, wait_until};
+pub use ways::every_way;
 pub use wire::{Stream, Wire};

@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 pub(super) use disk::DiskKeys;
 use fleet::FleetKeys;
 pub(super) use route::{RouteFlags, RouteKeys};
-pub(super) use treatment::Treatment;
+pub(super) use treatment::{Authorizer, Treatment};
 pub(super) use values::{Level, Network};
 
 use super::listener::ListenAddress;

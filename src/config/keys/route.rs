@@ -6,8 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Treatment;
 use super::values::DefaultTtlKey;
+use super::{Authorizer, Treatment};
 use crate::config::origin::{self, OriginUrl};
 use crate::config::secret::SecretSource;
 use crate::config::text::List;
@@ -103,6 +103,16 @@ impl Default for RouteKeys {
 }
 
 impl RouteKeys {
+    /// Whether any of its paths has `authorize`.
+    pub fn authorizes(&self) -> bool {
+        let mut tables = self
+            .rule
+            .iter()
+            .map(|rule| &rule.treatment)
+            .chain([&self.treatment]);
+        tables.any(|keys| keys.authorize == Some(Authorizer::Origin))
+    }
+
     pub fn takes_everything(&self) -> bool {
         self.host.is_empty() && self.path == "/"
     }

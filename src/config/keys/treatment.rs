@@ -44,6 +44,15 @@ pub(in crate::config) struct Treatment {
     pub refetch_anonymously: Option<bool>,
     /// Declares the content public: what one client fetched with its credentials or cookies is served to all, also to those with none.
     pub same_for_everyone: Option<bool>,
+    /// `"origin"` declares that every client whom the origin admits gets the same bytes. One copy is stored, also of a `private` response, and the origin checks each client's own request.
+    pub authorize: Option<Authorizer>,
+    /// How long an admission is remembered, and so how long a revoked credential may go on working. By default, 60 s.
+    pub authorize_ttl: Option<Period>,
+    /// How much longer a remembered admission holds while the origin is down or answers with errors. By default, not at all.
+    pub authorize_stale: Option<Period>,
+    /// Query parameters that sign a URL, beside those of S3, Google, Azure and CloudFront. Under `authorize` they go to the origin and leave the key. A name may end in `*`.
+    #[schemars(extend("maxItems" = 256))]
+    pub signature_parameters: Option<List<String>>,
     /// A client's `no-cache` or `max-age=0` does not reach the origin.
     pub ignore_client_no_cache: Option<bool>,
     /// Any other method gets 405. `GET` includes `HEAD`.
@@ -69,4 +78,13 @@ pub(in crate::config) struct Treatment {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub response_headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(in crate::config) enum Authorizer {
+    /// The origin checks each client.
+    Origin,
+    /// For a rule whose route has `authorize`.
+    Off,
 }

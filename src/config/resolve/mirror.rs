@@ -46,13 +46,19 @@ impl KeyResolver<'_> {
                 "`public_url` must start with http:// or https://",
             )?;
         }
-        let reach = Reach::new(kind.table(), origin, prefix, keys.file_hosts.0.clone())
-            .ok_or_else(|| {
-                self.source.error(
-                    &key("origin"),
-                    "this origin has no URL that links could name",
-                )
-            })?;
+        let reach = Reach::new(
+            kind.table(),
+            origin,
+            prefix,
+            keys.file_hosts.0.clone(),
+            keys.authorizes(),
+        )
+        .ok_or_else(|| {
+            self.source.error(
+                &key("origin"),
+                "this origin has no URL that links could name",
+            )
+        })?;
         let public_url = public_url.map(|(url, _)| url.to_string());
         Ok(Some(Mirror::new(
             kind,

@@ -6,6 +6,7 @@ mod identity;
 mod mirror;
 mod mistakes;
 mod origin;
+mod private;
 mod routes;
 mod rules;
 mod site;

@@ -33,6 +33,7 @@ impl KeyResolver<'_> {
         prefix: &[u8],
         at: &str,
     ) -> Result<(Vec<RouteRule>, RouteRule), ConfigError> {
+        self.check_private(route, at)?;
         let mut plain = RouteRule::default();
         plain.policy.offline = self.keys.offline;
         // On a mirror, each of the user's rules stands once for each sort of path.
@@ -110,6 +111,7 @@ impl KeyResolver<'_> {
             compress: keys.compress.unwrap_or(outer.compress),
             ..outer.clone()
         };
+        self.treat_private(&mut rule, keys, at)?;
         self.treat_site(&mut rule, keys, at)?;
         for (key, written, edits, direction) in [
             (

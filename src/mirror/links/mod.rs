@@ -127,8 +127,6 @@ pub struct Linker {
     pub base: String,
     /// Where the index came from.
     pub source: Url,
-    /// Clients show the origin their own credentials.
-    pub wants_credentials: bool,
 }
 
 impl Linker {
@@ -136,6 +134,7 @@ impl Linker {
     pub fn recipe(mirror: &Mirror, base: &str) -> u64 {
         let mut hasher = Xxh3Default::new();
         (base, &mirror.reach.file_hosts, mirror.reach.base.as_str()).hash(&mut hasher);
+        mirror.reach.wants_credentials.hash(&mut hasher);
         hasher.finish()
     }
 

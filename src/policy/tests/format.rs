@@ -64,7 +64,7 @@ fn a_head_keeps_its_requester_and_the_limit_in_its_fields() {
         "Last-Modified: {} | X-Accel-Expires: 9",
         date(-100)
     ));
-    head.note_requester(|| Requester::of(&headers("X-User: a"), [127, 0, 0, 1].into()));
+    head.note_requester(|| Requester::of(&headers("X-User: a"), [127, 0, 0, 1].into(), ""));
     assert!(head.facts.requester.is_some() && head.facts.proxy_limit == Some(9));
     assert_eq!(from_disk(&head), head);
 }

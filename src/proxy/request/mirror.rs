@@ -179,9 +179,9 @@ pub fn normalise(row: &Row, headers: &mut HeaderMap) {
 }
 
 /// The whole URL, if the request is for one of the mirror's file hosts.
-pub fn file_url(context: &RequestContext) -> Option<Result<Uri, CacheError>> {
-    let (mirror, _, rest) = context.mirrored()?;
-    match mirror.locate(rest) {
+pub fn file_url(context: &RequestContext, origin_path: &str) -> Option<Result<Uri, CacheError>> {
+    let (mirror, ..) = context.mirrored()?;
+    match mirror.locate(mirror.rest(origin_path)) {
         Location::FileHost(url) => Some(url.as_str().parse().map_err(|_| CacheError::BadTarget)),
         _ => None,
     }

@@ -55,6 +55,7 @@ pub async fn send(
     })?;
     context.cache().recorder.origin_answered(started.elapsed());
     let status = response.status();
+    context.doubt_admission(status);
     // The client cannot tell these from larder's own.
     if matches!(status.as_u16(), 502..=504) {
         context
@@ -71,6 +72,8 @@ pub async fn send(
     }
     if strips_cookies(context.rule(), &context.request.method, &context.hop)
         && !context.directives.bypass_cookie
+        // A cookie from a registry's CDN would keep every private file out of the cache.
+        || context.directives.authorize && context.route().mirror.is_some()
     {
         response.headers_mut().remove(header::SET_COOKIE);
     }
@@ -131,10 +134,11 @@ pub fn drop_conditions_and_range(headers: &mut HeaderMap) {
 }
 
 fn target(context: &RequestContext) -> Result<Uri, CacheError> {
-    mirror::file_url(context).unwrap_or_else(|| match context.request.uri.path_and_query() {
-        Some(target) if target.as_str() == context.origin_path() => Ok(target.clone().into()),
-        _ => (context.origin_path().parse::<PathAndQuery>().map(Uri::from))
-            .map_err(|_| CacheError::BadTarget),
+    let signed = (context.directives.signed).then(|| context.signed_origin_path());
+    let path = signed.as_deref().unwrap_or(context.origin_path());
+    mirror::file_url(context, path).unwrap_or_else(|| match context.request.uri.path_and_query() {
+        Some(target) if target.as_str() == path => Ok(target.clone().into()),
+        _ => (path.parse::<PathAndQuery>().map(Uri::from)).map_err(|_| CacheError::BadTarget),
     })
 }
 

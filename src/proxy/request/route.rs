@@ -53,7 +53,19 @@ pub fn route(
     let mut name = String::with_capacity(route.identity.len() + target.len() + 16);
     write_site(&mut name, route, public.as_ref());
     let path_start = name.len();
-    write_origin_path(&mut name, route, &rule, &request.method, target);
+    let unsigned = (rule.policy.authorize && matches!(request.method, Method::GET | Method::HEAD))
+        .then(|| policy::without_signature(target, &rule.signature_parameters))
+        .flatten();
+    write_origin_path(
+        &mut name,
+        route,
+        &rule,
+        &request.method,
+        unsigned.as_deref().unwrap_or(target),
+    );
+    let signed = unsigned.is_some();
+    let link_expiry = (request.uri.query())
+        .and_then(|_| policy::link_expiry(if signed { target } else { &name[path_start..] }));
     // The flow turns such a write away, and says by which key.
     let is_denied_write = || {
         !request.method.is_safe()
@@ -85,7 +97,7 @@ pub fn route(
     let is_read = is_read(&request.method, &hop);
     let bypass_cookie = is_read && rule.cookies.apply(&mut request.headers);
     let strips_cookies = !bypass_cookie && strips_cookies(&rule, &request.method, &hop);
-    drop_credentials(&mut request.headers, route, strips_cookies);
+    drop_credentials(&mut request.headers, route, &rule, strips_cookies);
     let coding = (rule.compress && is_read && !rule.bypass && !bypass_cookie)
         .then(|| take_coding(&mut request.headers))
         .flatten();
@@ -103,9 +115,9 @@ pub fn route(
         && !rule
             .response_headers
             .edits(&header::ACCESS_CONTROL_ALLOW_ORIGIN);
-    if request.uri.query().is_some() {
-        directives.link_expiry = policy::link_expiry(&name[path_start..]);
-    }
+    directives.link_expiry = link_expiry;
+    directives.signed = signed;
+    directives.credentials |= signed;
     let mut context = RequestContext {
         proxy: proxy.clone(),
         lane: lanes.by_route[route.index].clone(),
@@ -210,8 +222,14 @@ pub(super) fn strips_cookies(rule: &RouteRule, method: &Method, hop: &Hop) -> bo
     rule.strip_cookies && is_read(method, hop)
 }
 
-fn drop_credentials(headers: &mut HeaderMap, route: &Route, strips_cookies: bool) {
-    let speaks_for_itself = route.origin.credentials.is_some() || route.mirror.is_some();
+fn drop_credentials(
+    headers: &mut HeaderMap,
+    route: &Route,
+    rule: &RouteRule,
+    strips_cookies: bool,
+) {
+    let speaks_for_itself =
+        route.origin.credentials.is_some() || route.mirror.is_some() && !rule.policy.authorize;
     if strips_cookies || speaks_for_itself {
         headers.remove(header::COOKIE);
     }

@@ -157,8 +157,8 @@ pub fn finish(
         headers.append(header::VIA, outbound::via(context));
     }
     let rule = context.rule();
-    let is_for_a_user =
-        cache_status.outcome != Outcome::Hit && context.directives.is_identified(&rule.policy);
+    let is_for_a_user = rule.policy.authorize
+        || cache_status.outcome != Outcome::Hit && context.directives.is_identified(&rule.policy);
     (rule.response_headers).apply_to_response(status, &mut headers, is_for_a_user);
     let mut response = Response::new(body);
     *response.status_mut() = status;

@@ -24,7 +24,6 @@ pub fn finish(context: &RequestContext, client: &MirrorClient, headers: &mut Hea
             mirror: mirror.clone(),
             base: client.base.clone(),
             source: mirror.source_of(rest),
-            wants_credentials: false,
         };
         for line in lines.iter_mut() {
             *line = relinked(&linker, line).unwrap_or_else(|| line.clone());

@@ -42,6 +42,7 @@ impl Proxy {
                 outcome: Outcome::Bypass,
                 reason,
                 is_personal: false,
+                is_private: false,
                 status,
                 cache_bytes: 0,
                 origin_bytes: 0,

@@ -43,6 +43,7 @@ impl RequestStats {
             reason: cache_status.reason,
             status,
             is_personal: context.directives.credentials || context.directives.cookie,
+            is_private: context.directives.authorize,
             cache_bytes: 0,
             origin_bytes: 0,
             first_byte: (context.started.get()).map_or(Duration::ZERO, |started| started.elapsed()),
