@@ -26,10 +26,14 @@ class Origin:
         self.holder = reserve_port()
         self.port = port_of(self.holder)
         fresh = 'add_header Cache-Control "max-age=86400";'
+        guard = """set $credential $http_authorization$args;
+            if ($credential = "") { return 401; }"""
         cachings = {
             "fresh": fresh,
             "varied": f"{fresh} add_header Vary Origin;",
             "uncacheable": "add_header Cache-Control no-store;",
+            # Public, so that it is a plain hit where nobody asks the origin.
+            "guarded": f'{guard} add_header Cache-Control "public, max-age=86400";',
         }
         # By the digits of the size. See `Setup.tcp_nopush`.
         corking = {"{1,4}": "tcp_nopush on;", "+": "tcp_nopush off;"}
@@ -46,6 +50,7 @@ class Origin:
                 listen 127.0.0.1:{self.port} backlog=4096;
                 root {directory};
                 location = /count {{ stub_status; }}
+                location = /admit {{ {guard} {fresh} return 200; }}
                 {locations}
             }}"""
         command = nginx_command(nginx, directory, "master_process off;", http)

@@ -16,6 +16,7 @@ PERSISTENT = (*NGINX, *NGINX_THREADS, "ats")
 SMALL = Objects(10_000, KIB)
 HOT = Objects(1_000, KIB)
 LARGE = Objects(300, MIB)
+GUARDED = Objects(5_000, KIB, "guarded")
 MANY = Objects(110_000, 7 * KB)
 NEW = Objects(50_000, 7 * KB, name="new")
 WARM_UP = Objects(2_000, 7 * KB, name="warm-up")
@@ -50,6 +51,7 @@ BROWSER = (
 )
 
 IN_MEMORY = Setup("small", all_in_ram=True)
+PRIVATE = Setup("private", authorize=True)
 TLS = Setup("tls", tls=True, all_in_ram=True)
 MEDIUM = Setup("medium", tcp_nopush=False, all_in_ram=True)
 ON_DISK = Setup("disk", cache_mib=4096)
@@ -85,6 +87,12 @@ SMALL_ROWS = (
         replace(IN_MEMORY, workers=2), (SMALL,), (), control=IN_MEMORY),
     Row("access-log", "hit, 1 KiB, logged (control: no log)", "Hits",
         replace(IN_MEMORY, access_log=True), (SMALL,), NGINX, control=IN_MEMORY),
+    Row("admitted", "hit, 1 KiB, a remembered admission (control: a plain hit)", "Hits", PRIVATE,
+        (GUARDED,), (), control=IN_MEMORY, target=1 / 1.2),
+    Row("admitted-signed", "the same, by presigned URL", "Hits", PRIVATE,
+        (replace(GUARDED, name="signed", is_signed=True),), (), control=IN_MEMORY, target=1 / 1.2),
+    Row("auth-request", "a remembered admission, against a cached auth_request", "Hits", PRIVATE,
+        (GUARDED,), NGINX, target=2),
     # Longer, so that making the connections is a small part of it.
     Row("connections", "hit, 1 KiB, 10,000 connections", "Hits", Setup("crowd"), (HOT,), PLAIN,
         Load(connections=10_000), stretch=3),

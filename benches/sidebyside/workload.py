@@ -10,6 +10,12 @@ from typing import Literal, NamedTuple
 KIB = 1 << 10
 MIB = 1 << 20
 KB, MB, GB = 10**3, 10**6, 10**9
+# Shaped like S3's, and never expired.
+SIGNATURE = (
+    "X-Amz-Algorithm=AWS4-HMAC-SHA256"
+    "&X-Amz-Credential=EXAMPLEACCESSKEY0001%2F20990101%2Fus-east-1%2Fs3%2Faws4_request"
+    "&X-Amz-Date=20990101T000000Z&X-Amz-Expires=3600&X-Amz-SignedHeaders=host&X-Amz-Signature="
+)
 
 
 class Request(NamedTuple):
@@ -41,6 +47,8 @@ class Setup:
     file_system: str = ""
     # For larder alone: `--aio threads --memory 0`.
     pool_reads: bool = False
+    # The origin checks each client, and its answer is remembered: `authorize`, or `auth_request`.
+    authorize: bool = False
     # For larder alone. Each worker adds a core, which on two cores is the client's.
     workers: int = 1
 
@@ -52,23 +60,28 @@ class Objects:
     count: int
     size: int
     # What the origin says of them.
-    caching: Literal["fresh", "varied", "uncacheable"] = "fresh"
+    caching: Literal["fresh", "varied", "uncacheable", "guarded"] = "fresh"
     # Tells apart sets that are otherwise alike.
     name: str = "held"
     # The number of path prefixes over which they are spread.
     sites: int = 1
+    # A guarded object is asked for with a presigned URL, in place of a bearer token.
+    is_signed: bool = False
 
     def requests(self) -> list[Request]:
         """One for each variant of each object."""
         sharers = ["Origin: https://a.example", "Origin: https://b.example"]
         headers = sharers if self.caching == "varied" else [""]
-        return [
-            Request(
-                f"/site{n % self.sites}/{self.caching}/{self.size}/{self.name}/{n}", self.size, line
-            )
-            for line in headers
-            for n in range(self.count)
-        ]
+        return [self.request(n, line) for line in headers for n in range(self.count)]
+
+    def request(self, n: int, header: str) -> Request:
+        path = f"/site{n % self.sites}/{self.caching}/{self.size}/{self.name}/{n}"
+        if self.caching != "guarded":
+            return Request(path, self.size, header)
+        secret = random.Random(n).randbytes(32).hex()
+        if self.is_signed:
+            return Request(f"{path}?{SIGNATURE}{secret}", self.size)
+        return Request(path, self.size, f"Authorization: Bearer {secret}")
 
     def scaled(self, factor: float) -> Objects:
         return replace(self, count=max(min(self.count, 4), round(self.count * factor)))

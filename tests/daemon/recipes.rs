@@ -125,9 +125,10 @@ fn the_bucket_is_read_with_a_signature_and_cannot_be_listed_or_written() {
     larder.get("/a%20b.txt?versionId=1").assert_status(403);
     larder.get("/?list-type=2").assert_status(403);
     larder.get("/../other-bucket/key").assert_status(404);
-    larder
-        .send(Request::new("PUT", "/a%20b.txt").with_body("new"))
-        .assert_status(405);
+    for method in ["PUT", "DELETE", "POST"] {
+        let refusal = larder.send(Request::new(method, "/a%20b.txt").with_body("new"));
+        assert_eq!(refusal.assert_status(405).detail(), Some("method_denied"));
+    }
     assert_eq!(origin.total(), fetches);
 }
 

@@ -2,22 +2,40 @@
 
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::support::*;
 
-const IDENTITIES: &str = r#"{"identities": [{"name": "owner", "actions": ["Admin", "Read", "List", "Write"],
-    "credentials": [{"accessKey": "access", "secretKey": "secret"}]}]}"#;
+pub const READERS: usize = 100;
 
-struct Bucket {
-    url: String,
+/// The owner, and readers whose keys are `readerN` and `secretN`.
+fn identities() -> String {
+    let identity = |access: &str, secret: &str, actions: &[&str]| {
+        let credentials = [json!({ "accessKey": access, "secretKey": secret })];
+        json!({ "name": access, "actions": actions, "credentials": credentials })
+    };
+    let mut all = vec![identity(
+        "access",
+        "secret",
+        &["Admin", "Read", "List", "Write"],
+    )];
+    all.extend(
+        (0..READERS).map(|n| identity(&format!("reader{n}"), &format!("secret{n}"), &["Read"])),
+    );
+    json!({ "identities": all }).to_string()
+}
+
+pub struct Bucket {
+    pub url: String,
     setup: Setup,
     _server: Process,
     _ports: Vec<Port>,
 }
 
 impl Bucket {
-    fn start() -> Bucket {
+    pub fn start() -> Bucket {
         let setup = Setup::new();
-        setup.write("identities.json", IDENTITIES);
+        setup.write("identities.json", identities());
         let mut weed = Command::new("weed");
         weed.current_dir(setup.path("")).args(
             "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false \
@@ -45,7 +63,7 @@ impl Bucket {
     }
 
     /// Signed by curl, so that larder's signing is judged by another's.
-    fn try_put(&self, path: &str, body: &[u8]) -> bool {
+    pub fn try_put(&self, path: &str, body: &[u8]) -> bool {
         let file = self.setup.write("upload", body);
         let mut curl = Command::new("curl");
         curl.args(

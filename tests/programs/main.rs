@@ -7,6 +7,7 @@ mod caching;
 mod clients;
 mod fleet;
 mod huge_body;
+mod presigned;
 mod real_tree;
 #[path = "../support/mod.rs"]
 mod support;
@@ -17,6 +18,7 @@ mod dashboard;
 mod manual;
 mod prometheus;
 mod top;
+mod wagtail;
 
 mod crashes;
 mod full_disk;

@@ -9,6 +9,15 @@ from ..machine import output_of, wait_until
 from .base import Server
 
 LOADER_DELAY = 60
+# The origin's answer is cached for each URL and credential. The ping has no credential.
+AUTH_REQUEST = """
+    auth_request /admit;
+    location ~ /uncacheable/ { auth_request off; proxy_pass http://origin; }
+    location = /admit {
+        internal;
+        proxy_pass http://origin;
+        proxy_cache_key "admit $http_authorization $request_uri";
+    }"""
 
 
 def nginx_command(program: str, directory: Path, main: str, http: str) -> list[str]:
@@ -73,6 +82,7 @@ class Nginx(Server):
             server {{
                 listen 127.0.0.1:{self.port} backlog=4096;
                 {self.tls() if self.setup.tls else ""}
+                {AUTH_REQUEST if self.setup.authorize else ""}
                 {locations}
             }}"""
         return nginx_command(self.program, self.directory, "worker_processes 1;", http)

@@ -44,7 +44,7 @@ pub(in crate::config) struct Treatment {
     pub refetch_anonymously: Option<bool>,
     /// Declares the content public: what one client fetched with its credentials or cookies is served to all, also to those with none.
     pub same_for_everyone: Option<bool>,
-    /// `"origin"` declares that every client whom the origin admits gets the same bytes. One copy is stored, also of a `private` response, and the origin checks each client's own request.
+    /// `"origin"` declares that every client whom the origin admits gets the same bytes. One copy is stored, also of a `private` response, and the origin checks each client's own request. A rule can turn it `"off"`.
     pub authorize: Option<Authorizer>,
     /// How long an admission is remembered, and so how long a revoked credential may go on working. By default, 60 s.
     pub authorize_ttl: Option<Period>,
@@ -83,8 +83,6 @@ pub(in crate::config) struct Treatment {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(in crate::config) enum Authorizer {
-    /// The origin checks each client.
     Origin,
-    /// For a rule whose route has `authorize`.
     Off,
 }
