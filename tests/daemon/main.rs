@@ -40,6 +40,7 @@ mod origin_uploads;
 mod passthrough;
 mod privacy;
 mod private_content;
+mod private_mirrors;
 mod private_revocations;
 mod proxying;
 mod purge;

@@ -5,6 +5,7 @@
 mod bucket;
 mod caching;
 mod clients;
+mod codings;
 mod fleet;
 mod huge_body;
 mod presigned;

@@ -215,7 +215,14 @@ fn users_keep_their_own_pages_visitors_share_one_and_wagtail_purges_it() {
         .assert_status(302);
     let style = "/static/wagtailadmin/css/core.css";
     larder.get_hit(users[0].1.asks("GET", style));
-    users[1].1.get(larder, style).assert_hit();
+    let plain = users[1].1.get(larder, style).assert_hit().body.len();
+    let packed = larder.get_hit(
+        users[1]
+            .1
+            .asks("GET", style)
+            .with("Accept-Encoding", "gzip, br"),
+    );
+    assert!(packed.header("content-encoding") == Some("br") && packed.body.len() < plain / 4);
 
     for ((_, user), (title, page)) in users.iter_mut().zip([
         ("News", "News for AnonymousUser"),
