@@ -19,10 +19,7 @@ class Origin:
         self.directory = directory
         directory.mkdir()
         for size in {1, *sizes}:
-            chance = random.Random(size)
-            with self.file(size).open("wb") as file:
-                for offset in range(0, size, MIB):
-                    file.write(chance.randbytes(min(MIB, size - offset)))
+            self.make_file(size)
         self.holder = reserve_port()
         self.port = port_of(self.holder)
         fresh = 'add_header Cache-Control "max-age=86400";'
@@ -50,6 +47,9 @@ class Origin:
                 listen 127.0.0.1:{self.port} backlog=4096;
                 root {directory};
                 location = /count {{ stub_status; }}
+                location ~ "^/\\w+/text/(\\d+)/" {{
+                    default_type text/css; {fresh} try_files /text-$1 =404;
+                }}
                 location = /admit {{ {guard} {fresh} return 200; }}
                 {locations}
             }}"""
@@ -74,6 +74,23 @@ class Origin:
     def etag(self, path: str) -> str:
         with closing(connect(self.port)) as connection:
             return ask(connection, path)[0].headers["ETag"]
+
+    def make_file(self, size: int) -> None:
+        if self.file(size).exists():
+            return
+        chance = random.Random(size)
+        with self.file(size).open("wb") as file:
+            for offset in range(0, size, MIB):
+                file.write(chance.randbytes(min(MIB, size - offset)))
+
+    def text(self, size: int) -> Path:
+        """Made when it is first wanted. It compresses about as well as a style sheet."""
+        path, chance = self.directory / f"text-{size}", random.Random(size)
+        if not path.exists():
+            rule = ".item-{} {{ margin: 0 auto; width: {}px; }}\n"
+            rules = (rule.format(n, chance.randrange(1000)) for n in range(size // 30))
+            path.write_text("".join(rules)[:size])
+        return path
 
     def file(self, size: int) -> Path:
         return self.directory / str(size)

@@ -13,6 +13,9 @@ WITH_TLS = (*NGINX, "ats")
 # Varnish's file storage is lost in a restart, and being mapped it cannot be made cold without one.
 PERSISTENT = (*NGINX, *NGINX_THREADS, "ats")
 
+# At most 20% dearer.
+WITHIN_A_FIFTH = 0.834
+
 SMALL = Objects(10_000, KIB)
 HOT = Objects(1_000, KIB)
 LARGE = Objects(300, MIB)
@@ -88,11 +91,14 @@ SMALL_ROWS = (
     Row("access-log", "hit, 1 KiB, logged (control: no log)", "Hits",
         replace(IN_MEMORY, access_log=True), (SMALL,), NGINX, control=IN_MEMORY),
     Row("admitted", "hit, 1 KiB, a remembered admission (control: a plain hit)", "Hits", PRIVATE,
-        (GUARDED,), (), control=IN_MEMORY, target=1 / 1.2),
+        (GUARDED,), (), control=IN_MEMORY, target=WITHIN_A_FIFTH),
     Row("admitted-signed", "the same, by presigned URL", "Hits", PRIVATE,
-        (replace(GUARDED, name="signed", is_signed=True),), (), control=IN_MEMORY, target=1 / 1.2),
+        (replace(GUARDED, name="signed", is_signed=True),), (), control=IN_MEMORY, target=WITHIN_A_FIFTH),
     Row("auth-request", "a remembered admission, against a cached auth_request", "Hits", PRIVATE,
         (GUARDED,), NGINX, target=2),
+    Row("compressed", "hit, 40 KB of text as gzip (control: a plain hit of that size)",
+        "CompressedHits", Setup("compressed", compress=True), (Objects(1_000, 40 * KB, "text"),), (),
+        control=IN_MEMORY),
     # Longer, so that making the connections is a small part of it.
     Row("connections", "hit, 1 KiB, 10,000 connections", "Hits", Setup("crowd"), (HOT,), PLAIN,
         Load(connections=10_000), stretch=3),

@@ -49,6 +49,8 @@ class Setup:
     pool_reads: bool = False
     # The origin checks each client, and its answer is remembered: `authorize`, or `auth_request`.
     authorize: bool = False
+    # For larder alone.
+    compress: bool = False
     # For larder alone. Each worker adds a core, which on two cores is the client's.
     workers: int = 1
 
@@ -60,7 +62,7 @@ class Objects:
     count: int
     size: int
     # What the origin says of them.
-    caching: Literal["fresh", "varied", "uncacheable", "guarded"] = "fresh"
+    caching: Literal["fresh", "varied", "uncacheable", "guarded", "text"] = "fresh"
     # Tells apart sets that are otherwise alike.
     name: str = "held"
     # The number of path prefixes over which they are spread.

@@ -1,6 +1,7 @@
 """How a row is measured, and what makes its runs valid."""
 
 from .base import Method, Pace, Sample
+from .compressed import CompressedHits
 from .disk import ColdHits, Saturation
 from .download import Download
 from .fills import Evictions, Misses, Warming, Zipf
@@ -15,6 +16,7 @@ METHODS: dict[str, type[Method]] = {
     method.__name__: method
     for method in (
         ColdHits,
+        CompressedHits,
         Download,
         Evictions,
         Hits,

@@ -27,6 +27,8 @@ class Larder(Server):
         origin = f"origin = 'http://127.0.0.1:{around.origin_port}'"
         for prefix in self.prefixes():
             lines += ["[[route]]", f"path = '{prefix}'", origin]
+            if setup.compress:
+                lines += ["compress = true"]
             if setup.authorize:
                 lines += ["authorize = 'origin'", "authorize_ttl = '1d'"]
         config = self.directory / "larder.toml"
