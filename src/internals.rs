@@ -33,8 +33,12 @@ pub mod metrics {
     pub use crate::metrics::redact_query;
 }
 
+pub mod mirror {
+    pub use crate::mirror::{Linker, Location};
+}
+
 pub mod origin {
-    pub use crate::origin::permits;
+    pub use crate::origin::{permits, token_service};
 }
 
 pub mod policy {

@@ -1,6 +1,7 @@
 //! What several fuzz targets share. The targets themselves are in `fuzz_targets`.
 
 pub mod headers;
+pub mod mirrors;
 pub mod segments;
 
 use http::Uri;

@@ -32,6 +32,8 @@ pub struct OriginConfig {
     pub header_size: usize,
     pub follow_redirects: Vec<HostPattern>,
     pub mirror: Option<Reach>,
+    /// It is never contacted, so the machine need not trust any authority.
+    pub is_offline: bool,
     pub credentials: Option<CredentialsConfig>,
     /// Empty means the system's.
     pub nameservers: Vec<SocketAddr>,
@@ -50,6 +52,7 @@ impl OriginConfig {
             header_size: HEADER_SIZE,
             follow_redirects: Vec::new(),
             mirror: None,
+            is_offline: false,
             credentials: None,
             nameservers: Vec::new(),
         }

@@ -96,3 +96,31 @@ fn feed(stages: &mut [Box<dyn Stage>], input: &[u8], output: &mut Vec<u8>) -> io
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compressed_bytes_do_not_depend_on_how_the_source_arrived() {
+        let text: String = (0..20_000)
+            .map(|nth| format!("line {}\n", nth * nth % 977))
+            .collect();
+        for coding in Coding::ALL {
+            let [one, other] = [1000, 77_777].map(|piece| {
+                let mut pipeline =
+                    Pipeline::new(None, Box::new(Encoder::new(coding).unwrap()), None);
+                pipeline.run(text.as_bytes().chunks(piece)).unwrap()
+            });
+            assert!(one == other && one.len() < text.len() / 2, "{coding:?}");
+        }
+    }
+
+    #[test]
+    fn a_step_of_a_body_that_unpacks_to_far_more_is_bounded_and_a_cut_one_fails() {
+        let packed = zstd::encode_all(io::Read::take(io::repeat(0), 1 << 26), 1).unwrap();
+        let mut pipeline = Pipeline::new(None, Box::new(Decoder::zstd().unwrap()), None);
+        assert!(pipeline.step(&mut packed.into()).unwrap().len() <= 9 << 20);
+        assert!(pipeline.finish().is_err());
+    }
+}

@@ -135,7 +135,9 @@ impl Client {
         let mut make = copies_of(request);
         let mut bearing = |token: Option<&HeaderValue>| {
             let mut request = make();
-            (request.headers_mut()).extend(token.map(|it| (AUTHORIZATION, it.clone())));
+            if let Some(token) = token {
+                request.headers_mut().insert(AUTHORIZATION, token.clone());
+            }
             request
         };
         let old = slot.current();

@@ -32,6 +32,7 @@ pub use error::{OriginError, SetupError};
 pub use guard::{Forbidden, permits};
 pub use pem::{read_certificates, read_pem};
 pub use redirect::FinalUrl;
+pub use token::service as token_service;
 pub use upload::Upload;
 
 use crate::config::{self, OriginAddress};
@@ -51,8 +52,9 @@ impl Origin {
     pub fn new(config: &config::OriginConfig) -> Result<Arc<Origin>, SetupError> {
         let follows = !config.follow_redirects.is_empty() || config.mirror.is_some();
         let needs_names = follows || config.addresses.iter().any(names::is_named);
-        let needs_tls = (config.addresses.iter())
-            .any(|address| matches!(address, OriginAddress::Tcp { https: true, .. }));
+        let needs_tls = !config.is_offline
+            && (config.addresses.iter())
+                .any(|address| matches!(address, OriginAddress::Tcp { https: true, .. }));
         let ca_file = config.ca_file.as_deref();
         let dialer = Dialer {
             cap: cap::Cap::new(config.max_connections),

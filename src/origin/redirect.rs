@@ -59,7 +59,11 @@ impl Redirects {
                 _ => "http",
             },
             dialer: Dialer {
-                tls: Some(trust::for_redirects(config.ca_file.as_deref())?),
+                // A plain origin may never lead to HTTPS, and a bare machine has no authorities.
+                tls: match trust::for_redirects(config.ca_file.as_deref()) {
+                    Err(SetupError::Trust(_)) if config.mirror.is_some() => None,
+                    tls => Some(tls?),
+                },
                 ..dialer.clone()
             },
         })

@@ -182,11 +182,9 @@ impl Upstream {
             let untrusted = |cause| OriginError::Tls(format!("{name}: {cause}").into());
             let server = ServerName::try_from(name.clone());
             let server = server.map_err(|error| untrusted(error.to_string()))?;
-            let tls = self
-                .dialer
-                .tls
-                .as_ref()
-                .expect("made for any HTTPS address");
+            let tls = (self.dialer.tls.as_ref()).ok_or_else(|| {
+                untrusted("no authority is trusted; install ca-certificates or set ca_file".into())
+            })?;
             match tls.connect(server, stream).await {
                 Ok(stream) => Ok(Box::new(stream)),
                 Err(error) => Err(untrusted(error.to_string())),

@@ -72,12 +72,15 @@ impl KeyResolver<'_> {
 
 /// What stands in for a mirror's `path` at an origin whose URL has the path `base`. A registry gets
 /// its `/v2` once, whichever of the two has it.
-pub(super) fn prefix<'a>(kind: Kind, path: &str, base: &'a str) -> &'a str {
-    match base {
-        _ if !kind.table().is_registry => base,
-        "" if path == "/v2" || path.starts_with("/v2/") => "/v2",
-        _ if path == "/" => base.strip_suffix("/v2").unwrap_or(base),
-        _ => base,
+pub(super) fn prefix(kind: Kind, path: &str, base: &str) -> String {
+    let root = base.strip_suffix("/v2").unwrap_or(base);
+    match path {
+        _ if !kind.table().is_registry => base.to_owned(),
+        "/" => root.to_owned(),
+        _ if (path == "/v2" || path.starts_with("/v2/")) && !base.starts_with("/v2/") => {
+            format!("{root}/v2")
+        }
+        _ => base.to_owned(),
     }
 }
 

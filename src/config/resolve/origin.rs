@@ -32,6 +32,7 @@ impl KeyResolver<'_> {
             // A limit that is lowered against clients must not break the site.
             header_size: self.keys.limits.header_size.max(HEADER_SIZE),
             follow_redirects: keys.follow_redirects.0.clone(),
+            is_offline: self.keys.offline,
             credentials: self.credentials(keys, at)?,
             nameservers: self
                 .keys

@@ -137,7 +137,7 @@ impl KeyResolver<'_> {
                 "{base}{}",
                 self.prefix(rewrite, at, "rewrite")?.trim_end_matches('/')
             ),
-            None if let Some(kind) = keys.mirror => mirror::prefix(kind, path, base).to_owned(),
+            None if let Some(kind) = keys.mirror => mirror::prefix(kind, path, base),
             None if base.is_empty() => return Ok(None),
             None => base.to_owned(),
         };

@@ -1,0 +1,319 @@
+//! Rewritten links, and the hosts to which they may lead.
+
+use std::io::Write;
+
+use super::*;
+
+fn at(host: &str, target: &str) -> Request {
+    Request::get(target).with("Host", host)
+}
+
+fn packument(tarball: &str) -> String {
+    format!(r#"{{"name": "a", "versions": {{"1.0.0": {{"dist": {{"tarball": "{tarball}"}}}}}}}}"#)
+}
+
+fn registry() -> Origin {
+    Origin::start(|request| {
+        let tarball = format!("http://{}/a/-/a-1.0.0.tgz", request.header("host").unwrap());
+        json(packument(&tarball))
+            .with("ETag", "\"v1\"")
+            .honouring(request)
+    })
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn a_page_leads_to_its_files_through_the_mirror_and_no_credential_follows() {
+    let files = Origin::always(Reply::ok("wheel"));
+    let link = format!("{}/p/a-1+cpu.whl", files.url());
+    let page = format!(
+        r#"<a href="{link}#sha256=ab" data-yanked="">x</a><a href="../../f/a.zip?a=1&amp;b=2">y</a>"#
+    );
+    let index = Origin::always(
+        Reply::ok(gzip(&page))
+            .with("Content-Type", "text/html")
+            .with("Content-Encoding", "gzip"),
+    );
+    let keys = listing(&files) + CREDENTIALS;
+    let larder = mirror("pypi", &format!("{}/simple", index.url()), &keys).start();
+
+    let (own, other) = (index.address(), files.address());
+    let response = larder.send(at("cache.test", "/m/A_a/").with("Authorization", "Basic own"));
+    response.assert_body(format!(
+        r#"<a href="http://cache.test/m/_files/http/{other}/p/a-1+cpu.whl#sha256=ab" data-yanked="">x</a><a href="http://cache.test/m/_files/http/{own}/f/a.zip?a=1&amp;b=2">y</a>"#
+    ));
+    assert_eq!(response.header("content-encoding"), None);
+    assert_eq!(index.last_request().target, "/simple/a-a/");
+    assert_eq!(
+        index.last_request().header("authorization"),
+        Some("Basic c2VjcmV0")
+    );
+    larder
+        .get_hit(at("cache.test", "/m/a-a/"))
+        .assert_body(&response.body);
+
+    larder
+        .get(&format!("/m/_files/http/{other}/p/a-1+cpu.whl"))
+        .assert_body("wheel");
+    let as_pip_asks = format!(
+        "/m/_files/http/{}/p/a-1%2Bcpu.whl",
+        other.to_string().replace(':', "%3A")
+    );
+    larder.get_hit(as_pip_asks).assert_body("wheel");
+    assert_eq!((files.total(), index.total()), (1, 1));
+    assert_eq!(files.last_request().header("authorization"), None);
+}
+
+#[test]
+fn an_unlisted_host_is_never_fetched_and_its_line_is_named() {
+    let files = Origin::always(Reply::ok("tarball"));
+    let document = packument(&format!("{}/a.tgz", files.url()));
+    let index = Origin::always(json(&document));
+    let larder = mirror("npm", &index.url(), "").start();
+    larder.get("/m/a").assert_body(&document);
+    let line = format!("file_hosts = [\"{}\"]", files.address());
+    larder.await_log(&line);
+    assert!(
+        larder
+            .run(["stats"])
+            .stdout
+            .contains(&files.address().to_string())
+    );
+    larder
+        .get(&format!("/m/_files/http/{}/a.tgz", files.address()))
+        .assert_status(403);
+    assert_eq!(files.total(), 0);
+}
+
+#[test]
+fn the_rest_of_the_origin_stays_out_of_reach() {
+    let index = Origin::always(Reply::ok("file"));
+    let larder = mirror("pypi", &format!("{}/team/simple", index.url()), CREDENTIALS).start();
+    let own = format!("/m/_files/http/{}", index.address());
+    for path in [
+        "/admin/users",
+        "/team/../admin/a.whl",
+        "/team/..%2fa.whl",
+        "/admin;a.whl",
+    ] {
+        assert!(larder.get(&format!("{own}{path}")).status >= 400, "{path}");
+    }
+    assert_eq!(index.total(), 0);
+    for (path, has_credentials) in [("/team/files/a.whl", true), ("/other/files/a.whl", false)] {
+        larder.get(&format!("{own}{path}")).assert_body("file");
+        assert_eq!(
+            index.last_request().header("authorization").is_some(),
+            has_credentials
+        );
+    }
+}
+
+#[test]
+fn a_forged_host_poisons_nobody_and_an_index_has_eight_forms_at_most() {
+    let index = registry();
+    let larder = mirror("npm", &index.url(), "").start();
+    for host in (0..30).map(|nth| format!("h{nth}.test")) {
+        larder
+            .send(at(&host, "/m/a"))
+            .assert_body(packument(&format!("http://{host}/m/a/-/a-1.0.0.tgz")));
+    }
+    assert_eq!(index.total(), 1);
+    // With their source.
+    assert_eq!(larder.metric("larder_store_objects", &[]), 9.0);
+    larder.purge(serde_json::json!({"urls": ["/m/a"]}));
+    larder.send(at("h29.test", "/m/a")).assert_miss();
+}
+
+#[test]
+fn public_url_stands_for_every_host() {
+    let index = registry();
+    for url in ["https://cache.test/ci", "https://cache.test/ci/m/"] {
+        let larder = mirror("npm", &index.url(), &format!("public_url = '{url}'")).start();
+        larder
+            .send(at("forged.test", "/m/a"))
+            .assert_body(packument("https://cache.test/ci/m/a/-/a-1.0.0.tgz"));
+    }
+}
+
+#[test]
+fn conditions_ranges_and_heads_refer_to_the_rewritten_bytes() {
+    let index = registry();
+    let larder = mirror("npm", &index.url(), "").start();
+    let body = packument("http://c.test/m/a/-/a-1.0.0.tgz");
+    let head = larder.send(Request::new("HEAD", "/m/a").with("Host", "c.test"));
+    assert_eq!(
+        head.header("content-length"),
+        Some(&*body.len().to_string())
+    );
+    larder
+        .send(at("c.test", "/m/b").with("Range", "bytes=50-"))
+        .assert_status(206)
+        .assert_body(&body[50..]);
+
+    let tag = head.header("etag").unwrap();
+    larder
+        .send(at("c.test", "/m/a").with("If-None-Match", tag))
+        .assert_status(304);
+    larder
+        .send(at("c.test", "/m/a").with("If-None-Match", "\"v1\""))
+        .assert_body(&body);
+    larder
+        .send(at("d.test", "/m/a").with("If-None-Match", tag))
+        .assert_status(200);
+    assert_eq!(index.total(), 2);
+}
+
+#[test]
+fn a_304_keeps_the_derived_body_and_a_new_body_replaces_it_under_the_same_tag() {
+    let index = registry();
+    let mut larder = mirror("npm", &index.url(), "default_ttl = '0s'").start();
+    let tag = |larder: &Larder| {
+        larder
+            .send(at("c.test", "/m/a"))
+            .header("etag")
+            .unwrap()
+            .to_owned()
+    };
+    let first = tag(&larder);
+    assert_eq!(tag(&larder), first);
+    larder.restart();
+    assert_eq!(tag(&larder), first);
+    index.switch_to(|_| json("{}").with("ETag", "\"v1\""));
+    larder.send(at("c.test", "/m/a")).assert_body("{}");
+}
+
+#[test]
+fn an_index_that_cannot_be_stored_is_still_rewritten() {
+    let index = Origin::always(
+        json(packument("/a.tgz"))
+            .cache_control("no-store")
+            .chunked(),
+    );
+    let larder = mirror("npm", &index.url(), "").start();
+    for request in [
+        at("c.test", "/m/a"),
+        at("c.test", "/m/a").with("Range", "bytes=0-"),
+    ] {
+        larder
+            .send(request)
+            .assert_body(packument("http://c.test/m/a.tgz"));
+        assert_eq!(index.last_request().header("range"), None);
+    }
+    assert_eq!(larder.metric("larder_store_objects", &[]), 0.0);
+}
+
+#[test]
+fn relative_links_follow_a_redirected_page() {
+    let index = Origin::start(|request| match request.path() {
+        "/simple/a" => Reply::status(301).with("Location", "/simple/a/"),
+        _ => json(r#"{"files":[{"url":"a.whl"}]}"#),
+    });
+    let larder = mirror("pypi", &format!("{}/simple", index.url()), "").start();
+    let response = larder.send(at("c.test", "/m/a"));
+    response.assert_body(r#"{"files":[{"url":"http://c.test/m/a/a.whl"}]}"#);
+    assert_eq!(response.header("content-location"), None);
+}
+
+#[test]
+fn a_large_index_is_rewritten_once_for_a_crowd_while_it_arrives() {
+    let document = |base: &str| {
+        let version = |nth| {
+            format!(
+                r#""{nth}":{{"dist":{{"tarball":"{base}/a/-/a-{nth}.tgz"}},"x":"{}"}}"#,
+                "y".repeat(900)
+            )
+        };
+        format!(
+            r#"{{"versions":{{{}}}}}"#,
+            Vec::from_iter((0..3000).map(version)).join(",")
+        )
+    };
+    let gate = Gate::new();
+    let index = Origin::always(json(document("")).chunked().pause_at(2 * MIB, &gate));
+    let larder = mirror("npm", &index.url(), &and_site(&index)).start();
+    let mut clients = larder.crowd(10, at("c.test", "/m/a"));
+    clients.iter_mut().for_each(|client| drop(client.head()));
+    gate.open();
+    let expected = document("http://c.test/m");
+    clients
+        .iter_mut()
+        .for_each(|client| client.expect_rest(&expected));
+    larder.get_hit(at("c.test", "/m/a")).assert_body(&expected);
+    assert_eq!(index.total(), 1);
+    wait_until("both bodies are stored", || {
+        larder.metric("larder_store_objects", &[]) == 2.0
+    });
+}
+
+#[test]
+fn an_index_that_is_malformed_or_too_large_is_refused_with_its_cause() {
+    let index = Origin::start(|request| match request.path() {
+        "/bad" => json(r#"{"versions": nonsense}"#),
+        _ => json(Pattern::new("huge", 1, 2 * GIB))
+            .cache_control("no-store")
+            .stall_at(0),
+    });
+    let larder = mirror("npm", &index.url(), "").start();
+    for (path, cause) in [("/m/bad", "line 1"), ("/m/huge", "over 1 GiB")] {
+        let text = larder.get(path).assert_status(502).text();
+        assert!(
+            text.contains("cannot be rewritten") && text.contains(cause),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn conda_indexes_go_out_as_they_came_unless_they_name_another_host() {
+    let files = Origin::always(Reply::ok("package"));
+    let pack = |base: &str| {
+        zstd::encode_all(
+            format!(r#"{{"info":{{"base_url":"{base}"}}}}"#).as_bytes(),
+            19,
+        )
+        .unwrap()
+    };
+    let (plain, elsewhere) = (pack(""), pack(&format!("{}/pool/", files.url())));
+    let served = plain.clone();
+    let index = Origin::start(move |request| match request.path() {
+        "/a/noarch/repodata.json.zst" => Reply::ok(&served).with("ETag", "\"own\""),
+        _ => Reply::ok(&elsewhere),
+    });
+    let larder = mirror("conda", &index.url(), &listing(&files)).start();
+    for _ in 0..3 {
+        let response = larder.get("/m/a/noarch/repodata.json.zst");
+        assert_eq!(response.assert_body(&plain).header("etag"), Some("\"own\""));
+    }
+    let body = larder
+        .send(at("c.test", "/m/b/noarch/repodata.json.zst"))
+        .body;
+    let expected = format!(
+        r#"{{"info":{{"base_url":"http://c.test/m/_files/http/{}/pool/"}}}}"#,
+        files.address()
+    );
+    assert_eq!(zstd::decode_all(&body[..]).unwrap(), expected.as_bytes());
+}
+
+#[test]
+fn the_next_page_of_a_list_is_on_the_mirror() {
+    let hub = Origin::start(|request| {
+        let next = format!(
+            "<http://{}/api/models?cursor=2>; rel=\"next\"",
+            request.header("host").unwrap()
+        );
+        json("[]").with("Link", next)
+    });
+    let larder = mirror("huggingface", &hub.url(), "").start();
+    for host in ["c.test", "d.test"] {
+        let link = format!("<http://{host}/m/api/models?cursor=2>; rel=\"next\"");
+        assert_eq!(
+            larder.send(at(host, "/m/api/models")).header("link"),
+            Some(&*link)
+        );
+    }
+}
