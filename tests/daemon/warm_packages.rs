@@ -273,6 +273,13 @@ fn what_no_mirror_serves_is_named_and_is_no_failure() {
             "package-lock.json:2: own is left out: it is from corp.example.org, which no mirror serves",
         ])
     );
+    // Made through this mirror, it has no registry that would have to be taken for the default.
+    let lock = package_lock(&[("left", "1.0.0"), ("own", "1.0.0")]);
+    setup.write(
+        "through.json",
+        lock.replacen("https://npm.example.org", "http://old.test/m", 1),
+    );
+    assert_eq!(warm_all(&setup, &["through.json"])["left_out_count"], 1);
     assert!(!registry.was_asked_for("own"));
 }
 

@@ -108,13 +108,28 @@ impl<'a> Choice<'a> {
             mirrors,
             assumed: None,
         };
-        let unknown = uses
-            .into_iter()
-            .filter(|(at, _)| !has_default && choice.known(at).is_none());
-        choice.assumed = unknown
-            .min_by_key(|(_, uses)| Reverse(*uses))
-            .map(|(at, _)| at);
+        // The uses of a free mirror under its own address show what its registry is, and so compete.
+        let is_free = |mirror: &MirrorSummary| free.iter().any(|it| it.name == mirror.name);
+        let most_used = (uses.into_iter())
+            .filter(|(at, _)| !has_default && choice.known(at).is_none_or(is_free))
+            .max_by_key(|(at, uses)| (*uses, choice.known(at).is_some()));
+        choice.assumed = most_used
+            .map(|(at, _)| at)
+            .filter(|at| choice.known(at).is_none());
         choice
+    }
+
+    /// What has been assumed, for the user to see.
+    pub fn assumption(&self) -> Option<String> {
+        let (at, mirror) = (
+            self.assumed.as_ref()?,
+            self.default.as_ref()?.as_ref().ok()?,
+        );
+        Some(format!(
+            "the packages from {} are asked of the mirror {}",
+            authority(at),
+            mirror.name
+        ))
     }
 
     fn known(&self, at: &str) -> Option<&'a MirrorSummary> {

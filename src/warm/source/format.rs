@@ -43,7 +43,7 @@ impl Format {
             .is_some_and(|rest| rest.trim_start().starts_with(['{', '"']));
         if is_array || text.starts_with('{') {
             return Err(Stop::unreadable(
-                "JSON is read only as a log: one object a line, with method, path and status",
+                "JSON is read only as a log: one object a line, with method, path and status; or as package-lock.json",
             ));
         }
         if head.contains(&0) {

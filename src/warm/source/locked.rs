@@ -75,6 +75,9 @@ pub fn read<'a>(
     };
     let mirrors = mirrors.of_kind(first.kind()).map_err(Stop::unreadable)?;
     let choice = Choice::new(mirrors, packages.iter().map(|(.., registry)| registry));
+    if let Some(assumption) = choice.assumption() {
+        sink.note(SourceLine::whole(name), &assumption);
+    }
     let mut served = Vec::new();
     for (place, package, registry) in packages {
         match choice.mirror(&registry).map_err(Stop::unreadable)? {

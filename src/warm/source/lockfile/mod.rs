@@ -90,38 +90,42 @@ impl Lockfile {
             |key| lines().any(|line| line.split_once('=').is_some_and(|it| it.0.trim() == key));
         let name = Path::new(name).file_name().unwrap_or_default();
         let name = name.to_string_lossy().to_ascii_lowercase();
-        Ok(Some(
-            if text.starts_with('{') && text.contains("\"lockfileVersion\"") {
-                Lockfile::Npm
-            } else if has("lockfileVersion:") {
-                Lockfile::Pnpm
-            } else if has("# yarn lockfile") || has("__metadata:") {
-                return Err(Stop::unreadable(
-                    "yarn.lock is not read; install once through the mirror instead",
-                ));
-            } else if has("[[package]]") && has_key("description") || has("[[packages]]") {
-                return Err(Stop::unreadable(
-                    "this kind of lockfile is not read; export it as requirements.txt",
-                ));
-            } else if has("[project]") || has("[package]") || has("[workspace]") {
-                return Err(Stop::unreadable(
-                    "this is a project's manifest; give its lockfile",
-                ));
-            } else if has_key("requires-python") || has("source = {") {
-                Lockfile::Uv
-            } else if has("[[package]]") {
-                Lockfile::Cargo
-            } else if lines().any(go::is_line) {
-                Lockfile::GoSum
-            } else if lines().any(requirements::is_pin)
-                || !lines().any(address::looks_like_address)
-                    && (name.contains("requirements") || lines().any(requirements::is_line))
-            {
-                Lockfile::Requirements
-            } else {
-                return Ok(None);
-            },
-        ))
+        let is_named_so =
+            name.contains("requirements") && (name.ends_with(".txt") || name.ends_with(".in"));
+        Ok(Some(if text.contains("\"lockfileVersion\"") {
+            Lockfile::Npm
+        } else if has("lockfileVersion:") {
+            Lockfile::Pnpm
+        } else if has("# yarn lockfile") || has("__metadata:") {
+            return Err(Stop::unreadable(
+                "yarn.lock is not read; install once through the mirror instead",
+            ));
+        } else if has("[[package]]") && has_key("description") || has("[[packages]]") {
+            return Err(Stop::unreadable(
+                "this kind of lockfile is not read; export it as requirements.txt",
+            ));
+        } else if has("[project]")
+            || has("[package]")
+            || has("[workspace]")
+            || has("module ") && has("go 1.")
+        {
+            return Err(Stop::unreadable(
+                "this is a project's manifest; give its lockfile",
+            ));
+        } else if has_key("requires-python") || has("source = {") {
+            Lockfile::Uv
+        } else if has("[[package]]") {
+            Lockfile::Cargo
+        } else if lines().any(go::is_line) {
+            Lockfile::GoSum
+        } else if lines().any(requirements::is_pin)
+            || !lines().any(address::looks_like_address)
+                && (is_named_so || lines().any(requirements::is_line))
+        {
+            Lockfile::Requirements
+        } else {
+            return Ok(None);
+        }))
     }
 
     pub fn parse(self, text: &str) -> Result<Vec<Entry>, Unreadable> {

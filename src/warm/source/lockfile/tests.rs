@@ -174,6 +174,7 @@ fn a_bad_line_costs_only_itself() {
 fn a_broken_or_unknown_lockfile_is_refused_with_its_line() {
     for (name, old, new, line) in [
         ("package-lock.json", "\"0.9.0\" }", "\"0.9.0\"", Some(24)),
+        ("package-lock.json", "{", "// ours\n{", Some(1)),
         ("package-lock.json", ": 3,", ": 4,", None),
         ("pnpm-lock.yaml", "'9.0'", "5.4", None),
         (
@@ -212,6 +213,13 @@ fn other_sources_are_not_taken_for_lockfiles() {
     let named = |text: &str| Lockfile::detect("dev-requirements.txt", text.as_bytes()).ok();
     assert_eq!(named("flask"), Some(Some(Lockfile::Requirements)));
     assert_eq!(named("/a\n/b"), Some(None));
+    assert_eq!(
+        Lockfile::detect("requirements.csv", b"id,url\n1,/a").ok(),
+        Some(None)
+    );
+    for manifest in ["[package]\nname = 'a'", "module a\n\ngo 1.22"] {
+        assert!(Lockfile::detect("input", manifest.as_bytes()).is_err());
+    }
 }
 
 /// The same pins in each format.
