@@ -43,7 +43,7 @@ impl Registry {
         let origin = Origin::start(move |request| {
             let reply = own
                 .lock()
-                .get(&request.target.replace("%2F", "%2f"))
+                .get(&request.target.replace("%2F", "%2f").replace('!', "%21"))
                 .cloned();
             reply.unwrap_or(Reply::status(404))
         });
@@ -503,7 +503,7 @@ fn a_cargo_lock_makes_an_air_gapped_mirror() {
 
 #[test]
 fn a_go_sum_is_checked_by_directory_hash_and_makes_an_air_gapped_mirror() {
-    let (registry, module) = (Registry::start(), "/example.org/!team/leaf/@v");
+    let (registry, module) = (Registry::start(), "/example.org/%21team/leaf/@v");
     let files = [
         ("list", &b"v1.0.0\n"[..]),
         ("v1.0.0.info", b"{}"),

@@ -14,11 +14,11 @@ use crate::warm::Destination;
 const MOD_LIMIT: usize = 16 << 20;
 const ZIP_LIMIT: usize = 500 << 20;
 
-/// A proxy's paths have no capitals.
+/// A proxy's paths have `!a` for `A`, and the go command sends that mark escaped.
 fn escaped(text: &str) -> String {
     let mut escaped = String::new();
     for letter in text.chars() {
-        escaped.extend(letter.is_ascii_uppercase().then_some('!'));
+        escaped.extend(letter.is_ascii_uppercase().then_some("%21"));
         escaped.push(letter.to_ascii_lowercase());
     }
     escaped
