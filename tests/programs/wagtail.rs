@@ -10,6 +10,8 @@ const SETTINGS: &str = r#"
 from .base import INSTALLED_APPS, MIDDLEWARE
 INSTALLED_APPS += ["wagtail.contrib.frontend_cache"]
 MIDDLEWARE.insert(0, "django.middleware.cache.UpdateCacheMiddleware")
+MIDDLEWARE.insert(0, "whitenoise.middleware.WhiteNoiseMiddleware")
+WHITENOISE_MAX_AGE = 600
 MIDDLEWARE += ["django.middleware.cache.FetchFromCacheMiddleware"]
 CACHES = {"default": {"BACKEND": "django.core.cache.backends.dummy.DummyCache"}}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
