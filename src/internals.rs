@@ -43,9 +43,10 @@ pub mod origin {
 
 pub mod policy {
     pub use crate::policy::{
-        Answer, Head, Query, RequestDirectives, Reuse, Settings, Update, Vary, answer, apply_query,
-        content_range, deciding_header, invalidated_paths, normalise_request, parse_date, reuse,
-        storability, strip_hop_by_hop,
+        Answer, CookieFilter, CookieNames, CookieRules, Head, Query, RequestDirectives, Reuse,
+        Settings, SignedQuery, Update, Vary, answer, apply_query, content_range, deciding_header,
+        invalidated_paths, normalise_request, parse_date, reuse, storability, strip_hop_by_hop,
+        without_signature,
     };
 }
 

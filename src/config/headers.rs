@@ -135,6 +135,14 @@ impl HeaderEdits {
         self.0.iter().any(|(edited, _)| edited == name)
     }
 
+    /// Whether what the message had under this name, if anything, is replaced or removed.
+    pub fn overrides(&self, name: &HeaderName) -> bool {
+        self.0.iter().any(|(edited, _)| match prefix_of(edited) {
+            Some(prefix) => name.as_str().starts_with(prefix) && !is_fixed(name),
+            None => edited == name,
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

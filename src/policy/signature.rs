@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use http::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+
 /// After `X-Amz-` or `X-Goog-`.
 #[rustfmt::skip]
 const VERSION_4: [&str; 10] = [
@@ -90,13 +92,18 @@ pub fn without_signature<'a>(target: &'a str, listed: &[String]) -> Option<Cow<'
     is_signed.then_some(kept)
 }
 
-/// Whether the signature holds for one `Range` alone.
-pub fn signs_range(parameters: &str) -> bool {
-    let names_range = |(name, headers): (&str, &str)| {
-        name.to_ascii_lowercase().ends_with("-signedheaders")
-            && headers.to_ascii_lowercase().contains("range")
+/// Whether a signature in the query or in `Authorization` holds for one `Range` alone.
+pub fn signs_range(parameters: &str, request: &HeaderMap) -> bool {
+    let has = |text: &[u8], word: &[u8]| {
+        text.windows(word.len())
+            .any(|it| it.eq_ignore_ascii_case(word))
     };
-    (parameters.split('&').filter_map(|it| it.split_once('='))).any(names_range)
+    let lines = request
+        .get_all(AUTHORIZATION)
+        .iter()
+        .map(HeaderValue::as_bytes);
+    (parameters.split('&').map(str::as_bytes).chain(lines))
+        .any(|text| has(text, b"range") && has(text, b"SignedHeaders="))
 }
 
 fn name_of(parameter: &str) -> &str {

@@ -188,6 +188,10 @@ impl Fetch {
             }
             // A signature may cover the range.
             (403, Some((range, own))) if range != own => Some(Reading::AskAsClientDid),
+            // Or the conditions, which we answer ourselves.
+            (403, _) if request.directives.credentials && has_conditions() => {
+                Some(Reading::AskAsClientDid)
+            }
             // We cut `Accept` and `Accept-Encoding` down.
             (406, _) => Some(Reading::AskAsClientDid),
             _ => None,

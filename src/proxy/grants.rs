@@ -14,6 +14,7 @@ use std::time::Duration;
 use http::request::Parts;
 
 use crate::clock::Timestamp;
+use crate::config::HeaderEdits;
 
 /// 262,144 grants in 4 MiB.
 const BUCKETS: usize = 1 << 16;
@@ -49,8 +50,14 @@ impl Fingerprint {
 }
 
 impl Grants {
-    /// `name` is the key's.
-    pub fn fingerprint(&self, name: &str, request: &Parts, client: IpAddr) -> Fingerprint {
+    /// `name` is the key's. What `edits` overrides never reaches the origin.
+    pub fn fingerprint(
+        &self,
+        name: &str,
+        request: &Parts,
+        client: IpAddr,
+        edits: &HeaderEdits,
+    ) -> Fingerprint {
         let mut hasher = self.hasher.build_hasher();
         let address = match client {
             IpAddr::V4(address) => address.to_ipv6_mapped(),
@@ -70,7 +77,7 @@ impl Grants {
             add(part.as_bytes());
         }
         for (name, value) in &request.headers {
-            if !is_range_or_condition(name.as_str()) {
+            if !is_range_or_condition(name.as_str()) && !edits.overrides(name) {
                 add(name.as_ref());
                 add(value.as_bytes());
             }
@@ -143,7 +150,12 @@ mod tests {
     fn print(grants: &Grants, user: usize) -> Fingerprint {
         let request = http::Request::get("/a").header("authorization", user);
         let (request, ()) = request.body(()).unwrap().into_parts();
-        grants.fingerprint("origin/a", &request, [192, 0, 2, 1].into())
+        grants.fingerprint(
+            "origin/a",
+            &request,
+            [192, 0, 2, 1].into(),
+            &HeaderEdits::default(),
+        )
     }
 
     #[test]

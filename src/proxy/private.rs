@@ -14,10 +14,13 @@ impl RequestContext {
     fn fingerprint(&self) -> Option<Fingerprint> {
         let directives = &self.directives;
         let has_credential = directives.credentials || directives.cookie;
-        let is_for_one_range =
-            || directives.range && self.request.uri.query().is_some_and(policy::signs_range);
+        let (request, edits) = (&self.request, &self.rule().request_headers);
+        let is_for_one_range = || {
+            directives.range
+                && policy::signs_range(request.uri.query().unwrap_or_default(), &request.headers)
+        };
         (directives.authorize && has_credential && !is_for_one_range())
-            .then(|| (self.engine().grants).fingerprint(&self.name, &self.request, self.client))
+            .then(|| (self.engine().grants).fingerprint(&self.name, request, self.client, edits))
     }
 
     /// Of the origin's last admission of this very request to this version.

@@ -126,13 +126,17 @@ impl WarmRequest {
             length,
             vary: head.vary(),
             lacks_lifetime: head.lacks_lifetime(&directives, context.settings()),
-            is_fresh: policy::reuse(
-                &directives,
-                head,
-                context.settings(),
-                soft_purged,
-                context.now(),
-            ) == Reuse::Fresh,
+            // A private copy is as warm as it gets, though each client is still checked.
+            is_fresh: matches!(
+                policy::reuse(
+                    &directives,
+                    head,
+                    context.settings(),
+                    soft_purged,
+                    context.now(),
+                ),
+                Reuse::Fresh | Reuse::Revalidate(policy::Why::Unchecked)
+            ),
         }
     }
 

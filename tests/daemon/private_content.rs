@@ -100,6 +100,71 @@ fn an_admission_covers_one_method_address_and_set_of_headers() {
 }
 
 #[test]
+fn a_header_that_the_route_removes_does_not_tell_requests_apart() {
+    let origin = repository("private");
+    let larder = front(&origin, "request_headers = { 'X-Trace-*' = '' }");
+    larder.get_hit(user("ann").with("X-Trace-Id", 1));
+    larder.send(user("ann").with("X-Trace-Id", 2)).assert_hit();
+}
+
+#[test]
+fn a_signature_over_a_range_or_a_condition_holds_for_just_that() {
+    let origin = Origin::start(|request| {
+        let field = |name| request.header(name).unwrap_or("-");
+        let signed = format!(
+            "SignedHeaders=if-match;range {} {}",
+            field("if-match"),
+            field("range")
+        );
+        match field("authorization") == signed {
+            true => tagged(file()).honouring(request),
+            false => Reply::status(403),
+        }
+    });
+    let larder = front(&origin, "");
+    let signing = |tag: &str| {
+        let signature = format!("SignedHeaders=if-match;range {tag} bytes=0-{}", MIB - 1);
+        Request::get("/file").with("Authorization", signature)
+    };
+    let first = format!("bytes=0-{}", MIB - 1);
+    let conditional = signing(&file().etag()).with("If-Match", file().etag());
+    for request in [signing("-"), signing("-"), conditional] {
+        larder
+            .send(request.with("Range", &first))
+            .assert_body(file().part(0..MIB));
+    }
+    larder
+        .send(signing("-").with("Range", "bytes=-1"))
+        .assert_status(403);
+    larder.send(signing("-")).assert_status(403);
+}
+
+#[test]
+fn a_refusal_does_not_show_whether_the_object_is_stored() {
+    let origin = repository("private");
+    let larder = front(&origin, "");
+    let before = larder.send(user("eve"));
+    larder.get_hit(user("ann"));
+    assert_eq!(
+        larder.send(user("eve")).header("cache-status"),
+        before.header("cache-status")
+    );
+}
+
+#[test]
+fn warm_stores_a_private_copy_with_the_credentials_that_it_is_given() {
+    let origin = repository("private");
+    let larder = front(&origin, "");
+    larder
+        .run(["warm", "/file", "-H", "Authorization: Bearer ann"])
+        .assert_success();
+    larder.run(["warm", "--check", "/file"]).assert_success();
+    larder.send(user("bob")).assert_body(file());
+    assert_eq!(origin.body_bytes(), file().length());
+    assert_strangers_get(&larder, 403);
+}
+
+#[test]
 fn a_request_with_no_credential_is_checked_every_time_and_so_is_a_copy_that_is_never_fresh() {
     for (said, request) in [
         ("max-age=600", Request::get("/file")),

@@ -177,6 +177,35 @@ proptest! {
     })]
 
     #[test]
+    fn no_response_or_setting_lets_the_rules_alone_serve_a_private_copy(
+        response in sound_response(), switches in any::<[bool; 6]>(),
+    ) {
+        let fetcher = RequestDirectives { authorize: true, ..RequestDirectives::default() };
+        let fields = headers(&format!("{response} | ETag: \"a\""));
+        let head = from_disk(&Head::new(StatusCode::OK, fields, &fetcher, ARRIVAL, ARRIVAL));
+        let [authorize, same_for_everyone, is_mirror, offline, is_forced, soft_purged] = switches;
+        let long = span(1 << 20);
+        let settings = Settings {
+            authorize, same_for_everyone, is_mirror, offline,
+            force_ttl: long.filter(|_| is_forced),
+            stale_while_revalidate: long, stale_if_error: long, stale_if_unreachable: long,
+            ..Settings::default()
+        };
+        for request in ["", "Authorization: a", "Cache-Control: max-stale, stale-if-error=9999"] {
+            let asked = RequestDirectives::read(&headers(request), &settings);
+            for now in [0, 45, 90, 4000].map(at) {
+                let reuse = reuse(&asked, &head, &settings, soft_purged, now);
+                prop_assert!(matches!(reuse, Reuse::Revalidate(_) | Reuse::Unusable(_)));
+                prop_assert!(authorize && !offline || reuse != Reuse::Revalidate(Why::Unchecked));
+                prop_assert!(!may_share(&asked, &head, &settings, now));
+                for trouble in [Trouble::Unreachable, Trouble::Slow, Trouble::Status(StatusCode::BAD_GATEWAY)] {
+                    prop_assert!(!serves_stale(trouble, &asked, &head, &settings, soft_purged, now));
+                }
+            }
+        }
+    }
+
+    #[test]
     fn a_malformed_directive_gives_no_more_than_its_absence_or_its_sound_form(
         response in sound_response(), directive in select(DIRECTIVES), slip in 0..6usize,
     ) {

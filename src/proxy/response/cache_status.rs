@@ -87,10 +87,15 @@ impl CacheStatus {
 
     /// `ttl` is the seconds of freshness left, for an answer from the store.
     pub fn header(&self, context: &RequestContext, ttl: Option<i64>) -> HeaderValue {
+        let mut told = *self;
+        // A client that is refused must not learn whether others have fetched the object.
+        if context.directives.authorize && self.outcome == Outcome::Miss && self.reason.is_some() {
+            told.forward = self.forward.map(|_| Forward::Request);
+        }
         context
             .proxy
             .scratch
-            .value(|text| self.write(&context.config().name, ttl, text))
+            .value(|text| told.write(&context.config().name, ttl, text))
     }
 
     fn write(&self, name: &str, ttl: Option<i64>, text: &mut BytesMut) {
