@@ -252,7 +252,7 @@ fn a_refusal_of_larders_own_credentials_is_logged_and_loses_nothing() {
     for (window, status) in [("", 403), ("stale_if_error = '1h'", 200)] {
         let origin = Origin::start(object);
         let recipe = recipe("s3", &[("https://s3.example.com", &origin.url())]);
-        let recipe = recipe.replace("[[route]]", &format!("[[route]]\n{window}"));
+        let recipe = recipe.replacen("[[route]]", &format!("[[route]]\n{window}"), 1);
         let setup = Setup::new().env("AWS_ACCESS_KEY_ID", "id");
         let larder = setup
             .env("AWS_SECRET_ACCESS_KEY", "secret")
