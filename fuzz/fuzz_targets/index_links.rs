@@ -35,7 +35,6 @@ fn rewrite(path: &str, kind: &str, body: &[u8], piece: usize) -> Option<Vec<u8>>
         source: mirror.source_of(&path[mirror.path.len()..]),
         base: mirror.base(false, "cache.example"),
         mirror,
-        wants_credentials: false,
     };
     let fields = HeaderMap::from_iter([(CONTENT_TYPE, kind.parse().unwrap())]);
     let pipeline = rule

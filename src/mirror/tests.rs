@@ -40,7 +40,6 @@ fn rewritten(
         source: mirror.source_of(rest),
         mirror,
         base: BASE.to_owned(),
-        wants_credentials: false,
     };
     let fields = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
     (row.unwrap()
