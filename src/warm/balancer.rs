@@ -20,7 +20,7 @@ use crate::policy::{Head, Reason, RequestDirectives};
 const WARMING: &str = "larder-warm";
 
 /// A balancer can neither list the mirrors nor drop a file that has the wrong hash.
-pub const NO_PACKAGES: &str = "--via takes only URLs; warm a directory from this, and give --via what `larder ls` lists there";
+pub const NO_PACKAGES: &str = "--via takes only URLs; install once through the balancer instead";
 
 #[derive(Clone)]
 pub struct Balancer {
