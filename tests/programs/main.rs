@@ -17,6 +17,7 @@ mod apt;
 mod browser;
 mod dashboard;
 mod manual;
+mod mirrors;
 mod prometheus;
 mod top;
 mod wagtail;

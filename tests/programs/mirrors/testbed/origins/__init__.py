@@ -1,0 +1,1 @@
+"""An origin for each kind of mirror, with the habits of the public one."""
