@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -12,6 +13,7 @@ use http_body::Body;
 use super::connection::ExchangeError;
 use super::keep_alive::KeepAlivePool;
 use super::redirect::{RedirectChain, Redirects, Trust};
+use super::silence::Silence;
 use super::token::{self, Renewal, Tokens};
 use super::upload::Outgoing;
 use super::{Download, Origin, OriginError, Upload};
@@ -57,6 +59,11 @@ impl Client {
         self.0.origin.upstream.dialer.cap.waiting() > 0
     }
 
+    /// How long a mirror's origin has answered none of the reads that wait for it. Zero for others.
+    pub fn silence(&self) -> Duration {
+        (self.0.origin.silence.as_ref()).map_or(Duration::ZERO, Silence::length)
+    }
+
     async fn sign_and_follow(
         &self,
         request: Request<Upload>,
@@ -68,7 +75,14 @@ impl Client {
         };
         let mut response = match request.uri().authority() {
             Some(_) => self.hop(redirects, &chain).await?,
-            None => self.ask_origin(request).await?,
+            None => {
+                let waiting = self.0.origin.silence.as_ref().map(Silence::wait);
+                let response = self.ask_origin(request).await?;
+                if let Some(waiting) = waiting {
+                    waiting.answered();
+                }
+                response
+            }
         };
         while chain.follow(redirects, &response)? {
             // Frees its place under the cap for the next hop.

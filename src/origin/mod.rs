@@ -18,6 +18,7 @@ mod read_limit;
 mod redirect;
 mod resolver;
 mod signature;
+mod silence;
 mod socket;
 mod token;
 mod trust;
@@ -45,6 +46,8 @@ pub struct Origin {
     credentials: Option<Credentials>,
     redirects: Option<Redirects>,
     tokens: Option<token::Tokens>,
+    /// Kept for mirrors, whose clients ask for many indexes, one after another.
+    silence: Option<silence::Silence>,
 }
 
 impl Origin {
@@ -70,6 +73,7 @@ impl Origin {
             redirects: redirects.transpose()?,
             credentials: credentials.transpose()?,
             tokens: (config.mirror.as_ref()).and_then(|it| it.gets_tokens.then(Default::default)),
+            silence: config.mirror.is_some().then(Default::default),
             upstream: Upstream::new(&config.addresses, dialer),
         }))
     }

@@ -4,6 +4,7 @@
 //! for its waiters if its client leaves. `docs/architecture.md` draws both.
 
 use std::future::{Ready, ready};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,10 +33,13 @@ use crate::cache::{
     Representation, StoredCopy, Turn, WritePermit, within,
 };
 use crate::metrics::Outcome;
+use crate::origin::OriginError;
 use crate::policy::{self, Reason, RequestKind, Trouble};
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
 const MOST_WAITS: u8 = 5;
+/// Under a `stale_after` of zero too, a healthy origin gets to answer a query.
+const LEAST_QUERY_WAIT: Duration = Duration::from_secs(1);
 
 enum State {
     /// The rule turns it away.
@@ -228,14 +232,9 @@ impl Flow {
         loop {
             state = match state {
                 State::Refuse(reason) => State::Deliver(restricted::reply(&self.context, reason)),
-                State::Bypass(reason, body) => State::Deliver(
-                    Box::pin(pass::pass(
-                        &self.context,
-                        body,
-                        CacheStatus::bypassed(reason),
-                    ))
-                    .await,
-                ),
+                State::Bypass(reason, body) => {
+                    State::Deliver(Box::pin(self.bypass(reason, body)).await)
+                }
                 State::CatchUp => Box::pin(self.catch_up()).await,
                 State::Resolve => Box::pin(self.resolve()).await,
                 State::Lookup(lookup) => match lookup.finish(self.context.for_cache()).await {
@@ -277,6 +276,22 @@ impl Flow {
 
     fn begin(&self) -> State {
         mirror_state(&self.context).unwrap_or_else(|| self.look_up())
+    }
+
+    /// A mirror's query is given up while its origin hangs: npm would wait out its audit.
+    async fn bypass(&self, reason: Reason, body: Option<Incoming>) -> Reply {
+        let (context, status) = (&self.context, CacheStatus::bypassed(reason));
+        let is_query = context.rule().row.is_some_and(|row| row.is_query);
+        let patience = is_query.then(|| context.settings().stale_after.max(LEAST_QUERY_WAIT));
+        let mut passing = pin!(pass::pass(context, body, status));
+        loop {
+            if let Some(reply) = within(patience, &mut passing).await {
+                return reply;
+            }
+            if Some(context.lane.client.silence()) >= patience {
+                return Reply::Failed(CacheError::Origin(OriginError::Timeout).into(), status);
+            }
+        }
     }
 
     /// Goes on under the fixed name. If the origin gives none, it is asked for the moving one.
@@ -566,7 +581,11 @@ impl Flow {
         self.covers(Trouble::Slow).then(|| {
             let waited =
                 (self.context.started.get()).map_or(age, |started| started.elapsed().max(age));
-            self.context.settings().stale_after.saturating_sub(waited)
+            // An install asks for a hundred indexes in turn, and must not wait that long for each.
+            let stale_after = self.context.settings().stale_after;
+            let left = stale_after.saturating_sub(self.context.lane.client.silence());
+            left.max((stale_after / 10).saturating_sub(waited))
+                .min(stale_after.saturating_sub(waited))
         })
     }
 

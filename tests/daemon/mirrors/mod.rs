@@ -4,6 +4,7 @@ mod digests;
 mod lifetimes;
 mod links;
 mod registries;
+mod silence;
 
 use sha2::{Digest, Sha256};
 
