@@ -97,7 +97,7 @@ def main() -> int:
         print("interrupted", file=sys.stderr)
     (options.output / "results.json").write_text(as_json(results, facts))
     (options.output / "chart.svg").write_text(chart(results))
-    print(markdown(results))
+    print(markdown(results, in_full=True))
     print(f"\nOn {facts['machine']}. results.json and chart.svg are in {options.output}")
     is_whole = len(results) == len(options.rows)
     if options.publish and is_whole:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .rows import PERSISTENT, PLAIN
-from .workload import GB, KB, KIB, MB, MIB, Condition, Figure, Load, Objects, Row, Setup
+from .workload import FLOOR, GB, KB, KIB, MB, MIB, Condition, Figure, Load, Objects, Row, Setup
 
 SIZES = (100 * KB, 1500 * KB, 20 * MB, GB)
 # The bytes of one run. A run has at least one object.
@@ -23,7 +23,7 @@ def file_rows(extra_sizes: list[int], runs: int) -> Iterator[Row]:
     for size in sorted({*SIZES, *extra_sizes}):
         for row in plain_rows(size, runs):
             target = TARGETS.get(row.name, 1)
-            yield replace(row, target=target, headline=row.name in HEADLINE)
+            yield replace(row, target=target, headline=row.name in HEADLINE, beside=(FLOOR,))
             yield over_tls(row)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from .machine import output_of
 from .origin import PING, Origin
 from .servers.base import Server, Surroundings
+from .servers.floor import Floor
+from .servers.haproxy import HAProxy
 from .servers.larder import Larder
 from .servers.nginx import Nginx, NginxThreads
 from .servers.traffic_server import TrafficServer
@@ -25,6 +27,8 @@ SERVERS: dict[str, tuple[type[Server], str]] = {
     "nginx-new-threads": (NginxThreads, "nginx-new"),
     "varnish": (Varnish, "varnishd"),
     "ats": (TrafficServer, "traffic_server"),
+    "haproxy": (HAProxy, "haproxy"),
+    "floor": (Floor, "cc"),
 }
 
 
@@ -37,7 +41,7 @@ class Entrant:
 def entrants(row: Row, chosen: Iterable[str]) -> dict[str, Entrant]:
     """By column."""
     for_peers = replace(row.setup, pool_reads=False, workers=1)
-    columns = {name: Entrant(name, for_peers) for name in row.peers}
+    columns = {name: Entrant(name, for_peers) for name in (*row.peers, *row.beside)}
     columns |= {name: Entrant(name, row.setup) for name in ("larder", "larder-old")}
     if row.control:
         columns["control"] = Entrant("larder", row.control)
@@ -56,7 +60,7 @@ class Fleet:
         self.running: dict[Entrant, Server] = {}
         self.started = 0
         certificate, key = directory / "certificate.pem", directory / "key.pem"
-        self.around = Surroundings(origin.port, PING, certificate, key)
+        self.around = Surroundings(origin.port, origin.directory, PING, certificate, key)
         output_of(
             [
                 *("openssl", "req", "-x509", "-nodes", "-out", certificate, "-keyout", key),

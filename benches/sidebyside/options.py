@@ -17,8 +17,14 @@ from .rows import SMALL_ROWS
 from .workload import GB, KB, MB, Row
 
 PROJECT = Path(__file__).resolve().parents[2]
-ROWS_HELP = """names, patterns such as 'miss-*', and groups: `headline`; `files`, the rows for each
-    size; `main`, which is both, the downloads and the slow disks; `all` (default: main)"""
+ROWS_HELP = """names, patterns such as 'miss-*', and groups: `headline`; `main`, the rows of the
+    manual; `files`, the rows for each size; `all` (default: main)"""
+# Beside the headline's.
+MAIN = (
+    *("idle", "idle-connection", "pool-1k", "uncacheable", "tls-1k", "h2-1k", "ranges"),
+    *("admitted", "auth-request", "compressed", "saturated", "hit-100k", "cold-100k", "hit-20m"),
+    *("*-1500k-tls", "download-*"),
+)
 SIZE_HELP = "one more size for the rows of `files`, such as 3300k or 70m; may be repeated"
 
 
@@ -95,7 +101,7 @@ def all_rows(sizes: list[int], runs: int) -> list[Row]:
 def is_chosen(row: Row, word: str) -> bool:
     groups = {
         "all": True,
-        "main": row.headline or row not in SMALL_ROWS,
+        "main": row.headline or any(fnmatchcase(row.name, name) for name in MAIN),
         "headline": row.headline,
         "files": bool(row.load.volume) and not row.load.nth,
     }

@@ -17,6 +17,6 @@ def publish(results: list[Result], docs: Path) -> None:
     _, found, after = rest.partition(END)
     if not found:
         raise Invalid(f"{page} lacks the lines {START} and {END}")
-    unpadded = re.sub(" {2,}", " ", markdown(results))
+    unpadded = re.sub(" {2,}", " ", markdown(results, in_full=False))
     page.write_text(f"{before}{START}\n\n{unpadded}\n\n{END}{after}")
     (docs / "performance.svg").write_text(chart(results))

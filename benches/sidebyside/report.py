@@ -8,23 +8,26 @@ from collections.abc import Callable, Mapping
 
 from .fleet import SERVERS
 from .results import Result, means
-from .workload import GB, Figure
+from .workload import GB, HAPROXY, Figure
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
-def markdown(results: list[Result]) -> str:
+def markdown(results: list[Result], in_full: bool) -> str:
     tables = [
         main_table(results),
-        side_table("Requests a second / p99 in ms", results, rate_and_latency),
         side_table(
             "MB a second / ms of CPU a GB on the server's core + the client's", results, bulk
         ),
-        side_table("Share of the misses that was stored", results, stored),
-        side_table("Share of the body that was read from the disk", results, from_disk),
     ]
+    if in_full:
+        tables += [
+            side_table("Requests a second / p99 in ms", results, rate_and_latency),
+            side_table("Share of the misses that was stored", results, stored),
+            side_table("Share of the body that was read from the disk", results, from_disk),
+        ]
     notes = [
         f"Geometric mean of {len(rows)} {name} rows: {mean:.2f}x ({', '.join(rows)})"
         for name, (mean, rows) in means(results).items()
@@ -47,16 +50,20 @@ def main_table(results: list[Result]) -> str:
     has_old = "larder-old" in columns
     lines = [["Row", "Workload", "Unit", *columns, "Ratio", "Target", *["Against old"] * has_old]]
     for result in results:
-        row, figures, ratio = result.row, result.figures(), result.ratio()
-        cells = [
-            number(figures[name]) if name in figures else "invalid" if name in result.faults else ""
-            for name in columns
-        ]
+        row, ratio = result.row, result.ratio()
+        cells = [figure_with_spread(result, name) for name in columns]
         cells += [f"{ratio:.2f}x {result.best_rival()}" if ratio else "", verdict(result)]
         if has_old:
             cells.append(f"{gain:.2f}x" if (gain := result.against("larder-old")) else "")
         lines.append([row.name, row.title, row.figure.value, *cells])
     return table(lines)
+
+
+def figure_with_spread(result: Result, column: str) -> str:
+    figure, spread = result.figures().get(column), result.spread(column)
+    if figure is None:
+        return "invalid" if column in result.faults else ""
+    return number(figure) + ("" if spread is None else f" ±{spread:.0%}")
 
 
 def verdict(result: Result) -> str:
@@ -66,7 +73,12 @@ def verdict(result: Result) -> str:
         target = f"{target} and {row.condition.value}" if row.target else row.condition.value
     if not result.is_valid():
         return f"{target}, **invalid**"
-    return target + {True: ", met", False: ", **missed**", None: ""}[result.meets_target()]
+    words = {True: ", met", False: ", **missed**", None: ""}
+    target += words[result.meets_target()]
+    if ratio := result.against(HAPROXY):
+        wanted = row.haproxy_target
+        target += f"; {ratio:.2f}x HAProxy of {wanted:g}x{words[ratio >= wanted]}"
+    return target
 
 
 def side_table(title: str, results: list[Result], cell: Callable[[Result, str], str]) -> str:
@@ -121,6 +133,7 @@ def as_json(results: list[Result], circumstances: Mapping[str, object]) -> str:
             "target": result.row.target if result.row.limit is None else None,
             "limit": result.row.limit,
             "against_old": result.against("larder-old"),
+            "against_haproxy": result.against(HAPROXY),
             "met": result.meets_target(),
             "runs": result.runs,
             "faults": result.faults,

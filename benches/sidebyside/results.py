@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean, median
 
 from .methods import Sample
-from .workload import Condition, Figure, Row
+from .workload import HAPROXY, Condition, Figure, Row
 
 # Rates this close are within the spread of their runs.
 LEVEL = 0.95
@@ -33,6 +33,11 @@ class Result:
         values = {column: self.values(column, figure.key) for column in self.runs}
         return {column: summary(runs) for column, runs in values.items() if runs}
 
+    def spread(self, column: str) -> float | None:
+        """Half the distance between its best and worst runs, as a share of their median."""
+        runs = self.values(column, self.row.figure.key)
+        return (max(runs) - min(runs)) / 2 / median(runs) if len(runs) > 1 and any(runs) else None
+
     def stored_share(self, column: str) -> float | None:
         shares = self.values(column, "stored_share")
         return fmean(shares) if shares else None
@@ -42,7 +47,7 @@ class Result:
 
     def is_valid(self) -> bool:
         """A rival with no figure might have been the best."""
-        return not self.faults.keys() & {"larder", *self.rivals()}
+        return not self.faults.keys() & {"larder", HAPROXY, *self.rivals()}
 
     def against(self, column: str, figure: Figure | None = None) -> float | None:
         """How many times better than that column larder is."""

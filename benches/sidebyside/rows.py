@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .workload import KB, KIB, MIB, Condition, Figure, Load, Objects, Row, Setup
+from .workload import FLOOR, HAPROXY, KB, KIB, MIB, Condition, Figure, Load, Objects, Row, Setup
 
 PLAIN = ("nginx", "nginx-new", "varnish", "ats")
 ALL = (*PLAIN, "nginx-threads", "nginx-new-threads")
@@ -15,6 +15,7 @@ PERSISTENT = (*NGINX, *NGINX_THREADS, "ats")
 
 # At most 20% dearer.
 WITHIN_A_FIFTH = 0.834
+IN_MEMORY_TOO = (HAPROXY, FLOOR)
 
 SMALL = Objects(10_000, KIB)
 HOT = Objects(1_000, KIB)
@@ -64,18 +65,20 @@ SMALL_ROWS = (
     Row("idle", "idle process", "IdleProcess", Setup("idle"), (), PLAIN,
         figure=Figure.MEMORY, limit=30),
     Row("idle-connection", "idle connection, of 5,000", "IdleConnections", Setup("idle"), (HOT,),
-        PLAIN, Load(connections=5_000), Figure.CONNECTION, limit=24),
+        PLAIN, Load(connections=5_000), Figure.CONNECTION, limit=1),
 
     Row("hit-1k", "hit, 10,000 of 1 KiB", "Hits", IN_MEMORY, (SMALL,), ALL,
-        target=2, headline=True),
+        target=2, headline=True, beside=IN_MEMORY_TOO, haproxy_target=1.4),
     Row("pool-1k", "the same, --aio threads --memory 0", "Hits",
-        replace(IN_MEMORY, pool_reads=True), (SMALL,), NGINX_THREADS, target=2.5),
+        replace(IN_MEMORY, pool_reads=True), (SMALL,), NGINX_THREADS, target=3,
+        beside=(FLOOR,)),
     Row("hit-16k", "hit, 5,000 of 16 KiB", "Hits", IN_MEMORY, (Objects(5_000, 16 * KIB),), ALL,
-        target=1.5, headline=True),
+        target=1.7, headline=True, beside=IN_MEMORY_TOO),
     Row("hit-64k", "hit, 5,000 of 64 KiB", "Hits", MEDIUM, (Objects(5_000, 64 * KIB),), PLAIN),
     Row("hit-200k", "hit, 3,000 of 200 KB", "Hits", MEDIUM, (Objects(3_000, 200_000),), PLAIN),
     Row("uncacheable", "uncacheable, 1 KiB", "Passes", IN_MEMORY,
-        (replace(HOT, caching="uncacheable"),), PLAIN, target=1.1),
+        (replace(HOT, caching="uncacheable"),), PLAIN, target=1.1, beside=IN_MEMORY_TOO,
+        haproxy_target=1.1),
     Row("browser", "hit, 1 KiB, a browser's headers", "Hits", IN_MEMORY, (SMALL,), PLAIN,
         Load(headers=BROWSER)),
     Row("vary", "hit, 1 KiB, two variants", "Hits", IN_MEMORY, (replace(HOT, caching="varied"),),
@@ -114,15 +117,15 @@ SMALL_ROWS = (
         Load(protocol="handshakes", headers=("Connection: close",))),
 
     Row("hit-7k", "hit, 110,000 of 7 KB, in memory", "Hits", Setup("many", all_in_ram=True),
-        (MANY,), PLAIN, target=2.2, headline=True, stretch=2),
+        (MANY,), PLAIN, target=2.2, headline=True, stretch=2, beside=(FLOOR,)),
     Row("cold-7k", "cold hit, 110,000 of 7 KB", "ColdHits", ON_DISK, (MANY,), PERSISTENT,
-        figure=Figure.RATE, target=2, headline=True, stretch=2),
+        figure=Figure.RATE, target=2, headline=True, stretch=2, beside=(FLOOR,)),
     Row("saturated", "hot hit beside cold reads and fills", "Saturation", ON_DISK,
         (HOT, MANY, Objects(12_000, 128 * KIB, name="new")), PERSISTENT,
         Load(connections=8, pause_ms=2), Figure.P99, target=2, rivals=NGINX_THREADS),
 
     Row("miss-7k", "miss, 50,000 of 7 KB", "Misses", Setup("misses"), (NEW, WARM_UP), PLAIN,
-        target=2, condition=Condition.ALL_STORED, headline=True, stretch=3),
+        target=2, condition=Condition.ALL_STORED, headline=True, stretch=3, beside=(FLOOR,)),
     Row("evicting", "the same, into a full cache", "Evictions", Setup("full", cache_mib=256),
         (NEW, Objects(9_000, 32 * KIB)), PLAIN, stretch=3),
     Row("zipf", "Zipf mix, 200 B to 100 MB, four times the cache", "Zipf",

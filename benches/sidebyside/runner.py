@@ -18,7 +18,7 @@ from .origin import Origin
 from .report import number
 from .results import Result
 from .servers.base import Server
-from .workload import Row
+from .workload import FLOOR, Row
 
 # A server is warm once a run is no more than this many times better than the best before it.
 STEADY = 1.05
@@ -52,7 +52,7 @@ def run_row(
         with attempt(column):
             server.await_ready()
             result.runs[column] = []
-    for column in list(result.runs):
+    for column in [it for it in result.runs if it != FLOOR]:
         with attempt(column):
             method.prepare(servers[column])
     for index in range(pace.runs if method.is_repeatable else 1):
@@ -60,7 +60,12 @@ def run_row(
         for column in [it for it in result.runs if it in servers]:
             with attempt(column):
                 server, is_cold = servers[column], index == 0 and method.warms_up
-                sample = first_steady_run(method, server) if is_cold else method.run(server, index)
+                if column == FLOOR:
+                    sample = method.floor(server)
+                elif is_cold:
+                    sample = first_steady_run(method, server)
+                else:
+                    sample = method.run(server, index)
                 result.runs[column].append(sample)
         for column, sample in method.reference().items():
             result.runs.setdefault(column, []).append(sample)

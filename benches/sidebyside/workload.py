@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 KIB = 1 << 10
 MIB = 1 << 20
 KB, MB, GB = 10**3, 10**6, 10**9
+FLOOR, HAPROXY = "floor", "haproxy"
 # Shaped like S3's, and never expired.
 SIGNATURE = (
     "X-Amz-Algorithm=AWS4-HMAC-SHA256"
@@ -157,6 +158,10 @@ class Row:
     condition: Condition | None = None
     # The columns that the target is about, if not those of all the peers.
     rivals: tuple[str, ...] = ()
+    # Servers that run too, and are no rivals: HAProxy, which has no disk cache, and the floor.
+    beside: tuple[str, ...] = ()
+    # How many times better than HAProxy larder means to be, where that runs.
+    haproxy_target: float = 1.0
     # A second larder with this setup runs too, as the server "control".
     control: Setup | None = None
     # Counts towards the headline's geometric mean.

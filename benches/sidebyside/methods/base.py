@@ -57,6 +57,12 @@ class Method(ABC):
     def run(self, server: Server, index: int) -> Sample:
         """Raises `Invalid` unless the run was what the row claims."""
 
+    def floor(self, server: Server) -> Sample:
+        """The same bytes over the same sockets, from the canned server."""
+        plan = self.objects[0].requests()
+        self.check_answer(server, plan[0])
+        return self.measure(server, lambda: self.play(server, plan, once=False))
+
     def reference(self) -> dict[str, Sample]:
         """A run for each column that is no server's."""
         return {}

@@ -9,6 +9,9 @@ from ..servers.base import Server
 from ..workload import KIB, MIB, Figure
 from .base import Method, Sample
 
+# Time for a server to see that a connection is idle.
+AT_REST = 4
+
 
 class IdleProcess(Method):
     """Just started, with an empty cache."""
@@ -37,7 +40,7 @@ class IdleConnections(Method):
             links = [stack.enter_context(closing(connect(server.port))) for _ in range(count)]
             if any(ask(link, path)[0].status != 200 for link in links):
                 raise Invalid("a connection was not served")
-            time.sleep(0.2)
+            time.sleep(AT_REST)
             growth = server.processes.memory() - before
             # This fails if the server has closed its oldest.
             ask(links[0], path)

@@ -19,6 +19,7 @@ from ..workload import Objects, Setup
 @dataclass(frozen=True)
 class Surroundings:
     origin_port: int
+    origin_files: Path
     # A path that any server answers from the origin.
     ping: str
     certificate: Path
