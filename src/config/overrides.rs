@@ -57,7 +57,7 @@ pub struct Overrides {
     /// The most disk space to take [default: the directory's last size, or 10GiB]
     #[arg(long, env = "LARDER_MAX_SIZE", value_name = "SIZE")]
     pub max_size: Option<String>,
-    /// Memory for the hottest small objects [default: 128MiB]
+    /// Memory for the hottest small objects [default: 128MiB, and at least 16MiB a worker]
     #[arg(long, env = "LARDER_MEMORY", value_name = "SIZE")]
     pub memory: Option<String>,
     /// Which reads go to the thread pool: those that would wait for the disk, or all [default: auto]

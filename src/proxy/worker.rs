@@ -10,7 +10,7 @@ use http::HeaderValue;
 use super::engine::{Engine, Setup};
 use super::scratch::Scratch;
 use crate::cache::{RouteCache, WorkerCache};
-use crate::config::Route;
+use crate::config::{Limits, Route};
 use crate::metrics::{LogWriter, Recorder};
 use crate::origin::Client;
 use crate::pool::{DEFAULT_POOL, Pool, Pools};
@@ -93,6 +93,11 @@ impl Proxy {
     /// The setup in force.
     pub fn setup(&self) -> Arc<Setup> {
         self.lanes().setup.clone()
+    }
+
+    /// Those in force. Unlike [`Proxy::setup`], it writes nothing that workers share.
+    pub fn limits(&self) -> Limits {
+        self.lanes().setup.config.limits
     }
 
     /// Lets go of removed routes, and of disks that were taken out, without waiting for a request.

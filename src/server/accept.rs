@@ -1,7 +1,7 @@
 //! Accepts connections and spreads them evenly over the workers.
 //!
-//! Every worker listens on the same sockets, and the one that wakes first would take a whole
-//! burst. So whoever accepts hands the connection to the worker that has the fewest.
+//! The kernel gives each to one worker's socket by a hash, or to whichever wakes first on a socket
+//! from systemd. Neither is even, so a worker with more than its share hands the connection on.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::spawn_local;
 
 use super::connection;
 use super::connection_queue::{Accepted, ConnectionQueue, ConnectionSlot, QueueReceiver};
@@ -58,7 +57,7 @@ fn admit(
     queues: &[Arc<ConnectionQueue>],
     own: usize,
 ) -> io::Result<()> {
-    let limit = worker.proxy.setup().config.limits.connections;
+    let limit = worker.proxy.limits().connections;
     let open: usize = queues.iter().map(|queue| queue.connections()).sum();
     if open >= limit.saturating_add(MOST_OVER_LIMIT) {
         worker.proxy.recorder.refused(Limit::Connections);
@@ -93,7 +92,7 @@ fn admit(
                 )?;
             }
         }
-        None => drop(spawn_local(connection::serve(worker.clone(), accepted))),
+        None => connection::spawn(worker, accepted),
     }
     Ok(())
 }
@@ -108,9 +107,6 @@ pub(super) async fn receive(worker: Rc<WorkerContext>, mut receiver: QueueReceiv
 }
 
 fn adopt(worker: &Rc<WorkerContext>, accepted: Accepted<std::net::TcpStream>) -> io::Result<()> {
-    spawn_local(connection::serve(
-        worker.clone(),
-        accepted.try_map(TcpStream::from_std)?,
-    ));
+    connection::spawn(worker, accepted.try_map(TcpStream::from_std)?);
     Ok(())
 }

@@ -2,22 +2,24 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http2;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 
-use super::connection_queue::Accepted;
+use super::connection_queue::{Accepted, ConnectionSlot};
 use super::context::WorkerContext;
+use super::http1::Http1;
 use super::proxy_protocol;
 use super::service::Service;
 use super::socket::ClientSocket;
 use super::watchdog::{Command, Watched};
-use crate::head_limits::{MOST_HEADER_LINES, buffer_size};
+use crate::config::Listener;
 use crate::metrics::Limit;
 use crate::proxy::Peer;
 use crate::write_batch::BatchedStream;
@@ -25,63 +27,85 @@ use crate::write_batch::BatchedStream;
 /// An HTTP/2 stream reads its next piece when less than this of the last is unsent.
 const STREAM_BUFFER: usize = 32 << 10;
 
-pub(super) async fn serve(worker: Rc<WorkerContext>, accepted: Accepted<tokio::net::TcpStream>) {
-    let watched = poll_fn(|context| Poll::Ready(worker.watchdog.watch(context))).await;
-    worker.proxy.recorder.connection_opened();
-    let mut run = pin!(run(&worker, &watched, accepted));
-    let ended = poll_fn(|context| match watched.command() {
-        Command::Close => Poll::Ready(Ok(())),
-        _ => run.as_mut().poll(context),
-    });
-    if let Err(error) = ended.await {
-        tracing::debug!("client connection: {error}");
-    }
-    worker.proxy.recorder.connection_closed();
-}
-
-async fn run(
-    worker: &Rc<WorkerContext>,
-    watched: &Rc<Watched>,
-    accepted: Accepted<tokio::net::TcpStream>,
-) -> io::Result<()> {
+/// Gives the connection a task. That of a plain one holds little more than its socket.
+pub(super) fn spawn(worker: &Rc<WorkerContext>, accepted: Accepted<TcpStream>) {
     let Accepted {
-        mut stream,
+        stream,
         address,
         listener,
         slot,
         is_over_limit,
     } = accepted;
-    let mut peer = Peer {
-        address: address.ip().to_canonical(),
-        tls: listener.tls,
-        zero_copy: !listener.tls,
-        is_caught_up: true,
+    let service = Service {
+        worker: worker.clone(),
+        watched: worker.watchdog.watch(),
+        peer: Peer {
+            address: address.ip().to_canonical(),
+            tls: listener.tls,
+            zero_copy: !listener.tls,
+            is_caught_up: true,
+        },
+        is_over_limit,
     };
-    if listener.proxy_protocol {
-        proxy_protocol::check_peer(peer.address, &worker.proxy.setup().config.trusted_proxies)
-            .inspect_err(|_| worker.proxy.recorder.refused(Limit::BadRequest))?;
-        let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
-        if let Some(source) =
-            named.inspect_err(|_| worker.proxy.recorder.refused(Limit::BadRequest))?
+    let watched = service.watched.clone();
+    if listener.tls || listener.proxy_protocol {
+        run(
+            worker.clone(),
+            watched,
+            Box::pin(open(stream, slot, listener, service)),
+        );
+    } else {
+        let socket = client_socket(stream, slot, &watched);
+        run(worker.clone(), watched, Http1::new(socket, service));
+    }
+}
+
+fn run(
+    worker: Rc<WorkerContext>,
+    watched: Rc<Watched>,
+    mut serving: impl Future<Output = io::Result<()>> + Unpin + 'static,
+) {
+    worker.proxy.recorder.connection_opened();
+    tokio::task::spawn_local(poll_fn(move |context| {
+        watched.waker.get_or_init(|| context.waker().clone());
+        if watched.command() != Command::Close
+            && let Err(error) = ready!(Pin::new(&mut serving).poll(context))
         {
+            tracing::debug!("client connection: {error}");
+        }
+        worker.proxy.recorder.connection_closed();
+        Poll::Ready(())
+    }));
+}
+
+fn client_socket(stream: TcpStream, slot: ConnectionSlot, watched: &Watched) -> ClientSocket {
+    let stream = BatchedStream::from(stream);
+    watched.socket.get_or_init(|| Arc::downgrade(&stream.0));
+    ClientSocket::new(stream, watched.flags.clone(), slot)
+}
+
+async fn open(
+    mut stream: TcpStream,
+    slot: ConnectionSlot,
+    listener: Listener,
+    mut service: Service,
+) -> io::Result<()> {
+    if listener.proxy_protocol {
+        let (proxy, peer) = (&service.worker.proxy, &mut service.peer);
+        proxy_protocol::check_peer(peer.address, &proxy.setup().config.trusted_proxies)
+            .inspect_err(|_| proxy.recorder.refused(Limit::BadRequest))?;
+        let named = Box::pin(proxy_protocol::read_header(&mut stream)).await;
+        if let Some(source) = named.inspect_err(|_| proxy.recorder.refused(Limit::BadRequest))? {
             peer.address = source.address.to_canonical();
             peer.tls |= source.tls;
         }
     }
-    let stream = BatchedStream::from(stream);
-    watched.socket.get_or_init(|| Arc::downgrade(&stream.0));
-    let socket = ClientSocket::new(stream, watched.flags.clone(), slot);
-    let service = Service {
-        worker: worker.clone(),
-        watched: watched.clone(),
-        peer,
-        is_over_limit,
-    };
+    let socket = client_socket(stream, slot, &service.watched);
     if listener.tls {
         // Boxed, so that a plain connection does not carry a TLS session's size.
         Box::pin(serve_tls(socket, service)).await
     } else {
-        serve_http1(socket, service).await
+        Http1::new(socket, service).await
     }
 }
 
@@ -93,37 +117,8 @@ async fn serve_tls(socket: ClientSocket, service: Service) -> io::Result<()> {
         .ok_or_else(|| io::Error::other("no certificate"))?;
     match acceptor.accept(socket).await? {
         (stream, true) => Box::pin(serve_http2(stream, service)).await,
-        (stream, false) => serve_http1(stream, service).await,
+        (stream, false) => Http1::new(stream, service).await,
     }
-}
-
-async fn serve_http1(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: Service,
-) -> io::Result<()> {
-    let worker = service.worker.clone();
-    let header_size = worker.proxy.setup().config.limits.header_size;
-    let connection = http1::Builder::new()
-        .writev(true)
-        .max_header_size(header_size)
-        .max_headers(MOST_HEADER_LINES)
-        .max_buf_size(buffer_size(header_size))
-        .header_read_timeout(None)
-        // The watchdog tells a client that has left from one that has only finished sending.
-        .half_close(true)
-        .serve_connection(TokioIo::new(stream), service)
-        .with_upgrades();
-    connection.await.map_err(|error| {
-        if error.is_parse() {
-            let limit = if error.is_parse_too_large() {
-                Limit::HeaderSize
-            } else {
-                Limit::BadRequest
-            };
-            worker.proxy.recorder.refused(limit);
-        }
-        io::Error::other(error)
-    })
 }
 
 async fn serve_http2(
@@ -132,7 +127,7 @@ async fn serve_http2(
 ) -> io::Result<()> {
     let watched = service.watched.clone();
     watched.multiplexed.set(true);
-    let limits = service.worker.proxy.setup().config.limits;
+    let limits = service.worker.proxy.limits();
     let mut connection = http2::Builder::new(LocalExecutor)
         .timer(TokioTimer::new())
         .max_concurrent_streams(limits.http2_streams)

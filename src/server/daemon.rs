@@ -161,7 +161,11 @@ impl Daemon {
         let queues: Arc<[_]> = queues.into();
         for (index, receiver) in receiver.into_iter().enumerate() {
             let own_copy = |(listener, socket): &(Listener, std::net::TcpListener)| {
-                Ok((*listener, socket.try_clone()?))
+                let own = match index {
+                    0 => socket.try_clone(),
+                    _ => listeners::sibling(socket),
+                };
+                Ok((*listener, own?))
             };
             let worker = WorkerSetup {
                 control: self.control.clone(),

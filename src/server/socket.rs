@@ -28,6 +28,10 @@ pub(super) struct SocketFlags {
     /// After a 101: one direction may end while the other is still read.
     pub tunnel: AtomicBool,
     pub lingering: AtomicBool,
+    /// hyper's last read found nothing, so it has no whole head in its buffer.
+    pub awaits_input: AtomicBool,
+    /// hyper has written since its last finished flush.
+    pub has_output: AtomicBool,
 }
 
 pub(super) struct ClientSocket {

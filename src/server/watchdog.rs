@@ -7,7 +7,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Waker};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::socket::SocketFlags;
@@ -22,10 +22,14 @@ const DRAIN_GRACE: Duration = Duration::from_millis(200);
 /// is taken for gone when there has been nothing to write for this long.
 const HANG_UP_GRACE: Duration = Duration::from_secs(2);
 
+/// With more than this many awake on a worker, a connection is parked as soon as it is idle.
+const MOST_AWAKE: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Watchdog {
     watched: RefCell<Vec<Weak<Watched>>>,
     pub draining: Cell<bool>,
+    awake: Rc<()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,12 +64,55 @@ pub(super) struct Watched {
     frames: Cell<u64>,
     seen: Cell<Option<(WaitingFor, Instant)>>,
     command: Cell<Command>,
-    waker: Waker,
+    parking: Cell<Parking>,
+    /// Set by the connection's task, before it waits for anything.
+    pub waker: OnceCell<Waker>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Parking {
+    Parked,
+    Awake,
+    /// It has been idle from one sweep to the next.
+    Due,
+}
+
+/// An HTTP/1 connection for as long as it is not parked.
+pub(super) struct Awake {
+    watched: Rc<Watched>,
+    /// Its worker's count of these is this handle's.
+    company: Rc<()>,
+}
+
+impl Awake {
+    pub fn should_park(&self) -> bool {
+        let (watched, flags) = (&self.watched, &self.watched.flags);
+        (watched.parking.get() == Parking::Due || Rc::strong_count(&self.company) > MOST_AWAKE)
+            && watched.in_flight.get() == 0
+            && flags.awaits_input.load(Relaxed)
+            && !flags.has_output.load(Relaxed)
+            // hyper may still be reading a body, or have begun a head.
+            && flags.read_all.load(Relaxed)
+            && !flags.has_read.load(Relaxed)
+    }
+}
+
+impl Drop for Awake {
+    fn drop(&mut self) {
+        self.watched.parking.set(Parking::Parked);
+    }
 }
 
 impl Watchdog {
-    /// Call from the connection's task.
-    pub fn watch(&self, context: &Context<'_>) -> Rc<Watched> {
+    pub fn wake(&self, watched: &Rc<Watched>) -> Awake {
+        watched.parking.set(Parking::Awake);
+        Awake {
+            watched: watched.clone(),
+            company: self.awake.clone(),
+        }
+    }
+
+    pub fn watch(&self) -> Rc<Watched> {
         let watched = Rc::new(Watched {
             flags: Arc::default(),
             socket: OnceCell::new(),
@@ -76,7 +123,8 @@ impl Watchdog {
             frames: Cell::new(0),
             seen: Cell::new(None),
             command: Cell::new(Command::Serve),
-            waker: context.waker().clone(),
+            parking: Cell::new(Parking::Parked),
+            waker: OnceCell::new(),
         });
         self.watched.borrow_mut().push(Rc::downgrade(&watched));
         watched
@@ -155,6 +203,12 @@ impl Watched {
                 recorder.refused(Limit::SlowClient);
             }
             self.give(Command::Close);
+        } else if matches!(waiting_for, WaitingFor::Idle(_))
+            && !waited.is_zero()
+            && self.parking.get() == Parking::Awake
+        {
+            self.parking.set(Parking::Due);
+            self.wake_task();
         }
     }
 
@@ -187,7 +241,11 @@ impl Watched {
 
     fn give(&self, command: Command) {
         self.command.set(command);
-        self.waker.wake_by_ref();
+        self.wake_task();
+    }
+
+    fn wake_task(&self) {
+        self.waker.get().into_iter().for_each(Waker::wake_by_ref);
     }
 }
 

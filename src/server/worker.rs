@@ -91,7 +91,7 @@ impl WorkerSetup {
 
 impl WorkerContext {
     async fn sweep_soon(&self) {
-        let limits = self.proxy.setup().config.limits;
+        let limits = self.proxy.limits();
         sleep(self.watchdog.pause(&limits)).await;
         self.watchdog.sweep(&limits, &self.proxy.recorder);
     }
@@ -99,10 +99,7 @@ impl WorkerContext {
     /// Waits for all workers' connections: theirs may be reading from this one's fills.
     async fn drain(&self, queues: &[Arc<ConnectionQueue>]) {
         self.watchdog.draining.set(true);
-        let (started, limit) = (
-            Instant::now(),
-            self.proxy.setup().config.limits.shutdown_timeout,
-        );
+        let (started, limit) = (Instant::now(), self.proxy.limits().shutdown_timeout);
         // At least one pause, in which another worker may still hand over a connection.
         loop {
             self.sweep_soon().await;

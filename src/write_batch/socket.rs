@@ -100,6 +100,10 @@ impl Socket {
         (readiness.now_or_never()).is_some_and(|ready| ready.is_ok_and(|it| it.is_read_closed()))
     }
 
+    pub fn poll_readable(&self, context: &mut Context) -> Poll<io::Result<()>> {
+        self.stream.poll_read_ready(context)
+    }
+
     pub fn poll_read(&self, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let (room, mut read) = (buffer.remaining(), 0);
         loop {

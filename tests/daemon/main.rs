@@ -39,6 +39,7 @@ mod origin_redirects;
 mod origin_tls;
 mod origin_trouble;
 mod origin_uploads;
+mod parking;
 mod passthrough;
 mod privacy;
 mod private_content;

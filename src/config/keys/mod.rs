@@ -57,7 +57,7 @@ pub(super) struct Keys {
     /// The most objects kept, which bounds the memory of the index. By default, the number that the directory last had, or one for each KiB of `max_size`.
     #[schemars(range(min = 1))]
     pub max_objects: Option<u64>,
-    /// Memory for the hottest small objects, over all workers. 0 turns that tier off. By default 128MiB, or an eighth of the memory limit of the control group if that is less.
+    /// Memory for the hottest small objects, over all workers. 0 turns that tier off. By default 128MiB or 16MiB a worker, whichever is more, or an eighth of the memory limit of the control group if that is less.
     pub memory: Option<Size>,
     /// `auto` serves bytes that are in the page cache at once and gives other reads to the thread pool; `threads` gives it every read.
     pub aio: Aio,

@@ -24,6 +24,8 @@ use crate::policy::Networks;
 use crate::pool::{DEFAULT_POOL, PoolSpec};
 
 const DEFAULT_MEMORY: u64 = 128 << 20;
+/// Each worker keeps its own copy of a hot object, so with many the default grows.
+const MEMORY_A_WORKER: u64 = 16 << 20;
 const POOL_NAME: &str = "a pool's name has only letters, digits, `-`, `_` and `.`";
 
 struct KeyResolver<'a> {
@@ -63,6 +65,8 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
         .into_inner()
         .or_else(|| routes.is_empty().then(no_route));
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    let workers = keys.workers.unwrap_or_else(cores);
+    let default_memory = || default_size(DEFAULT_MEMORY.max(MEMORY_A_WORKER * workers as u64));
     // The keys are shown and compared in other working directories.
     keys.cache_dir = match keys.disk.is_empty() {
         true => {
@@ -79,9 +83,9 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
         disks,
         min_free: keys.min_free.map(|size| size.0),
         max_objects: keys.max_objects,
-        memory: (keys.memory).map_or_else(|| default_size(DEFAULT_MEMORY), |size| size.0),
+        memory: (keys.memory).map_or_else(default_memory, |size| size.0),
         aio: keys.aio,
-        workers: keys.workers.unwrap_or_else(cores),
+        workers,
         access_log: keys.access_log.clone().map(|path| AccessLogConfig {
             target: if path.as_os_str() == "-" {
                 LogTarget::Stdout
