@@ -21,7 +21,7 @@ pub struct Admission {
     pub(super) file: Option<Arc<BodyFile>>,
     /// The old copy's, for a body that states none. That much is fetched, read or not.
     pub(super) expected_length: Option<u64>,
-    /// The old copy is this very version, and whole, so a part must not take its place.
+    /// The old copy is whole, and is this very version or a mirror's cover for outages, so a part must not take its place.
     pub(super) is_repeat: bool,
 }
 
@@ -80,7 +80,8 @@ pub(super) async fn admit_under(
             let (head, length) = (&old.object.head, old.content.length());
             !old.content.has_gaps()
                 && !old.object.is_head_only()
-                && head.sameness_to(&response.head, length, response.length) == Sameness::Same
+                && (request.settings.is_mirror
+                    || head.sameness_to(&response.head, length, response.length) == Sameness::Same)
         });
     Ok(Admission {
         is_repeat,

@@ -46,6 +46,9 @@ pub trait Derivation {
     /// Makes the source's fields true of the output.
     fn describe(&self, headers: &mut HeaderMap);
 
+    /// Whether the source may go out as it is, if the pipeline fails on it.
+    fn is_optional(&self) -> bool;
+
     /// `None` if the source has to do for now.
     fn pipeline(&self, source: &Head) -> io::Result<Option<Pipeline>>;
 }
@@ -183,10 +186,15 @@ pub async fn derive(
     };
     let reader = source.content.stream().map(|stream| stream.reader());
     let (input, _) = local::read(&fetcher, &source.head, source.content.clone(), reader).await?;
-    let maker = Maker::start(input, pipeline, &request.cache.pool).await?;
-    // A stream that is not being stored has lost what was read of it.
-    let is_needless = maker.pipeline.as_ref().is_some_and(Pipeline::is_needless)
-        && (is_stored || source.content.stream().is_none());
+    // A stream that is not being stored loses what is read of it.
+    let keeps_source = is_stored || source.content.stream().is_none();
+    let maker = match Maker::start(input, pipeline, &request.cache.pool).await {
+        Err(CacheError::Underivable(_)) if keeps_source && derivation.is_optional() => {
+            return Ok(source);
+        }
+        maker => maker?,
+    };
+    let is_needless = keeps_source && maker.pipeline.as_ref().is_some_and(Pipeline::is_needless);
     let response = match is_needless {
         true => {
             head.status = AS_THE_SOURCE;

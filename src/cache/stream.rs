@@ -258,6 +258,16 @@ impl StreamReader {
         *self.stream.stored.wait().await
     }
 
+    /// Resolves when no more will come, with whether all of the body has.
+    pub async fn ended(&self) -> bool {
+        let ended = |state: &mut StreamState| match state.phase {
+            Phase::Opening | Phase::Flowing => None,
+            Phase::Complete => Some(true),
+            Phase::Abandoned | Phase::Failed(_) => Some(false),
+        };
+        self.stream.until(&self.stream.arrived, ended).await
+    }
+
     /// Resolves when the origin has answered.
     pub async fn opened(&self) -> Result<(), CacheError> {
         let opened = |state: &mut StreamState| match &state.phase {

@@ -91,6 +91,7 @@ impl CheckArgs {
 
 fn describe(rule: &RouteRule) -> String {
     let lifetime = match (rule.policy.force_ttl, rule.policy.max_ttl) {
+        _ if rule.row.is_some_and(|row| row.is_refused) => "refused".to_owned(),
         _ if rule.bypass => "never stored".to_owned(),
         (Some(Duration::ZERO), _) | (None, Some(Duration::ZERO) | None) => {
             "confirmed on every use".to_owned()

@@ -101,7 +101,11 @@ fn tighten(rule: &mut RouteRule, other: &RouteRule, own: &RouteRule) {
     rule.refetch_anonymously &= other.refetch_anonymously;
     rule.compress &= other.compress;
     if rule.row.map(ptr::from_ref) != other.row.map(ptr::from_ref) {
-        rule.row = own.row;
+        let refused = [rule.row, other.row]
+            .into_iter()
+            .flatten()
+            .find(|row| row.is_refused);
+        rule.row = own.row.and(refused.or(own.row));
     }
     if rule.query != other.query {
         rule.query = Query::Keep;

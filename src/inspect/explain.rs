@@ -85,6 +85,10 @@ impl Proxy {
         context.https |= !states_scheme;
         context.client = caller.address.unwrap_or(context.client);
         context.request.method = caller.method;
+        // What is stored under a tag or branch is the answer to its HEAD.
+        if proxy::alias::is_alias(&context) {
+            context = proxy::alias::question(&context);
+        }
         let context = Rc::new(context);
         let request = context.for_cache();
         let found = (Lookup::new(request).finish(request).await).map_err(ProxyError::from)?;

@@ -18,6 +18,7 @@ const MARKERS: [&str; 5] = [
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
     files_lie_beside: true,
+    links_name_digests: true,
     ..Table::of([
         Row::new(
             "crates",
@@ -50,9 +51,9 @@ fn download_template(linker: &Linker, template: &str) -> Option<String> {
         true => template.to_owned(),
         false => format!("{template}/{{crate}}/{{version}}/download"),
     };
-    let (scheme, rest) = template.split_once("://")?;
-    let (host, path) = rest.split_at(rest.find('/')?);
-    let server = Url::parse(&format!("{scheme}://{host}")).ok()?;
+    let (_, rest) = template.split_once("://")?;
+    let path = &rest[rest.find('/')?..];
+    let server = Url::parse(&template).ok()?;
     let server = linker.mirror.reach.upgraded(&server);
     let rest = linker
         .mirror

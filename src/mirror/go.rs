@@ -8,6 +8,11 @@ use super::table::{Life, Row, Table};
 const VERSION: &str = r"v\d+\.\d+\.\d+(?:-[0-9a-z!.-]+)?(?:\+incompatible)?";
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
+    // The go command escapes the mark that stands before a capital, and other clients do not.
+    canonical: |rest| match rest.contains('!') {
+        true => rest.replace('!', "%21").into(),
+        false => rest.into(),
+    },
     names_host: |rest| rest.strip_prefix("sumdb/"),
     ..Table::of([
         Row::new(

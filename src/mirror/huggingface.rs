@@ -13,9 +13,18 @@ const XET_HEADERS: &[&str] = &["x-xet-hash", "x-xet-refresh-route", "link"];
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
     kept_headers: &["x-repo-commit", "x-linked-etag", "x-linked-size"],
     ..Table::of([
+        Row::refused(
+            "tokens and secrets",
+            "^api/.+/(?:xet-[a-z]+-token/|(?:jwt|secrets)/?$)",
+        ),
         Row::new("path queries", Life::Moving, "^api/.+/paths-info/")
             .with(|row| row.is_query = true),
-        Row::new("the API", Life::Moving, "^api/").with(|row| row.has_pages = true),
+        Row::new(
+            "the API",
+            Life::Moving,
+            "^api/(?:models|datasets|spaces|resolve-cache)(?:/|$)",
+        )
+        .with(|row| row.has_pages = true),
         Row::new(
             "files at a commit",
             Life::Fixed,
@@ -25,10 +34,16 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
             row.dropped_headers = XET_HEADERS;
             row.set_digest_header("x-linked-etag");
         }),
-        Row::new("files on a branch", Life::Moving, "").with(|row| {
+        Row::new(
+            "files on a branch",
+            Life::Moving,
+            &format!("{REPOSITORY}/(?:resolve|raw)/"),
+        )
+        .with(|row| {
             row.dropped_headers = XET_HEADERS;
             row.alias = Some(at_commit);
         }),
+        Row::refused("other paths", ""),
     ])
 });
 

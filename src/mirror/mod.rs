@@ -37,6 +37,7 @@ use url::{Position, Url};
 
 pub use links::{LARGEST_INDEX, Linker, Links, too_large};
 pub use reach::Reach;
+use reach::is_package;
 pub use table::{Life, Row, Table};
 
 use crate::config::FileHost;
@@ -44,23 +45,6 @@ use crate::limited_log;
 
 /// Starts the rest of a path that holds another URL: `_files/[sha256-HEX/]SCHEME/HOST/PATH`.
 const FILES: &str = "_files/";
-/// Outside the route's prefix, only these are fetched from the origin's own host, which may have an
-/// admin API too.
-const PACKAGE_ENDINGS: [&str; 13] = [
-    ".whl",
-    ".metadata",
-    ".gz",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".zip",
-    ".egg",
-    ".tgz",
-    ".crate",
-    ".conda",
-    "/download",
-    "/provenance",
-];
 const MOST_UNLISTED: usize = 8;
 
 #[derive(
@@ -206,14 +190,25 @@ impl Mirror {
             return Location::Origin;
         };
         match embedded_url(inner) {
-            Some(url) if self.reach.lists_by_name(&url) => Location::FileHost(url),
-            Some(url) if self.reach.is_origin(&url) && is_package(&url) => Location::FileHost(url),
-            Some(url) if self.reach.is_origin(&url) && self.reach.base.path() == "/" => {
-                Location::FileHost(url)
+            // It has a path of its own here, and the route's rules are about that one.
+            Some(url)
+                if self.reach.is_under_prefix(&url)
+                    && !(table.links_name_digests && inner.starts_with("sha256-")) =>
+            {
+                Location::Malformed
             }
+            Some(url) if self.fetches(&url) => Location::FileHost(url),
             Some(url) => Location::Unlisted(FileHost::name_of(&url)),
             None => Location::Malformed,
         }
+    }
+
+    /// The origin's host may have an admin API too, so outside the route's prefix only packages count.
+    fn fetches(&self, url: &Url) -> bool {
+        self.reach.lists_by_name(url)
+            || self.reach.lists(url)
+                && (is_package(url)
+                    || self.table().links_name_digests && self.reach.is_in_scope(url))
     }
 
     /// The URL from which the rest of a path comes.
@@ -238,8 +233,11 @@ impl Mirror {
 
     /// The same through `_files`, for `path` on the host of `url`.
     fn file_link(&self, url: &Url, digest_segment: &str, path: &str) -> Option<String> {
-        if !self.reach.lists(url) {
-            self.note_unlisted(url);
+        // A directory is the base of further links.
+        if !(self.fetches(url) || self.reach.lists(url) && url.path().ends_with('/')) {
+            if matches!(url.scheme(), "http" | "https") {
+                self.note_host(FileHost::name_of(url));
+            }
             return None;
         }
         let (scheme, host) = (
@@ -301,9 +299,4 @@ fn embedded_url(inner: &str) -> Option<Url> {
         .split(['/', '\\', ';'])
         .any(|segment| segment == "..");
     (!host.is_empty() && host.bytes().all(is_plain) && !climbs).then(|| url.clone())
-}
-
-fn is_package(url: &Url) -> bool {
-    let path = url.path();
-    !path.contains(';') && PACKAGE_ENDINGS.iter().any(|ending| path.ends_with(ending))
 }

@@ -12,7 +12,15 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
     canonical,
     for_origin,
     ..Table::of([
-        Row::new("tarballs", Life::Fixed, r"^_files/|/-/.+\.tgz$"),
+        Row::new(
+            "tarballs",
+            Life::Fixed,
+            r"^_files/|/-/.+\.tgz$|^download/@[^/]+/[^/]+/[^/]+/[0-9a-f]+$",
+        ),
+        Row::refused(
+            "accounts and tokens",
+            "^-/(?:npm/v1/(?:tokens|user)|user|whoami|v1/(?:login|done))|^auth/[@A-Za-z]",
+        ),
         Row::new("audits", Life::Moving, "^-/npm/v1/security/").with(|row| row.is_query = true),
         Row::new("package documents", Life::Moving, "").with(|row| {
             row.form = Some(form);

@@ -31,7 +31,18 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
             row.alias = Some(by_digest);
         }),
         Row::new("the version check", Life::Moving, "^(?:v2/?)?$").with(|row| row.is_probe = true),
-        Row::new("lists", Life::Moving, "").with(|row| row.has_pages = true),
+        Row::new(
+            "lists",
+            Life::Moving,
+            "/tags/list$|/referrers/[^/]+$|(?:^|/)_catalog$",
+        )
+        .with(|row| row.has_pages = true),
+        Row::new(
+            "blobs by another digest",
+            Life::Moving,
+            "/blobs/[a-z0-9]+:[^/]+$",
+        ),
+        Row::refused("other paths", ""),
     ])
 });
 

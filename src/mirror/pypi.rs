@@ -87,12 +87,11 @@ fn canonical(rest: &str) -> Cow<'_, str> {
                 .into(),
             }
         }
-        // Directories stay as they are: devpi's have a plus that must not be escaped.
         _ if rest.contains(['%', '+', '!']) => {
-            let (directory, file) = rest.split_at(rest.rfind('/').map_or(0, |at| at + 1));
-            let directory = directory.replace("%3A", ":").replace("%2B", "+");
-            let file = Cow::from(percent_decode_str(file));
-            format!("{directory}{}", percent_encode(&file, ESCAPED)).into()
+            let escape = |segment| {
+                percent_encode(&Cow::from(percent_decode_str(segment)), ESCAPED).to_string()
+            };
+            Vec::from_iter(rest.split('/').map(escape)).join("/").into()
         }
         _ => rest.into(),
     }

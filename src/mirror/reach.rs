@@ -7,6 +7,9 @@ use url::Url;
 use super::Table;
 use crate::config::{FileHost, OriginAddress, OriginConfig};
 
+const PACKAGE_ENDINGS: &str =
+    ".whl .metadata .gz .bz2 .xz .zst .zip .egg .tgz .tar .exe .msi .rpm .crate .conda /download";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reach {
     /// The origin under its own `Host`, and the route's prefix there, with a final slash.
@@ -59,9 +62,15 @@ impl Reach {
         OriginAddress::of(url).is_some_and(|server| self.servers.contains(&server))
     }
 
-    /// Whether `url` lies under the route's own part of the origin.
+    /// Whether the route's credentials go to `url`. Naming the origin in `file_hosts` extends them
+    /// to its packages wherever they lie.
     pub fn is_in_scope(&self, url: &Url) -> bool {
-        self.is_origin(url) && url.path().starts_with(&self.scope)
+        self.is_origin(url)
+            && (is_under(url, &self.scope) || self.lists_by_name(url) && is_package(url))
+    }
+
+    pub fn is_under_prefix(&self, url: &Url) -> bool {
+        self.is_origin(url) && is_under(url, self.base.path())
     }
 
     pub fn lists_by_name(&self, url: &Url) -> bool {
@@ -86,4 +95,17 @@ impl Reach {
 
 fn has_no_login(url: &Url) -> bool {
     url.username().is_empty() && url.password().is_none()
+}
+
+fn is_under(url: &Url, prefix: &str) -> bool {
+    let decoded = |text| Cow::from(percent_encoding::percent_decode_str(text));
+    decoded(url.path()).starts_with(&decoded(prefix))
+}
+
+pub(super) fn is_package(url: &Url) -> bool {
+    let path = url.path();
+    !path.contains(';')
+        && PACKAGE_ENDINGS
+            .split(' ')
+            .any(|ending| path.ends_with(ending))
 }

@@ -19,6 +19,8 @@ pub struct Table {
     pub names_host: fn(&str) -> Option<&str>,
     /// Its files lie beside its index on the origin, and need the same credentials.
     pub files_lie_beside: bool,
+    /// Each file's path starts `_files/sha256-HEX/`, wherever the file lies.
+    pub links_name_digests: bool,
     /// It lives under `/v2/`, gives out bearer tokens, and is chosen by containerd's `ns`.
     pub is_registry: bool,
     /// Fields of a redirect that clients need on the final answer.
@@ -33,6 +35,7 @@ impl Table {
             for_origin: |_| None,
             names_host: |_| None,
             files_lie_beside: false,
+            links_name_digests: false,
             is_registry: false,
             kept_headers: &[],
         }
@@ -73,6 +76,8 @@ pub struct Row {
     pub is_query: bool,
     /// Asks only whether the service is there, so larder answers.
     pub is_probe: bool,
+    /// No install needs it, and with the route's login it could hand out a token.
+    pub is_refused: bool,
     /// Response fields that would lead a client around the cache.
     pub dropped_headers: &'static [&'static str],
 }
@@ -92,8 +97,13 @@ impl Row {
             has_pages: false,
             is_query: false,
             is_probe: false,
+            is_refused: false,
             dropped_headers: &[],
         }
+    }
+
+    pub(super) fn refused(name: &'static str, pattern: &str) -> Row {
+        Row::new(name, Life::Moving, pattern).with(|row| row.is_refused = true)
     }
 
     pub(super) fn with(mut self, change: impl FnOnce(&mut Row)) -> Row {

@@ -26,6 +26,8 @@ pub enum Forbidden {
     Listing,
     #[error("this route serves objects, not their sub-resources")]
     SubResource,
+    #[error("this mirror serves packages, and no other part of its origin")]
+    NoPackage,
 }
 
 impl Forbidden {

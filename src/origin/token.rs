@@ -36,7 +36,9 @@ pub enum Renewal {
 struct Grant {
     token: Option<String>,
     access_token: Option<String>,
-    expires_in: Option<u32>,
+    /// Not every service sends a whole number.
+    #[serde(default)]
+    expires_in: serde_json::Value,
 }
 
 impl Tokens {
@@ -91,10 +93,10 @@ fn read_grant(body: &[u8]) -> Option<(HeaderValue, Duration)> {
         .into_iter()
         .flatten()
         .find(|it| !it.is_empty())?;
-    let seconds = grant
-        .expires_in
-        .filter(|it| *it > 0)
-        .unwrap_or(LIFETIME_SECONDS);
+    let stated = (grant.expires_in.as_f64()).or_else(|| grant.expires_in.as_str()?.parse().ok());
+    let seconds = stated
+        .filter(|it| *it >= 1.0)
+        .map_or(LIFETIME_SECONDS, |it| it as u32);
     let token = secret_value(&format!("Bearer {token}"), "token").ok()?;
     Some((token, Duration::from_secs(seconds.into())))
 }

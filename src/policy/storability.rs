@@ -44,8 +44,11 @@ impl Head {
             return self.private_shareability();
         }
         // With larder's own credentials, the one user whom `private` speaks of is larder.
-        let is_forced =
-            || fetcher.own_credentials && settings.force_ttl.is_some() && is_content(self.status);
+        let is_forced = || {
+            fetcher.own_credentials
+                && (settings.force_ttl.is_some() || settings.is_mirror)
+                && is_content(self.status)
+        };
         refuse_if(self.has(Flag::Private) && !is_forced(), Reason::Private)?;
         refuse_if(self.has(Flag::SetsCookie), Reason::SetCookie)?;
         if !settings.same_for_everyone {

@@ -3,19 +3,18 @@
 //! A HEAD says which, and is stored like any other. Registries do not count it against their limits,
 //! and the body is stored once, under the name that cannot change.
 
-use http::Method;
+use http::{HeaderMap, Method};
 
 use super::context::RequestContext;
 use super::request::{mirror, outbound};
 use crate::mirror::Life;
-use crate::policy::Head;
 
-pub(super) fn is_alias(context: &RequestContext) -> bool {
+pub fn is_alias(context: &RequestContext) -> bool {
     context.rule().row.is_some_and(|row| row.alias.is_some()) && !context.is_head()
 }
 
 /// The HEAD that resolves it.
-pub(super) fn question(context: &RequestContext) -> RequestContext {
+pub fn question(context: &RequestContext) -> RequestContext {
     let mut question = context.duplicate();
     question.request.method = Method::HEAD;
     outbound::drop_conditions_and_range(&mut question.request.headers);
@@ -24,9 +23,9 @@ pub(super) fn question(context: &RequestContext) -> RequestContext {
 }
 
 /// The same request for the fixed name, if `answer` gives one. It takes over the line in the log.
-pub(super) fn resolved(context: &RequestContext, answer: &Head) -> Option<RequestContext> {
-    let (own, row, rest) = context.mirrored().filter(|_| answer.status.is_success())?;
-    let target = [&own.path[..], &row.alias?(rest, &answer.headers)?].concat();
+pub(super) fn resolved(context: &RequestContext, answer: &HeaderMap) -> Option<RequestContext> {
+    let (own, row, rest) = context.mirrored()?;
+    let target = [&own.path[..], &row.alias?(rest, answer)?].concat();
     let (route, host) = (context.route(), context.host.as_deref().unwrap_or_default());
     let rule = context
         .config()

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use http::header::{self, HeaderMap, HeaderValue};
 use http::{Response, StatusCode};
@@ -10,7 +11,7 @@ use http_body::Body;
 use super::context::RequestContext;
 use super::response::cache_status::CacheStatus;
 use super::response::reply::Reply;
-use crate::cache::{self, CacheError, Content, Derivation, Representation};
+use crate::cache::{self, CacheError, Content, Derivation, Representation, within};
 use crate::derive::{Coding, Encoder, Pipeline};
 use crate::mirror::{LARGEST_INDEX, Linker, Links, too_large};
 use crate::origin::Download;
@@ -18,6 +19,9 @@ use crate::policy::{self, Head};
 
 /// A smaller body gains less than its fields grow, and a larger one is not worth a second copy.
 const WORTH_COMPRESSING: std::ops::RangeInclusive<u64> = 256..=256 << 20;
+
+/// An encoder holds its input back, so a body that takes longer than this to arrive goes out plain.
+const FLUSHED_PAGE: Duration = Duration::from_millis(250);
 
 pub(super) struct Recipe<'a> {
     context: &'a RequestContext,
@@ -99,6 +103,10 @@ impl Derivation for Recipe<'_> {
         }
     }
 
+    fn is_optional(&self) -> bool {
+        self.links.is_none_or(|links| links.is_rare)
+    }
+
     fn pipeline(&self, source: &Head) -> io::Result<Option<Pipeline>> {
         let Some((links, (mirror, _, rest))) = self.links.zip(self.context.mirrored()) else {
             let coding = self.coding.filter(|_| !Encoder::are_all_busy());
@@ -131,6 +139,14 @@ pub(super) async fn of_object(
     let has_body = !matches!(source.content, Content::HeadOnly(_));
     let recipe = Recipe::of(context, &source.head, source.content.length())
         .filter(|it| has_body && (it.links.is_some() || is_stored && !source.content.has_gaps()));
+    let recipe = match (recipe, &source.reader) {
+        (Some(Recipe { links: None, .. }), Some(reader))
+            if within(FLUSHED_PAGE, reader.ended()).await != Some(true) =>
+        {
+            None
+        }
+        (recipe, _) => recipe,
+    };
     let object = match recipe {
         Some(recipe) => {
             Box::pin(cache::derive(context.clone(), source, &recipe, is_stored)).await?

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use http::header::{HeaderMap, IF_RANGE, RANGE};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderValue, IF_RANGE, RANGE};
 use http::{Method, Response, StatusCode};
 
 use super::context::RequestContext;
@@ -35,6 +35,8 @@ pub(super) struct Fetch {
     is_conditional: bool,
     /// Its candidate was a fill under way, which others are still to join.
     is_check: bool,
+    /// We asked for gzip in the hope of an index, and got something else.
+    wants_identity: bool,
 }
 
 /// What a fetch makes of the origin's response.
@@ -46,6 +48,8 @@ pub(super) enum Reading {
     AskAgain,
     /// The same, with nothing left to make plainer.
     AskAsClientDid,
+    /// It must not take the copy's place.
+    Unusable(CacheError),
 }
 
 impl Fetch {
@@ -81,6 +85,7 @@ impl Fetch {
             permit,
             requested: Timestamp::default(),
             is_conditional: false,
+            wants_identity: false,
         }
     }
 
@@ -93,6 +98,9 @@ impl Fetch {
                 && (self.candidate.as_ref()).is_some_and(|it| it.head.add_conditionals(headers));
             if let Some(range) = self.range {
                 headers.insert(RANGE, range.into());
+            }
+            if self.wants_identity {
+                headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             }
         })
         .await
@@ -120,7 +128,9 @@ impl Fetch {
         {
             return Reading::NotModified(response.into_parts().0.headers);
         }
-        if let Some(reading) = self.without_our_changes(&response) {
+        if let Some(reading) =
+            (self.without_our_changes(&response)).or_else(|| self.in_place_of_index(&response))
+        {
             return reading;
         }
         let request = self.context.for_cache();
@@ -195,6 +205,29 @@ impl Fetch {
             // We cut `Accept` and `Accept-Encoding` down.
             (406, _) => Some(Reading::AskAsClientDid),
             _ => None,
+        }
+    }
+
+    /// What to do about an answer that is no index, where a mirror expects one.
+    fn in_place_of_index(&mut self, response: &Response<Download>) -> Option<Reading> {
+        let links = self.context.rule().row?.links.filter(|it| !it.is_rare)?;
+        let (status, headers) = (response.status(), response.headers());
+        let is_index = |status, headers| status == StatusCode::OK && links.applies_to(headers);
+        let old = self.found.copy.as_ref().map(|copy| &copy.object.head);
+        if is_index(status, headers) || policy::is_trouble(status, &self.context.directives) {
+            None
+        } else if status == StatusCode::OK
+            && old.is_some_and(|old| is_index(old.status, &old.headers))
+        {
+            // Most likely a maintenance page.
+            Some(Reading::Unusable(CacheError::BadAnswer(
+                "it is not the index that it was",
+            )))
+        } else {
+            // Only an index is decoded, and the client may not take gzip.
+            let is_coded = headers.contains_key(CONTENT_ENCODING);
+            (is_coded && !std::mem::replace(&mut self.wants_identity, true))
+                .then_some(Reading::AskAgain)
         }
     }
 

@@ -33,6 +33,7 @@ use crate::cache::{
     Representation, StoredCopy, Turn, WritePermit, within,
 };
 use crate::metrics::Outcome;
+use crate::mirror::Life;
 use crate::origin::OriginError;
 use crate::policy::{self, Reason, RequestKind, Trouble};
 
@@ -62,6 +63,8 @@ enum State {
     Fetch(Found, WritePermit),
     /// Asks the origin just as the client did, and stores nothing.
     Pass(Reason),
+    /// A mirror's new index is arriving. Until it is whole, the stale copy may yet stand in.
+    Receive(Representation, CacheStatus),
     /// The origin is in trouble or slow, and the stale copy stands in.
     Stale(Trouble),
     /// Sends the response.
@@ -155,6 +158,8 @@ struct Flow {
     forward: Forward,
     waits_left: u8,
     saw_failure: bool,
+    /// How the name was resolved, if by a stale answer. The client is told that, and not of a hit.
+    stale_alias: Option<CacheStatus>,
 }
 
 impl Flow {
@@ -166,6 +171,7 @@ impl Flow {
             forward: Forward::UriMiss,
             waits_left: MOST_WAITS,
             saw_failure: false,
+            stale_alias: None,
         }
     }
 
@@ -264,6 +270,7 @@ impl Flow {
                     }
                     None => self.failed(CacheError::Unavailable),
                 }),
+                State::Receive(index, status) => Box::pin(self.receive(index, status)).await,
                 State::Deliver(reply) => return reply,
             }
         }
@@ -297,17 +304,22 @@ impl Flow {
     /// Goes on under the fixed name. If the origin gives none, it is asked for the moving one.
     async fn resolve(&mut self) -> State {
         let mut question = Flow::new(Rc::new(alias::question(&self.context)));
-        match question.obtain(question.look_up()).await {
-            Reply::Object(answer, _)
-                if let Some(fixed) = alias::resolved(&self.context, &answer.head) =>
-            {
-                self.context = Rc::new(fixed);
-                return self.start();
-            }
+        let reply = question.obtain(question.look_up()).await;
+        let (status, fields, cache_status) = match &reply {
+            Reply::Object(it, cache_status) => (it.head.status, &it.head.headers, cache_status),
+            Reply::Relay(it, cache_status) => (it.status(), it.headers(), cache_status),
             // Offline, the moving name may have a copy of its own.
-            Reply::Failed(..) if self.context.directives.only_if_cached => {}
-            failed @ Reply::Failed(..) => return State::Deliver(failed),
-            _ => {}
+            Reply::Failed(..) if self.context.directives.only_if_cached => return self.look_up(),
+            Reply::Failed(..) => return State::Deliver(reply),
+        };
+        if let Some(fixed) = status
+            .is_success()
+            .then(|| alias::resolved(&self.context, fields))
+            .flatten()
+        {
+            self.context = Rc::new(fixed);
+            self.stale_alias = Some(*cache_status).filter(|it| it.outcome == Outcome::Stale);
+            return self.start();
         }
         self.look_up()
     }
@@ -333,7 +345,7 @@ impl Flow {
         self.forward = decision.forward(&found);
         self.stale = (found.copy.clone()).filter(|_| !matches!(decision, Decision::Miss(_)));
         let cache_status = match decision {
-            Decision::Hit => Some(CacheStatus::HIT),
+            Decision::Hit => Some(self.stale_alias.unwrap_or(CacheStatus::HIT)),
             Decision::Stale | Decision::StaleWhileRevalidate => Some(CacheStatus::STALE),
             Decision::Paused => Some(CacheStatus::STALE.because(Some(Reason::OriginError))),
             Decision::Revalidate(_) | Decision::Miss(_) => None,
@@ -512,7 +524,7 @@ impl Flow {
             } else {
                 collapsed
             };
-            State::Deliver(Reply::Object(fill.join(), cache_status))
+            self.deliver_or_stale(Reply::Object(fill.join(), cache_status))
         } else if policy::may_check(directives, head, settings, now) {
             State::Check(found, fill.clone())
         } else {
@@ -565,9 +577,37 @@ impl Flow {
     }
 
     fn deliver_or_stale(&self, reply: Reply) -> State {
-        match reply.trouble().filter(|trouble| self.covers(*trouble)) {
-            Some(trouble) => State::Stale(trouble),
-            None => State::Deliver(reply),
+        let moves = || (self.context.rule().row).is_some_and(|row| row.life == Life::Moving);
+        match (
+            reply.trouble().filter(|trouble| self.covers(*trouble)),
+            reply,
+        ) {
+            (Some(trouble), _) => State::Stale(trouble),
+            (None, Reply::Object(index, status))
+                if moves() && status.reason.is_none() && self.covers(Trouble::Slow) =>
+            {
+                State::Receive(index, status)
+            }
+            (None, reply) => State::Deliver(reply),
+        }
+    }
+
+    async fn receive(&self, index: Representation, status: CacheStatus) -> State {
+        let Some(reader) = &index.reader else {
+            return State::Deliver(Reply::Object(index, status));
+        };
+        match within(self.patience(Duration::ZERO), reader.ended()).await {
+            Some(true) => State::Deliver(Reply::Object(index, status)),
+            Some(false) => State::Stale(Trouble::Unreachable),
+            None => {
+                // With no reader, a long body of unknown length would be given up.
+                (self.context.cache().worker).spawn(async move {
+                    if let Some(reader) = index.reader {
+                        let _ = reader.until_stored().await;
+                    }
+                });
+                SLOW
+            }
         }
     }
 
@@ -611,6 +651,7 @@ async fn run_fetch(mut fetch: Fetch) -> State {
                 Ok(Reading::Other(response)) => FetchState::Judge(*response),
                 // Each time it gives up something of its own, so this ends.
                 Ok(Reading::AskAgain) => FetchState::Send,
+                Ok(Reading::Unusable(error)) => return State::Deliver(fetch.fail(error)),
                 Ok(Reading::AskAsClientDid) => return State::Pass(Reason::Status),
                 Err(error) => return State::Deliver(fetch.fail(error)),
             },

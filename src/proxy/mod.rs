@@ -15,7 +15,7 @@
 //! | `response/` | The client's head and body, `Cache-Status`, and accounting |
 //! | `context`, `worker`, `engine` | What a request, a worker and the process each hold |
 
-mod alias;
+pub mod alias;
 mod anonymous;
 mod context;
 mod decision;

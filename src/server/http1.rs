@@ -44,7 +44,11 @@ impl<S: Stream> Http1<S> {
             flags: service.watched.flags.clone(),
             unread: None,
         };
-        Http1(Some(State::Parked(stream, service)))
+        // TLS may have read the first request with its handshake, and the socket would not say so.
+        Http1(Some(match service.peer.zero_copy {
+            true => State::Parked(stream, service),
+            false => State::Awake(Serving::new(stream, service)),
+        }))
     }
 }
 

@@ -41,6 +41,7 @@ fn every_coding_comes_from_one_plain_copy_and_has_its_own_tag() {
     for body in [text(100), text(20_000)] {
         let origin = Origin::always(css(&body).chunked());
         let larder = compressing(&origin);
+        larder.get_hit("/a");
         let mut tags = std::collections::HashSet::new();
         for (codings, expected) in [
             ("gzip, deflate, br, zstd", Some("zstd")),
@@ -72,6 +73,7 @@ fn a_range_is_of_the_plain_body_and_never_continues_a_compressed_one() {
     let body = text(100);
     let origin = Origin::always(css(&body));
     let larder = compressing(&origin);
+    larder.get_hit("/a");
     let tag = larder
         .send(asking("gzip", "/a"))
         .header("etag")
@@ -161,4 +163,22 @@ fn a_cut_source_cuts_the_compressed_body_and_leaves_none_stored() {
             .map_or(true, |it| it.status == 502)
     );
     assert!(decoded(&larder.send(asking("gzip", "/a"))) == body.as_bytes());
+}
+
+#[test]
+fn a_page_that_is_flushed_in_parts_is_not_held_back() {
+    let (body, gate) = (text(1000), Gate::new());
+    let origin = Origin::always(css(&body).chunked().pause_at(9000, &gate));
+    let larder = compressing(&origin);
+    let mut client = larder.connect();
+    client.begin(asking("gzip", "/a"));
+    client.expect(&body[..9000]);
+    gate.open();
+    client.expect_rest(&body[9000..]);
+    assert_eq!(
+        larder
+            .get_hit(asking("gzip", "/a"))
+            .header("content-encoding"),
+        Some("gzip")
+    );
 }

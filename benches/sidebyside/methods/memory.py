@@ -9,8 +9,8 @@ from ..servers.base import Server
 from ..workload import KIB, MIB, Figure
 from .base import Method, Sample
 
-# Time for a server to see that a connection is idle.
-AT_REST = 4
+# Time for a server to see that a connection is idle, and to give memory back.
+AT_REST = 8
 
 
 class IdleProcess(Method):

@@ -35,6 +35,9 @@ impl KeyResolver<'_> {
         let cause =
             "a `mirror` rewrites links itself, and takes `public_url` in place of `preserve_host`";
         self.require(!keys.preserve_host, &key("preserve_host"), cause)?;
+        let doubles_root = kind.table().is_registry && path == "/" && prefix.starts_with("/v2/");
+        let cause = "an origin below /v2/ needs a `path` that takes its place, such as \"/v2/\"";
+        self.require(!doubles_root, &key("origin"), cause)?;
         let own = (keys.public_url.as_ref()).map(|url| (url, key("public_url")));
         let public_url =
             own.or((self.keys.public_url.as_ref()).map(|url| (url, "/public_url".to_owned())));

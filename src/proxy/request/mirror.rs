@@ -62,7 +62,11 @@ pub fn readdress<'a>(
         let route = (registries()
             .filter(|(route, _)| names(route, &namespace))
             .max_by_key(|(route, _)| route.path.len()))
-        .or_else(|| registries().find(|(_, mirror)| is_at(mirror, &namespace)));
+        .or_else(|| registries().find(|(_, mirror)| mirror.reach.base.authority() == namespace))
+        .or_else(|| {
+            let mut below = registries().filter(|(_, mirror)| is_below(mirror, &namespace));
+            below.next().filter(|_| below.next().is_none())
+        });
         return match route {
             Some((route, _)) => to(route, target, HeaderValue::from_str(&namespace).ok()),
             None => Err(ProxyError::Misdirected(
@@ -109,11 +113,9 @@ fn names(route: &Route, host: &str) -> bool {
 }
 
 /// A registry's name may be the parent of its server's, as `example.org` is of `registry.example.org`.
-fn is_at(mirror: &Mirror, namespace: &str) -> bool {
-    let base = &mirror.reach.base;
-    base.authority() == namespace
-        || namespace.contains('.')
-            && HostPattern::Below(format!(".{namespace}")).matches(base.authority())
+fn is_below(mirror: &Mirror, namespace: &str) -> bool {
+    namespace.contains('.')
+        && HostPattern::Below(format!(".{namespace}")).matches(mirror.reach.base.authority())
 }
 
 /// The target in the spelling that is stored and sent. A signed one keeps its own.
@@ -138,6 +140,7 @@ pub fn admit(
         return Err(ProxyError::Forbidden(Forbidden::Method));
     }
     match mirror.locate(mirror.rest(origin_path)) {
+        _ if row.is_refused => Err(ProxyError::Forbidden(Forbidden::NoPackage)),
         Location::Origin | Location::FileHost(_) => Ok(()),
         Location::Unlisted(host) => Err(ProxyError::Unlisted(host)),
         Location::Malformed => Err(ProxyError::BadRequest(

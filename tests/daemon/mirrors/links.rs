@@ -285,6 +285,8 @@ fn conda_indexes_go_out_as_they_came_unless_they_name_another_host() {
         _ => Reply::ok(&elsewhere),
     });
     let larder = mirror("conda", &index.url(), &listing(&files)).start();
+    // It is not JSON, so there is nothing in it to rewrite.
+    larder.get("/m/c/noarch/repodata.json").assert_status(200);
     for _ in 0..3 {
         let response = larder.get("/m/a/noarch/repodata.json.zst");
         assert_eq!(response.assert_body(&plain).header("etag"), Some("\"own\""));
@@ -316,4 +318,70 @@ fn the_next_page_of_a_list_is_on_the_mirror() {
             Some(&*link)
         );
     }
+}
+
+#[test]
+fn a_refresh_that_fails_after_its_head_is_covered_and_loses_nothing() {
+    let index = registry();
+    let larder = mirror(
+        "npm",
+        &index.url(),
+        "default_ttl = '0s'\nstale_after = '200ms'",
+    )
+    .start();
+    let old = larder.send(at("c.test", "/m/a")).body;
+    let long = json(format!("[{}0]", "0,".repeat(2 << 20))).with("ETag", "\"v2\"");
+    let maintenance = Reply::ok("<p>Back soon").with("Content-Type", "text/html");
+    for trouble in [
+        json("[1, 2]").cut_at(3),
+        long.cut_at(3 * MIB),
+        maintenance,
+        Reply::status(503),
+        json("[1, 2]").stall_at(3),
+    ] {
+        index.switch_to(move |_| trouble.clone());
+        larder.send(at("c.test", "/m/a")).assert_body(&old);
+    }
+}
+
+#[test]
+fn what_is_no_index_never_reaches_a_client_in_a_coding_that_we_asked_for() {
+    let index = Origin::start(|request| {
+        let reply = Reply::status(if request.path() == "/absent" {
+            404
+        } else {
+            200
+        });
+        match request.header("accept-encoding") {
+            Some("gzip") => reply
+                .with_body(gzip("plain"))
+                .with("Content-Encoding", "gzip"),
+            _ => reply.with_body("plain"),
+        }
+    });
+    let larder = mirror("npm", &index.url(), "").start();
+    for path in ["/m/absent", "/m/a.asc"] {
+        larder.get(path).assert_body("plain");
+        larder.get_hit(path).assert_body("plain");
+    }
+}
+
+#[test]
+fn a_rule_cannot_be_got_round_and_no_link_leads_to_a_refusal() {
+    let index = Origin::always(json(r#"{"files":[{"url":"/admin/a"}]}"#));
+    let rule = "[[route.rule]]\npath = '/m/secret/*'\ndeny = '0.0.0.0/0'";
+    let larder = mirror("pypi", &format!("{}/simple", index.url()), rule).start();
+    for digest in ["", "sha256-00/"] {
+        larder
+            .get(&format!(
+                "/m/_files/{digest}http/{}/simple/secret/a.whl",
+                index.address()
+            ))
+            .assert_status(400);
+    }
+    assert_eq!(
+        larder.get("/m/a/").json()["files"][0]["url"],
+        format!("{}/admin/a", index.url())
+    );
+    larder.await_log("file_hosts");
 }

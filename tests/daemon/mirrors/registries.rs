@@ -208,3 +208,78 @@ fn a_models_file_is_stored_once_with_the_redirects_fields_and_none_of_xets() {
         .assert_body(weights);
     assert_eq!(hub.total(), 2);
 }
+
+#[test]
+fn no_path_that_could_hand_out_a_token_gets_the_routes_login() {
+    for (kind, paths) in [
+        (
+            "oci",
+            [
+                "/m/v2/token?scope=repository:a:push",
+                "/m/token",
+                "/m/v2/a/tags/list/../../../token",
+            ],
+        ),
+        (
+            "huggingface",
+            [
+                "/m/api/models/o/m/xet-write-token/main",
+                "/m/api/whoami-v2",
+                "/m/settings/tokens",
+            ],
+        ),
+        (
+            "npm",
+            [
+                "/m/-/npm/v1/tokens",
+                "/m/-/npm/v1/%2574okens",
+                "/m/auth/scope",
+            ],
+        ),
+    ] {
+        let origin = Origin::always(json("{}"));
+        let larder = mirror(kind, &origin.url(), CREDENTIALS).start();
+        for path in paths {
+            larder.get(path).assert_status(403);
+        }
+        assert_eq!(origin.total(), 0);
+    }
+}
+
+#[test]
+fn a_namespace_that_two_registries_lie_below_picks_only_its_own() {
+    let route = |name| {
+        format!("[[route]]\nhost = 'for-{name}'\nmirror = 'oci'\norigin = 'http://{name}'\n")
+    };
+    let routes = ["eu.one.test", "one.test", "eu.two.test", "us.two.test"]
+        .map(route)
+        .concat();
+    let larder = Setup::new().config(routes).flags(["--offline"]).start();
+    larder.get("/v2/a/tags/list?ns=two.test").assert_status(421);
+    larder.get("/v2/a/tags/list?ns=one.test").assert_status(504);
+    assert_eq!(
+        larder.metric("larder_requests_total", &[("route", "for-one.test")]),
+        1.0
+    );
+}
+
+#[test]
+fn a_private_tag_is_still_resolved_and_a_stale_one_says_so() {
+    let service = Origin::always(json(r#"{"access_token": "granted", "expires_in": "300"}"#));
+    let plain = registry(&service.url(), "1");
+    let origin = Origin::start(move |request| plain(request).cache_control("private, max-age=0"));
+    let larder = mirror("oci", &origin.url(), &listing(&service)).start();
+    larder.get(TAG).assert_body("1");
+    larder.get_hit(TAG);
+    origin.switch_to(|_| Reply::status(503));
+    assert_eq!(
+        larder.get(TAG).assert_body("1").detail(),
+        Some("origin_error")
+    );
+    assert!(
+        !larder
+            .run(["explain", TAG])
+            .stdout
+            .contains("Nothing is stored")
+    );
+}
