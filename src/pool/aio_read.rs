@@ -13,7 +13,7 @@ use rustix::io::ReadWriteFlags;
 use serde::{Deserialize, Serialize};
 
 use super::{Overflow, Pending, Pool};
-use crate::buffers::{Buffer, SMALL};
+use crate::buffers::{Budget, Buffer, SMALL};
 use crate::sys;
 
 /// Which file reads go to the thread pool.
@@ -158,6 +158,50 @@ impl ReadTarget for OnHeap {
 
     fn into_bytes(self) -> Bytes {
         self.buffer.into()
+    }
+}
+
+/// For a large record, past the page cache: the whole blocks that it lies in. It takes no memory
+/// while it waits.
+pub struct InBlocks {
+    budget: Arc<Budget>,
+    length: usize,
+    alignment: usize,
+    bytes: Bytes,
+}
+
+impl InBlocks {
+    pub fn new(budget: &Arc<Budget>, length: usize, alignment: usize) -> InBlocks {
+        InBlocks {
+            budget: Arc::clone(budget),
+            length,
+            alignment,
+            bytes: Bytes::new(),
+        }
+    }
+}
+
+impl ReadTarget for InBlocks {
+    type Bytes = Bytes;
+
+    fn read_resident(&mut self, _: &(impl CacheFile + ?Sized), _: u64) -> bool {
+        false
+    }
+
+    fn read(&mut self, file: &(impl CacheFile + ?Sized), offset: u64) -> io::Result<()> {
+        let skipped = (offset % self.alignment as u64) as usize;
+        let end = skipped + self.length;
+        let blocks = end.next_multiple_of(self.alignment);
+        let mut buffer = self.budget.uncharged_buffer(blocks);
+        let parts = &mut [&mut buffer.spare()[..blocks]];
+        file.read_parts(offset - skipped as u64, end, parts, ReadMode::Direct)?;
+        buffer.advance(end);
+        self.bytes = buffer.share(skipped..end);
+        Ok(())
+    }
+
+    fn into_bytes(self) -> Bytes {
+        self.bytes
     }
 }
 

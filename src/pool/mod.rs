@@ -30,7 +30,7 @@ mod tests;
 use std::sync as primitives;
 
 pub use aio_read::{
-    Aio, AioRead, CacheFile, Filled, InBuffers, OnHeap, ReadMode, ReadPath, ReadTarget,
+    Aio, AioRead, CacheFile, Filled, InBlocks, InBuffers, OnHeap, ReadMode, ReadPath, ReadTarget,
     file_cache_aio_read, read_at_once,
 };
 pub use gauges::{PoolGauges, PoolSnapshot};

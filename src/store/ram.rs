@@ -85,6 +85,9 @@ impl<T: Clone> RamTier<T> {
         body: usize,
         value: impl FnOnce() -> Option<T>,
     ) {
+        if record.is_borrowed {
+            return;
+        }
         let key = record.version.key();
         let hash = self.hasher.hash_one((key.name(), key.variant()));
         let weight = ITEM_OVERHEAD

@@ -15,8 +15,10 @@ use super::index::{MAX_HITS, Slot};
 use super::key::Key;
 use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
-use super::segment_file::{CheckedBody, SegmentFile, Witness};
-use crate::pool::{Filled, OnHeap, Overflow, Pool, ReadPath, file_cache_aio_read, read_at_once};
+use super::segment_file::{CheckedBody, SegmentFile, WORTH_READING_DIRECTLY, Witness};
+use crate::pool::{
+    Filled, InBlocks, OnHeap, Overflow, Pool, ReadPath, file_cache_aio_read, read_at_once,
+};
 
 /// Whether a lookup counts as a hit, which protects the entry from eviction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,8 @@ pub struct Record {
     pub body: Body,
     /// For an inline body that is worth a view, and was read from its file.
     pub checked: Option<CheckedBody>,
+    /// Its bytes lie in a buffer that transfers need back.
+    pub(super) is_borrowed: bool,
     pub soft_purged: bool,
     /// Before this one, and at most 3.
     pub hits: u8,
@@ -83,6 +87,7 @@ pub(super) struct Located {
     stamp: u32,
     epoch: u64,
     witness: Option<Witness>,
+    is_read_directly: bool,
 }
 
 /// A read, with whether its checksums held.
@@ -151,6 +156,7 @@ impl Core {
             stamp,
             epoch,
             witness: None,
+            is_read_directly: false,
         })
     }
 
@@ -175,6 +181,15 @@ impl Core {
             return Ok(Ok(Filled::new(bytes.into(), |_| true, ReadPath::Inline)));
         }
         if let Some((file, offset, length)) = self.locate(found) {
+            if length >= WORTH_READING_DIRECTLY
+                && file.is_first_read(offset)
+                && !file.is_resident(offset, length)
+            {
+                // What the page cache comes to hold of it will not have been checked.
+                (found.witness, found.is_read_directly) = (None, true);
+                let into = InBlocks::new(&self.writes.buffers, length, self.alignment as usize);
+                return Ok(file_cache_aio_read(pool, &file, offset, into, is_sound)?.await);
+            }
             return Ok(
                 file_cache_aio_read(pool, &file, offset, OnHeap::new(length), is_sound)?.await,
             );
@@ -273,6 +288,7 @@ impl Core {
             head,
             body,
             checked,
+            is_borrowed: found.is_read_directly,
             soft_purged: version.soft,
             hits: slot.hits(),
             path,

@@ -6,8 +6,8 @@
 use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::claim::Handle;
 use super::disk::{DiskFile, Stamp};
@@ -19,12 +19,18 @@ const REGION_LENGTH: u64 = 256 << 10;
 /// No page is larger.
 const PAGE: u64 = 64 << 10;
 
+/// From this size on, a record's first read from the disk goes past the page cache.
+pub(super) const WORTH_READING_DIRECTLY: usize = 32 << 10;
+
 pub struct SegmentFile {
     handle: Arc<Handle>,
     view: Option<Arc<FileView>>,
     /// Reads that may have gone to the disk, by region of the file. Records share pages, so a
     /// read of one can bring in bytes of another without checking them.
     disk_reads: [AtomicU32; REGIONS],
+    longest: u64,
+    /// A bit for each place where such a record may start, set once it has been read.
+    was_read: OnceLock<Box<[AtomicU64]>>,
 }
 
 /// A file as it was before a record was read.
@@ -49,6 +55,8 @@ impl SegmentFile {
             view: handle.map(longest),
             handle,
             disk_reads: [const { AtomicU32::new(0) }; REGIONS],
+            longest,
+            was_read: OnceLock::new(),
         })
     }
 
@@ -67,6 +75,19 @@ impl SegmentFile {
             file: Arc::clone(self),
             stamp: self.handle.file().stamp().ok()?,
         })
+    }
+
+    /// True once for each record that is worth reading directly, while the file stays open.
+    pub(super) fn is_first_read(&self, offset: u64) -> bool {
+        let place = |offset: u64| offset / WORTH_READING_DIRECTLY as u64;
+        let none = || Box::from_iter((0..=place(self.longest) / 64).map(|_| AtomicU64::new(0)));
+        let word = (self.was_read.get_or_init(none)).get(place(offset) as usize / 64);
+        let bit = 1 << (place(offset) % 64);
+        word.is_some_and(|word| word.fetch_or(bit, SeqCst) & bit == 0)
+    }
+
+    pub(super) fn is_resident(&self, offset: u64, length: usize) -> bool {
+        (self.view.as_ref()).is_some_and(|view| view.is_resident(offset, length))
     }
 
     fn counters(&self, range: Range<u64>) -> impl Iterator<Item = &AtomicU32> {
@@ -100,7 +121,7 @@ impl CacheFile for SegmentFile {
     }
 
     fn read_resident(&self, offset: u64, length: usize, buffer: &mut Vec<u8>) -> bool {
-        if !(self.view.as_ref()).is_some_and(|view| view.is_resident(offset, length)) {
+        if !self.is_resident(offset, length) {
             return false;
         }
         let was_read = self.handle.read_resident(offset, length, buffer);
