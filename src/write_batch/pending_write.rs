@@ -17,6 +17,9 @@ const WORTH_LENDING: usize = 2 << 10;
 const LARGEST_COPY: usize = 32 << 10;
 /// What the socket leaves of a batched tail is copied, so that a slow client holds no file.
 pub const LARGEST_TAIL: usize = 256 << 10;
+/// A view that can wait for its client need never be copied. Batching is worth that risk only for a
+/// short one that follows its head, when the socket is likely to be empty.
+const LARGEST_RANGE: usize = 128 << 10;
 
 thread_local! {
     static LENT: Cell<Bytes> = const { Cell::new(Bytes::new()) };
@@ -63,7 +66,8 @@ impl<'a> PendingWrite<'a> {
 
     pub fn suits_a_batch(&self) -> bool {
         let largest_tail = match &self.tail {
-            WriteTail::File(span) if span.can_wait() => LARGEST_COPY,
+            WriteTail::File(span) if span.can_wait() && self.plain.is_empty() => LARGEST_COPY,
+            WriteTail::File(span) if span.can_wait() => LARGEST_RANGE,
             _ => LARGEST_TAIL,
         };
         self.plain_length() <= LARGEST_COPY && self.tail.length() <= largest_tail
