@@ -21,6 +21,12 @@ pub fn default_size(usual: u64) -> u64 {
     LIMIT.map_or(usual, |limit| usual.min(limit / SHARE_OF_LIMIT))
 }
 
+/// The most that one thing should take of the machine's memory, or of the limit.
+pub fn share_of_memory() -> u64 {
+    static MEMORY: LazyLock<u64> = LazyLock::new(crate::sys::physical_memory);
+    default_size(*MEMORY / SHARE_OF_LIMIT)
+}
+
 /// Of the groups in `groups` and all their parents. A container may see its own group at the top
 /// of the mount, under a path that only its host has.
 pub(super) fn lowest_limit(mount: &Path, groups: &str) -> Option<u64> {

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
-pub use memory_limit::default_size;
+pub use memory_limit::{default_size, share_of_memory};
 pub use window::SendWindow;
 
 use crate::sys::{self, AlignedBuffer, Arena};

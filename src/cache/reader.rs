@@ -253,9 +253,15 @@ impl BodyReader {
 
     fn take_from_stream(&mut self, bytes: Bytes) -> Delivery {
         self.file_reader = None;
-        let has_file = (self.reader.as_ref()).is_some_and(|it| it.stream.file().is_some());
+        let file = self.reader.as_ref().and_then(|it| it.stream.file());
+        if let Some(file) = file
+            .as_ref()
+            .filter(|_| !self.fetcher.request().is_internal)
+        {
+            file.note_streamed();
+        }
         let bytes = match self.length {
-            _ if has_file => self
+            _ if file.is_some() => self
                 .window
                 .send_buffer(self.fetcher.request().store().buffers(), bytes),
             // The stream holds all of so small a body anyway.
@@ -318,6 +324,11 @@ impl BodyReader {
                         file,
                     }))),
                 };
+                let end = self.offset + payload.length() as u64;
+                // For a client that lags behind its fill, this is still the miss.
+                if Some(end) == self.end && self.reader.is_none() && !request.is_internal {
+                    reader.note_end(end);
+                }
                 Ok(self.advance(payload))
             }
             Some(Err(ReadError::Overflow)) => Err(CacheError::Overflow),

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::queue::PostError;
 use super::task::Job;
 use super::upcoming::UpcomingReads;
-use super::{Aio, PoolGauges, Task};
+use super::{Aio, PoolGauges, PoolSnapshot, Task};
 
 /// A pool that overflows does so thousands of times a second.
 const OVERFLOW_LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -84,6 +84,10 @@ impl Pool {
         while !self.has_room() {
             self.0.room.notified().await;
         }
+    }
+
+    pub fn snapshot(&self) -> PoolSnapshot {
+        self.0.shared.snapshot()
     }
 
     pub fn aio(&self) -> Aio {

@@ -110,6 +110,13 @@ impl Arena {
     }
 }
 
+/// The machine's memory, in bytes. Zero if the system does not say.
+pub fn physical_memory() -> u64 {
+    // SAFETY: the call takes no pointer.
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    u64::try_from(pages).unwrap_or(0) * rustix::param::page_size() as u64
+}
+
 fn mask(place: usize, units: usize) -> u128 {
     ((1 << units) - 1) << place
 }

@@ -1,6 +1,7 @@
 //! The ways from the disk to the socket, at every size where one gives way to another.
 
 use larder::internals::store::{CHUNK, INLINE_LIMIT, WORTH_A_VIEW};
+use rustix::fs::{Advice, fadvise, statfs};
 
 use crate::support::cache::{files, flip_byte};
 use crate::support::*;
@@ -108,6 +109,91 @@ fn a_body_file_is_mapped_and_never_touched() {
         .expect("a mapped body file");
     let resident = view.lines().find_map(|line| line.strip_prefix("Rss:"));
     assert_eq!(resident.unwrap().trim(), "0 kB");
+}
+
+/// False on tmpfs, where every read is from memory.
+fn has_a_disk(larder: &Larder) -> bool {
+    statfs(larder.cache_dir()).unwrap().f_type != libc::TMPFS_MAGIC
+}
+
+/// Says whether the hit needed the thread pool.
+fn is_posted(larder: &Larder, path: &str) -> bool {
+    let before = reads(larder, "pool");
+    larder.get(path).assert_hit().assert_body(body(path));
+    reads(larder, "pool") > before
+}
+
+fn evict_pages(larder: &Larder) {
+    for path in files(&larder.cache_dir()) {
+        if let Ok(file) = std::fs::File::open(path) {
+            let _ = file.sync_all();
+            fadvise(file, 0, None, Advice::DontNeed).unwrap();
+        }
+    }
+}
+
+#[test]
+fn the_third_download_on_an_idle_daemon_comes_from_memory() {
+    let (origin, path) = (origin(), "/sized/3000000");
+    let flags = ["--workers", "1", "--log-level", "debug"];
+    let larder = Setup::new().origin(&origin).flags(flags).start();
+    larder.get(path).assert_miss().assert_body(body(path));
+    wait_until("the fill to end", || {
+        larder.metric("larder_fills", &[]) == 0.0
+    });
+    assert!(is_posted(&larder, path));
+    if has_a_disk(&larder) {
+        larder.await_log("preloaded bytes 0..3000000 ");
+    }
+    assert!(!is_posted(&larder, path));
+}
+
+#[test]
+fn a_large_record_enters_the_page_cache_only_when_it_is_read_again() {
+    let paths = Vec::from_iter((0..9).map(|n| format!("/sized/{}", 40_001 + n * 27_013)));
+    for memory in ["0", "16MiB"] {
+        let (origin, flags) = (origin(), ["--workers", "1", "--memory", memory]);
+        let mut larder = Setup::new().origin(&origin).flags(flags).start();
+        paths.iter().for_each(|path| _ = larder.get(path));
+        larder.restart();
+        // The first hit opens the segment.
+        larder.get(&paths[0]).assert_hit();
+        evict_pages(&larder);
+        let from_disk = has_a_disk(&larder);
+        for is_expected in [from_disk, from_disk, false] {
+            for path in &paths[1..] {
+                assert_eq!(is_posted(&larder, path), is_expected, "{path}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_direct_read_of_a_record_is_checked() {
+    let (origin, other) = (origin(), "/sized/100");
+    let mut larder = Larder::start(&origin);
+    larder.get(other);
+    larder.get(MEDIUM);
+    larder.restart();
+    let (file, offset) = larder.await_on_disk(&body(MEDIUM).part(0..64).to_vec());
+    larder.get(other).assert_hit();
+    flip_byte(&file, offset + 199_999);
+    evict_pages(&larder);
+    larder.get(MEDIUM).assert_miss().assert_body(body(MEDIUM));
+}
+
+#[test]
+fn short_ranges_that_outrun_their_client_arrive_whole() {
+    let (origin, path) = (origin(), "/sized/3000000");
+    let larder = Larder::start(&origin);
+    let mut client = larder.connect();
+    (0..3).for_each(|_| _ = client.send(path).assert_body(body(path)));
+    let ranges = (0..150).map(|n| n * 17_001..n * 17_001 + 40_000 + n * 700);
+    for range in ranges.clone() {
+        let bytes = format!("bytes={}-{}", range.start, range.end - 1);
+        client.write(Request::get(path).with("Range", bytes));
+    }
+    ranges.for_each(|range| _ = client.response().assert_body(body(path).part(range)));
 }
 
 const MEDIUM: &str = "/sized/200000";

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..clients import Traffic
-from ..machine import Invalid
+from ..machine import DEADLINE, Invalid
 from ..probe import connect, exchange
 from ..servers.base import Server
 from ..workload import MB, MIB, Figure, Request
@@ -15,6 +15,8 @@ from .base import Method, Sample, require_hits, require_misses
 
 # The disk's own speed is the better of these.
 DIRECT_READS = (MIB, 8 * MIB)
+# A server is idle once it has read nothing for this many seconds.
+QUIET = 0.3
 
 
 class Download(Method):
@@ -27,8 +29,10 @@ class Download(Method):
         request, nth = self.row.objects[0].requests()[index], self.row.load.nth
         while server.downloads[request.path] < nth - 1:
             download(server, request)
+            await_idle(server)
         os.sync()
         sample = self.measure(server, lambda: download(server, request), fills=nth == 1)
+        sample["seconds_until_idle"] = await_idle(server)
         sample["disk_share"] = sample["disk_bytes"] / request.size
         return require_misses(sample) if nth == 1 else require_hits(sample)
 
@@ -52,6 +56,19 @@ def download(server: Server, request: Request) -> Traffic:
         raise Invalid(f"{request} got a {response.status} with {received} bytes")
     server.downloads[request.path] += 1
     return Traffic(1, seconds, seconds * 1000, received)
+
+
+def await_idle(server: Server) -> float:
+    """The seconds for which it went on reading from the disk after its last response."""
+    started = last_read = time.monotonic()
+    total = server.processes.bytes_from_disk()
+    while time.monotonic() - last_read < QUIET:
+        if last_read - started > DEADLINE:
+            raise Invalid("it does not stop reading from the disk")
+        time.sleep(QUIET / 10)
+        if (now := server.processes.bytes_from_disk()) != total:
+            total, last_read = now, time.monotonic()
+    return last_read - started
 
 
 def direct_read_speed(file: Path, length: int) -> float:

@@ -143,6 +143,11 @@ impl BodyFile {
         self.stored.is_live()
     }
 
+    /// A client has been sent it from its fill, so its first read will be its second use.
+    pub fn note_streamed(&self) {
+        self.stored.was_streamed.store(true, Relaxed);
+    }
+
     pub fn pin(self: &Arc<Self>) -> Pin {
         Pin::new(&self.stored)
     }

@@ -2,6 +2,7 @@
 
 mod file;
 mod fill;
+mod preload;
 mod reader;
 mod serve;
 
@@ -35,6 +36,8 @@ pub(super) struct StoredBody {
     is_aligned: bool,
     /// In this run. It outlasts the open file, which knows that of each piece.
     was_read: AtomicBool,
+    /// In this run, it went to a client as it came from the origin.
+    was_streamed: AtomicBool,
     is_abandoned: AtomicBool,
     pins: AtomicU32,
     open: Mutex<Weak<BodyFile>>,
@@ -49,6 +52,7 @@ impl StoredBody {
             was_whole: was_whole.into(),
             is_aligned,
             was_read: false.into(),
+            was_streamed: false.into(),
             is_abandoned: false.into(),
             pins: 0.into(),
             open: Mutex::default(),

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use tokio::time::sleep;
 
 use super::file::BodyFile;
+use super::preload;
 use super::serve::ReadPlan;
 use crate::buffers::{Charge, IDLE_TIME, LARGE, Purpose};
 use crate::pool::{Aio, AioRead, Pool, ReadMode, ReadPath, file_cache_aio_read};
@@ -46,6 +47,8 @@ struct ReadAhead {
     is_watched: bool,
     /// Counts down the reads of a single piece that follow a standstill.
     short_reads: u8,
+    /// Where its first direct read was.
+    first_direct: Option<u64>,
 }
 
 impl ReadAhead {
@@ -81,9 +84,9 @@ impl ReadAhead {
     }
 }
 
-struct PooledFile {
-    file: Arc<BodyFile>,
-    pool: Pool,
+pub(super) struct PooledFile {
+    pub file: Arc<BodyFile>,
+    pub pool: Pool,
 }
 
 pub struct FileReader {
@@ -142,6 +145,14 @@ impl FileReader {
         Ok((Payload::Memory(bytes), path))
     }
 
+    /// Call when a client has been given all that it asked for, which ends at `end`.
+    pub fn note_end(&self, end: u64) {
+        let start = self.ahead.borrow_mut().first_direct.take();
+        if let Some(start) = start.filter(|&start| start < end) {
+            preload::start(&self.source, start..end);
+        }
+    }
+
     /// Finishes the next read, which it starts if need be.
     async fn fill(&self, offset: u64, limit: u64) -> Result<ReadPath, ReadError> {
         let (next, is_short) = {
@@ -163,6 +174,9 @@ impl FileReader {
             self.read_ahead(read.plan.range.end, offset.saturating_add(limit));
         }
         let mut at = read.plan.range.start;
+        if read.plan.mode == ReadMode::Direct {
+            self.ahead.borrow_mut().first_direct.get_or_insert(at);
+        }
         let (parts, path) = self.source.finish(read).await?;
         for bytes in parts {
             let start = at;
@@ -222,6 +236,13 @@ fn give_back_if_idle(ahead: &Weak<RefCell<ReadAhead>>, is_tight: bool) -> bool {
 }
 
 impl PooledFile {
+    /// Makes one read for the sake of its check, and says where it ended.
+    pub(super) async fn check(&self, offset: u64, limit: u64) -> Result<u64, ReadError> {
+        let read = self.start(offset, limit).await?;
+        let end = read.plan.range.end;
+        self.finish(read).await.map(|_| end)
+    }
+
     /// Waits its turn for one buffer, and starts a read.
     async fn start(&self, offset: u64, limit: u64) -> Result<PostedRead, ReadError> {
         let size = (offset % PIECE)
