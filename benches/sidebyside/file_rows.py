@@ -68,7 +68,6 @@ def over_tls(row: Row) -> Row:
 
 def download_rows(runs: int) -> Iterator[Row]:
     files = Objects(runs, GB, name="download")
-    setup = Setup("download", room_for(files))
     steps = (
         ("miss", "the miss", "larder-old", 1, None),
         ("second", "its second request", "disk", 0.8, None),
@@ -80,7 +79,7 @@ def download_rows(runs: int) -> Iterator[Row]:
             f"download-{name}",
             f"one download of 1 GB: {words}",
             "Download",
-            setup,
+            Setup(f"download-{name}", room_for(files)),
             (files,),
             peers=(),
             load=Load(connections=1, volume=files.size, nth=nth),

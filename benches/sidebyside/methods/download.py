@@ -23,14 +23,16 @@ class Download(Method):
     """The nth request for an object. Each run has its own object."""
 
     def prepare(self, server: Server) -> None:
-        """Each run makes the earlier requests for its own object, unless an earlier row has."""
+        """Each run makes the earlier requests itself, since some kernels reclaim idle pages."""
 
     def run(self, server: Server, index: int) -> Sample:
         request, nth = self.row.objects[0].requests()[index], self.row.load.nth
-        while server.downloads[request.path] < nth - 1:
-            download(server, request)
-            await_idle(server)
         os.sync()
+        for earlier in range(1, nth):
+            download(server, request)
+            if earlier == 1:
+                os.sync()
+            await_idle(server)
         sample = self.measure(server, lambda: download(server, request), fills=nth == 1)
         sample["seconds_until_idle"] = await_idle(server)
         sample["disk_share"] = sample["disk_bytes"] / request.size
@@ -54,7 +56,6 @@ def download(server: Server, request: Request) -> Traffic:
     seconds = time.monotonic() - started
     if response.status != 200 or received != request.size:
         raise Invalid(f"{request} got a {response.status} with {received} bytes")
-    server.downloads[request.path] += 1
     return Traffic(1, seconds, seconds * 1000, received)
 
 

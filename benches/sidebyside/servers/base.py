@@ -6,7 +6,6 @@ import math
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,8 +42,6 @@ class Server(ABC):
         self.environment: dict[str, str] = {}
         # The sets that it has been filled with.
         self.held: set[Objects] = set()
-        # How often each path has been downloaded on its own.
-        self.downloads: Counter[str] = Counter()
         # When a fill last reached the origin.
         self.last_fill = -math.inf
         self.cache.mkdir(parents=True)
