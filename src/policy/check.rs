@@ -59,7 +59,11 @@ impl Head {
     pub fn note_requester(&mut self, requester: impl FnOnce() -> Requester) {
         let is_always_shared = self.facts.stated_seconds.is_some_and(|seconds| seconds > 0)
             && !self.has(Flag::NoCache);
-        if self.has(Flag::StrongLastModified) && !is_always_shared && !self.is_private() {
+        if self.has(Flag::StrongLastModified)
+            && !is_always_shared
+            && !self.has(Flag::NoStore)
+            && !self.is_private()
+        {
             self.facts.set_requester(Some(requester()));
         }
     }

@@ -1,14 +1,13 @@
 //! The head of a derived body, and which responses may be compressed.
 
 use http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, COOKIE, ETAG, HeaderMap,
-    HeaderName,
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, COOKIE, ETAG, HeaderMap, HeaderName,
 };
 use http::{HeaderValue, StatusCode};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::facts::Flag;
-use super::syntax::field_members;
+use super::syntax::members;
 use super::{Head, RequestDirectives, Settings, storability};
 
 /// Fields that vouch for the source's bytes.
@@ -94,17 +93,24 @@ impl Head {
         self.status == StatusCode::OK
             && storability(directives, self, settings).is_ok()
             && !(self.is_personal(directives, settings) && is_one_users())
-            && !field_members(&self.headers, CACHE_CONTROL)
-                .any(|directive| directive.eq_ignore_ascii_case(b"no-transform"))
-            && !self
-                .headers
-                .keys()
-                .any(|it| SIGNATURE_FIELDS.contains(&it.as_str()))
+            && !self.headers.iter().any(forbids_change)
+    }
+}
+
+fn forbids_change((name, value): (&HeaderName, &HeaderValue)) -> bool {
+    match name.as_str() {
+        "cache-control" => {
+            members(value.as_bytes()).any(|it| it.eq_ignore_ascii_case(b"no-transform"))
+        }
+        other => SIGNATURE_FIELDS.contains(&other),
     }
 }
 
 /// Whether the body is of a type that gains from compression, and has none yet.
 pub fn is_text(response: &HeaderMap) -> bool {
+    if response.contains_key(CONTENT_ENCODING) {
+        return false;
+    }
     let kind = response
         .get(CONTENT_TYPE)
         .map_or(&[][..], |it| it.as_bytes());
@@ -134,5 +140,5 @@ pub fn is_text(response: &HeaderMap) -> bool {
         "/otf",
         "icon",
     ];
-    (starts("text/") || endings.iter().any(ends)) && !response.contains_key(CONTENT_ENCODING)
+    starts("text/") || endings.iter().any(ends)
 }

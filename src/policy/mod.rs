@@ -72,6 +72,6 @@ pub use revalidation::Update;
 pub use settings::{BRIEFLY, DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};
 pub use signature::{SignedQuery, signs_range, without_signature};
 pub use signed_link::link_expiry;
-pub use storability::{deciding_header, describes_one_exchange, storability};
+pub use storability::{deciding_header, describes_one_exchange, forbids_storing, storability};
 pub(crate) use syntax::{content_length, field_members};
 pub use vary::{Vary, add_vary};

@@ -9,6 +9,7 @@ use super::cache_control::CDN_CACHE_CONTROL;
 use super::facts::Flag;
 use super::lifetime::{is_cacheable_by_default, is_content};
 use super::proxy_fields::is_proxy_field;
+use super::survey::Survey;
 use super::syntax::combined;
 use super::{Head, Reason, RequestDirectives, Settings, Source, is_credential};
 use crate::clock::Timestamp;
@@ -110,6 +111,12 @@ impl Head {
 
 fn refuse_if(refused: bool, reason: Reason) -> Result<(), Reason> {
     if refused { Err(reason) } else { Ok(()) }
+}
+
+/// Whether the response says `no-store` or `private`.
+pub fn forbids_storing(response: &HeaderMap) -> bool {
+    let said = Survey::of(response).cache_control;
+    said.no_store || said.private
 }
 
 /// Statuses that answer something outside the key: a condition, a range, a connection, a rate.

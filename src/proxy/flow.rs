@@ -34,7 +34,7 @@ use crate::cache::{
 };
 use crate::metrics::Outcome;
 use crate::mirror::Life;
-use crate::origin::OriginError;
+use crate::origin::{Download, OriginError};
 use crate::policy::{self, Reason, RequestKind, Trouble};
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
@@ -421,6 +421,11 @@ impl Flow {
             {
                 State::Pass(reason)
             }
+            Some(reason @ (Reason::NoStore | Reason::Private))
+                if found.copy.is_none() && self.context.lane.has_many_unstorable() =>
+            {
+                State::Pass(reason)
+            }
             None if self.waits_left > 0 => {
                 self.waits_left -= 1;
                 self.take_lock(found)
@@ -566,12 +571,16 @@ impl Flow {
         let cache_status =
             CacheStatus::forwarded(Outcome::Miss, self.forward).because(Some(reason));
         let reply = pass::pass(&self.context, None, cache_status).await;
-        // A 404 or a redirect that has ended must not keep a URL that only gets ranges out of the cache.
-        if matches!(reason, Reason::Status | Reason::NoFreshness)
-            && matches!(&reply, Reply::Relay(it, _) if it.status().is_success())
-        {
+        let has_changed = |answer: &http::Response<Download>| match reason {
+            // A 404 or a redirect that has ended must not keep a URL that only gets ranges out of the cache.
+            Reason::Status | Reason::NoFreshness => answer.status().is_success(),
+            Reason::NoStore | Reason::Private => !policy::forbids_storing(answer.headers()),
+            _ => false,
+        };
+        if matches!(&reply, Reply::Relay(answer, _) if has_changed(answer)) {
             let request = self.context.for_cache();
             request.set_hit_for_miss(&request.key(&[]), None);
+            self.context.lane.unstorable.set(0);
         }
         self.deliver_or_stale(reply)
     }

@@ -1,6 +1,6 @@
 //! What one worker keeps for itself, so that a hit writes nothing that another core reads.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use crate::metrics::{LogWriter, Recorder};
 use crate::origin::Client;
 use crate::pool::{DEFAULT_POOL, Pool, Pools};
 use crate::store::{Placed, Placement};
+
+const MANY_UNSTORABLE: u32 = 256;
 
 pub struct Proxy {
     pub engine: Arc<Engine>,
@@ -46,9 +48,19 @@ pub(super) struct Lane {
     /// One for each disk of the placement.
     pub caches: Vec<RouteCache>,
     pub placement: Arc<Placement>,
+    /// Requests for URLs whose last answer forbade storing, since one of them last allowed it.
+    pub unstorable: Cell<u32>,
 }
 
 impl Lane {
+    /// Counts one more. Where there are many, they skip the work of getting ready to store. The price
+    /// is one more miss for a URL that has become storable.
+    pub fn has_many_unstorable(&self) -> bool {
+        self.unstorable
+            .replace(self.unstorable.get().saturating_add(1))
+            >= MANY_UNSTORABLE
+    }
+
     pub fn route(&self) -> &Route {
         &self.setup.config.routes[self.index]
     }
@@ -165,6 +177,7 @@ impl Lanes {
                 client,
                 caches: placement.serving.iter().map(on_disk).collect(),
                 placement: placement.clone(),
+                unstorable: Cell::new(0),
             }));
         }
         let names: HashSet<&str> = (setup.config.routes.iter()).map(|it| &*it.name).collect();

@@ -61,7 +61,7 @@ pub(super) struct Watched {
     requests: Cell<u64>,
     in_flight: Cell<u32>,
     waiting_on_us: Cell<u32>,
-    frames: Cell<u64>,
+    frames: Cell<u32>,
     seen: Cell<Option<(WaitingFor, Instant)>>,
     command: Cell<Command>,
     parking: Cell<Parking>,
@@ -230,7 +230,7 @@ impl Watched {
             WaitingFor::Us
         } else if self.in_flight.get() > 0 {
             // An HTTP/2 client that opens no window.
-            WaitingFor::Reader(self.frames.get() + sent)
+            WaitingFor::Reader(u64::from(self.frames.get()) + sent)
         } else if requests == 0 || (flags.has_read.load(Relaxed) && !self.multiplexed.get()) {
             WaitingFor::Head(requests)
         } else {
@@ -273,7 +273,7 @@ impl ActiveRequest {
             .update(|count| count + u32::from(pending) - u32::from(was));
         self.watched
             .frames
-            .update(|count| count + u64::from(!pending));
+            .update(|count| count.wrapping_add(u32::from(!pending)));
     }
 }
 

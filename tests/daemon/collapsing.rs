@@ -407,3 +407,20 @@ fn when_storing_fails_nothing_is_kept_behind_a_lone_client() {
     // A shared window would be 8 MiB for each.
     wait_until("memory to be freed", || larder.rss() < before + 36 * MIB);
 }
+
+#[test]
+fn a_url_that_was_unstorable_under_heavy_traffic_is_stored_soon_after_that_ends() {
+    let origin = Origin::always(Reply::ok("old").cache_control("no-store"));
+    let larder = Larder::start(&origin);
+    let mut client = larder.connect();
+    for _ in 0..300 {
+        assert_eq!(
+            client.send("/a").assert_body("old").detail(),
+            Some("no_store")
+        );
+    }
+    origin.switch_to(|_| Reply::fresh("new"));
+    client.send("/a").assert_body("new");
+    assert!(client.send("/a").is_stored());
+    client.send("/a").assert_hit();
+}

@@ -10,9 +10,10 @@ use super::sample::{Sample, stored_size};
 use super::simulation::Simulation;
 use crate::metrics::traffic::SimulatedMisses;
 
-const BATCH: usize = 128;
+/// Large, so that the simulation and the hits seldom displace each other in the processor's cache.
+const BATCH: usize = 2048;
 /// Room to go on while other workers hold the simulation.
-const SLOTS: usize = 8 * BATCH;
+const SLOTS: usize = 2 * BATCH;
 
 pub struct SizeCurve(Arc<Mutex<Simulation>>);
 
