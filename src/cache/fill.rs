@@ -249,6 +249,7 @@ impl Fill {
                 request.set_hit_for_miss(key, Some(reason));
             }
             request.cache.recorder.not_stored(reason);
+            self.fetcher.stopped_storing(reason);
             let _ = self.stream.stored.set(Err(reason));
         }
     }

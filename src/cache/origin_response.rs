@@ -26,7 +26,7 @@ pub struct OriginResponse {
     pub(super) asked_end: Option<u64>,
     pub(super) is_head_only: bool,
     is_misframed: bool,
-    pub(super) download: Download,
+    pub download: Download,
     age: Option<HeaderValue>,
 }
 

@@ -37,6 +37,9 @@ pub struct CacheRequest<'a> {
 
 /// A request on whose behalf parts of a body are fetched, also after its client has left.
 pub trait Fetcher {
+    /// A fill has given up storing its body.
+    fn stopped_storing(&self, _: Reason) {}
+
     fn request(&self) -> CacheRequest<'_>;
 
     /// Whether another request is waiting for a connection to its origin.

@@ -199,6 +199,14 @@ fn print_trial(trial: &OriginProbe) -> io::Result<()> {
     for header in &trial.headers {
         styled_field("", &styled(FAINT, header))?;
     }
+    if let Some(times) = trial.times {
+        let time = |millis: Option<u64>| millis.map_or("-".to_owned(), |it| format!("{it} ms"));
+        let [connect, first_byte] = [times.connect_ms, times.first_byte_ms].map(time);
+        let (total, note) = (times.total_ms, trial.unfinished.as_ref());
+        let note = note.map(|why| format!(" ({why})")).unwrap_or_default();
+        let text = format!("connect {connect}, first byte {first_byte}, total {total} ms{note}");
+        field("Time", &text)?;
+    }
     let verdict = if trial.storable {
         styled(GOOD, "would be stored")
     } else {

@@ -151,6 +151,7 @@ impl Fleet {
 
     pub fn figures(&self) -> FleetFigures {
         FleetFigures {
+            members: 1,
             disconnected: self.link.lock().is_err().into(),
             unsent: self.outbox.len() as u64,
             local_purges: self.local_purges.load(SeqCst),

@@ -1,17 +1,25 @@
 //! The rules' verdicts in words, for what is stored and for what the origin would answer now.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use http::header::{LOCATION, SET_COOKIE};
 use http::{HeaderMap, Method};
+use http_body_util::BodyExt;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use crate::cache::{CacheError, OriginResponse};
-use crate::metrics::{redact_query, units};
+use crate::metrics::{OriginTimes, redact_query, units};
+use crate::origin::{Download, OriginError};
 use crate::policy::{self, Head, Reason, RequestKind, Source};
 use crate::proxy::request::outbound;
 use crate::proxy::{self, RequestContext};
 use crate::store::Demand;
+
+/// A body is read only to time it, so only this far.
+const LONGEST_READ: Duration = Duration::from_secs(2);
+const LARGEST_READ: u64 = 8 << 20;
 
 /// What bears on caching. Any other header may hold a secret.
 #[rustfmt::skip]
@@ -37,6 +45,10 @@ pub struct OriginProbe {
     pub status: Option<u16>,
     pub headers: Vec<String>,
     pub storable: bool,
+    /// Absent if the origin was not asked, as when offline.
+    pub times: Option<OriginTimes>,
+    /// Why `times` ends before the body does, if it does.
+    pub unfinished: Option<String>,
     #[serde(flatten)]
     pub judgement: Judgement,
 }
@@ -124,7 +136,7 @@ pub(super) fn first_line(headers: &HeaderMap, names: &[&str]) -> Option<String> 
     names.iter().find_map(|name| line(headers, name))
 }
 
-/// Sends the request that a fill would, and drops the answer after its head.
+/// Sends the request that a fill would, and stores nothing of the answer.
 pub(super) async fn ask_origin(context: &Rc<RequestContext>) -> OriginProbe {
     try_origin(context)
         .await
@@ -132,6 +144,8 @@ pub(super) async fn ask_origin(context: &Rc<RequestContext>) -> OriginProbe {
             status: None,
             headers: Vec::new(),
             storable: false,
+            times: context.trace().times(),
+            unfinished: None,
             judgement: Judgement {
                 because: error.to_string(),
                 remedy: None,
@@ -185,6 +199,30 @@ async fn try_origin(context: &Rc<RequestContext>) -> Result<OriginProbe, CacheEr
         status: Some(response.status.as_u16()),
         headers,
         storable: verdict.is_ok(),
+        unfinished: read_body(context, response.download).await.err(),
+        times: context.trace().times(),
         judgement,
     })
+}
+
+/// An error says why it was not read to its end.
+async fn read_body(context: &RequestContext, mut download: Download) -> Result<(), String> {
+    let mut read = 0;
+    let reading = async {
+        while let Some(frame) = download.frame().await {
+            let length = frame?.data_ref().map_or(0, |bytes| bytes.len());
+            download.note_read(length, context.store().buffers());
+            context.cache().recorder.origin_bytes(length as u64);
+            read += length as u64;
+            if read > LARGEST_READ {
+                return Ok(false);
+            }
+        }
+        Ok::<_, OriginError>(true)
+    };
+    match timeout(LONGEST_READ, reading).await {
+        Ok(Ok(true)) => Ok(()),
+        Ok(Err(error)) => Err(error.to_string()),
+        _ => Err(format!("stopped reading after {}", units::bytes(read))),
+    }
 }

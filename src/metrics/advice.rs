@@ -1,18 +1,16 @@
-//! What to change, in sentences: faults first, then whatever would gain the most.
+//! What to change, in sentences: whatever would gain the most comes first.
 
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
 use super::figures::ratio;
 use super::size_curve::ACTUAL;
-use super::units::{bytes, count, percent};
-use super::{Miss, Outcome, RouteTraffic, SizeEstimate, Snapshot};
+use super::units::{bytes, percent};
+use super::{Miss, RouteTraffic, SizeEstimate, Snapshot};
 use crate::policy::{NO_LIFETIME, Reason};
 
 /// A cause with less than this share of the requests and of the bytes is not worth a change.
 const WORTHWHILE: f64 = 0.03;
-/// The share of failures from which they are reported.
-const FAILING: f64 = 0.01;
 /// From this share on, a part is treated as the whole.
 const MOST: f64 = 0.8;
 /// Every cache has first requests and expiries; these shares of all requests are remarkable.
@@ -24,8 +22,6 @@ const ENOUGH_REVALIDATIONS: u64 = 3;
 
 #[derive(Debug, Serialize)]
 pub struct Advice {
-    /// Something is broken, not merely short of its best.
-    pub fault: bool,
     pub finding: String,
     /// Empty if the finding says it.
     pub cause: &'static str,
@@ -35,7 +31,6 @@ pub struct Advice {
 impl Advice {
     fn new(finding: String, cause: &'static str, remedy: &'static str) -> Advice {
         Advice {
-            fault: false,
             finding,
             cause,
             remedy,
@@ -52,93 +47,11 @@ pub(super) fn advise(snapshot: &Snapshot, curve: &[SizeEstimate]) -> Vec<Advice>
     let mut gains: Vec<Gain> = refusals
         .chain(about_lifetimes(&traffic))
         .chain(about_size(curve))
+        .chain(about_expiry(&traffic))
         .chain(about_reuse(snapshot, &traffic))
         .collect();
     gains.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut advice = faults(snapshot, &traffic);
-    advice.extend(gains.into_iter().take(3).map(|(_, advice)| advice));
-    advice
-}
-
-fn faults(snapshot: &Snapshot, traffic: &RouteTraffic) -> Vec<Advice> {
-    let mut faults = Vec::new();
-    let mut report = |finding: String, remedy| {
-        faults.push(Advice {
-            fault: true,
-            ..Advice::new(finding, "", remedy)
-        });
-    };
-    if snapshot.last_reload_failed {
-        let finding = "The last reload was refused; the older configuration still serves.";
-        report(finding.to_owned(), "`larder check` shows the cause.");
-    }
-    for finding in &snapshot.unlisted_hosts {
-        report(
-            format!("{finding}."),
-            "Until then, clients go there themselves.",
-        );
-    }
-    let unanswered = ratio(traffic.origin_failures(), traffic.origin_requests());
-    let server_errors = ratio(traffic.server_errors(), traffic.requests());
-    if unanswered >= Some(FAILING) {
-        let finding = format!("{} of origin requests got no answer.", percent(unanswered));
-        report(
-            finding,
-            "Check the origin; the daemon's log has the errors.",
-        );
-    } else if server_errors >= Some(FAILING) {
-        let finding = format!(
-            "{} of responses were server errors.",
-            percent(server_errors)
-        );
-        report(finding, "The access log shows which.");
-    }
-    if snapshot.store.directory_missing > 0 {
-        let finding = "The cache directory was deleted or replaced, and nothing is being stored.";
-        report(
-            finding.to_owned(),
-            "The daemon's log says why it cannot be used.",
-        );
-    } else if snapshot.store.directory_losses > 0 {
-        let finding = format!(
-            "Times that the cache directory was deleted or replaced since the start: {}.",
-            count(snapshot.store.directory_losses)
-        );
-        report(
-            finding,
-            "It was made again, empty. To empty a cache, use `larder purge --all`.",
-        );
-    }
-    for (path, _) in (snapshot.disks.iter()).filter(|(_, disk)| disk.out_of_service > 0) {
-        report(
-            format!("The disk {path} is out of service."),
-            "The daemon's log says why. It is brought back as soon as it works.",
-        );
-    }
-    let damage = snapshot.store.checksum_failures + snapshot.store.disk_errors;
-    if damage > 0 {
-        let finding = format!(
-            "Disk errors and damaged records since the start: {}.",
-            count(damage)
-        );
-        report(finding, "Check the disk, then run `larder verify`.");
-    }
-    for (name, pool) in snapshot.pools.iter().filter(|(_, pool)| pool.overflows > 0) {
-        let finding = format!(
-            "Overflows of pool \"{name}\" since the start: {}.",
-            count(pool.overflows)
-        );
-        report(
-            finding,
-            "The disk fell behind; raise the pool's threads or max_queue.",
-        );
-    }
-    let dropped: u64 = snapshot.log_lines_dropped.values().sum();
-    if dropped > 0 {
-        let finding = format!("Log lines dropped since the start: {}.", count(dropped));
-        report(finding, "Check the disk or pipe that the log goes to.");
-    }
-    faults
+    gains.into_iter().take(3).map(|(_, it)| it).collect()
 }
 
 /// Takes a reason as a whole, since one header can cost a little under each of many prefixes.
@@ -223,57 +136,58 @@ fn about_lifetimes(traffic: &RouteTraffic) -> Option<Gain> {
 fn about_size(curve: &[SizeEstimate]) -> Option<Gain> {
     let now = curve.get(ACTUAL)?;
     let gain = |at: &SizeEstimate| {
-        f64::max(
-            at.hit_ratio - now.hit_ratio,
-            at.byte_hit_ratio - now.byte_hit_ratio,
-        )
+        let gain = |[hits, bytes]: [f64; 2]| f64::max(hits - now.hit_ratio, bytes - now.byte_hit_ratio);
+        gain([at.hit_ratio, at.byte_hit_ratio]).max(at.or_else.map_or(0.0, gain))
     };
     let enough = f64::max(WORTHWHILE, MOST * gain(curve.last()?));
     let larger = curve[ACTUAL..].iter().find(|at| gain(at) >= enough)?;
-    let finding = format!(
-        "At {} it would hit about {:.0}% of requests and {:.0}% of bytes.",
-        bytes(larger.capacity),
-        larger.hit_ratio * 100.0,
-        larger.byte_hit_ratio * 100.0,
-    );
-    Some((gain(larger), Advice::new(finding, "", "Raise `max_size`.")))
+    let ([hits, byte_hits], size) = (&larger.texts, bytes(larger.capacity));
+    let finding = format!("At {size} it would hit about {hits} of requests and {byte_hits} of bytes.");
+    let cause = match larger.or_else {
+        None => "Objects are evicted before their next request.",
+        Some(_) => "Objects are evicted before their next request. The estimate is unsure, since its model of the present size is off.",
+    };
+    Some((gain(larger), Advice::new(finding, cause, "Raise `max_size`.")))
 }
 
-/// Misses that were stored, and that no size would prevent. The miniatures know no lifetimes, so
-/// what the largest missed was new, and what the one of the real size had kept must have expired.
+fn share_of_enough(count: u64, traffic: &RouteTraffic) -> Option<f64> {
+    ratio(count, traffic.requests()).filter(|_| traffic.requests() >= ENOUGH_REQUESTS)
+}
+
+fn about_expiry(traffic: &RouteTraffic) -> Option<Gain> {
+    let expired = traffic.expired.saturating_sub(traffic.without_lifetime);
+    let share = share_of_enough(expired, traffic).filter(|&it| it >= MANY_EXPIRED)?;
+    let finding = format!("{} of requests refetched an expired object.", percent(Some(share)));
+    let remedy = "Send a longer `max-age` or an `ETag` from the origin, and check its clock. `larder explain` tells which.";
+    Some((share, Advice::new(finding, "", remedy)))
+}
+
+/// Misses that no size would prevent. What the largest miniature missed too was new. The others
+/// were purged, unless the cache has evicted, which `about_size` speaks of.
 fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
-    let requests = Some(traffic.requests()).filter(|&count| count >= ENOUGH_REQUESTS)?;
-    let fetched =
-        [Outcome::Miss, Outcome::Bypass].map(|it| traffic.results.get(it.as_str()).unwrap_or(&0));
-    let stored = (fetched[0] + fetched[1])
-        .saturating_sub(traffic.not_stored.values().sum::<u64>() + traffic.without_lifetime);
-    let simulated = &snapshot.recent.simulated;
-    let new = ratio(stored.min(simulated.last()?.requests), requests)?;
-    let expired = ratio(
-        stored.saturating_sub(simulated.get(ACTUAL)?.requests),
-        requests,
-    )?;
-    if expired >= MANY_EXPIRED {
-        let finding = format!(
-            "{} of requests refetched an expired or purged object.",
-            percent(Some(expired))
-        );
-        let remedy = "Send a longer `max-age` from the origin, and check its clock. `larder explain` tells which.";
-        return Some((expired, Advice::new(finding, "", remedy)));
+    let (vacancies, store) = (traffic.vacancies(), &snapshot.store);
+    let new = vacancies.min(snapshot.recent.simulated.last()?.requests);
+    let purged = share_of_enough(vacancies - new, traffic)?;
+    if purged >= MANY_EXPIRED && store.purges > 0 && store.evictions == 0 {
+        let finding = format!("{} of requests refetched a purged object.", percent(Some(purged)));
+        let remedy = "Purge less widely, or with `--soft`, so that what is unchanged costs a 304.";
+        return Some((purged, Advice::new(finding, "", remedy)));
     }
-    let finding = format!(
-        "{} of requests were for URLs not seen lately.",
-        percent(Some(new))
-    );
+    let new = share_of_enough(new, traffic)?;
+    let finding = format!("{} of requests were for URLs not seen lately.", percent(Some(new)));
+    let cause = match store.evictions {
+        0 => "",
+        _ => "They are new, or would have been evicted even from four times the size.",
+    };
     let remedy = "Unless the cache is new, look for parameters that `query` should drop.";
-    (new >= MANY_NEW).then(|| (new, Advice::new(finding, "", remedy)))
+    (new >= MANY_NEW).then(|| (new, Advice::new(finding, cause, remedy)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::metrics::tests::exchange;
-    use crate::metrics::{Exchange, Metrics, Summary};
+    use crate::metrics::{Exchange, Metrics, Outcome, Summary};
     use crate::write_batch::Meter;
 
     /// The findings after 7000 misses, given each one's path and key, in a cache of 250 objects.
@@ -292,7 +206,7 @@ mod tests {
             reason.inspect(|&reason| route.not_stored(reason));
         }
         let mut snapshot = metrics.snapshot();
-        snapshot.store.capacity = 1 << 20;
+        (snapshot.store.capacity, snapshot.store.purges) = (1 << 20, 1);
         Summary::of(&snapshot)
             .advice
             .into_iter()
@@ -311,13 +225,13 @@ mod tests {
     }
 
     #[test]
-    fn too_little_room_short_lifetimes_and_unique_urls_are_told_apart() {
+    fn too_little_room_purges_and_unique_urls_are_told_apart() {
         let crowded = findings(None, |index| ("/a".into(), index % 700));
         assert!(crowded[0].starts_with("At 4.0 MiB"), "{crowded:?}");
-        let expiring = findings(None, |index| ("/a".into(), index % 70));
+        let purged = findings(None, |index| ("/a".into(), index % 70));
         assert_eq!(
-            expiring,
-            ["99.0% of requests refetched an expired or purged object."]
+            purged,
+            ["99.0% of requests refetched a purged object."]
         );
         let unique = findings(None, |index| ("/a".into(), index));
         assert_eq!(

@@ -1,7 +1,10 @@
 //! Every metric, defined once. `/metrics` and `docs/metrics.md` both come from this table.
 
+use strum::IntoEnumIterator;
+
 use super::Snapshot;
 use super::estimate::size_curve;
+use super::faults::FaultKind;
 use super::histogram::LATENCY_BOUNDS;
 use super::series::{MetricKind, Series};
 use super::snapshot::AGE_BOUNDS;
@@ -40,6 +43,13 @@ const LATENCY: MetricKind = Histogram {
 /// Sections of the documentation, each with its metrics.
 #[rustfmt::skip]
 pub(super) const CATALOG: &[(&str, &[Metric])] = &[
+    ("Faults", &[
+        metric("larder_faults", Gauge, &["kind"],
+            "What the dashboard and `larder stats` show as wrong now.",
+            |it| Series::labelled(FaultKind::iter().map(<&str>::from).map(|kind| {
+                (kind, it.current_faults().filter(|fault| fault.kind == kind).count() as u64)
+            }))),
+    ]),
     ("Requests", &[
         metric("larder_requests_total", Counter, &["route", "result"],
             "Responses, by how they were answered.",
@@ -78,6 +88,19 @@ pub(super) const CATALOG: &[(&str, &[Metric])] = &[
         metric("larder_origin_errors_total", Counter, &["route", "error"],
             "Origin requests that got no answer. A series appears with its first error.",
             |it| Series::tallies(&it.total.routes, |route| &route.origin_errors)),
+        metric("larder_origin_server_errors_total", Counter, &["route"],
+            "Origin requests that got a 5xx, whether or not a stale copy hid it.",
+            |it| Series::each(&it.total.routes, |route| route.origin_server_errors)),
+        metric("larder_origin_outage_seconds", Gauge, &["route"],
+            "For how long every request to the origin has failed; 0 while it answers.",
+            |it| Series::labelled(it.origins.iter().map(|(route, origin)| {
+                let millis = origin.outage.as_ref().map(|outage| it.time.saturating_sub(outage.since).max(1));
+                (route, millis.unwrap_or(0) as f64 / 1e3)
+            }))),
+        metric("larder_mirror_unlisted_hosts", Gauge, &["route"],
+            "Hosts to which a mirror's origin points, and that its `file_hosts` lacks.",
+            |it| Series::labelled(it.origins.iter().filter(|(_, origin)| origin.mirror.is_some())
+                .map(|(route, origin)| (route, origin.unlisted_hosts)))),
         metric("larder_origin_first_byte_seconds", LATENCY, &["route"],
             "Time from an origin request to its response head.",
             |it| Series::each(&it.total.routes, |route| route.origin_first_byte.clone())),

@@ -3,8 +3,11 @@
 use serde::Serialize;
 
 use super::Snapshot;
-use super::figures::ratio;
 use super::size_curve::{ACTUAL, FACTORS};
+use super::units::percent;
+
+/// From this difference between the real cache and its miniature, an estimate is a range.
+const UNSURE: f64 = 0.05;
 
 #[derive(Debug, Serialize)]
 pub struct SizeEstimate {
@@ -12,43 +15,52 @@ pub struct SizeEstimate {
     pub capacity: u64,
     pub hit_ratio: f64,
     pub byte_hit_ratio: f64,
+    /// The other end of each one's range, if the estimate is unsure.
+    pub or_else: Option<[f64; 2]>,
+    /// The two ratios or ranges as they are shown.
+    pub texts: [String; 2],
 }
 
 /// The real ratios, moved by how much each miniature differs from the one of the real size.
 /// That cancels what they all get wrong alike: expiry, a cold start, and the luck of the sample.
+///
+/// It does not cancel an error about eviction, which may be made at one size only. So where a full
+/// cache and its miniature disagree, what the other miniatures say by themselves is as likely.
 pub(super) fn size_curve(snapshot: &Snapshot) -> Vec<SizeEstimate> {
     let traffic = snapshot.recent.all_routes();
     let simulated = &snapshot.recent.simulated;
     let Some(actual) = simulated.get(ACTUAL).filter(|_| traffic.requests() > 0) else {
         return Vec::new();
     };
-    let estimate = |hits: u64, missed_now: u64, missed_then: u64, all: u64| {
-        ratio(
-            (hits.saturating_add(missed_now))
-                .saturating_sub(missed_then)
-                .min(all),
-            all,
-        )
-        .unwrap_or(0.0)
-    };
-    let estimates = FACTORS
-        .into_iter()
-        .zip(simulated)
-        .map(|(factor, other)| SizeEstimate {
+    let all = [traffic.requests(), traffic.sent_bytes().max(1)].map(|it| it as f64);
+    let shares = |hits: [f64; 2]| [0, 1].map(|it| (hits[it] / all[it]).clamp(0.0, 1.0));
+    let unexplained = traffic.vacancies() as f64 - actual.requests as f64;
+    let is_unsure = snapshot.store.evictions > 0 && unexplained.abs() >= UNSURE * all[0];
+    let mean_size = actual.bytes as f64 / actual.requests.max(1) as f64;
+    let estimates = FACTORS.into_iter().zip(simulated).map(|(factor, other)| {
+        let hits = traffic.hits() as f64 + actual.requests as f64 - other.requests as f64;
+        let bytes = traffic.cache_bytes as f64 + actual.bytes as f64 - other.bytes as f64;
+        let ratios = shares([hits, bytes]);
+        let or_else = (is_unsure && factor != FACTORS[ACTUAL])
+            .then(|| shares([hits + unexplained, bytes + unexplained * mean_size]));
+        SizeEstimate {
             factor,
             capacity: (snapshot.store.capacity as f64 * factor) as u64,
-            hit_ratio: estimate(
-                traffic.hits(),
-                actual.requests,
-                other.requests,
-                traffic.requests(),
-            ),
-            byte_hit_ratio: estimate(
-                traffic.cache_bytes,
-                actual.bytes,
-                other.bytes,
-                traffic.sent_bytes(),
-            ),
-        });
+            hit_ratio: ratios[0],
+            byte_hit_ratio: ratios[1],
+            or_else,
+            texts: [0, 1].map(|it| text(ratios[it], or_else.map(|other| other[it]))),
+        }
+    });
     estimates.collect()
+}
+
+fn text(ratio: f64, or_else: Option<f64>) -> String {
+    match or_else.filter(|other| (ratio - other).abs() >= 0.01) {
+        Some(other) => {
+            let [low, high] = [ratio.min(other), ratio.max(other)].map(|it| it * 100.0);
+            format!("{low:.0}-{high:.0}%")
+        }
+        None => percent(Some(ratio)),
+    }
 }

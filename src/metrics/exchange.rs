@@ -97,7 +97,7 @@ pub struct Exchange<'a> {
     pub origin_bytes: u64,
     /// Zero for a RAM hit, which reads no clock.
     pub first_byte: Duration,
-    /// The key's name: the origin's identity, then the path and query.
+    /// Of a miss: the client's URL, or its path and query where the host makes no difference.
     pub name: &'a [u8],
     /// Where the path begins in `name`.
     pub path_start: usize,

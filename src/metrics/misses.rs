@@ -1,8 +1,8 @@
 //! The costliest misses, by path prefix and reason, in fixed memory.
 //!
 //! This is the Space-Saving algorithm of Metwally, Agrawal and El Abbadi: a newcomer to a full
-//! table takes over the lightest row and inherits its weight, so any group with more than
-//! 1/`ROWS` of the cost is certain to be there. Only what a row saw itself is reported.
+//! table takes over the lightest row and inherits its weight. A row weighs its share of the bytes
+//! or of the requests, whichever is larger. Only what a row saw itself is reported.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,12 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::redact::redact_target;
 use super::{Exchange, Outcome};
+use crate::policy::Reason;
 
 const ROWS: usize = 128;
 const PREFIX_DIRECTORIES: usize = 2;
 const PATH_LIMIT: usize = 200;
-/// What a request weighs besides its body, so that floods of empty answers are noticed too.
-const HEAD_WEIGHT: u64 = 256;
 
 /// The reason of a miss that was then stored: new, expired, purged or evicted.
 const NOT_CACHED: &str = "not_cached";
@@ -39,7 +38,18 @@ pub struct Miss {
     pub example: String,
 }
 
-/// Adds up equal groups and keeps the costliest.
+impl Miss {
+    /// Its reason in a sentence. Empty for a word that only a newer node knows.
+    pub fn meaning(&self) -> &'static str {
+        match self.reason.as_str() {
+            NOT_CACHED => "It was new, expired, purged or evicted.",
+            PARTIAL => "Some of its chunks had to be fetched.",
+            word => word.parse().map_or("", Reason::meaning),
+        }
+    }
+}
+
+/// Adds up equal groups, and keeps those with the most bytes and those with the most requests.
 pub(super) fn rank(misses: impl IntoIterator<Item = Miss>) -> Vec<Miss> {
     let mut groups = BTreeMap::new();
     for miss in misses {
@@ -53,8 +63,13 @@ pub(super) fn rank(misses: impl IntoIterator<Item = Miss>) -> Vec<Miss> {
             .or_insert(miss);
     }
     let mut ranked: Vec<Miss> = groups.into_values().collect();
-    ranked.sort_by_key(|miss| Reverse((miss.origin_bytes, miss.requests)));
-    ranked.truncate(ROWS);
+    let by_bytes = |miss: &Miss| Reverse((miss.origin_bytes, miss.requests));
+    ranked.sort_by_key(by_bytes);
+    if ranked.len() > ROWS {
+        ranked[ROWS / 2..].sort_by_key(|miss| Reverse(miss.requests));
+        ranked.truncate(ROWS);
+        ranked.sort_by_key(by_bytes);
+    }
     ranked
 }
 
@@ -62,7 +77,9 @@ pub(super) fn rank(misses: impl IntoIterator<Item = Miss>) -> Vec<Miss> {
 #[derive(Default)]
 pub(super) struct MissTable {
     hashes: Vec<u64>,
-    weights: Vec<u64>,
+    /// Bytes and requests.
+    weights: Vec<[f64; 2]>,
+    totals: [f64; 2],
     rows: Vec<Miss>,
     hasher: foldhash::fast::RandomState,
     prefix: Vec<u8>,
@@ -79,15 +96,17 @@ impl MissTable {
         let path = exchange.path();
         let path = &path[..path.len().min(PATH_LIMIT)];
         write_prefix(path, &mut self.prefix);
-        let hash = self.hasher.hash_one((route, &self.prefix, reason));
+        let site = &exchange.name[..exchange.path_start.min(PATH_LIMIT)];
+        let hash = self.hasher.hash_one((route, site, &self.prefix, reason));
         let index = self
             .hashes
             .iter()
             .position(|&known| known == hash)
             .unwrap_or_else(|| {
                 let shown = |path: &[u8]| {
-                    redact_target(&String::from_utf8_lossy(path), exchange.visibility(), &[])
-                        .into_owned()
+                    let path = String::from_utf8_lossy(path);
+                    let path = redact_target(&path, exchange.visibility(), &[]);
+                    [String::from_utf8_lossy(site), path].concat()
                 };
                 let row = Miss {
                     route: route.to_owned(),
@@ -98,7 +117,10 @@ impl MissTable {
                 };
                 self.insert(hash, row)
             });
-        self.weights[index] += exchange.origin_bytes + HEAD_WEIGHT;
+        for [bytes, requests] in [&mut self.weights[index], &mut self.totals] {
+            *bytes += exchange.origin_bytes as f64;
+            *requests += 1.0;
+        }
         self.rows[index].requests += 1;
         self.rows[index].personal += u64::from(exchange.is_personal);
         self.rows[index].origin_bytes += exchange.origin_bytes;
@@ -107,12 +129,15 @@ impl MissTable {
     fn insert(&mut self, hash: u64, row: Miss) -> usize {
         if self.rows.len() < ROWS {
             self.hashes.push(hash);
-            self.weights.push(0);
+            self.weights.push([0.0; 2]);
             self.rows.push(row);
             return self.rows.len() - 1;
         }
+        let bytes_a_request = self.totals[0].max(1.0) / self.totals[1];
+        // Positive floats are in the order of their bits.
+        let weight = |[bytes, requests]: [f64; 2]| bytes.max(requests * bytes_a_request).to_bits();
         let lightest = (0..ROWS)
-            .min_by_key(|&index| self.weights[index])
+            .min_by_key(|&index| weight(self.weights[index]))
             .unwrap_or(0);
         self.hashes[lightest] = hash;
         self.rows[lightest] = row;
@@ -155,7 +180,24 @@ fn is_id(segment: &[u8]) -> bool {
 mod tests {
     use super::*;
     use crate::metrics::tests::exchange;
-    use crate::policy::Reason;
+
+    #[test]
+    fn a_frequent_small_group_is_kept_among_endless_large_ones() {
+        let mut table = MissTable::default();
+        for round in 0..3000 {
+            table.record("site", &exchange(Outcome::Miss, &format!("/d{round}/x"), 1 << 20));
+            if round % 10 == 0 {
+                table.record("site", &exchange(Outcome::Miss, "/account/a", 10));
+            }
+        }
+        let others = (0..ROWS).map(|index| Miss {
+            route: index.to_string(),
+            origin_bytes: 1 << 20,
+            ..Miss::default()
+        });
+        let last = rank(table.take().into_iter().chain(others)).pop().unwrap();
+        assert_eq!((last.prefix.as_str(), last.requests), ("/account/", 300));
+    }
 
     #[test]
     fn prefixes_are_two_directories_with_ids_folded() {

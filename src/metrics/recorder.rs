@@ -50,6 +50,8 @@ struct RouteCounters {
     fetched_bytes: Counter,
     origin_errors: Mutex<BTreeMap<&'static str, u64>>,
     origin_first_byte: Latencies,
+    origin_server_errors: Counter,
+    expired: Counter,
 }
 
 /// `Default` is not derived for an array this long.
@@ -176,6 +178,15 @@ impl RouteRecorder {
         *self.counters.origin_errors.lock().entry(word).or_default() += 1;
     }
 
+    pub fn origin_server_error(&self) {
+        self.counters.origin_server_errors.add(1);
+    }
+
+    /// A miss replaced a copy whose lifetime was over.
+    pub fn refetched_expired(&self) {
+        self.counters.expired.add(1);
+    }
+
     pub fn origin_bytes(&self, count: u64) {
         self.counters.fetched_bytes.add(count);
     }
@@ -251,6 +262,8 @@ impl RouteCounters {
             fetched_bytes: self.fetched_bytes.get(),
             origin_errors: tally(errors),
             origin_first_byte: self.origin_first_byte.read(),
+            origin_server_errors: self.origin_server_errors.get(),
+            expired: self.expired.get(),
         }
     }
 }

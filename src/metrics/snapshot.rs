@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::figures::figures;
 use super::misses::rank;
-use super::{Figures, Histogram, LabelCounts, Miss, Process, Traffic};
+use super::{Fault, Figures, Histogram, LabelCounts, Miss, Process, Traffic};
 
 /// Upper bounds, in seconds, for the age at eviction.
 pub const AGE_BOUNDS: [u64; 6] = [60, 600, 3600, 21_600, 86_400, 604_800];
@@ -20,12 +20,18 @@ pub struct Snapshot {
     /// Seconds since the Unix epoch.
     pub start_time: u64,
     pub uptime_seconds: f64,
+    /// When it was taken, in milliseconds since the Unix epoch.
+    pub time: u64,
+    /// Those of now and of the last hour.
+    pub faults: Vec<Fault>,
+    /// By route.
+    pub origins: BTreeMap<String, OriginFigures>,
     /// Since the start.
     pub total: Traffic,
     /// In the last `recent_seconds`, which is about an hour once the daemon is that old.
     pub recent: Traffic,
     pub recent_seconds: f64,
-    /// The costliest of the recent misses, first.
+    /// The recent misses with the most bytes or requests, by bytes.
     pub misses: Vec<Miss>,
     pub store: StoreFigures,
     /// By path.
@@ -78,6 +84,7 @@ figures! {
 figures! {
     /// All zero for a node with no NATS servers set.
     pub struct FleetFigures {
+        pub members: u64,
         pub disconnected: u64,
         pub unsent: u64,
         pub local_purges: u64,
@@ -97,6 +104,32 @@ figures! {
     }
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OriginFigures {
+    /// Empty for readers without the token.
+    pub address: String,
+    /// The kind, if the route is a mirror.
+    pub mirror: Option<String>,
+    pub unlisted_hosts: u64,
+    pub is_offline: bool,
+    pub outage: Option<Outage>,
+    /// It keeps failing between good answers.
+    pub is_unsteady: bool,
+}
+
+/// Failures in a row. Times are in milliseconds since the Unix epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    pub since: u64,
+    pub last: u64,
+    pub failures: u64,
+    /// The last one's fixed word, or its status.
+    pub error: String,
+    /// Empty for readers without the token.
+    pub cause: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FillFigures {
     pub path: String,
@@ -112,6 +145,10 @@ impl Snapshot {
             .saturating_sub(self.total.connections_closed)
     }
 
+    pub fn current_faults(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(|fault| fault.until.is_none())
+    }
+
     /// Adds another node.
     pub fn add(&mut self, other: &Snapshot) {
         if self.nodes == 0 {
@@ -121,6 +158,15 @@ impl Snapshot {
         self.nodes += other.nodes;
         self.start_time = self.start_time.min(other.start_time);
         self.uptime_seconds = self.uptime_seconds.max(other.uptime_seconds);
+        self.time = self.time.max(other.time);
+        self.faults.extend_from_slice(&other.faults);
+        self.faults.sort_by_key(|fault| fault.until.map(Reverse));
+        for (route, theirs) in &other.origins {
+            let own = (self.origins.entry(route.clone())).or_insert_with(|| theirs.clone());
+            own.outage = own.outage.take().or_else(|| theirs.outage.clone());
+            own.is_unsteady |= theirs.is_unsteady;
+            own.unlisted_hosts = own.unlisted_hosts.max(theirs.unlisted_hosts);
+        }
         self.total.add(&other.total);
         self.recent.add(&other.recent);
         self.recent_seconds = self.recent_seconds.max(other.recent_seconds);
@@ -148,5 +194,10 @@ impl Snapshot {
         };
         self.misses = rank(self.misses.drain(..).map(hide));
         self.fills.clear();
+        self.faults.iter_mut().for_each(|fault| fault.cause.clear());
+        for origin in self.origins.values_mut() {
+            origin.address.clear();
+            origin.outage.iter_mut().for_each(|it| it.cause.clear());
+        }
     }
 }

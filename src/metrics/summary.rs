@@ -1,27 +1,36 @@
 //! Ratios and estimates worked out from a snapshot, once for every display.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
-use strum::IntoEnumIterator;
+use strum::{EnumMessage, IntoEnumIterator};
 
 use super::advice::{Advice, advise};
 use super::estimate::{SizeEstimate, size_curve};
 use super::figures::ratio;
-use super::{RouteTraffic, Snapshot};
+use super::parts::{Part, parts};
+use super::{Limit, RouteTraffic, Snapshot, Traffic};
 use crate::policy::Reason;
 
 /// The last hour in an operator's terms.
 #[derive(Debug, Serialize)]
 pub struct Summary {
+    pub parts: Vec<Part>,
     pub overall: Rates,
     /// The busiest first.
     pub routes: Vec<(String, Rates)>,
     /// The commonest first.
     pub not_stored: Vec<NotStored>,
+    /// The commonest first.
+    pub refused: Vec<Refused>,
+    /// Of each reason among the misses.
+    pub meanings: BTreeMap<String, &'static str>,
     pub size_curve: Vec<SizeEstimate>,
     /// The most pressing first.
     pub advice: Vec<Advice>,
+    /// What to say if there is none.
+    pub no_advice: &'static str,
 }
 
 /// A stretch of traffic. A ratio or a time is absent when there was nothing to measure.
@@ -50,6 +59,13 @@ pub struct NotStored {
     pub responses: u64,
 }
 
+#[derive(Debug, Serialize)]
+pub struct Refused {
+    pub limit: &'static str,
+    pub meaning: &'static str,
+    pub requests: u64,
+}
+
 impl Summary {
     pub fn of(snapshot: &Snapshot) -> Summary {
         let rates = |traffic: &RouteTraffic| Rates::of(traffic, snapshot.recent_seconds);
@@ -61,7 +77,13 @@ impl Summary {
         let size_curve = size_curve(snapshot);
         let all = snapshot.recent.all_routes();
         Summary {
+            parts: parts(snapshot),
             overall: rates(&all),
+            refused: refused(&snapshot.recent),
+            meanings: (snapshot.misses.iter())
+                .map(|miss| (miss.reason.clone(), miss.meaning()))
+                .collect(),
+            no_advice: no_advice(snapshot, &all),
             not_stored: not_stored(&all),
             routes,
             advice: advise(snapshot, &size_curve),
@@ -109,4 +131,35 @@ fn not_stored(traffic: &RouteTraffic) -> Vec<NotStored> {
     let mut reasons: Vec<_> = counted.collect();
     reasons.sort_by_key(|it| Reverse(it.responses));
     reasons
+}
+
+fn refused(traffic: &Traffic) -> Vec<Refused> {
+    let counted = Limit::iter().filter_map(|limit| {
+        Some(Refused {
+            limit: limit.into(),
+            meaning: limit.get_documentation()?,
+            requests: *(traffic.refused.get(<&str>::from(limit))).filter(|&&count| count > 0)?,
+        })
+    });
+    let mut limits: Vec<_> = counted.collect();
+    limits.sort_by_key(|it| Reverse(it.requests));
+    limits
+}
+
+fn no_advice(snapshot: &Snapshot, recent: &RouteTraffic) -> &'static str {
+    let has_refused = |traffic: &Traffic| traffic.refusals() > 0;
+    if recent.requests() > 0 {
+        match snapshot.current_faults().next() {
+            Some(_) => "Nothing besides what is wrong now.",
+            None => "Nothing stands out to change.",
+        }
+    } else if has_refused(&snapshot.recent) {
+        "Every request was turned away."
+    } else if recent.sent_bytes() > 0 || snapshot.fills_running > 0 {
+        "Responses are under way, and none has ended."
+    } else if snapshot.total.all_routes().requests() > 0 || has_refused(&snapshot.total) {
+        "No requests in the last hour."
+    } else {
+        "No requests yet."
+    }
 }

@@ -79,6 +79,17 @@ fn a_mended_miss_leaves_the_last_hour_but_not_the_totals() {
 }
 
 #[test]
+fn an_idle_hour_is_not_taken_for_a_new_daemon() {
+    let metrics = Metrics::new(1 << 20);
+    let start = Instant::now();
+    let at = |minute: u64| Summary::of(&metrics.snapshot_at(start + Duration::from_secs(minute * 60)));
+    assert_eq!(at(0).no_advice, "No requests yet.");
+    metrics.recorder().route("site").served(&private("/"));
+    (1..65).for_each(|minute| drop(at(minute)));
+    assert_eq!(at(65).no_advice, "No requests in the last hour.");
+}
+
+#[test]
 fn a_removed_route_leaves_all_workers_at_once_and_the_last_hour_stays_true() {
     let metrics = Metrics::new(1 << 20);
     let workers = [metrics.recorder(), metrics.recorder()];
@@ -146,6 +157,11 @@ fn the_metrics_page_is_current() {
             )
             .unwrap();
         }
+    }
+    page.push_str("\n## Values of `kind`\n\nShares and counts are of the last minute.\n\n| Fault | Meaning |\n|---|---|\n");
+    for kind in faults::FaultKind::iter() {
+        let meaning = strum::EnumMessage::get_documentation(&kind).unwrap();
+        writeln!(page, "| `{}` | {meaning} |", <&str>::from(kind)).unwrap();
     }
     page.push_str("\n## Values of `result`\n\n| Result | A hit | Meaning |\n|---|---|---|\n");
     for outcome in Outcome::iter() {

@@ -6,6 +6,7 @@ use strum::IntoEnumIterator;
 
 use super::figures::figures;
 use super::{Figures, Histogram, LabelCounts, Outcome};
+use crate::policy::Reason;
 
 figures! {
     pub struct Traffic {
@@ -42,6 +43,10 @@ figures! {
         pub fetched_bytes: u64,
         pub origin_errors: LabelCounts,
         pub origin_first_byte: Histogram,
+        /// The origin's answers that were 5xx.
+        pub origin_server_errors: u64,
+        /// Misses that replaced a copy whose lifetime was over.
+        pub expired: u64,
     }
 }
 
@@ -53,6 +58,10 @@ figures! {
 }
 
 impl Traffic {
+    pub fn refusals(&self) -> u64 {
+        self.refused.values().sum()
+    }
+
     pub fn all_routes(&self) -> RouteTraffic {
         let mut sum = self.removed_routes.clone();
         self.routes.values().for_each(|route| sum.add(route));
@@ -81,6 +90,20 @@ impl RouteTraffic {
 
     pub fn origin_failures(&self) -> u64 {
         self.origin_errors.values().sum()
+    }
+
+    /// Origin requests that got no answer, or a 5xx.
+    pub fn origin_trouble(&self) -> u64 {
+        self.origin_failures() + self.origin_server_errors
+    }
+
+    /// Misses of objects that are stored, or only lacked the room, and had no copy to replace.
+    pub(super) fn vacancies(&self) -> u64 {
+        let result = |outcome: Outcome| self.results.get(outcome.as_str()).unwrap_or(&0);
+        let no_room = [Reason::TooLarge, Reason::NotAdmitted, Reason::NoSpace].map(Reason::as_str);
+        let refused = (self.not_stored.iter()).filter(|(word, _)| !no_room.contains(&word.as_str()));
+        let refused: u64 = refused.map(|(_, count)| count).sum();
+        (result(Outcome::Miss) + result(Outcome::Bypass)).saturating_sub(refused + self.expired)
     }
 
     pub fn origin_requests(&self) -> u64 {

@@ -2,6 +2,8 @@
 
 use bytesize::ByteSize;
 
+use super::histogram::LATENCY_BOUNDS;
+
 const NOTHING: &str = "-";
 
 pub fn bytes(count: u64) -> String {
@@ -37,6 +39,15 @@ pub fn latency(seconds: Option<f64>) -> String {
         Some(seconds @ ..0.01) => format!("{:.1} ms", seconds * 1e3),
         Some(seconds @ ..1.0) => format!("{:.0} ms", seconds * 1e3),
         Some(seconds) => format!("{seconds:.1} s"),
+    }
+}
+
+/// A time from a histogram, which knows nothing past its last bound.
+pub fn quantile(seconds: Option<f64>) -> String {
+    let longest = (LATENCY_BOUNDS[LATENCY_BOUNDS.len() - 1] / 1_000_000) as f64;
+    match seconds {
+        Some(seconds) if seconds >= longest => format!("> {longest} s"),
+        _ => latency(seconds),
     }
 }
 

@@ -41,6 +41,10 @@ impl Client {
         }))
     }
 
+    pub fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
     /// Sends what `make` makes, and calls it again for a retry. The request has an origin-form
     /// target and its `Host`, or the whole URL of a file on one of a mirror's hosts. On a route with credentials it has passed [`permits`](super::permits).
     pub async fn send(

@@ -34,6 +34,8 @@ pub struct Connection {
     /// When it last began to wait for the origin, which is near enough when it was last used.
     pub active: Instant,
     pub is_reused: bool,
+    /// How long it took to open, until its first response takes the figure.
+    pub connect_time: Duration,
     pub read_limit: ReadLimit,
     /// After an HTTP/1.0 answer hyper speaks 1.0, which cannot carry a chunked upload.
     speaks_http11: bool,
@@ -82,6 +84,7 @@ impl Connection {
             reviewed: now,
             active: now,
             is_reused: false,
+            connect_time: Duration::ZERO,
             read_limit,
             speaks_http11: true,
             sender,

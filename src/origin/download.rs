@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{LocalBoxStream, StreamExt};
@@ -17,6 +18,7 @@ use super::connection::Connection;
 use super::keep_alive::KeepAlivePool;
 use crate::buffers::Budget;
 use crate::digest::{Digest, DigestCheck};
+use crate::metrics::OpenRequest;
 
 type Next = Option<Result<Frame<Bytes>, OriginError>>;
 
@@ -34,6 +36,9 @@ pub struct Download {
     /// In place of `body`.
     local: Option<Box<LocalBody>>,
     check: Option<Box<Check>>,
+    connect_time: Duration,
+    /// Dropped with `source`, which ends the origin's total time.
+    timed: Option<OpenRequest>,
 }
 
 /// A body that larder makes or reads itself, and then treats as it would an origin's.
@@ -121,7 +126,7 @@ impl Download {
 
     pub(super) fn start(
         response: Response<Incoming>,
-        connection: Box<Connection>,
+        mut connection: Box<Connection>,
         pool: &Rc<KeepAlivePool>,
     ) -> Result<Response<Download>, OriginError> {
         let (head, body) = response.into_parts();
@@ -137,6 +142,7 @@ impl Download {
         }
         let mut download = Download {
             body: Some(body),
+            connect_time: std::mem::take(&mut connection.connect_time),
             source: Some((connection, pool.clone())),
             ends_by_close,
             is_accepted: head.status < StatusCode::MULTIPLE_CHOICES,
@@ -144,6 +150,16 @@ impl Download {
         };
         download.release(download.is_end_stream());
         Ok(Response::from_parts(head, download))
+    }
+
+    /// Zero if its connection was already open.
+    pub fn connect_time(&self) -> Duration {
+        self.connect_time
+    }
+
+    /// Keeps `request` open until the last byte has arrived.
+    pub fn time(&mut self, request: OpenRequest) {
+        self.timed = self.source.is_some().then_some(request);
     }
 
     /// False if only the connection's close ends the body, so that a cut would go unnoticed.
@@ -168,6 +184,7 @@ impl Download {
         let Some((mut connection, pool)) = self.source.take_if(is_done) else {
             return;
         };
+        self.timed = None;
         if !connection.has_upload() {
             return pool.put_back(connection);
         }
@@ -178,7 +195,7 @@ impl Download {
     }
 
     fn fail(&mut self, error: OriginError) -> OriginError {
-        self.source = None;
+        (self.source, self.timed) = (None, None);
         self.failure.insert(error).clone()
     }
 

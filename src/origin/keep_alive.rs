@@ -72,7 +72,10 @@ impl KeepAlivePool {
                 () = sleep(dialer.connect_timeout) => return Err(OriginError::Busy(dialer.cap.limit)),
             },
         };
-        self.upstream.connect(permit, failed).await
+        let started = Instant::now();
+        let mut connection = self.upstream.connect(permit, failed).await?;
+        connection.connect_time = started.elapsed();
+        Ok(connection)
     }
 
     async fn join_queue(&self) -> Result<Box<Connection>, oneshot::error::RecvError> {

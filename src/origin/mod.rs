@@ -11,6 +11,7 @@ mod download;
 mod endpoint;
 mod error;
 mod guard;
+mod health;
 mod keep_alive;
 mod names;
 mod pem;
@@ -42,6 +43,7 @@ use redirect::Redirects;
 use upstream::{Dialer, Upstream};
 
 pub struct Origin {
+    pub health: health::Health,
     upstream: Arc<Upstream>,
     credentials: Option<Credentials>,
     redirects: Option<Redirects>,
@@ -70,6 +72,7 @@ impl Origin {
         let redirects = follows.then(|| Redirects::new(config, &dialer));
         let credentials = config.credentials.as_ref().map(Credentials::new);
         Ok(Arc::new(Origin {
+            health: Default::default(),
             redirects: redirects.transpose()?,
             credentials: credentials.transpose()?,
             tokens: (config.mirror.as_ref()).and_then(|it| it.gets_tokens.then(Default::default)),

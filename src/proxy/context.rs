@@ -1,6 +1,6 @@
 //! One routed request, as every later step sees it.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::cache::{CacheRequest, RouteCache};
 use crate::clock::Timestamp;
 use crate::config::{Config, Route, RouteRule};
 use crate::derive::Coding;
-use crate::metrics::RequestLine;
+use crate::metrics::{OriginTrace, RequestLine};
 use crate::mirror::{Mirror, Row};
 use crate::policy::{self, Answer, Head, RequestDirectives, Requester, Settings};
 use crate::store::Store;
@@ -54,6 +54,8 @@ pub struct RequestContext {
     pub line: Cell<Option<RequestLine>>,
     /// Unset on a hot hit, which reads no precise clock.
     pub started: Cell<Option<Instant>>,
+    /// Unset on a hot hit too.
+    pub(super) trace: OnceCell<Rc<OriginTrace>>,
     /// Of the last key looked up.
     pub key_hash: Cell<u64>,
 }
@@ -92,6 +94,7 @@ impl RequestContext {
             hop: Hop::default(),
             line: Cell::new(None),
             started: self.started.clone(),
+            trace: self.trace().clone().into(),
             key_hash: Cell::new(0),
             ..*self
         }
@@ -120,6 +123,10 @@ impl RequestContext {
 
     pub fn start_clock(&self) {
         self.started.set(Some(Instant::now()));
+    }
+
+    pub fn trace(&self) -> &Rc<OriginTrace> {
+        self.trace.get_or_init(Rc::default)
     }
 
     pub fn engine(&self) -> &Engine {

@@ -10,7 +10,7 @@ use super::grants::Grants;
 use super::purge_queue::PurgeQueue;
 use crate::cache::Cache;
 use crate::clock::Clock;
-use crate::config::{Config, OriginAddress};
+use crate::config::{Config, OriginAddress, Route};
 use crate::fleet::Fleet;
 use crate::metrics::{AccessLog, Metrics};
 use crate::origin::{Origin, SetupError};
@@ -25,6 +25,10 @@ pub struct Setup {
 }
 
 impl Setup {
+    pub fn origin_of(&self, route: &Route) -> &Origin {
+        &self.origins[route.index]
+    }
+
     /// May block. Origins unchanged since `running` keep their health and connections.
     pub fn new(config: Config, running: Option<&Setup>) -> Result<Setup, SetupError> {
         let mut known: HashMap<&[OriginAddress], Vec<_>> = HashMap::new();

@@ -36,6 +36,7 @@ mod origin_habits;
 mod origin_log;
 mod origin_mix;
 mod origin_redirects;
+mod origin_times;
 mod origin_tls;
 mod origin_trouble;
 mod origin_uploads;

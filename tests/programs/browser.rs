@@ -3,12 +3,21 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// By its width.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Screen {
+    Desktop = 1280,
+    Phone = 360,
+}
+
 pub struct Browser {
+    screen: Screen,
     child: Child,
     messages: Receiver<Value>,
     last_id: u64,
@@ -43,6 +52,7 @@ impl Browser {
         });
 
         let mut browser = Browser {
+            screen: Screen::Desktop,
             child,
             messages,
             last_id: 0,
@@ -111,9 +121,112 @@ impl Browser {
 
     #[track_caller]
     pub fn await_text(&mut self, selector: &str, text: &str) {
+        let started = Instant::now();
         wait_until(&format!("{text:?} in {selector}"), || {
-            self.text(selector).contains(text)
+            let seen = self.text(selector);
+            let is_there = seen.contains(text);
+            assert!(is_there || started.elapsed() < DEADLINE, "no {text:?} in {selector}: {seen}");
+            is_there
         });
+    }
+
+    /// Runs before the scripts of every page that is opened from now on.
+    pub fn preload(&mut self, source: &str) {
+        self.call("Page.enable", json!({}));
+        self.call("Page.addScriptToEvaluateOnNewDocument", json!({ "source": source }));
+    }
+
+    pub fn set_screen(&mut self, screen: Screen) {
+        let is_phone = screen == Screen::Phone;
+        let size = json!({ "width": screen as u32, "height": 740, "deviceScaleFactor": 1, "mobile": is_phone });
+        self.call("Emulation.setDeviceMetricsOverride", size);
+        self.call("Emulation.setTouchEmulationEnabled", json!({ "enabled": is_phone }));
+        self.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
+        self.screen = screen;
+    }
+
+    /// Taps on a phone, and clicks otherwise, at this share of the element's width.
+    pub fn point_at(&mut self, selector: &str, share: f64) {
+        let place = self.evaluate(&format!(
+            "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{ block: 'center' }});
+                const box = it.getBoundingClientRect(); [box.x + box.width * {share}, box.y + box.height / 2] }}"
+        ));
+        let (x, y) = (&place[0], &place[1]);
+        assert!(x.is_number(), "no {selector}");
+        if self.screen == Screen::Phone {
+            for (kind, points) in [("touchStart", json!([{ "x": x, "y": y }])), ("touchEnd", json!([]))] {
+                self.call("Input.dispatchTouchEvent", json!({ "type": kind, "touchPoints": points }));
+            }
+        } else {
+            for kind in ["mouseMoved", "mousePressed", "mouseReleased"] {
+                let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+                self.call("Input.dispatchMouseEvent", event);
+            }
+        }
+    }
+
+    pub fn press(&mut self, key: &str) {
+        let (code, text) = match key {
+            "Tab" => (9, ""),
+            "Enter" => (13, "\r"),
+            " " => (32, " "),
+            "End" => (35, ""),
+            "ArrowLeft" => (37, ""),
+            "ArrowRight" => (39, ""),
+            "ArrowDown" => (40, ""),
+            _ => panic!("no code for {key}"),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            let event = json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
+            self.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    pub fn has_focus(&mut self, selector: &str) -> bool {
+        self.evaluate(&format!("document.activeElement.matches({selector:?})")) == true
+    }
+
+    #[track_caller]
+    pub fn tab_to(&mut self, selector: &str) {
+        for _ in 0..200 {
+            if self.has_focus(selector) {
+                return;
+            }
+            self.press("Tab");
+        }
+        panic!("the Tab key does not reach {selector}");
+    }
+
+    /// By a tap on a phone, and otherwise by the keyboard alone.
+    #[track_caller]
+    pub fn activate(&mut self, selector: &str) {
+        if self.screen == Screen::Phone {
+            return self.point_at(selector, 0.5);
+        }
+        self.tab_to(selector);
+        self.press(" ");
+    }
+
+    /// Replaces a field's text, having reached it as `activate` would.
+    #[track_caller]
+    pub fn fill(&mut self, selector: &str, text: &str) {
+        match self.screen {
+            Screen::Phone => self.point_at(selector, 0.5),
+            Screen::Desktop => self.tab_to(selector),
+        }
+        wait_until("the focus", || self.has_focus(selector));
+        self.evaluate("document.activeElement.select()");
+        self.call("Input.insertText", json!({ "text": text }));
+    }
+
+    /// Each role and name that a screen reader is given.
+    pub fn accessible_names(&mut self) -> Vec<[String; 2]> {
+        let tree = self.call("Accessibility.getFullAXTree", json!({}));
+        let nodes = tree["nodes"].as_array().unwrap().iter();
+        let text = |part: &Value| part["value"].as_str().unwrap_or_default().trim().to_owned();
+        (nodes.filter(|node| node["ignored"] == false))
+            .map(|node| [text(&node["role"]), text(&node["name"])])
+            .collect()
     }
 }
 

@@ -62,6 +62,13 @@ fn top_fits_everything_follows_the_daemon_and_restores_the_terminal() {
     larder.get("/static/app.js");
     terminal.await_line(&["Hit ratio", "63.6%", "▇"]);
 
+    terminal.tmux(&["send-keys", "r"]);
+    terminal.await_line(&["MISSES BY REQUESTS"]);
+    terminal.await_line(&["Faults 0; origins 1/1, disks 1/1, memory"]);
+    origin.stop();
+    larder.get("/static/new").assert_status(502);
+    terminal.await_line(&["The origin of route \"default\" is failing"]);
+
     larder.kill();
     terminal.await_line(&["Not answering"]);
     larder.restart();

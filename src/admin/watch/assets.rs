@@ -9,26 +9,34 @@ macro_rules! files {
 }
 
 const PAGE: &str = include_str!("dashboard/index.html");
-const FILES: [(&str, &str); 8] = files![
+const FILES: &[(&str, &str)] = &files![
+    "api.js",
     "chart.js",
     "dom.js",
+    "explain.js",
+    "health.js",
     "history.js",
     "icon.svg",
     "main.js",
     "panels.js",
     "style.css",
-    "units.js"
+    "tools.js",
+    "units.js",
+    "uplot/LICENSE",
+    "uplot/uPlot.iife.min.js",
+    "uplot/uPlot.min.css"
 ];
 
 pub fn find(path: &str) -> Option<ApiResponse> {
     if path == "/" {
         return Some(response::content("text/html; charset=utf-8", PAGE));
     }
-    let (_, text) = FILES.into_iter().find(|(name, _)| *name == path)?;
+    let (_, text) = *FILES.iter().find(|(name, _)| *name == path)?;
     let content_type = match path.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        _ => "text/plain; charset=utf-8",
     };
     Some(response::content(content_type, text))
 }

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use crate::clock::Timestamp;
+use crate::config::Route;
 use crate::fleet::Fleet;
-use crate::metrics::{Figures, FillFigures, PoolFigures, Process, Snapshot, redact_query};
+use crate::metrics::{Figures, FillFigures, OriginFigures, PoolFigures, Snapshot};
+use crate::origin::Origin;
 use crate::pool::PoolSnapshot;
 use crate::proxy::Engine;
 
@@ -12,32 +15,22 @@ const FILLS_READ: usize = 4096;
 const FILLS_SHOWN: usize = 50;
 /// A fill whose origin has yet to answer is listed only after this long.
 const SLOW: Duration = Duration::from_secs(1);
+const URL_CHARACTERS: usize = 200;
 
-pub fn snapshot(engine: &Engine) -> Snapshot {
-    let now = engine.clock.now();
-    let (fills_running, mut fills) = (
-        engine.cache.locks.storing(),
-        engine.cache.locks.progress(FILLS_READ),
-    );
-    fills.retain(|fill| {
-        fill.received > 0 || fill.length.is_some() || now.since(fill.started) >= SLOW
-    });
-    fills.sort_by_key(|fill| fill.started);
-    let fills = fills.into_iter().take(FILLS_SHOWN).map(|fill| FillFigures {
-        path: redact_query(path_of(&String::from_utf8_lossy(fill.key.name()))).into_owned(),
-        received: fill.received,
-        length: fill.length,
-        elapsed_millis: now.since(fill.started).as_millis() as u64,
-    });
+/// Without the process, the list of fills and the faults.
+pub fn counts(engine: &Engine) -> Snapshot {
+    let (now, setup) = (engine.clock.now(), engine.setup());
+    let routes = &setup.config.routes;
+    let origin = |route: &Route| origin_figures(route, setup.origin_of(route), now);
     let mut snapshot = Snapshot {
+        time: now.0,
+        origins: routes.iter().map(|it| (it.name.clone(), origin(it))).collect(),
         store: engine.disks.stats(),
         disks: engine.disks.figures(),
-        fills_running: fills_running as u64,
-        fills: fills.collect(),
-        unlisted_hosts: (engine.setup().config.routes.iter())
+        fills_running: engine.cache.locks.storing() as u64,
+        unlisted_hosts: (routes.iter())
             .flat_map(|route| route.mirror.iter().flat_map(|mirror| mirror.unlisted()))
             .collect(),
-        process: Process::read(),
         fleet: engine.fleet.get().map(Fleet::figures).unwrap_or_default(),
         ..engine.metrics.snapshot()
     };
@@ -51,14 +44,39 @@ pub fn snapshot(engine: &Engine) -> Snapshot {
     snapshot
 }
 
-/// A key's name begins with the origin's identity, whose only slashes are those of `://`.
-fn path_of(name: &str) -> &str {
-    let is_path = |&at: &usize| !name[..at].ends_with(':') && !name[..at].ends_with(":/");
-    &name[name
-        .match_indices('/')
-        .map(|(at, _)| at)
-        .find(is_path)
-        .unwrap_or(0)..]
+pub fn fills(engine: &Engine) -> Vec<FillFigures> {
+    let (now, mut fills) = (engine.clock.now(), engine.cache.locks.progress(FILLS_READ));
+    fills.retain(|fill| {
+        fill.received > 0 || fill.length.is_some() || now.since(fill.started) >= SLOW
+    });
+    fills.sort_by_key(|fill| fill.started);
+    let fills = fills.into_iter().take(FILLS_SHOWN).map(|fill| FillFigures {
+        path: shortened(engine.url_of(fill.key.name())),
+        received: fill.received,
+        length: fill.length,
+        elapsed_millis: now.since(fill.started).as_millis() as u64,
+    });
+    fills.collect()
+}
+
+fn shortened(url: String) -> String {
+    match url.char_indices().nth(URL_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &url[..end]),
+        None => url,
+    }
+}
+
+fn origin_figures(route: &Route, origin: &Origin, now: Timestamp) -> OriginFigures {
+    let addresses = route.origin.addresses.iter().map(ToString::to_string);
+    let mirror = route.mirror.as_ref();
+    OriginFigures {
+        address: Vec::from_iter(addresses).join(" "),
+        mirror: mirror.map(|mirror| mirror.kind.to_string()),
+        unlisted_hosts: mirror.map_or(0, |mirror| mirror.unlisted().len() as u64),
+        is_offline: route.origin.is_offline,
+        outage: origin.health.outage(now),
+        is_unsteady: origin.health.is_unsteady(now),
+    }
 }
 
 fn pool_figures(pool: &PoolSnapshot) -> PoolFigures {

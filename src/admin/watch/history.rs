@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::clock::Timestamp;
-use crate::metrics::{Figures, Rates, RouteTraffic, Snapshot};
+use crate::metrics::{FaultLog, Figures, Rates, RouteTraffic, Snapshot};
 
 pub const STEP: Duration = Duration::from_secs(5);
 const POINTS: usize = (3600 / STEP.as_secs()) as usize;
@@ -17,27 +16,33 @@ pub struct Point {
     time: u64,
     #[serde(flatten)]
     rates: Rates,
+    /// Requests and connections turned away.
+    refused: u64,
 }
 
 #[derive(Default)]
 pub struct History {
+    pub faults: FaultLog,
     points: VecDeque<Point>,
+    last_refused: u64,
     last_traffic: RouteTraffic,
     last_uptime: f64,
 }
 
 impl History {
-    pub fn record(&mut self, snapshot: &Snapshot, now: Timestamp) {
+    pub fn record(&mut self, snapshot: &Snapshot) {
+        let (time, refusals) = (snapshot.time, snapshot.total.refusals());
+        let refused = refusals.since(&std::mem::replace(&mut self.last_refused, refusals));
         let traffic = snapshot.total.all_routes();
         let seconds = snapshot.uptime_seconds - self.last_uptime;
         let rates = Rates::of(&traffic.since(&self.last_traffic), seconds);
         (self.last_traffic, self.last_uptime) = (traffic, snapshot.uptime_seconds);
         // The wall clock can step back, and a chart's time cannot.
-        self.points.retain(|point| point.time < now.0);
+        self.points.retain(|point| point.time < time);
         if self.points.len() == POINTS {
             self.points.pop_front();
         }
-        self.points.push_back(Point { time: now.0, rates });
+        self.points.push_back(Point { time, rates, refused });
     }
 
     pub fn after(&self, time: u64) -> Vec<&Point> {
@@ -64,7 +69,8 @@ mod tests {
                 .entry("site".into())
                 .or_default()
                 .cache_bytes += step;
-            history.record(&snapshot, Timestamp(step * 5000));
+            snapshot.time = step * 5000;
+            history.record(&snapshot);
         }
         assert_eq!(history.after(0).len(), 720);
         let [last] = history.after(999 * 5000)[..] else {

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 pub use history::History;
 
 use super::{Admin, ApiError, ApiRequest, ApiResponse, response};
-use crate::metrics::{CONTENT_TYPE, Snapshot, Summary, exposition};
+use crate::metrics::{CONTENT_TYPE, Process, Snapshot, Summary, exposition};
 
 /// The answer of `GET /stats`.
 #[derive(Serialize)]
@@ -33,13 +33,17 @@ impl From<Snapshot> for StatsResponse {
 impl Admin {
     /// Takes every call that no other endpoint has.
     pub(super) fn watch(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {
-        let snapshot = || gather::snapshot(&self.proxy.engine);
+        let snapshot = || Snapshot {
+            process: Process::read(),
+            ..self.look()
+        };
         let reply = match call.path() {
             "/metrics" => response::content(CONTENT_TYPE, exposition(snapshot())),
             "/stats" => {
                 let mut snapshot = snapshot();
-                if !call.authorized {
-                    snapshot.hide_urls();
+                match call.authorized {
+                    true => snapshot.fills = gather::fills(&self.proxy.engine),
+                    false => snapshot.hide_urls(),
                 }
                 response::json(&StatsResponse::from(snapshot))
             }
@@ -54,14 +58,18 @@ impl Admin {
         call.open(Method::GET).map(|_| reply)
     }
 
+    fn look(&self) -> Snapshot {
+        let mut snapshot = gather::counts(&self.proxy.engine);
+        self.history.borrow_mut().faults.update(&mut snapshot);
+        snapshot
+    }
+
     /// Runs for as long as the daemon does.
     pub async fn keep_history(&self) {
-        let engine = &self.proxy.engine;
         loop {
             sleep(history::STEP).await;
-            self.history
-                .borrow_mut()
-                .record(&engine.metrics.snapshot(), engine.clock.now());
+            let snapshot = self.look();
+            self.history.borrow_mut().record(&snapshot);
         }
     }
 }

@@ -32,7 +32,7 @@ impl Poll {
                     .iter()
                     .enumerate()
                     .filter(is_first)
-                    .map(|(_, node)| ask(node)),
+                    .map(|(_, node)| ask(node, nodes.len() > 1)),
             )
             .await,
         )
@@ -55,14 +55,19 @@ impl Poll {
     }
 }
 
-async fn ask(node: &Remote) -> Result<Snapshot, String> {
+async fn ask(node: &Remote, is_one_of_several: bool) -> Result<Snapshot, String> {
     let cause = match timeout(
         DEADLINE,
         AdminClient::Remote(node.clone()).get::<NodeStats>("/stats"),
     )
     .await
     {
-        Ok(Ok(answer)) => return Ok(answer.snapshot),
+        Ok(Ok(NodeStats { mut snapshot })) => {
+            if is_one_of_several {
+                (snapshot.faults.iter_mut()).for_each(|fault| fault.node = node.url().to_string());
+            }
+            return Ok(snapshot);
+        }
         Ok(Err(ClientError::Unreachable { cause, .. })) => cause.to_string(),
         Ok(Err(error)) => error.to_string(),
         Err(_) => format!("no answer in {} s", DEADLINE.as_secs()),

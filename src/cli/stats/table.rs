@@ -31,9 +31,12 @@ impl TextTable {
         self.cells.len() - 1
     }
 
-    /// The headings and at most `rows` rows.
+    /// The headings and at most `rows` rows. The first heading says if there are more.
     pub fn lines(&self, width: usize, rows: usize) -> Vec<String> {
-        let cells = &self.cells[..=rows.min(self.rows())];
+        let mut cells = self.cells[..=rows.min(self.rows())].to_vec();
+        if rows < self.rows() {
+            cells[0][0] += &format!(" ({rows} of {})", self.rows());
+        }
         let widest = |column: usize| {
             cells
                 .iter()

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::cli::stats::Poll;
+use crate::cli::stats::sections::Ranking;
 use crate::metrics::{Figures, Rates, RouteTraffic, Snapshot};
 
 /// Wider than any terminal.
@@ -15,6 +16,7 @@ pub struct Live {
     /// Why nodes did not answer the last poll.
     pub failures: Vec<String>,
     pub is_gone: bool,
+    pub ranking: Ranking,
     /// The traffic between polls, oldest first.
     pub steps: VecDeque<Rates>,
     /// Each node's uptime and totals at the poll before.

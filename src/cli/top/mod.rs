@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 use self::live::Live;
 use super::Exit;
 use super::stats::Poll;
+use super::stats::sections::Ranking;
 use super::target::{CacheLocation, Fallible, block_on};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -29,6 +30,7 @@ pub struct TopArgs {
 enum PollResult {
     Poll(Poll),
     Resized,
+    Rank(Ranking),
     Quit,
 }
 
@@ -66,6 +68,7 @@ impl TopArgs {
                 news = news.recv() => match news {
                     Some(PollResult::Poll(poll)) => live.update(&poll),
                     Some(PollResult::Resized) => {}
+                    Some(PollResult::Rank(ranking)) => live.ranking = ranking,
                     Some(PollResult::Quit) | None => return Ok(()),
                 },
             }
@@ -90,6 +93,8 @@ fn next_from_terminal() -> PollResult {
                 | (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
                     return PollResult::Quit;
                 }
+                (KeyCode::Char('b'), _) => return PollResult::Rank(Ranking::Bytes),
+                (KeyCode::Char('r'), _) => return PollResult::Rank(Ranking::Requests),
                 _ => {}
             },
             Ok(Event::Resize(..)) => return PollResult::Resized,

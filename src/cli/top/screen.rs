@@ -63,29 +63,38 @@ const FIGURES_WIDTH: u16 = 38;
 
 pub fn draw(frame: &mut Frame, live: &Live) {
     let summary = Summary::of(&live.snapshot);
-    let notes = if frame.area().height >= 32 { 4 } else { 2 };
-    let heights = [1, 1 + TRENDS.len() as u16, 3, notes].map(Constraint::Length);
-    let rows = Layout::vertical(heights.into_iter().chain([Constraint::Fill(1)]));
-    let [title, trends, facts, notes, tables] = rows.areas(frame.area());
+    let (snapshot, is_tall) = (&live.snapshot, frame.area().height >= 32);
+    let faults = fault_lines(live);
+    let wrapped = |line: &Line| line.width().div_ceil(frame.area().width.max(1).into());
+    let fault_rows = faults.iter().map(wrapped).sum::<usize>().min(usize::from(frame.area().height / 4));
+    let advice_rows = if is_tall { 4 } else { 2 };
+    let heights = [1, fault_rows as u16, 1, 1 + TRENDS.len() as u16, 3, advice_rows];
+    let rows = heights.map(Constraint::Length).into_iter();
+    let rows = Layout::vertical(rows.chain([Constraint::Fill(1)]));
+    let [title, wrong, parts, trends, facts, advice, tables] = rows.areas(frame.area());
 
     let bar = Line::from(sections::title(&live.snapshot))
         .bold()
         .reversed();
     frame.render_widget(if live.is_gone { bar.red() } else { bar }, title);
-    frame.render_widget(Line::from("q quits").right_aligned(), title);
+    frame.render_widget(Line::from("b, r rank; q quits").right_aligned(), title);
+    let paragraph = |lines| Paragraph::new(lines).wrap(Wrap { trim: true });
+    frame.render_widget(paragraph(faults), wrong);
+    let count = snapshot.current_faults().count();
+    let brief = format!("Faults {count}; {}", sections::parts_in_brief(&summary));
+    frame.render_widget(brief, parts);
     draw_trends(frame, trends, live, &summary.overall);
     frame.render_widget(fact_lines(live, &summary), facts);
-    frame.render_widget(
-        Paragraph::new(note_lines(live, &summary)).wrap(Wrap { trim: true }),
-        notes,
-    );
-    let snapshot = &live.snapshot;
-    let all = [
-        (sections::misses(snapshot), 3),
+    frame.render_widget(paragraph(advice_lines(&summary)), advice);
+    let mut all = vec![
+        (sections::misses(snapshot, live.ranking), 3),
         (sections::routes(&summary), 1),
         (sections::pools(snapshot), 1),
         (sections::fills(snapshot), 1),
     ];
+    if is_tall {
+        all.insert(0, (sections::parts(&summary), 2));
+    }
     frame.render_widget(table_lines(&all, tables), tables);
 }
 
@@ -132,11 +141,11 @@ fn draw_trends(frame: &mut Frame, area: Rect, live: &Live, overall: &Rates) {
 fn fact_lines(live: &Live, summary: &Summary) -> Text<'static> {
     let sizes = summary.size_curve.iter().filter(|size| size.factor != 1.0);
     let sizes: Vec<_> = sizes
-        .map(|it| format!("{} at {}", percent(Some(it.hit_ratio)), bytes(it.capacity)))
+        .map(|it| format!("{} at {}", it.texts[0], bytes(it.capacity)))
         .collect();
     let facts = [
         ("First byte", sections::first_byte(&summary.overall)),
-        ("Disk", sections::disk(&live.snapshot)),
+        ("Stored", sections::disk(&live.snapshot)),
         ("Would hit", sizes.join(", ")),
     ];
     facts
@@ -145,27 +154,24 @@ fn fact_lines(live: &Live, summary: &Summary) -> Text<'static> {
         .collect()
 }
 
-/// Nodes that do not answer, then what to change.
-fn note_lines(live: &Live, summary: &Summary) -> Vec<Line<'static>> {
-    let failures = live.failures.iter();
-    let mut lines: Vec<_> = failures
-        .map(|why| {
-            Line::from(format!("Not answering: {}", printable(why)))
-                .red()
-                .bold()
-        })
-        .collect();
-    lines.extend(summary.advice.iter().map(|advice| {
-        Line::from(format!("{} {}", printable(&advice.finding), advice.remedy)).fg(
-            if advice.fault {
-                Color::Red
-            } else {
-                Color::Yellow
-            },
-        )
-    }));
+/// Nodes that do not answer, then what is wrong on the others.
+fn fault_lines(live: &Live) -> Vec<Line<'static>> {
+    let snapshot = &live.snapshot;
+    let silent = (live.failures.iter()).map(|why| format!("Not answering: {}", printable(why)));
+    let faults = snapshot.current_faults().map(|it| sections::fault(it, snapshot));
+    let mut lines = Vec::from_iter(silent.chain(faults).map(|text| Line::from(text).red().bold()));
     if lines.is_empty() {
-        lines.push(Line::from(sections::no_advice(summary)).green());
+        lines.push(Line::from(sections::NO_FAULT).green());
+    }
+    lines
+}
+
+fn advice_lines(summary: &Summary) -> Vec<Line<'static>> {
+    let advice = summary.advice.iter();
+    let texts = advice.map(|it| format!("{} {}", printable(&it.finding), it.remedy));
+    let mut lines = Vec::from_iter(texts.map(|text| Line::from(text).yellow()));
+    if lines.is_empty() {
+        lines.push(Line::from(summary.no_advice));
     }
     lines
 }

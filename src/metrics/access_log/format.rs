@@ -8,7 +8,8 @@ use http::Version;
 use super::RequestLine;
 use crate::clock::Timestamp;
 use crate::config::LogFormat;
-use crate::metrics::Exchange;
+use crate::metrics::{Exchange, OriginTimes, OriginTrace};
+use crate::policy::Reason;
 use crate::metrics::redact::{REDACTED, redact_referer, redact_target};
 
 pub struct Lines {
@@ -32,6 +33,18 @@ struct Fields<'a> {
     user_agent: Option<&'a [u8]>,
     route: &'a [u8],
     duration_millis: u64,
+    trace: Option<&'a OriginTrace>,
+}
+
+impl Fields<'_> {
+    fn reason(&self, exchange: &Exchange) -> Option<&'static str> {
+        let late = || self.trace?.unstored.get();
+        exchange.reason.or_else(late).map(Reason::as_str)
+    }
+
+    fn origin_times(&self) -> Option<OriginTimes> {
+        self.trace?.times()
+    }
 }
 
 impl Lines {
@@ -78,6 +91,7 @@ impl Lines {
             user_agent: request.user_agent(),
             route: route.as_bytes(),
             duration_millis: now.0.saturating_sub(request.started.0),
+            trace: request.trace.as_deref(),
         };
         match self.format {
             LogFormat::Json => self.json(&fields, exchange, now),
@@ -98,10 +112,15 @@ impl Lines {
         line.put("\",\"status\":").put(exchange.status.as_str());
         line.put(",\"result\":\"").put(exchange.outcome.as_str());
         line.put("\",\"reason\":")
-            .json(exchange.reason.map(|reason| reason.as_str().as_bytes()));
+            .json(fields.reason(exchange).map(str::as_bytes));
         line.put(",\"cache_bytes\":").number(exchange.cache_bytes);
         line.put(",\"origin_bytes\":").number(exchange.origin_bytes);
         line.put(",\"duration_ms\":").number(fields.duration_millis);
+        if let Some(times) = fields.origin_times() {
+            line.put(",\"origin_connect_ms\":").number_or(times.connect_ms, "null");
+            line.put(",\"origin_first_byte_ms\":").number_or(times.first_byte_ms, "null");
+            line.put(",\"origin_total_ms\":").number(times.total_ms);
+        }
         line.put(",\"route\":").json(Some(fields.route));
         line.put(",\"referer\":").json(fields.referer);
         line.put(",\"user_agent\":")
@@ -129,10 +148,15 @@ impl Lines {
             .escaped(fields.user_agent);
         line.put("\" result=").put(exchange.outcome.as_str());
         line.put(" reason=")
-            .put(exchange.reason.map_or("-", |reason| reason.as_str()));
+            .put(fields.reason(exchange).unwrap_or("-"));
         line.put(" cache_bytes=").number(exchange.cache_bytes);
         line.put(" origin_bytes=").number(exchange.origin_bytes);
         line.put(" duration_ms=").number(fields.duration_millis);
+        if let Some(times) = fields.origin_times() {
+            line.put(" origin_connect_ms=").number_or(times.connect_ms, "-");
+            line.put(" origin_first_byte_ms=").number_or(times.first_byte_ms, "-");
+            line.put(" origin_total_ms=").number(times.total_ms);
+        }
         line.put(" route=\"").escaped(Some(fields.route));
         line.put("\" scheme=\"").put(fields.scheme);
         line.put("\" host=\"").escaped(fields.host).put("\"\n");
@@ -184,6 +208,13 @@ impl LineText<'_> {
         self.put(itoa::Buffer::new().format(number))
     }
 
+    fn number_or(&mut self, number: Option<u64>, absent: &str) -> &mut Self {
+        match number {
+            Some(number) => self.number(number),
+            None => self.put(absent),
+        }
+    }
+
     /// A JSON string or null. Every control character is escaped, not only those that JSON
     /// requires, because logs are read in terminals.
     fn json(&mut self, text: Option<&[u8]>) -> &mut Self {
@@ -233,7 +264,6 @@ mod tests {
     use super::*;
     use crate::metrics::Outcome;
     use crate::metrics::tests::exchange;
-    use crate::policy::Reason;
 
     fn line(format: LogFormat) -> String {
         let request = http::Request::get("/a?v=1&token=hush")

@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::net::IpAddr;
 use std::ops::Range;
+use std::rc::Rc;
 
 use http::request::Parts;
 use http::{HeaderValue, Method, Version, header};
 
 use crate::clock::Timestamp;
+use crate::metrics::OriginTrace;
 
 /// Enough for the responses of one write batch.
 const SPARE_BUFFERS: usize = 256;
@@ -25,6 +27,8 @@ pub struct RequestLine {
     pub method: Method,
     pub version: Version,
     pub started: Timestamp,
+    /// Unset on a hot hit.
+    pub trace: Option<Rc<OriginTrace>>,
     text: Vec<u8>,
     target: Option<Range<usize>>,
     host: Option<Range<usize>>,
@@ -48,6 +52,7 @@ impl RequestLine {
             method: request.method.clone(),
             version: request.version,
             started,
+            trace: None,
             target: keep(
                 request
                     .uri

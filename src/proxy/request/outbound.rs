@@ -1,6 +1,6 @@
 //! Requests to the origin, and the first look at its answers.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
 use http::header::{self, HeaderMap, HeaderValue};
@@ -42,8 +42,10 @@ pub async fn send(
         request
     };
     let started = Instant::now();
+    let open = context.trace().open(started);
     let mut response = context.lane.client.send(make).await.map_err(|error| {
         context.cache().recorder.origin_failed(error.word());
+        (context.lane.client.origin().health).failed(&error, context.now());
         if let (OriginError::Unlisted(host), Some(mirror)) = (&error, &context.route().mirror) {
             mirror.note_host(host.to_string());
         } else if error.status().is_server_error() {
@@ -53,7 +55,8 @@ pub async fn send(
         }
         CacheError::Origin(error)
     })?;
-    context.cache().recorder.origin_answered(started.elapsed());
+    note_answer(context, &response, started.elapsed());
+    response.body_mut().time(open);
     let status = response.status();
     context.doubt_admission(status);
     // The client cannot tell these from larder's own.
@@ -86,7 +89,21 @@ pub async fn send(
     Ok(response)
 }
 
+fn note_answer(context: &RequestContext, response: &Response<Download>, first_byte: Duration) {
+    let (recorder, status) = (&context.cache().recorder, response.status());
+    recorder.origin_answered(first_byte);
+    if status.is_server_error() {
+        recorder.origin_server_error();
+    }
+    (context.lane.client.origin().health).answered(status, || context.now());
+    (context.trace()).answered(response.body().connect_time(), first_byte);
+}
+
 impl Fetcher for RequestContext {
+    fn stopped_storing(&self, reason: policy::Reason) {
+        self.trace().unstored.set(Some(reason));
+    }
+
     fn request(&self) -> CacheRequest<'_> {
         self.for_cache()
     }

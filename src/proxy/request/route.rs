@@ -139,6 +139,7 @@ pub fn route(
         is_internal: false,
         line: Cell::new(None),
         started: Cell::new(None),
+        trace: Default::default(),
         key_hash: Cell::new(0),
     };
     context.place();

@@ -33,6 +33,12 @@ pub async fn reply(context: &Rc<RequestContext>, reply: Reply) -> Result<Respons
         Reply::Relay(response, cache_status) => return Ok(relay(context, response, cache_status)),
         Reply::Failed(failure, cache_status) => return Ok(error(context, &failure, cache_status)),
     };
+    if (cache_status.outcome, cache_status.forward) == (Outcome::Miss, Some(Forward::Stale))
+        && cache_status.reason.is_none()
+        && !context.is_internal
+    {
+        context.cache().recorder.refetched_expired();
+    }
     if let Content::Bytes(body) = content {
         return Ok(bytes(context, head, body, cache_status));
     }

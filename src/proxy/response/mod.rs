@@ -7,6 +7,7 @@ pub(super) mod head;
 pub mod location;
 mod log_entry;
 mod mirror;
+mod miss;
 mod refusal;
 pub mod reply;
 pub(super) mod restricted;

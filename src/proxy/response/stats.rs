@@ -7,6 +7,7 @@ use http::StatusCode;
 
 use super::cache_status::CacheStatus;
 use super::log_entry::LogEntry;
+use super::miss;
 use crate::metrics::Exchange;
 use crate::proxy::context::RequestContext;
 use crate::sys::Payload;
@@ -48,13 +49,16 @@ impl RequestStats {
             origin_bytes: 0,
             first_byte: (context.started.get()).map_or(Duration::ZERO, |started| started.elapsed()),
             name: &[],
-            path_start: context.path_start,
+            path_start: 0,
             key_hash: 0,
             object_size,
         };
         let meter = || -> Rc<dyn Meter> {
             match context.line.take() {
-                Some(line) => {
+                Some(mut line) => {
+                    if context.started.get().is_some() {
+                        line.trace = Some(context.trace().clone());
+                    }
                     LogEntry::new(context.proxy.clone(), context.lane.clone(), line, exchange)
                 }
                 None => context.cache().recorder.clone(),
@@ -93,11 +97,14 @@ impl Drop for RequestStats {
         if context.is_internal {
             return;
         }
-        context.cache().recorder.served(&Exchange {
-            name: context.name.as_bytes(),
+        let exchange = Exchange {
             key_hash: context.key_hash.get(),
             ..self.exchange
-        });
+        };
+        match exchange.outcome.is_hit() {
+            true => context.cache().recorder.served(&exchange),
+            false => miss::report(context, exchange),
+        }
         if let Some(reason) = self.exchange.reason {
             context.cache().recorder.not_stored(reason);
         }

@@ -1,7 +1,7 @@
 //! Several nodes, with HAProxy in front and NATS between them.
 
 mod balancing;
-mod nats;
+pub mod nats;
 mod purges;
 
 use std::sync::Arc;

@@ -1,137 +1,183 @@
-// A small line chart over time, in SVG. Its legend shows the values under the pointer.
+// One uPlot chart. It draws every point, so no peak is averaged away, and reads one of them out.
 
-import { element, find } from "./dom.js";
+import { element, find, show } from "./dom.js";
+import { clock } from "./units.js";
 
-/** @import { Point } from "./api.js" */
+/** @import { Point } from "./types.js" */
 
 /**
  * @typedef {object} Series
  * @property {string} label
  * @property {string} hue
- * @property {(points: Point[]) => number | null} value of a run of points drawn as one
+ * @property {(point: Point) => number | null} value
  * @property {boolean} [filled]
  */
 
 /**
- * @typedef {object} Chart
+ * @typedef {object} Design
  * @property {string} selector
- * @property {Series[]} series
+ * @property {Series[]} series the first has the peak
  * @property {(value: number) => string} format
  * @property {(highest: number) => number} top the axis's end
+ * @property {boolean} [hasNoPeak]
  */
 
-const MARGIN = { left: 66, right: 2, top: 10, bottom: 18 };
-const HEIGHT = 132;
-const SAMPLE_MILLIS = 5000;
-const PIXELS_PER_RUN = 4;
+const HEIGHT = 130;
+const SHORTEST_MILLIS = 60_000;
+/** An hour has more points than pixels, so a pointer takes the highest point this near it. */
+const REACH_PIXELS = { mouse: 2, touch: 10 };
+const POINTS_A_PAGE = 12;
 
-/**
- * @param {string} tag
- * @param {Record<string, string | number>} attributes
- * @param {string} [text]
- */
-function shape(tag, attributes, text = "") {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
-  made.textContent = text;
-  return made;
+/** @param {string} name */
+function colour(name) {
+  return getComputedStyle(document.body).getPropertyValue(`--${name}`);
 }
 
 /**
- * Groups points by fixed slots of time, so that the line holds still as new points arrive.
- * @param {Point[]} points
- * @param {number} slotMillis
+ * @param {Design} design
+ * @returns {import("uplot").Options}
  */
-function runsOf(points, slotMillis) {
-  /** @type {Map<number, Point[]>} */
-  const slots = new Map();
-  for (const point of points) {
-    const slot = Math.floor(point.time / slotMillis);
-    slots.set(slot, [...(slots.get(slot) ?? []), point]);
+function options({ series, format, top }) {
+  const axis = { stroke: () => colour("quiet"), font: "11px system-ui, sans-serif", ticks: { show: false } };
+  const time = (/** @type {number} */ at, /** @type {number} */ step) => clock(at).slice(0, step < 60_000 ? 8 : 5);
+  return {
+    width: 0,
+    height: HEIGHT,
+    ms: 1,
+    padding: [8, 6, 0, 0],
+    legend: { show: false },
+    cursor: { show: false },
+    scales: {
+      x: { range: (_, first, last) => [Math.min(first, last - SHORTEST_MILLIS), last] },
+      y: { range: (_, __, highest) => [0, top(highest ?? 0)] },
+    },
+    axes: [
+      { ...axis, size: 22, space: 70, grid: { show: false }, values: (_, times, __, ___, step) => times.map((at) => time(at, step)) },
+      {
+        ...axis,
+        size: 70,
+        grid: { stroke: () => colour("rule"), width: 1 },
+        splits: (_, __, ___, highest) => [0, highest / 2, highest],
+        values: (_, levels) => levels.map((level) => (level === 0 ? "0" : format(level).replace(".0%", "%"))),
+      },
+    ],
+    series: [
+      {},
+      ...series.map(({ hue, filled }) => ({
+        width: 1.5,
+        stroke: () => colour(hue),
+        fill: () => (filled ? `${colour(hue)}22` : "transparent"),
+        // A point between two gaps has no line to show it.
+        points: { show: false, size: 4, fill: () => colour(hue), filter: lonePoints },
+      })),
+    ],
+  };
+}
+
+/**
+ * @param {import("uplot")} plot
+ * @param {number} series
+ */
+function lonePoints(plot, series) {
+  const has = (/** @type {number} */ at) => typeof plot.data[series][at] === "number";
+  return [...plot.data[series]].flatMap((_, at) => (has(at) && !has(at - 1) && !has(at + 1) ? [at] : []));
+}
+
+/** To a keyboard and a screen reader it is a slider over time. */
+export class Chart {
+  /** @type {Point[]} */
+  #points = [];
+  #at = -1;
+  #design;
+  #choose;
+  #plot;
+  #slider = element("div", "chart");
+  #marker = element("div", "marker");
+
+  /**
+   * @param {Design} design
+   * @param {(time: number | null) => void} choose is told the reader's point; null is the latest
+   */
+  constructor(design, choose) {
+    this.#design = design;
+    this.#choose = choose;
+    const section = find(design.selector);
+    Object.assign(this.#slider, { tabIndex: 0, role: "slider", ariaLabel: section.querySelector("h3")?.textContent });
+    this.#slider.setAttribute("aria-describedby", "chart-keys");
+    section.append(element("div", "legend"), this.#slider, element("p", "peak"));
+    this.#plot = new uPlot(options(design), [[], ...design.series.map(() => [])], this.#slider);
+    this.#plot.over.append(this.#marker);
+    new ResizeObserver(() => this.#plot.setSize({ width: this.#slider.clientWidth, height: HEIGHT })).observe(this.#slider);
+    this.#slider.addEventListener("keydown", (event) => this.#onKey(event));
+    this.#slider.addEventListener("pointerdown", (event) => this.#onPointer(event));
+    this.#slider.addEventListener("pointermove", (event) => this.#onPointer(event));
+    this.#slider.addEventListener("pointerleave", ({ pointerType }) => pointerType === "mouse" && choose(null));
+    this.#slider.addEventListener("blur", () => this.#slider.matches(":hover") || choose(null));
   }
-  return [...slots.values()].map((run) => ({ run, time: run[run.length - 1].time }));
-}
 
-/**
- * The unbroken stretches of a line.
- * @param {([number, number] | null)[]} spots
- */
-function stretchesOf(spots) {
-  /** @type {[number, number][][]} */
-  const stretches = [[]];
-  for (const spot of spots) {
-    if (spot) stretches[stretches.length - 1].push(spot);
-    else stretches.push([]);
+  /** @param {Point[]} points */
+  draw(points) {
+    const { selector, series, format, hasNoPeak } = this.#design;
+    this.#points = points;
+    this.#plot.setData([points.map(({ time }) => time), ...series.map(({ value }) => points.map(value))]);
+    const peak = hasNoPeak ? undefined : this.#highest(points);
+    const value = peak && series[0].value(peak);
+    show(`${selector} .peak`, peak && value ? `Peak ${format(value)} at ${clock(peak.time)}` : "");
   }
-  return stretches.filter((stretch) => stretch.length > 0);
-}
 
-/**
- * @param {number} time
- * @param {boolean} withSeconds
- */
-function clock(time, withSeconds) {
-  return new Date(time).toTimeString().slice(0, withSeconds ? 8 : 5);
-}
+  /** @param {number | null} time */
+  readOut(time) {
+    const { selector, series, format } = this.#design;
+    const [points, last] = [this.#points, this.#points.length - 1];
+    this.#at = time === null ? last : Math.max(0, points.findLastIndex((point) => point.time <= time));
+    const point = points[this.#at];
+    this.#marker.hidden = time === null || !point;
+    if (!point) return show(`${selector} .legend`, "The first point comes in a few seconds.");
 
-/**
- * @param {Chart} chart
- * @param {Point[]} points
- */
-export function draw({ selector, series, format, top }, points) {
-  const target = find(selector);
-  const [left, right, floor] = [MARGIN.left, target.clientWidth - MARGIN.right, HEIGHT - MARGIN.bottom];
-  const end = points.at(-1)?.time ?? Date.now();
-  const duration = Math.max(end - (points[0]?.time ?? end), 60_000);
-  const samples = Math.ceil((duration / SAMPLE_MILLIS) * (PIXELS_PER_RUN / Math.max(right - left, 1)));
-  const runs = runsOf(points, samples * SAMPLE_MILLIS);
-  const values = series.map(({ value }) => runs.map(({ run }) => value(run)));
-  const highest = top(Math.max(0, ...values.flat().map((value) => value ?? 0)));
-  const x = (/** @type {number} */ time) => right - ((end - time) / duration) * (right - left);
-  const y = (/** @type {number} */ value) => floor - (value / highest) * (floor - MARGIN.top);
-
-  const svg = shape("svg", { class: "chart", role: "img", "aria-label": series.map(({ label }) => label).join(", ") });
-  for (const [share, anchor] of /** @type {const} */ ([[0, "start"], [0.5, "middle"], [1, "end"]])) {
-    const [level, time] = [y(highest * share), end - duration * (1 - share)];
-    const label = share === 0 ? "0" : format(highest * share).replace(".0%", "%");
-    svg.append(
-      shape("line", { x1: left, x2: right, y1: level, y2: level }),
-      shape("text", { x: left - 6, y: level + 4, "text-anchor": "end" }, label),
-      shape("text", { x: x(time), y: HEIGHT - 3, "text-anchor": anchor }, clock(time, duration < 300_000)),
-    );
+    const texts = series.map(({ value }) => value(point)).map((value) => (value === null ? "none" : format(value)));
+    const entries = series.map(({ label, hue }, index) => element("span", hue, `${label} `, element("b", "", texts[index])));
+    show(`${selector} .legend`, element("time", "", clock(point.time)), ...entries);
+    const duration = Math.max(points[last].time - points[0].time, SHORTEST_MILLIS);
+    this.#marker.style.right = `${((points[last].time - point.time) / duration) * 100}%`;
+    const spoken = [clock(point.time), ...series.map(({ label }, index) => `${label} ${texts[index]}`)].join(", ");
+    Object.assign(this.#slider, { ariaValueMin: 0, ariaValueMax: last, ariaValueNow: this.#at, ariaValueText: spoken });
   }
-  series.forEach(({ hue, filled }, index) => {
-    const spots = values[index].map((value, at) =>
-      value === null ? null : /** @type {[number, number]} */ ([x(runs[at].time), y(value)]),
-    );
-    for (const stretch of stretchesOf(spots)) {
-      const line = `M${stretch.join("L")}h0`;
-      if (filled) svg.append(shape("path", { class: `area ${hue}`, d: `${line}V${floor}H${stretch[0][0]}Z` }));
-      svg.append(shape("path", { class: `line ${hue}`, d: line }));
-    }
-  });
 
-  const legend = element("div", "legend");
-  const cursor = shape("line", { class: "cursor", y1: MARGIN.top, y2: floor });
-  const describe = (/** @type {number} */ at) =>
-    legend.replaceChildren(
-      ...series.map(({ label, hue }, index) => {
-        const value = values[index][at] ?? null;
-        return element("span", hue, `${label} `, element("b", "", value === null ? "" : format(value)));
-      }),
-    );
-  svg.addEventListener("pointermove", (event) => {
-    const pointer = event.clientX - svg.getBoundingClientRect().left;
-    const at = runs.findIndex(({ time }) => x(time) >= pointer);
-    if (at < 0) return;
-    for (const name of ["x1", "x2"]) cursor.setAttribute(name, String(x(runs[at].time)));
-    svg.append(cursor);
-    describe(at);
-  });
-  svg.addEventListener("pointerleave", () => {
-    cursor.remove();
-    describe(runs.length - 1);
-  });
-  describe(runs.length - 1);
-  target.replaceChildren(legend, svg);
+  /**
+   * @param {Point[]} points
+   * @returns {Point | undefined} the first of equals
+   */
+  #highest(points) {
+    const height = (/** @type {Point} */ point) => this.#design.series[0].value(point) ?? -1;
+    return points.toSorted((a, b) => height(b) - height(a))[0];
+  }
+
+  /** @param {PointerEvent} event */
+  #onPointer({ clientX, pointerType }) {
+    const pointer = clientX - this.#plot.over.getBoundingClientRect().left;
+    const distance = (/** @type {Point} */ { time }) => Math.abs(this.#plot.valToPos(time, "x") - pointer);
+    const nearest = this.#points.toSorted((a, b) => distance(a) - distance(b));
+    const reach = pointerType === "mouse" ? REACH_PIXELS.mouse : REACH_PIXELS.touch;
+    this.#choose((this.#highest(nearest.filter((point) => distance(point) <= reach)) ?? nearest[0])?.time ?? null);
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    const [points, at] = [this.#points, this.#at];
+    const timeAt = (/** @type {number} */ index) => points[Math.max(0, index)]?.time ?? null;
+    /** @type {Record<string, number | null>} */
+    const times = {
+      ArrowLeft: timeAt(at - 1),
+      ArrowRight: timeAt(at + 1),
+      PageDown: timeAt(at - POINTS_A_PAGE),
+      PageUp: timeAt(at + POINTS_A_PAGE),
+      Home: timeAt(0),
+      End: null,
+      Escape: null,
+      Enter: this.#highest(points)?.time ?? null,
+    };
+    if (!(event.key in times)) return;
+    event.preventDefault();
+    this.#choose(times[event.key]);
+  }
 }

@@ -4,9 +4,10 @@ import globals from "globals";
 const message = "URLs must stay text: build elements with dom.js.";
 
 export default [
+  { ignores: ["uplot/"] },
   js.configs.recommended,
   {
-    languageOptions: { globals: globals.browser },
+    languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } },
     rules: {
       eqeqeq: "error",
       "prefer-const": "error",

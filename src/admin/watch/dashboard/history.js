@@ -1,34 +1,17 @@
 // The four charts of the last hour.
 
-import { draw } from "./chart.js";
-import { bytes, count, latency, percent } from "./units.js";
+import { Chart } from "./chart.js";
+import { bytes, count, percent, quantile } from "./units.js";
 
-/** @import { Point } from "./api.js" */
-/** @import { Chart } from "./chart.js" */
-
-/**
- * One sum over another.
- * @param {keyof Point} part
- * @param {keyof Point} whole
- * @returns {(points: Point[]) => number | null}
- */
-function per(part, whole) {
-  return (points) => {
-    const sum = (/** @type {keyof Point} */ field) => points.reduce((sum, point) => sum + (point[field] ?? 0), 0);
-    return sum(whole) > 0 ? sum(part) / sum(whole) : null;
-  };
-}
+/** @import { Point } from "./types.js" */
+/** @import { Design } from "./chart.js" */
 
 /**
- * Quantiles do not add up, so a run of them is drawn as its worst.
  * @param {keyof Point} field
- * @returns {(points: Point[]) => number | null}
+ * @returns {(point: Point) => number}
  */
-function worst(field) {
-  return (points) => {
-    const values = points.flatMap((point) => point[field] ?? []);
-    return values.length > 0 ? Math.max(...values) : null;
-  };
+function rate(field) {
+  return (point) => (point[field] ?? 0) / point.seconds;
 }
 
 /**
@@ -46,15 +29,27 @@ function roundUpBytes(value) {
   return value / unit > 800 ? 1024 * unit : roundUp(value / unit) * unit;
 }
 
-/** @type {Chart[]} */
-const CHARTS = [
+/** @type {Design[]} */
+const DESIGNS = [
+  {
+    selector: "#request-chart",
+    format: count,
+    top: (highest) => roundUp(Math.max(highest, 2)),
+    series: [
+      { label: "all", hue: "bytes", value: rate("requests") },
+      { label: "hits", hue: "cache", value: rate("hits"), filled: true },
+      { label: "turned away", hue: "origin", value: rate("refused") },
+      { label: "5xx", hue: "fault", value: rate("server_errors") },
+    ],
+  },
   {
     selector: "#ratio-chart",
     format: percent,
     top: () => 1,
+    hasNoPeak: true,
     series: [
-      { label: "requests", hue: "cache", value: per("hits", "requests") },
-      { label: "bytes", hue: "bytes", value: per("cache_bytes", "sent_bytes") },
+      { label: "requests", hue: "cache", value: (point) => point.hit_ratio },
+      { label: "bytes", hue: "bytes", value: (point) => point.byte_hit_ratio },
     ],
   },
   {
@@ -62,32 +57,37 @@ const CHARTS = [
     format: (value) => `${bytes(value)}/s`,
     top: (highest) => roundUpBytes(Math.max(highest, 2048)),
     series: [
-      { label: "sent", hue: "bytes", value: per("sent_bytes", "seconds"), filled: true },
-      { label: "fetched", hue: "origin", value: per("fetched_bytes", "seconds"), filled: true },
-    ],
-  },
-  {
-    selector: "#request-chart",
-    format: count,
-    top: (highest) => roundUp(Math.max(highest, 2)),
-    series: [
-      { label: "all", hue: "bytes", value: per("requests", "seconds") },
-      { label: "hits", hue: "cache", value: per("hits", "seconds"), filled: true },
-      { label: "5xx", hue: "fault", value: per("server_errors", "seconds") },
+      { label: "sent", hue: "bytes", value: rate("sent_bytes"), filled: true },
+      { label: "fetched", hue: "origin", value: rate("fetched_bytes"), filled: true },
     ],
   },
   {
     selector: "#latency-chart",
-    format: latency,
+    format: quantile,
     top: (highest) => roundUp(Math.max(highest, 0.001)),
     series: [
-      { label: "median", hue: "cache", value: worst("first_byte_p50") },
-      { label: "p99", hue: "origin", value: worst("first_byte_p99") },
+      { label: "p99", hue: "origin", value: (point) => point.first_byte_p99 },
+      { label: "median", hue: "cache", value: (point) => point.first_byte_p50 },
     ],
   },
 ];
 
+/**
+ * The moment that all four read out. It is a time, so that it stays put as points come and go.
+ * @type {number | null}
+ */
+let chosen = null;
+
+const charts = DESIGNS.map((design) => new Chart(design, choose));
+
+/** @param {number | null} time */
+function choose(time) {
+  chosen = time;
+  for (const chart of charts) chart.readOut(time);
+}
+
 /** @param {Point[]} points */
 export function showHistory(points) {
-  for (const chart of CHARTS) draw(chart, points);
+  for (const chart of charts) chart.draw(points);
+  choose(chosen);
 }

@@ -1,22 +1,20 @@
-// The tiles, the advice and the tables.
+// The second and third questions: is the cache earning its keep, and what should change?
 
-import { element, find, gauge, prose, setMeter, show, table } from "./dom.js";
-import { bytes, count, latency, percent, span } from "./units.js";
+import { button, element, field, find, gauge, prose, setMeter, show, showTable, url } from "./dom.js";
+import { bytes, count, latency, percent, quantile, span } from "./units.js";
 
-/** @import { Snapshot, Stats, Summary } from "./api.js" */
-
-const ROWS = 8;
+/** @import { Miss, Size, Snapshot, Stats, Summary } from "./types.js" */
 
 /** @param {Stats} stats */
-export function showStats({ summary, snapshot }) {
+export function showPanels({ summary, snapshot }) {
   const connections = snapshot.total.connections_opened - snapshot.total.connections_closed;
   show("#window", `The last ${span(summary.overall.seconds)}`);
   show("#about", `version ${snapshot.version} · up ${span(snapshot.uptime_seconds)} · connections ${count(connections)}`);
   showTiles(summary, snapshot);
+  showRoutes(summary);
   showAdvice(summary);
   showMisses(summary, snapshot);
   showSizes(summary);
-  showRoutes(summary);
   showWork(snapshot);
 }
 
@@ -42,17 +40,29 @@ function showTiles({ overall: all }, { store }) {
   tile("byte-hit-ratio", percent(all.byte_hit_ratio), sent, all.byte_hit_ratio);
   const rate = bytes(all.saved_bytes / Math.max(all.seconds, 1));
   tile("saved", bytes(all.saved_bytes), `${rate}/s on average\n${bytes(all.fetched_bytes)} fetched`);
-  const others = `p99 ${latency(all.first_byte_p99)}\nOrigin ${latency(all.origin_first_byte_p50)}`;
-  tile("latency", latency(all.first_byte_p50), others);
+  const others = `p99 ${quantile(all.first_byte_p99)}\nOrigin ${quantile(all.origin_first_byte_p50)}`;
+  tile("latency", quantile(all.first_byte_p50), others);
   tile("disk", bytes(store.bytes), `of ${bytes(store.capacity)} · ${count(store.objects)} objects`, store.bytes / store.capacity);
 }
 
 /** @param {Summary} summary */
-function showAdvice({ advice, overall }) {
-  const items = advice.map(({ fault, finding, cause, remedy }) =>
-    element("li", fault ? "fault" : "origin", element("b", "", finding), ...prose(` ${cause} ${remedy}`)),
+function showRoutes({ routes }) {
+  showTable("#routes", routes, "No routes.", [
+    ["Route", "text", ([name]) => name],
+    ["Requests", "", ([, rates]) => count(rates.requests)],
+    ["Hits", "", ([, rates]) => percent(rates.hit_ratio)],
+    ["Byte hits", "", ([, rates]) => percent(rates.byte_hit_ratio)],
+    ["Saved", "wide", ([, rates]) => bytes(rates.saved_bytes)],
+    ["5xx", "", ([, rates]) => count(rates.server_errors)],
+    ["p99", "wide", ([, rates]) => quantile(rates.first_byte_p99)],
+  ]);
+}
+
+/** @param {Summary} summary */
+function showAdvice({ advice, no_advice: otherwise }) {
+  const items = advice.map(({ finding, cause, remedy }) =>
+    element("li", "origin", element("b", "", finding), ...prose(` ${cause} ${remedy}`)),
   );
-  const otherwise = overall.requests > 0 ? "Nothing stands out." : "No requests yet.";
   show("#advice", ...(items.length > 0 ? items : [element("li", "cache", otherwise)]));
 }
 
@@ -60,63 +70,58 @@ function showAdvice({ advice, overall }) {
  * @param {Summary} summary
  * @param {Snapshot} snapshot
  */
-function showMisses({ not_stored: reasons, routes }, { misses }) {
-  /** @param {Snapshot["misses"][number]} miss */
-  const place = ({ prefix, route, example }) => {
-    if (!prefix) return `route ${route}`;
-    const onRoute = element("span", "aside", routes.length > 1 ? ` ${route}` : "");
-    return [element("code", "", prefix), onRoute, element("small", "wide", "such as ", element("code", "", example))];
-  };
-  show("#misses", table(misses.slice(0, ROWS), "No misses.", [
-    ["Where", "text", place],
-    ["Why", "text", (miss) => miss.reason],
-    ["Requests", "wide", (miss) => count(miss.requests)],
-    ["Fetched", "", (miss) => gauge("origin", miss.origin_bytes / (misses[0].origin_bytes || 1), bytes(miss.origin_bytes))],
-  ]));
-  show("#reasons", table(reasons.slice(0, ROWS), "Nothing was refused.", [
+function showMisses({ not_stored: reasons, meanings, routes }, { misses }) {
+  const figure = field("#by-requests").checked ? "requests" : "origin_bytes";
+  const ranked = misses.toSorted((a, b) => b[figure] - a[figure]);
+  /**
+   * @param {typeof figure} own
+   * @param {(value: number) => string} format
+   */
+  const cell = (own, format) => (/** @type {Miss} */ miss) =>
+    own === figure ? gauge("origin", miss[own] / (ranked[0][own] || 1), format(miss[own])) : format(miss[own]);
+  /** @param {Miss} miss */
+  const whereAndWhy = ({ prefix, route, reason, example }) => [
+    element("div", "place", url(prefix || `route ${route}`), element("span", "aside", prefix && routes.length > 1 ? route : "")),
+    element("small", "", element("b", "", reason), ": ", ...prose(meanings[reason] ?? "")),
+    ...(example ? [element("div", "place", button("explain", example, "Explain", `Explain ${example}`), url(example))] : []),
+  ];
+  showTable("#misses", ranked, "No misses.", [
+    ["Where and why", "text", whereAndWhy],
+    ["Requests", "", cell("requests", count)],
+    ["Fetched", "", cell("origin_bytes", bytes)],
+  ]);
+  showTable("#reasons", reasons, "All that was fetched was stored.", [
     ["Reason", "text", ({ reason, meaning }) => [reason, element("small", "", ...prose(meaning))]],
     ["Responses", "", ({ responses }) => count(responses)],
-  ]));
+  ]);
 }
 
 /** @param {Summary} summary */
 function showSizes({ size_curve: curve }) {
-  /** @param {Summary["size_curve"][number]} size */
+  /** @param {Size} size */
   const name = ({ factor, capacity }) =>
     [element(factor === 1 ? "b" : "span", "", bytes(capacity)), element("span", "aside", factor === 1 ? " now" : ` ${factor}×`)];
-  show("#size-curve", table(curve, "No requests yet.", [
+  showTable("#size-curve", curve, "There is no traffic to go by.", [
     ["Size", "text", name],
-    ["Request hits", "", (size) => gauge("cache", size.hit_ratio, percent(size.hit_ratio))],
-    ["Byte hits", "", (size) => gauge("bytes", size.byte_hit_ratio, percent(size.byte_hit_ratio))],
-  ]));
-}
-
-/** @param {Summary} summary */
-function showRoutes({ routes }) {
-  show("#routes", table(routes, "No routes.", [
-    ["Route", "text", ([name]) => name],
-    ["Requests", "", ([, rates]) => count(rates.requests)],
-    ["Hits", "", ([, rates]) => percent(rates.hit_ratio)],
-    ["Byte hits", "", ([, rates]) => percent(rates.byte_hit_ratio)],
-    ["Saved", "wide", ([, rates]) => bytes(rates.saved_bytes)],
-    ["5xx", "wide", ([, rates]) => count(rates.server_errors)],
-    ["p99", "wide", ([, rates]) => latency(rates.first_byte_p99)],
-  ]));
+    ["Request hits", "", (size) => gauge("cache", size.hit_ratio, size.texts[0])],
+    ["Byte hits", "", (size) => gauge("bytes", size.byte_hit_ratio, size.texts[1])],
+  ]);
+  find("#unsure").hidden = curve.every((size) => size.or_else === null);
 }
 
 /** @param {Snapshot} snapshot */
 function showWork({ fills, fills_running: running, pools }) {
-  show("#fills", table(fills.slice(0, ROWS), running > 0 ? `${running} running.` : "None.", [
-    ["Path", "text", (fill) => element("code", "", fill.path)],
+  showTable("#fills", fills, running > 0 ? `${running} running.` : "None.", [
+    ["URL", "text", (fill) => url(fill.path)],
     ["For", "", (fill) => span(fill.elapsed_millis / 1000)],
     ["Received", "", ({ received, length }) => gauge("origin", length && received / length, bytes(received))],
     ["Of", "wide", ({ length }) => (length === null ? "?" : bytes(length))],
-  ]));
-  show("#pools", table(Object.entries(pools), "None.", [
+  ]);
+  showTable("#pools", Object.entries(pools), "None.", [
     ["Pool", "text", ([name]) => name],
     ["Busy", "", ([, pool]) => `${pool.busy} of ${pool.threads}`],
     ["Queued", "", ([, pool]) => count(pool.queued)],
     ["Mean wait", "wide", ([, pool]) => latency(pool.tasks > 0 ? pool.wait_micros / pool.tasks / 1e6 : null)],
     ["Overflows", "", ([, pool]) => count(pool.overflows)],
-  ]));
+  ]);
 }

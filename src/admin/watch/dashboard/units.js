@@ -1,6 +1,8 @@
 // Figures as people read them. `null` is a figure with nothing to measure.
 
 const NOTHING = "–";
+/** The last bound of the daemon's histograms, which know nothing past it. */
+const LONGEST_SECONDS = 10;
 
 /**
  * @param {number} value
@@ -42,4 +44,22 @@ export function span(seconds) {
   const units = [[86400, "days"], [3600, "hours"], [60, "min"]];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
+}
+
+/** @param {number | null} seconds from a histogram */
+export function quantile(seconds) {
+  return seconds !== null && seconds >= LONGEST_SECONDS ? `> ${LONGEST_SECONDS} s` : latency(seconds);
+}
+
+/** @param {number} time in milliseconds since the Unix epoch */
+export function clock(time) {
+  return new Date(time).toTimeString().slice(0, 8);
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function plural(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }

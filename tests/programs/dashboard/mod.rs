@@ -1,9 +1,87 @@
 //! The dashboard in a real browser.
 
+mod faults;
+mod figures;
+mod tools;
+
+use std::ops::{Deref, DerefMut};
+
 use serde_json::json;
 
-use crate::browser::Browser;
+use crate::browser::{Browser, Screen};
 use crate::support::*;
+
+/// The page of one daemon. No script may throw while it is open.
+struct Page {
+    browser: Browser,
+    url: String,
+}
+
+impl Page {
+    fn with_token(larder: &Larder) -> Page {
+        Page::at(larder, &format!("#token={}", larder.token()))
+    }
+
+    fn at(larder: &Larder, fragment: &str) -> Page {
+        Page {
+            browser: Browser::start(),
+            url: format!("http://{}/{fragment}", larder.admin_address),
+        }
+    }
+
+    /// Loads the page afresh at each width, where nothing may stick out once `check` is done.
+    fn on_each_screen(&mut self, mut check: impl FnMut(&mut Browser, Screen)) {
+        for screen in [Screen::Desktop, Screen::Phone] {
+            let browser = &mut self.browser;
+            browser.open("about:blank");
+            browser.set_screen(screen);
+            browser.open(&self.url);
+            browser.await_text("#state", "live");
+            check(browser, screen);
+            let width = browser.evaluate("document.documentElement.scrollWidth");
+            assert!(width.as_u64().unwrap() <= screen as u64, "{width} on {screen:?}");
+            let thrown = (browser.events.iter()).find(|it| it["method"] == "Runtime.exceptionThrown");
+            assert_eq!(thrown, None);
+        }
+    }
+
+    /// Each text is seen in its element, at both widths.
+    fn shows(&mut self, texts: &[(&str, &str)]) {
+        self.on_each_screen(|page, _| {
+            for (selector, text) in texts {
+                page.await_text(selector, text);
+            }
+        });
+    }
+}
+
+impl Deref for Page {
+    type Target = Browser;
+
+    fn deref(&self) -> &Browser {
+        &self.browser
+    }
+}
+
+impl DerefMut for Page {
+    fn deref_mut(&mut self) -> &mut Browser {
+        &mut self.browser
+    }
+}
+
+/// What `larder stats` prints, with single spaces.
+fn stats(larder: &Larder, flags: &[&str]) -> String {
+    let output = larder.run(["stats"].iter().chain(flags));
+    Vec::from_iter(output.assert_success().stdout.split_whitespace()).join(" ")
+}
+
+#[track_caller]
+fn assert_stats_say(larder: &Larder, texts: &[&str]) {
+    let stats = stats(larder, &[]);
+    for text in texts {
+        assert!(stats.contains(text), "no {text:?} in {stats}");
+    }
+}
 
 #[test]
 fn the_dashboard_shows_the_cache_at_work_and_says_when_it_is_gone() {
@@ -25,10 +103,12 @@ fn the_dashboard_shows_the_cache_at_work_and_says_when_it_is_gone() {
     browser.await_text("#saved", "60 KiB");
     browser.await_text("#advice", "strip_cookies");
     browser.await_text("#locked", "larder stats");
-    assert_eq!(
-        browser.evaluate("document.querySelectorAll('#ratio-chart .line').length > 0"),
-        true
-    );
+    browser.await_text("#request-chart .legend", "hits");
+    let headings = browser.evaluate("[...document.querySelectorAll('h2')].map((it) => it.firstChild.data.trim())");
+    let questions = ["Is anything wrong?", "Is the cache earning its keep?", "What should I change?"];
+    assert_eq!(headings.as_array().unwrap()[..3], questions);
+    assert_eq!(browser.text("#verdict"), "Nothing is wrong now.");
+    assert!(larder.admin("/assets/uplot/LICENSE").text().contains("MIT"));
     assert!(!browser.text("body").contains("/account"));
 
     // With the link that `stats` prints in a terminal: URLs, as text.
@@ -93,11 +173,7 @@ fn markup_in_a_url_stays_text() {
     let mut browser = Browser::start();
     let source =
         format!("fetch = async (target) => Response.json(target === 'stats' ? {stats} : [])");
-    browser.call("Page.enable", json!({}));
-    browser.call(
-        "Page.addScriptToEvaluateOnNewDocument",
-        json!({ "source": source }),
-    );
+    browser.preload(&source);
     browser.open(&format!("http://{}/", larder.admin_address));
     for panel in ["#misses", "#advice"] {
         browser.await_text(panel, markup);
