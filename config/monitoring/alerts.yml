@@ -19,6 +19,21 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of responses on route {{ $labels.route }} are 5xx"
 
+      - alert: LarderOriginDown
+        expr: larder_origin_outage_seconds > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The origin of route {{ $labels.route }} has failed every request for {{ $value | humanizeDuration }}"
+          description: "`larder stats` gives the cause. Stale copies may be hiding this from clients for now."
+
+      - alert: LarderOriginServerErrors
+        expr: rate(larder_origin_server_errors_total[5m]) / rate(larder_origin_requests_total[5m]) > 0.05
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The origin of route {{ $labels.route }} answers {{ $value | humanizePercentage }} of requests with a 5xx"
+
       - alert: LarderOriginFailing
         expr: |
           sum by (instance, route) (rate(larder_origin_errors_total[5m]))
@@ -28,6 +43,35 @@ groups:
         annotations:
           summary: "The origin of route {{ $labels.route }} does not answer {{ $value | humanizePercentage }} of requests"
           description: Stale copies may be hiding this from clients for now.
+
+      - alert: LarderLimitReached
+        expr: rate(larder_refused_total{limit=~"connections|fills|loop"}[5m]) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is refusing work: {{ $labels.limit }}"
+
+      - alert: LarderBadRequests
+        expr: larder_faults{kind="bad_requests"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "5% or more of the requests to {{ $labels.instance }} match no route or are malformed"
+
+      - alert: LarderMirrorLacksHost
+        expr: larder_mirror_unlisted_hosts > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Clients of mirror {{ $labels.route }} are sent to a host that is not in its file_hosts"
+          description: "`larder stats` gives the line to add."
+
+      - alert: LarderBuffersShort
+        expr: rate(larder_buffers_waits_total[5m]) > 1
+        for: 30m
+        labels: { severity: info }
+        annotations:
+          summary: "Transfers on {{ $labels.instance }} keep waiting for memory"
+          description: "Raise `limits.buffers`, unless a slow disk is what holds it."
 
       # Against the day before, since a good ratio for one site is a bad one for another.
       - alert: LarderHitRatioFell
@@ -64,6 +108,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.disk }} on {{ $labels.instance }} is out of service"
+
+      - alert: LarderDirectoryMissing
+        expr: larder_store_directory_missing > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The cache directory of {{ $labels.instance }} is gone, and nothing is being stored"
 
       - alert: LarderDiskFaults
         expr: increase(larder_store_checksum_failures_total[1h]) + increase(larder_store_disk_errors_total[1h]) > 0

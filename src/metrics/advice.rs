@@ -136,18 +136,25 @@ fn about_lifetimes(traffic: &RouteTraffic) -> Option<Gain> {
 fn about_size(curve: &[SizeEstimate]) -> Option<Gain> {
     let now = curve.get(ACTUAL)?;
     let gain = |at: &SizeEstimate| {
-        let gain = |[hits, bytes]: [f64; 2]| f64::max(hits - now.hit_ratio, bytes - now.byte_hit_ratio);
+        let gain =
+            |[hits, bytes]: [f64; 2]| f64::max(hits - now.hit_ratio, bytes - now.byte_hit_ratio);
         gain([at.hit_ratio, at.byte_hit_ratio]).max(at.or_else.map_or(0.0, gain))
     };
     let enough = f64::max(WORTHWHILE, MOST * gain(curve.last()?));
     let larger = curve[ACTUAL..].iter().find(|at| gain(at) >= enough)?;
     let ([hits, byte_hits], size) = (&larger.texts, bytes(larger.capacity));
-    let finding = format!("At {size} it would hit about {hits} of requests and {byte_hits} of bytes.");
+    let finding =
+        format!("At {size} it would hit about {hits} of requests and {byte_hits} of bytes.");
     let cause = match larger.or_else {
         None => "Objects are evicted before their next request.",
-        Some(_) => "Objects are evicted before their next request. The estimate is unsure, since its model of the present size is off.",
+        Some(_) => {
+            "Objects are evicted before their next request. The estimate is unsure, since its model of the present size is off."
+        }
     };
-    Some((gain(larger), Advice::new(finding, cause, "Raise `max_size`.")))
+    Some((
+        gain(larger),
+        Advice::new(finding, cause, "Raise `max_size`."),
+    ))
 }
 
 fn share_of_enough(count: u64, traffic: &RouteTraffic) -> Option<f64> {
@@ -157,7 +164,10 @@ fn share_of_enough(count: u64, traffic: &RouteTraffic) -> Option<f64> {
 fn about_expiry(traffic: &RouteTraffic) -> Option<Gain> {
     let expired = traffic.expired.saturating_sub(traffic.without_lifetime);
     let share = share_of_enough(expired, traffic).filter(|&it| it >= MANY_EXPIRED)?;
-    let finding = format!("{} of requests refetched an expired object.", percent(Some(share)));
+    let finding = format!(
+        "{} of requests refetched an expired object.",
+        percent(Some(share))
+    );
     let remedy = "Send a longer `max-age` or an `ETag` from the origin, and check its clock. `larder explain` tells which.";
     Some((share, Advice::new(finding, "", remedy)))
 }
@@ -169,12 +179,18 @@ fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
     let new = vacancies.min(snapshot.recent.simulated.last()?.requests);
     let purged = share_of_enough(vacancies - new, traffic)?;
     if purged >= MANY_EXPIRED && store.purges > 0 && store.evictions == 0 {
-        let finding = format!("{} of requests refetched a purged object.", percent(Some(purged)));
+        let finding = format!(
+            "{} of requests refetched a purged object.",
+            percent(Some(purged))
+        );
         let remedy = "Purge less widely, or with `--soft`, so that what is unchanged costs a 304.";
         return Some((purged, Advice::new(finding, "", remedy)));
     }
     let new = share_of_enough(new, traffic)?;
-    let finding = format!("{} of requests were for URLs not seen lately.", percent(Some(new)));
+    let finding = format!(
+        "{} of requests were for URLs not seen lately.",
+        percent(Some(new))
+    );
     let cause = match store.evictions {
         0 => "",
         _ => "They are new, or would have been evicted even from four times the size.",
@@ -229,10 +245,7 @@ mod tests {
         let crowded = findings(None, |index| ("/a".into(), index % 700));
         assert!(crowded[0].starts_with("At 4.0 MiB"), "{crowded:?}");
         let purged = findings(None, |index| ("/a".into(), index % 70));
-        assert_eq!(
-            purged,
-            ["99.0% of requests refetched a purged object."]
-        );
+        assert_eq!(purged, ["99.0% of requests refetched a purged object."]);
         let unique = findings(None, |index| ("/a".into(), index));
         assert_eq!(
             unique,

@@ -62,7 +62,11 @@ impl FaultLog {
 
     fn move_window(&mut self, snapshot: &Snapshot) {
         let age = |look: &Snapshot| snapshot.uptime_seconds - look.uptime_seconds;
-        while self.looks.get(1).is_some_and(|it| age(it) >= WINDOW_SECONDS) {
+        while self
+            .looks
+            .get(1)
+            .is_some_and(|it| age(it) >= WINDOW_SECONDS)
+        {
             self.looks.pop_front();
         }
         if self.looks.back().is_some_and(|it| age(it) >= STEP_SECONDS) {
@@ -92,7 +96,8 @@ mod tests {
         let looks = watch(4000, |second, it| {
             it.store.disk_errors = second.clamp(95, 200) - 95;
         });
-        let at = |second: usize| Vec::from_iter(looks[second / 5].iter().map(|it| (it.since, it.until)));
+        let at =
+            |second: usize| Vec::from_iter(looks[second / 5].iter().map(|it| (it.since, it.until)));
         assert_eq!(at(95), []);
         assert_eq!(at(255), [(100_000, None)]);
         assert_eq!(at(3855), [(100_000, Some(260_000))]);

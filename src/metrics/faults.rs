@@ -90,8 +90,16 @@ pub(super) fn detect(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
 /// `None` if it did not happen.
 fn counted(kind: FaultKind, what: &str, times: u64, remedy: &str) -> Option<Fault> {
     (times > 0).then(|| Fault {
-        worst: Some((times, format!("{what}: up to {} in a minute.", count(times)))),
-        ..Fault::new(kind, what, format!("{what}: {} in the last minute.", count(times)), remedy)
+        worst: Some((
+            times,
+            format!("{what}: up to {} in a minute.", count(times)),
+        )),
+        ..Fault::new(
+            kind,
+            what,
+            format!("{what}: {} in the last minute.", count(times)),
+            remedy,
+        )
     })
 }
 
@@ -118,7 +126,10 @@ fn outages(now: &Snapshot) -> Vec<Fault> {
         let finding = format!("The origin of {named} is failing {run}, the last {quiet} ago.");
         let remedy = "Check the origin. `larder explain --fetch` tries it again.";
         Fault {
-            worst: Some((outage.failures, format!("The origin of {named} failed {run}."))),
+            worst: Some((
+                outage.failures,
+                format!("The origin of {named} failed {run}."),
+            )),
             since: outage.since,
             cause: outage.cause.clone(),
             ..Fault::new(FaultKind::Origin, &routes[0], finding, remedy)
@@ -250,7 +261,12 @@ fn the_rest(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
     ));
     for notice in &now.unlisted_hosts {
         let remedy = "Until then, clients go there themselves.";
-        faults.push(Fault::new(FaultKind::Mirror, notice, format!("{notice}."), remedy));
+        faults.push(Fault::new(
+            FaultKind::Mirror,
+            notice,
+            format!("{notice}."),
+            remedy,
+        ));
     }
     if now.last_reload_failed {
         let finding = "The last reload was refused; the older configuration still serves.";

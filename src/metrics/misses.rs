@@ -185,7 +185,10 @@ mod tests {
     fn a_frequent_small_group_is_kept_among_endless_large_ones() {
         let mut table = MissTable::default();
         for round in 0..3000 {
-            table.record("site", &exchange(Outcome::Miss, &format!("/d{round}/x"), 1 << 20));
+            table.record(
+                "site",
+                &exchange(Outcome::Miss, &format!("/d{round}/x"), 1 << 20),
+            );
             if round % 10 == 0 {
                 table.record("site", &exchange(Outcome::Miss, "/account/a", 10));
             }

@@ -48,7 +48,8 @@ pub use recorder::{Recorder, RouteRecorder};
 pub use redact::{REDACTED, redact_query};
 pub use registry::Metrics;
 pub use snapshot::{
-    AGE_BOUNDS, DiskFigures, FillFigures, FleetFigures, OriginFigures, Outage, PoolFigures, Snapshot, StoreFigures,
+    AGE_BOUNDS, DiskFigures, FillFigures, FleetFigures, OriginFigures, Outage, PoolFigures,
+    Snapshot, StoreFigures,
 };
 pub use summary::{Rates, Summary};
 pub use traffic::{RouteTraffic, Traffic};

@@ -19,12 +19,21 @@ pub struct Part {
 
 /// The faulty first, and origins last, since there may be many.
 pub(super) fn parts(snapshot: &Snapshot) -> Vec<Part> {
-    let mut parts = Vec::from_iter(snapshot.disks.iter().map(|(path, it)| disk(snapshot, path, it)));
+    let mut parts = Vec::from_iter(
+        snapshot
+            .disks
+            .iter()
+            .map(|(path, it)| disk(snapshot, path, it)),
+    );
     parts.push(memory(snapshot));
     parts.extend(fleet(snapshot));
     let idle = RouteTraffic::default();
     parts.extend(snapshot.origins.iter().map(|(route, figures)| {
-        origin(route, figures, snapshot.recent.routes.get(route).unwrap_or(&idle))
+        origin(
+            route,
+            figures,
+            snapshot.recent.routes.get(route).unwrap_or(&idle),
+        )
     }));
     parts.sort_by_key(|part| !part.is_faulty);
     parts
@@ -33,10 +42,19 @@ pub(super) fn parts(snapshot: &Snapshot) -> Vec<Part> {
 fn origin(route: &str, origin: &OriginFigures, traffic: &RouteTraffic) -> Part {
     let (requests, failed) = (traffic.origin_requests(), traffic.origin_trouble());
     let (is_faulty, state) = match origin {
-        OriginFigures { outage: Some(_), .. } => (true, "failing"),
-        OriginFigures { is_offline: true, .. } => (false, "offline"),
-        OriginFigures { unlisted_hosts: 1.., .. } => (true, "lacks a file host"),
-        OriginFigures { is_unsteady: true, .. } => (false, "some requests fail"),
+        OriginFigures {
+            outage: Some(_), ..
+        } => (true, "failing"),
+        OriginFigures {
+            is_offline: true, ..
+        } => (false, "offline"),
+        OriginFigures {
+            unlisted_hosts: 1..,
+            ..
+        } => (true, "lacks a file host"),
+        OriginFigures {
+            is_unsteady: true, ..
+        } => (false, "some requests fail"),
         _ if requests == 0 => (false, "not asked lately"),
         _ if requests == failed => (false, "failed when last asked"),
         _ => (false, "answering"),

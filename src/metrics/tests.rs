@@ -82,7 +82,8 @@ fn a_mended_miss_leaves_the_last_hour_but_not_the_totals() {
 fn an_idle_hour_is_not_taken_for_a_new_daemon() {
     let metrics = Metrics::new(1 << 20);
     let start = Instant::now();
-    let at = |minute: u64| Summary::of(&metrics.snapshot_at(start + Duration::from_secs(minute * 60)));
+    let at =
+        |minute: u64| Summary::of(&metrics.snapshot_at(start + Duration::from_secs(minute * 60)));
     assert_eq!(at(0).no_advice, "No requests yet.");
     metrics.recorder().route("site").served(&private("/"));
     (1..65).for_each(|minute| drop(at(minute)));

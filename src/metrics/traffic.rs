@@ -101,7 +101,8 @@ impl RouteTraffic {
     pub(super) fn vacancies(&self) -> u64 {
         let result = |outcome: Outcome| self.results.get(outcome.as_str()).unwrap_or(&0);
         let no_room = [Reason::TooLarge, Reason::NotAdmitted, Reason::NoSpace].map(Reason::as_str);
-        let refused = (self.not_stored.iter()).filter(|(word, _)| !no_room.contains(&word.as_str()));
+        let refused =
+            (self.not_stored.iter()).filter(|(word, _)| !no_room.contains(&word.as_str()));
         let refused: u64 = refused.map(|(_, count)| count).sum();
         (result(Outcome::Miss) + result(Outcome::Bypass)).saturating_sub(refused + self.expired)
     }

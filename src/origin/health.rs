@@ -101,7 +101,10 @@ mod tests {
             health.failed(&OriginError::Timeout, Timestamp(millis));
         }
         let outage = health.outage(Timestamp(600_000)).unwrap();
-        assert_eq!((outage.since, outage.last, outage.failures), (1000, 3000, 3));
+        assert_eq!(
+            (outage.since, outage.last, outage.failures),
+            (1000, 3000, 3)
+        );
         health.answered(StatusCode::NOT_FOUND, || Timestamp(4000));
         assert!(health.outage(Timestamp(4000)).is_none() && !health.is_unsteady(Timestamp(4000)));
     }

@@ -113,13 +113,24 @@ fn faults(larder: &Larder) -> Vec<String> {
 
 #[test]
 fn an_origin_that_fails_behind_stale_copies_or_only_now_and_then_is_a_fault() {
-    let origin = Origin::always(Reply::ok("old").cache_control("max-age=1").with("Age", 5).with("ETag", "\"1\""));
-    let larder = Setup::new().route(&origin.url(), "name = 'site'\nstale_if_error = '1h'").start();
+    let origin = Origin::always(
+        Reply::ok("old")
+            .cache_control("max-age=1")
+            .with("Age", 5)
+            .with("ETag", "\"1\""),
+    );
+    let larder = Setup::new()
+        .route(&origin.url(), "name = 'site'\nstale_if_error = '1h'")
+        .start();
     let targets = ["/a", "/b", "/c"];
     targets.iter().for_each(|&target| drop(larder.get(target)));
-    wait_until("the copies", || larder.metric("larder_store_objects", &[]) == 3.0);
+    wait_until("the copies", || {
+        larder.metric("larder_store_objects", &[]) == 3.0
+    });
     origin.switch_to(|request| Reply::status(if request.path() == "/good" { 204 } else { 503 }));
-    targets.iter().for_each(|&target| _ = larder.get(target).assert_body("old"));
+    targets
+        .iter()
+        .for_each(|&target| _ = larder.get(target).assert_body("old"));
     assert!(faults(&larder)[0].contains("\"site\" is failing (503): 3 in a row"));
     assert!(larder.metric("larder_origin_outage_seconds", &[("route", "site")]) > 0.0);
     assert_eq!(larder.metric("larder_faults", &[("kind", "origin")]), 1.0);
@@ -129,12 +140,20 @@ fn an_origin_that_fails_behind_stale_copies_or_only_now_and_then_is_a_fault() {
     for target in ["/bad", "/good", "/bad", "/good"] {
         larder.get(target);
     }
-    assert_eq!(faults(&larder), ["The origin of route \"site\" failed 45.5% of a minute's requests."]);
+    assert_eq!(
+        faults(&larder),
+        ["The origin of route \"site\" failed 45.5% of a minute's requests."]
+    );
 }
 
 #[test]
 fn short_lifetimes_are_blamed_only_when_copies_expired() {
-    let origin = Origin::always(Reply::ok("old").cache_control("max-age=1").with("Age", 5).with("ETag", "\"1\""));
+    let origin = Origin::always(
+        Reply::ok("old")
+            .cache_control("max-age=1")
+            .with("Age", 5)
+            .with("ETag", "\"1\""),
+    );
     let larder = Larder::start(&origin);
     let mut client = larder.connect();
     (0..300).for_each(|index| drop(client.send(format!("/{}", index % 10))));

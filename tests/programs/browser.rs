@@ -125,7 +125,10 @@ impl Browser {
         wait_until(&format!("{text:?} in {selector}"), || {
             let seen = self.text(selector);
             let is_there = seen.contains(text);
-            assert!(is_there || started.elapsed() < DEADLINE, "no {text:?} in {selector}: {seen}");
+            assert!(
+                is_there || started.elapsed() < DEADLINE,
+                "no {text:?} in {selector}: {seen}"
+            );
             is_there
         });
     }
@@ -133,15 +136,24 @@ impl Browser {
     /// Runs before the scripts of every page that is opened from now on.
     pub fn preload(&mut self, source: &str) {
         self.call("Page.enable", json!({}));
-        self.call("Page.addScriptToEvaluateOnNewDocument", json!({ "source": source }));
+        self.call(
+            "Page.addScriptToEvaluateOnNewDocument",
+            json!({ "source": source }),
+        );
     }
 
     pub fn set_screen(&mut self, screen: Screen) {
         let is_phone = screen == Screen::Phone;
         let size = json!({ "width": screen as u32, "height": 740, "deviceScaleFactor": 1, "mobile": is_phone });
         self.call("Emulation.setDeviceMetricsOverride", size);
-        self.call("Emulation.setTouchEmulationEnabled", json!({ "enabled": is_phone }));
-        self.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
+        self.call(
+            "Emulation.setTouchEmulationEnabled",
+            json!({ "enabled": is_phone }),
+        );
+        self.call(
+            "Emulation.setFocusEmulationEnabled",
+            json!({ "enabled": true }),
+        );
         self.screen = screen;
     }
 
@@ -154,12 +166,19 @@ impl Browser {
         let (x, y) = (&place[0], &place[1]);
         assert!(x.is_number(), "no {selector}");
         if self.screen == Screen::Phone {
-            for (kind, points) in [("touchStart", json!([{ "x": x, "y": y }])), ("touchEnd", json!([]))] {
-                self.call("Input.dispatchTouchEvent", json!({ "type": kind, "touchPoints": points }));
+            for (kind, points) in [
+                ("touchStart", json!([{ "x": x, "y": y }])),
+                ("touchEnd", json!([])),
+            ] {
+                self.call(
+                    "Input.dispatchTouchEvent",
+                    json!({ "type": kind, "touchPoints": points }),
+                );
             }
         } else {
             for kind in ["mouseMoved", "mousePressed", "mouseReleased"] {
-                let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+                let event =
+                    json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
                 self.call("Input.dispatchMouseEvent", event);
             }
         }
@@ -177,7 +196,8 @@ impl Browser {
             _ => panic!("no code for {key}"),
         };
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
+            let event =
+                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
             self.call("Input.dispatchKeyEvent", event);
         }
     }

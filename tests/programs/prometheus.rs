@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
+const INDEX: &str = r#"{"versions":{"1":{"dist":{"tarball":"http://files.test/a.tgz"}}}}"#;
 const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/monitoring");
 
 #[test]
@@ -42,11 +43,23 @@ fn promtool_accepts_the_alert_rules_and_they_name_real_metrics() {
 fn under_load_every_grafana_query_has_data_and_alerts_fire() {
     let origin = Origin::start(|request| match request.path() {
         "/broken" => Reply::hang_up(),
+        "/failing" => Reply::status(500),
         "/private" => Reply::ok("mine").cache_control("private"),
+        "/index" => Reply::ok(INDEX).with("Content-Type", "application/json"),
         path => Reply::fresh(Pattern::new(path, 1, 100 * KIB)),
     });
     let flags = ["--max-size", "16MiB", "--aio", "threads", "--memory", "0"];
-    let larder = Setup::new().origin(&origin).flags(flags).start();
+    // Nothing listens there.
+    let (closed, url) = (Port::reserve(), origin.url());
+    let config = format!(
+        "[fleet]\nnats = 'nats://{0}'\n[limits]\nconnections = 2\n\
+         [[route]]\nname = 'site'\nhost = '127.0.0.1'\norigin = '{url}'\n\
+         [[route]]\nname = 'dead'\npath = '/dead/'\nhost = 'a.test'\norigin = 'http://{0}'\n\
+         [[route]]\nname = 'js'\npath = '/npm/'\nhost = 'a.test'\nmirror = 'npm'\norigin = '{url}'\n",
+        closed.address()
+    );
+    let larder = Setup::new().config(config).flags(flags).start();
+    wait_until("readiness", || larder.admin("/readyz").status == 200);
     let config = format!(
         "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}\nrule_files: [\"{MONITORING}/alerts.yml\"]\n\
          scrape_configs: [{{ job_name: larder, static_configs: [{{ targets: [\"{}\"] }}] }}]\n",
@@ -69,11 +82,20 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
 
     let mut queries = grafana_queries();
     assert!(queries.len() > 30);
-    queries.extend(
-        ["LarderOriginFailing", "LarderServerErrors"]
-            .map(|name| format!("ALERTS{{alertname=\"{name}\"}}")),
-    );
-    let (mut client, mut next) = (larder.connect(), 0u32);
+    let alerts = [
+        "OriginDown",
+        "OriginFailing",
+        "OriginServerErrors",
+        "ServerErrors",
+        "LimitReached",
+        "BadRequests",
+        "MirrorLacksHost",
+        "FleetDisconnected",
+    ];
+    queries.extend(alerts.map(|name| format!("ALERTS{{alertname=\"Larder{name}\"}}")));
+    // What these two watch is not made to happen here.
+    queries.extend(["rate(larder_buffers_waits_total[5m])", "larder_store_directory_missing"].map(String::from));
+    let ([mut client, mut other], mut next) = ([larder.connect(), larder.connect()], 0u32);
     for query in queries {
         wait_until(&format!("data for {query}"), || {
             next += 1;
@@ -82,9 +104,14 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
                 &format!("/{}", next.saturating_sub(20)),
                 "/private",
                 "/broken",
+                "/failing",
             ] {
-                client.send(target);
+                client.send(Request::get(target).with("Host", "127.0.0.1"));
             }
+            for target in ["/dead/a", "/npm/index", "/no-route"] {
+                other.send(Request::get(target).with("Host", "a.test"));
+            }
+            larder.get("/one-client-too-many").assert_status(503);
             let encoded: String = url::form_urlencoded::byte_serialize(query.as_bytes()).collect();
             let answer =
                 Client::connect(port.address()).send(format!("/api/v1/query?query={encoded}"));

@@ -24,7 +24,10 @@ pub fn counts(engine: &Engine) -> Snapshot {
     let origin = |route: &Route| origin_figures(route, setup.origin_of(route), now);
     let mut snapshot = Snapshot {
         time: now.0,
-        origins: routes.iter().map(|it| (it.name.clone(), origin(it))).collect(),
+        origins: routes
+            .iter()
+            .map(|it| (it.name.clone(), origin(it)))
+            .collect(),
         store: engine.disks.stats(),
         disks: engine.disks.figures(),
         fills_running: engine.cache.locks.storing() as u64,

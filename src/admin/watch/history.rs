@@ -42,7 +42,11 @@ impl History {
         if self.points.len() == POINTS {
             self.points.pop_front();
         }
-        self.points.push_back(Point { time, rates, refused });
+        self.points.push_back(Point {
+            time,
+            rates,
+            refused,
+        });
     }
 
     pub fn after(&self, time: u64) -> Vec<&Point> {

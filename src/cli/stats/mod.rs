@@ -94,7 +94,11 @@ fn table(table: &TextTable, rows: usize) -> io::Result<()> {
         return Ok(());
     }
     let lines = table.lines(WIDTH, rows);
-    line(format_args!("\n{}\n{}", styled(STRONG, &lines[0]), lines[1..].join("\n")))
+    line(format_args!(
+        "\n{}\n{}",
+        styled(STRONG, &lines[0]),
+        lines[1..].join("\n")
+    ))
 }
 
 fn what_is_wrong(summary: &Summary, snapshot: &Snapshot) -> io::Result<()> {
@@ -121,8 +125,14 @@ fn what_it_earns(summary: &Summary, snapshot: &Snapshot) -> io::Result<()> {
     let [hits, byte_hits] =
         [all.hit_ratio, all.byte_hit_ratio].map(|ratio| styled(STRONG, &percent(ratio)));
     let (requests, sent) = (count(all.requests), bytes(all.sent_bytes));
-    fact("Hit ratio", &format!("{hits} of {requests} requests, {byte_hits} of {sent}"))?;
-    let (saved, fetched) = (styled(STRONG, &bytes(all.saved_bytes)), bytes(all.fetched_bytes));
+    fact(
+        "Hit ratio",
+        &format!("{hits} of {requests} requests, {byte_hits} of {sent}"),
+    )?;
+    let (saved, fetched) = (
+        styled(STRONG, &bytes(all.saved_bytes)),
+        bytes(all.fetched_bytes),
+    );
     fact("Saved", &format!("{saved}; the origin sent {fetched}"))?;
     fact("First byte", &sections::first_byte(all))?;
     fact("Stored", &sections::disk(snapshot))?;

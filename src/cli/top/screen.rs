@@ -66,9 +66,20 @@ pub fn draw(frame: &mut Frame, live: &Live) {
     let (snapshot, is_tall) = (&live.snapshot, frame.area().height >= 32);
     let faults = fault_lines(live);
     let wrapped = |line: &Line| line.width().div_ceil(frame.area().width.max(1).into());
-    let fault_rows = faults.iter().map(wrapped).sum::<usize>().min(usize::from(frame.area().height / 4));
+    let fault_rows = faults
+        .iter()
+        .map(wrapped)
+        .sum::<usize>()
+        .min(usize::from(frame.area().height / 4));
     let advice_rows = if is_tall { 4 } else { 2 };
-    let heights = [1, fault_rows as u16, 1, 1 + TRENDS.len() as u16, 3, advice_rows];
+    let heights = [
+        1,
+        fault_rows as u16,
+        1,
+        1 + TRENDS.len() as u16,
+        3,
+        advice_rows,
+    ];
     let rows = heights.map(Constraint::Length).into_iter();
     let rows = Layout::vertical(rows.chain([Constraint::Fill(1)]));
     let [title, wrong, parts, trends, facts, advice, tables] = rows.areas(frame.area());
@@ -158,8 +169,14 @@ fn fact_lines(live: &Live, summary: &Summary) -> Text<'static> {
 fn fault_lines(live: &Live) -> Vec<Line<'static>> {
     let snapshot = &live.snapshot;
     let silent = (live.failures.iter()).map(|why| format!("Not answering: {}", printable(why)));
-    let faults = snapshot.current_faults().map(|it| sections::fault(it, snapshot));
-    let mut lines = Vec::from_iter(silent.chain(faults).map(|text| Line::from(text).red().bold()));
+    let faults = snapshot
+        .current_faults()
+        .map(|it| sections::fault(it, snapshot));
+    let mut lines = Vec::from_iter(
+        silent
+            .chain(faults)
+            .map(|text| Line::from(text).red().bold()),
+    );
     if lines.is_empty() {
         lines.push(Line::from(sections::NO_FAULT).green());
     }

@@ -8,9 +8,9 @@ use http::Version;
 use super::RequestLine;
 use crate::clock::Timestamp;
 use crate::config::LogFormat;
+use crate::metrics::redact::{REDACTED, redact_referer, redact_target};
 use crate::metrics::{Exchange, OriginTimes, OriginTrace};
 use crate::policy::Reason;
-use crate::metrics::redact::{REDACTED, redact_referer, redact_target};
 
 pub struct Lines {
     pub text: Vec<u8>,
@@ -117,8 +117,10 @@ impl Lines {
         line.put(",\"origin_bytes\":").number(exchange.origin_bytes);
         line.put(",\"duration_ms\":").number(fields.duration_millis);
         if let Some(times) = fields.origin_times() {
-            line.put(",\"origin_connect_ms\":").number_or(times.connect_ms, "null");
-            line.put(",\"origin_first_byte_ms\":").number_or(times.first_byte_ms, "null");
+            line.put(",\"origin_connect_ms\":")
+                .number_or(times.connect_ms, "null");
+            line.put(",\"origin_first_byte_ms\":")
+                .number_or(times.first_byte_ms, "null");
             line.put(",\"origin_total_ms\":").number(times.total_ms);
         }
         line.put(",\"route\":").json(Some(fields.route));
@@ -153,8 +155,10 @@ impl Lines {
         line.put(" origin_bytes=").number(exchange.origin_bytes);
         line.put(" duration_ms=").number(fields.duration_millis);
         if let Some(times) = fields.origin_times() {
-            line.put(" origin_connect_ms=").number_or(times.connect_ms, "-");
-            line.put(" origin_first_byte_ms=").number_or(times.first_byte_ms, "-");
+            line.put(" origin_connect_ms=")
+                .number_or(times.connect_ms, "-");
+            line.put(" origin_first_byte_ms=")
+                .number_or(times.first_byte_ms, "-");
             line.put(" origin_total_ms=").number(times.total_ms);
         }
         line.put(" route=\"").escaped(Some(fields.route));

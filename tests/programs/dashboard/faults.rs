@@ -10,7 +10,9 @@ fn clients_turned_away_at_the_connection_limit_are_a_fault() {
     let larder = Setup::new().config(config).start();
     let mut page = Page::at(&larder, "");
     let _idle = [larder.connect(), larder.connect()];
-    wait_until("the limit", || larder.metric("larder_connections", &[]) == 2.0);
+    wait_until("the limit", || {
+        larder.metric("larder_connections", &[]) == 2.0
+    });
     larder.get("/static/a").assert_status(503);
     let finding = "Clients turned away at the connection limit: 1 in the last minute.";
     assert_stats_say(&larder, &[finding, "Every request was turned away."]);
@@ -42,7 +44,10 @@ fn unreachable_nats_is_a_fault_until_it_is_back() {
     let mut page = Page::at(&larder, "");
     page.shows(&[("#parts", "connected"), ("#verdict", "Nothing is wrong")]);
     nats.stop();
-    page.shows(&[("#faults .fault", "NATS is unreachable"), ("#parts .faulty", "unreachable")]);
+    page.shows(&[
+        ("#faults .fault", "NATS is unreachable"),
+        ("#parts .faulty", "unreachable"),
+    ]);
     assert_stats_say(&larder, &["NATS is unreachable", "Fleet NATS unreachable"]);
     nats.resume();
     page.shows(&[("#verdict", "Nothing is wrong"), ("#faults .over", "NATS")]);
@@ -53,7 +58,10 @@ fn a_dead_origin_is_named_at_once_with_its_time_and_only_until_it_recovers() {
     let origins = [(); 2].map(|()| Origin::always(Reply::ok("").cache_control("no-store")));
     let [shop, blog] = &origins;
     let route = |name, origin: &Origin| {
-        format!("[[route]]\nname = '{name}'\npath = '/{name}/'\norigin = '{}'\n", origin.url())
+        format!(
+            "[[route]]\nname = '{name}'\npath = '/{name}/'\norigin = '{}'\n",
+            origin.url()
+        )
     };
     let larder = (Setup::new().config(route("shop", shop) + &route("blog", blog))).start();
     let mut client = larder.connect();
@@ -70,7 +78,10 @@ fn a_dead_origin_is_named_at_once_with_its_time_and_only_until_it_recovers() {
     }
     let since = now()["faults"][0]["since"].as_u64().unwrap();
     assert!((before..=after).contains(&since));
-    assert!(!now().to_string().contains("127.0.0.1"), "it needs the token");
+    assert!(
+        !now().to_string().contains("127.0.0.1"),
+        "it needs the token"
+    );
 
     let finding = "The origin of route \"shop\" is failing (connect): 3 in a row";
     let mut page = Page::with_token(&larder);
@@ -81,11 +92,17 @@ fn a_dead_origin_is_named_at_once_with_its_time_and_only_until_it_recovers() {
         ("#faults", &format!("Since {}", clock.as_str().unwrap())),
         ("#faults", &shop.address().to_string()),
     ]);
-    assert_stats_say(&larder, &[finding, "Origin shop failing", "Origin blog answering"]);
+    assert_stats_say(
+        &larder,
+        &[finding, "Origin shop failing", "Origin blog answering"],
+    );
 
     shop.resume();
     wait_until("an answer", || larder.get("/shop/a").status == 200);
-    page.shows(&[("#verdict", "Nothing is wrong now."), ("#faults .over", "\"shop\" failed")]);
+    page.shows(&[
+        ("#verdict", "Nothing is wrong now."),
+        ("#faults .over", "\"shop\" failed"),
+    ]);
     assert_stats_say(&larder, &["Nothing is wrong now.", "Origin shop answering"]);
 }
 
@@ -94,7 +111,10 @@ fn a_lost_disk_and_a_mirrors_unlisted_host_are_faults_beside_the_memory_budget()
     let index = r#"{"versions":{"1":{"dist":{"tarball":"http://files.test/a.tgz"}}}}"#;
     let origin = Origin::always(Reply::ok(index).with("Content-Type", "application/json"));
     let disk = |path| format!("[[disk]]\npath = '{path}'\nmax_size = '64M'\n");
-    let route = format!("[[route]]\nname = 'js'\nmirror = 'npm'\norigin = '{}'\n", origin.url());
+    let route = format!(
+        "[[route]]\nname = 'js'\nmirror = 'npm'\norigin = '{}'\n",
+        origin.url()
+    );
     let larder = (Setup::new().config(disk("cache") + &disk("second") + &route)).start();
     larder.get("/a").assert_status(200);
     std::fs::rename(larder.path("second"), larder.path("away")).unwrap();
@@ -106,7 +126,15 @@ fn a_lost_disk_and_a_mirrors_unlisted_host_are_faults_beside_the_memory_budget()
         ("#parts", "lacks a file host"),
         ("#parts", "Memory buffers"),
     ]);
-    assert_stats_say(&larder, &[findings[0], findings[1], "Mirror js lacks", "Memory buffers"]);
+    assert_stats_say(
+        &larder,
+        &[
+            findings[0],
+            findings[1],
+            "Mirror js lacks",
+            "Memory buffers",
+        ],
+    );
 }
 
 #[test]

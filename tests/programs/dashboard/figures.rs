@@ -108,7 +108,12 @@ fn misses_and_fills_show_the_clients_url_which_explain_takes() {
          [[route]]\nname = 'preserved'\nhost = 'b.test'\npreserve_host = true\norigin = '{origin_url}'\n"
     );
     let larder = Setup::new().config(config).start();
-    let urls = ["/dl/v1/a", "/docs/en/a", "http://www.a.test/x/a", "http://b.test/y/a"];
+    let urls = [
+        "/dl/v1/a",
+        "/docs/en/a",
+        "http://www.a.test/x/a",
+        "http://b.test/y/a",
+    ];
     larder.get_hit(urls[0]);
     larder.get_hit(urls[1]);
     larder.get_hit(Request::get("/x/a").with("Host", "www.a.test"));
@@ -117,14 +122,25 @@ fn misses_and_fills_show_the_clients_url_which_explain_takes() {
     client.begin("/dl/film");
     Page::with_token(&larder).on_each_screen(|page, _| {
         page.await_text("#fills", "/dl/film");
-        assert!(!page.text("main").replace(&origin_url, "").contains("/inner/files"));
-        for (url, route) in urls.iter().zip(["rewritten", "under", "named", "preserved"]) {
+        assert!(
+            !page
+                .text("main")
+                .replace(&origin_url, "")
+                .contains("/inner/files")
+        );
+        for (url, route) in urls
+            .iter()
+            .zip(["rewritten", "under", "named", "preserved"])
+        {
             page.activate(&format!("#misses [data-value='{url}']"));
             page.await_text("#explain-result", route);
             page.await_text("#explain-result", "The copy is fresh.");
         }
     });
-    assert_stats_say(&larder, &["/dl/v1/ (rewritten)", "http://b.test/y/ (preserved)"]);
+    assert_stats_say(
+        &larder,
+        &["/dl/v1/ (rewritten)", "http://b.test/y/ (preserved)"],
+    );
 }
 
 #[test]
@@ -133,14 +149,22 @@ fn a_slow_hits_bytes_count_as_they_are_sent() {
     let origin = Origin::always(Reply::fresh(body));
     let larder = Larder::start(&origin);
     larder.get("/film");
-    wait_until("it to be stored", || larder.metric("larder_store_objects", &[]) == 1.0);
+    wait_until("it to be stored", || {
+        larder.metric("larder_store_objects", &[]) == 1.0
+    });
     let mut client = larder.connect();
     client.begin("/film").assert_hit();
     let has_part = |figures: &serde_json::Value| {
         (1..20 * MIB).contains(&figures["cache_bytes"].as_u64().unwrap())
     };
     wait_until("the chart to have a part of it", || {
-        larder.admin("/history").json().as_array().unwrap().iter().any(has_part)
+        larder
+            .admin("/history")
+            .json()
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(has_part)
     });
     Page::at(&larder, "").on_each_screen(|page, _| {
         page.await_text("#hit-ratio", "0 of 1 requests");
@@ -187,21 +211,29 @@ fn a_first_byte_past_the_histogram_is_not_given_as_its_last_bound() {
     larder.get("/a");
     let places = ["#latency strong", "#latency p", "#latency-chart .peak"];
     Page::at(&larder, "").shows(&places.map(|place| (place, "> 10 s")));
-    assert_stats_say(&larder, &["median > 10 s, p99 > 10 s; the origin's median > 10 s"]);
+    assert_stats_say(
+        &larder,
+        &["median > 10 s, p99 > 10 s; the origin's median > 10 s"],
+    );
 }
 
 #[test]
 fn a_loop_that_does_not_fit_is_blamed_on_eviction_and_the_estimate_holds() {
     let origin = Origin::start(|request| Reply::fresh(Pattern::new(request.path(), 1, 100_000)));
     let run = |size: &str| {
-        let larder = Setup::new().origin(&origin).flags(["--max-size", size]).start();
+        let larder = Setup::new()
+            .origin(&origin)
+            .flags(["--max-size", size])
+            .start();
         let mut client = larder.connect();
         (0..3000).for_each(|index| drop(client.send(format!("/{}", index % 500))));
         larder.await_requests(3000);
         larder
     };
     let summary = |larder: &Larder| larder.admin("/stats").json()["summary"].take();
-    let truth = summary(&run("64MiB"))["overall"]["hit_ratio"].as_f64().unwrap();
+    let truth = summary(&run("64MiB"))["overall"]["hit_ratio"]
+        .as_f64()
+        .unwrap();
     let larder = run("32MiB");
     let doubled = &summary(&larder)["size_curve"][2];
     let estimate = doubled["hit_ratio"].as_f64().unwrap();
@@ -214,7 +246,10 @@ fn a_loop_that_does_not_fit_is_blamed_on_eviction_and_the_estimate_holds() {
         page.await_text("#advice", "Objects are evicted");
         page.await_text("#size-curve", text);
         assert!(!page.text("#advice").contains("max-age"));
-        assert_eq!(page.text("#unsure").is_empty(), doubled["or_else"].is_null());
+        assert_eq!(
+            page.text("#unsure").is_empty(),
+            doubled["or_else"].is_null()
+        );
     });
     assert_stats_say(&larder, &["Objects are evicted", text]);
 }
@@ -222,10 +257,17 @@ fn a_loop_that_does_not_fit_is_blamed_on_eviction_and_the_estimate_holds() {
 #[test]
 fn a_cut_body_has_one_reason_which_is_explained_where_it_shows() {
     let origin = Origin::start(|request| {
-        let length = if request.path() == "/big/a" { 4 * MIB } else { 20 * KIB };
+        let length = if request.path() == "/big/a" {
+            4 * MIB
+        } else {
+            20 * KIB
+        };
         Reply::fresh(Pattern::new("a", 1, length)).cut_at(length / 2)
     });
-    let larder = Setup::new().origin(&origin).flags(["--access-log", "-"]).start();
+    let larder = Setup::new()
+        .origin(&origin)
+        .flags(["--access-log", "-"])
+        .start();
     for target in ["/big/a", "/small/a"] {
         let _ = larder.try_send(target);
     }
@@ -239,7 +281,9 @@ fn a_cut_body_has_one_reason_which_is_explained_where_it_shows() {
         assert!(!page.text("main").contains("not_cached"));
     });
     assert_stats_say(&larder, &["/big/ cut_short", "/small/ cut_short", meaning]);
-    wait_until("the log", || larder.process.stdout().matches("reason=cut_short").count() == 2);
+    wait_until("the log", || {
+        larder.process.stdout().matches("reason=cut_short").count() == 2
+    });
 }
 
 /// The daemon's side of an idle hour is a unit test, which can set the time.
@@ -248,9 +292,14 @@ fn an_idle_hour_is_said_in_the_daemons_words() {
     let origin = mixed_origin();
     let larder = Larder::start(&origin);
     let idle = "No requests in the last hour.";
-    let stats = larder.admin("/stats").text().replace("No requests yet.", idle);
+    let stats = larder
+        .admin("/stats")
+        .text()
+        .replace("No requests yet.", idle);
     let mut page = Page::at(&larder, "");
-    page.preload(&format!("fetch = async (target) => Response.json(target === 'stats' ? {stats} : [])"));
+    page.preload(&format!(
+        "fetch = async (target) => Response.json(target === 'stats' ? {stats} : [])"
+    ));
     page.on_each_screen(|page, _| {
         page.await_text("#advice", idle);
         assert!(!page.text("main").contains("yet"));
@@ -270,7 +319,10 @@ fn a_very_long_path_fits() {
         for panel in ["#fills", "#misses", "#list-result"] {
             page.await_text(panel, "long-name");
             let height = page.evaluate(&format!("document.querySelector('{panel}').scrollHeight"));
-            assert!(height.as_u64().unwrap() < 250, "{panel} is {height} px tall");
+            assert!(
+                height.as_u64().unwrap() < 250,
+                "{panel} is {height} px tall"
+            );
         }
     });
 }

@@ -39,8 +39,12 @@ impl Page {
             browser.await_text("#state", "live");
             check(browser, screen);
             let width = browser.evaluate("document.documentElement.scrollWidth");
-            assert!(width.as_u64().unwrap() <= screen as u64, "{width} on {screen:?}");
-            let thrown = (browser.events.iter()).find(|it| it["method"] == "Runtime.exceptionThrown");
+            assert!(
+                width.as_u64().unwrap() <= screen as u64,
+                "{width} on {screen:?}"
+            );
+            let thrown =
+                (browser.events.iter()).find(|it| it["method"] == "Runtime.exceptionThrown");
             assert_eq!(thrown, None);
         }
     }
@@ -104,8 +108,13 @@ fn the_dashboard_shows_the_cache_at_work_and_says_when_it_is_gone() {
     browser.await_text("#advice", "strip_cookies");
     browser.await_text("#locked", "larder stats");
     browser.await_text("#request-chart .legend", "hits");
-    let headings = browser.evaluate("[...document.querySelectorAll('h2')].map((it) => it.firstChild.data.trim())");
-    let questions = ["Is anything wrong?", "Is the cache earning its keep?", "What should I change?"];
+    let headings = browser
+        .evaluate("[...document.querySelectorAll('h2')].map((it) => it.firstChild.data.trim())");
+    let questions = [
+        "Is anything wrong?",
+        "Is the cache earning its keep?",
+        "What should I change?",
+    ];
     assert_eq!(headings.as_array().unwrap()[..3], questions);
     assert_eq!(browser.text("#verdict"), "Nothing is wrong now.");
     assert!(larder.admin("/assets/uplot/LICENSE").text().contains("MIT"));

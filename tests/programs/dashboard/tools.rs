@@ -55,7 +55,9 @@ fn only_what_was_previewed_and_confirmed_is_purged() {
     let larder = Larder::start(&origin);
     let targets = ["/static/old/a", "/static/old/b", "/static/kept"];
     Page::with_token(&larder).on_each_screen(|page, _| {
-        targets.iter().for_each(|&target| drop(larder.get_hit(target)));
+        targets
+            .iter()
+            .for_each(|&target| drop(larder.get_hit(target)));
         let preview = |page: &mut Browser, prefix: &str, count: &str| {
             page.fill("#purge-target", prefix);
             assert_eq!(page.text("#purge-result"), "", "an edit voids the preview");
@@ -63,13 +65,20 @@ fn only_what_was_previewed_and_confirmed_is_purged() {
             page.await_text("#purge-result", &format!("would remove {count} objects"));
         };
         page.tab_to("#purge-kind");
-        page.call("Input.dispatchKeyEvent", json!({ "type": "char", "text": "p" }));
+        page.call(
+            "Input.dispatchKeyEvent",
+            json!({ "type": "char", "text": "p" }),
+        );
         preview(page, "/static/", "3");
         preview(page, "/static/old/", "2");
         page.activate("[data-action=cancel]");
-        wait_until("the preview to go", || page.text("#purge-result").is_empty());
+        wait_until("the preview to go", || {
+            page.text("#purge-result").is_empty()
+        });
         preview(page, "/static/old/", "2");
-        targets.iter().for_each(|&target| _ = larder.get(target).assert_hit());
+        targets
+            .iter()
+            .for_each(|&target| _ = larder.get(target).assert_hit());
 
         page.activate("[data-action=purge]");
         page.await_text("#purge-result", "Purged 2 objects");
@@ -86,9 +95,14 @@ fn every_control_chart_and_table_has_a_name_for_a_screen_reader() {
     larder.serve_mixed_traffic();
     Page::with_token(&larder).on_each_screen(|page, _| {
         let names = page.accessible_names();
-        for role in ["button", "checkbox", "combobox", "link", "radio", "slider", "table", "textbox"] {
+        for role in [
+            "button", "checkbox", "combobox", "link", "radio", "slider", "table", "textbox",
+        ] {
             let own = Vec::from_iter(names.iter().filter(|[it, _]| it == role));
-            assert!(!own.is_empty() && own.iter().all(|[_, name]| !name.is_empty()), "{role}: {own:?}");
+            assert!(
+                !own.is_empty() && own.iter().all(|[_, name]| !name.is_empty()),
+                "{role}: {own:?}"
+            );
         }
         assert!(names.contains(&["button", "Explain /static/app.js"].map(str::to_owned)));
     });
