@@ -220,22 +220,15 @@ fn a_first_byte_past_the_histogram_is_not_given_as_its_last_bound() {
 #[test]
 fn a_loop_that_does_not_fit_is_blamed_on_eviction_and_the_estimate_holds() {
     let origin = Origin::start(|request| Reply::fresh(Pattern::new(request.path(), 1, 100_000)));
-    let run = |size: &str| {
-        let larder = Setup::new()
-            .origin(&origin)
-            .flags(["--max-size", size])
-            .start();
-        let mut client = larder.connect();
-        (0..3000).for_each(|index| drop(client.send(format!("/{}", index % 500))));
-        larder.await_requests(3000);
-        larder
-    };
-    let summary = |larder: &Larder| larder.admin("/stats").json()["summary"].take();
-    let truth = summary(&run("64MiB"))["overall"]["hit_ratio"]
-        .as_f64()
-        .unwrap();
-    let larder = run("32MiB");
-    let doubled = &summary(&larder)["size_curve"][2];
+    let setup = Setup::new().origin(&origin);
+    let larder = setup.flags(["--max-size", "32MiB"]).start();
+    let mut client = larder.connect();
+    (0..3000).for_each(|index| drop(client.send(format!("/{}", index % 500))));
+    larder.await_requests(3000);
+    // All of it fits in 64 MiB, where only the first of the six rounds misses.
+    let truth = 5.0 / 6.0;
+    let doubled = larder.admin("/stats").json()["summary"]["size_curve"][2].take();
+    println!("{doubled}");
     let estimate = doubled["hit_ratio"].as_f64().unwrap();
     let other = doubled["or_else"][0].as_f64().unwrap_or(estimate);
     let range = estimate.min(other) - 0.06..estimate.max(other) + 0.06;

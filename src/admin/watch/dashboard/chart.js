@@ -39,7 +39,6 @@ function colour(name) {
  */
 function options({ series, format, top }) {
   const axis = { stroke: () => colour("quiet"), font: "11px system-ui, sans-serif", ticks: { show: false } };
-  const time = (/** @type {number} */ at, /** @type {number} */ step) => clock(at).slice(0, step < 60_000 ? 8 : 5);
   return {
     width: 0,
     height: HEIGHT,
@@ -52,7 +51,13 @@ function options({ series, format, top }) {
       y: { range: (_, __, highest) => [0, top(highest ?? 0)] },
     },
     axes: [
-      { ...axis, size: 22, space: 70, grid: { show: false }, values: (_, times, __, ___, step) => times.map((at) => time(at, step)) },
+      {
+        ...axis,
+        size: 22,
+        grid: { show: false },
+        splits: (_, __, first, last) => [0.15, 0.5, 0.85].map((share) => first + share * (last - first)),
+        values: (_, times) => times.map((time) => clock(time).slice(0, times[1] - times[0] < 120_000 ? 8 : 5)),
+      },
       {
         ...axis,
         size: 70,

@@ -36,7 +36,7 @@ export function showHealth({ summary, snapshot }) {
     ["Part", "text", ({ kind, name, detail }) => [`${kind} `, element("b", "", name), element("small", "inline", detail)]],
     ["State", "", state],
   ]);
-  showTable("#refused", summary.refused, "Nobody was turned away.", [
+  showTable("#refused", summary.refused, "Nobody.", [
     ["Why", "text", ({ limit, meaning }) => [limit, element("small", "", ...prose(meaning))]],
     ["Times", "", ({ requests }) => count(requests)],
   ]);
