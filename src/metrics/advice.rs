@@ -172,12 +172,14 @@ fn about_expiry(traffic: &RouteTraffic) -> Option<Gain> {
     Some((share, Advice::new(finding, "", remedy)))
 }
 
-/// Misses that no size would prevent. What the largest miniature missed too was new. The others
-/// were purged, unless the cache has evicted, which `about_size` speaks of.
+/// Misses that no size would prevent. What the largest miniature missed too was new. What the one
+/// of the real size had kept was purged, unless the cache has evicted, which `about_size` speaks of.
 fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
     let (vacancies, store) = (traffic.vacancies(), &snapshot.store);
-    let new = vacancies.min(snapshot.recent.simulated.last()?.requests);
-    let purged = share_of_enough(vacancies - new, traffic)?;
+    let simulated = &snapshot.recent.simulated;
+    let new = vacancies.min(simulated.last()?.requests);
+    let kept = vacancies.saturating_sub(simulated.get(ACTUAL)?.requests);
+    let purged = share_of_enough(kept, traffic)?;
     if purged >= MANY_EXPIRED && store.purges > 0 && store.evictions == 0 {
         let finding = format!(
             "{} of requests refetched a purged object.",

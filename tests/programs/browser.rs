@@ -185,6 +185,7 @@ impl Browser {
     }
 
     pub fn press(&mut self, key: &str) {
+        let (modifiers, key) = key.strip_prefix("Shift+").map_or((0, key), |key| (8, key));
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
@@ -192,12 +193,10 @@ impl Browser {
             "End" => (35, ""),
             "ArrowLeft" => (37, ""),
             "ArrowRight" => (39, ""),
-            "ArrowDown" => (40, ""),
             _ => panic!("no code for {key}"),
         };
         for kind in ["keyDown", "keyUp"] {
-            let event =
-                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
+            let event = json!({ "type": kind, "key": key, "modifiers": modifiers, "windowsVirtualKeyCode": code, "text": text });
             self.call("Input.dispatchKeyEvent", event);
         }
     }
@@ -208,11 +207,14 @@ impl Browser {
 
     #[track_caller]
     pub fn tab_to(&mut self, selector: &str) {
-        for _ in 0..200 {
+        let is_behind = self.evaluate(&format!(
+            "document.activeElement.compareDocumentPosition(document.querySelector({selector:?})) & Node.DOCUMENT_POSITION_PRECEDING"
+        ));
+        for _ in 0..50 {
             if self.has_focus(selector) {
                 return;
             }
-            self.press("Tab");
+            self.press(if is_behind == 0 { "Tab" } else { "Shift+Tab" });
         }
         panic!("the Tab key does not reach {selector}");
     }

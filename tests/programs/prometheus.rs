@@ -94,7 +94,13 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
     ];
     queries.extend(alerts.map(|name| format!("ALERTS{{alertname=\"Larder{name}\"}}")));
     // What these two watch is not made to happen here.
-    queries.extend(["rate(larder_buffers_waits_total[5m])", "larder_store_directory_missing"].map(String::from));
+    queries.extend(
+        [
+            "rate(larder_buffers_waits_total[5m])",
+            "larder_store_directory_missing",
+        ]
+        .map(String::from),
+    );
     let ([mut client, mut other], mut next) = ([larder.connect(), larder.connect()], 0u32);
     for query in queries {
         wait_until(&format!("data for {query}"), || {
