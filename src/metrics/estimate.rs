@@ -64,3 +64,35 @@ fn text(ratio: f64, or_else: Option<f64>) -> String {
         None => percent(Some(ratio)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metrics::Summary;
+    use crate::metrics::traffic::SimulatedMisses;
+
+    #[test]
+    fn an_estimate_is_a_range_where_a_full_cache_does_worse_than_its_miniature() {
+        let mut snapshot = Snapshot::default();
+        let route = snapshot.recent.routes.entry("site".into()).or_default();
+        route.results.insert("miss".into(), 3000);
+        route.origin_bytes = 3000;
+        let missed = |requests| SimulatedMisses {
+            requests,
+            bytes: requests,
+        };
+        snapshot.recent.simulated = [3000, 2000, 500, 500].map(missed).into();
+        assert_eq!(size_curve(&snapshot)[2].texts, ["50.0%", "50.0%"]);
+
+        snapshot.store.evictions = 2700;
+        let Summary {
+            size_curve, advice, ..
+        } = Summary::of(&snapshot);
+        assert_eq!(size_curve[ACTUAL].texts, ["0.0%", "0.0%"]);
+        assert_eq!(size_curve[2].texts, ["50-83%", "50-83%"]);
+        assert!(
+            advice.len() == 1 && advice[0].cause.contains("unsure"),
+            "{advice:?}"
+        );
+    }
+}

@@ -88,6 +88,15 @@ fn stats_adds_up_several_nodes_and_names_one_that_is_down() {
         (&"/account/*/".into(), &6.into())
     );
 
+    origin.stop();
+    nodes[2].get("/static/new").assert_status(502);
+    let faults = operator.run(&arguments).json()["snapshot"]["faults"].take();
+    assert_eq!(faults.as_array().unwrap().len(), 1);
+    assert_eq!(
+        faults[0]["node"],
+        format!("http://{}", nodes[2].admin_address)
+    );
+
     nodes[1].kill();
     let output = operator.run(&arguments);
     output.assert_failure(&nodes[1].admin_address.to_string());

@@ -228,7 +228,6 @@ fn a_loop_that_does_not_fit_is_blamed_on_eviction_and_the_estimate_holds() {
     // All of it fits in 64 MiB, where only the first of the six rounds misses.
     let truth = 5.0 / 6.0;
     let doubled = larder.admin("/stats").json()["summary"]["size_curve"][2].take();
-    println!("{doubled}");
     let estimate = doubled["hit_ratio"].as_f64().unwrap();
     let other = doubled["or_else"][0].as_f64().unwrap_or(estimate);
     let range = estimate.min(other) - 0.06..estimate.max(other) + 0.06;
