@@ -2,8 +2,8 @@
 """Measures the mirrors with real clients, and prints Markdown tables. Needs root and two cores.
 
 All runs in namespaces with only loopback, against the origins of tests/programs/mirrors.
-PATH needs the clients that .ci/run installs, wrk, docker-registry, verdaccio (from npm), and
-devpi-server and proxpi with gunicorn (from PyPI).
+PATH needs the clients that .ci/run installs, wrk, docker-registry, verdaccio, and devpi-server
+from a virtual environment that has proxpi and gunicorn too.
 """
 
 import argparse
@@ -35,7 +35,7 @@ from testbed.isolation import (
 from testbed.origins import npm, pypi
 from testbed.origins.base import Origin, document
 from testbed.packages import Package, release
-from testbed.processes import await_port, run
+from testbed.processes import Failed, await_port, run
 
 from sidebyside.machine import CORES, Invalid, ProcessGroup, join_client_core, output_of
 
@@ -53,6 +53,12 @@ VERSIONS = 30
 WARM_UPS, INSTALLS = 3, 5
 
 
+def locate(program: str) -> str:
+    if not (path := shutil.which(program)):
+        raise Invalid(f"cannot find {program}")
+    return os.path.abspath(path)
+
+
 @contextmanager
 def serving(
     command: list[str], directory: Path, variables: dict[str, str] | None = None
@@ -63,6 +69,8 @@ def serving(
     try:
         await_port(PORT, server.leader)
         yield server
+    except Failed as error:
+        raise Invalid(f"{error}\nThe server's log ends: {server.log.read_text()[-500:]}") from error
     finally:
         server.stop()
 
@@ -149,7 +157,8 @@ def larder_mirror(binary: str, origin: Origin) -> Iterator[tuple[ProcessGroup, s
 
 @contextmanager
 def proxpi(origin: Origin, directory: Path) -> Iterator[tuple[ProcessGroup, str]]:
-    command = ["gunicorn", "--threads", "8", "--bind", f"127.0.0.1:{PORT}", "proxpi.server:app"]
+    gunicorn = str(Path(locate("devpi-server")).resolve().with_name("gunicorn"))
+    command = [gunicorn, "--threads", "8", "--bind", f"127.0.0.1:{PORT}", "proxpi.server:app"]
     variables = {
         "PROXPI_INDEX_URL": f"{origin.url}/",
         "PROXPI_CACHE_DIR": str(directory / "cache"),
@@ -280,9 +289,10 @@ def main() -> None:
     add("--directory", type=Path, default=Path("target"), help="where to put some 2 GB of files")
     options = parser.parse_args()
     rerun_isolated()
-    if not (larder := shutil.which(options.larder)):
-        raise Invalid(f"cannot find {options.larder}")
-    larder = os.path.abspath(larder)
+    larder = locate(options.larder)
+    if options.only in (None, "installs"):
+        for peer in ("devpi-server", "verdaccio"):
+            locate(peer)
     with TemporaryDirectory(prefix="larder-mirrors-", dir=options.directory.resolve()) as name:
         set_stage(Path(name))
         for table in [options.only] if options.only else TABLES:

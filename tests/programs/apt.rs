@@ -1,4 +1,5 @@
-//! `apt-get` through the apt recipe. All of apt's state is in the test's directory.
+//! `apt-get` through the apt recipe, on archives that Debian's own tools have made.
+//! All of apt's state is in the test's directory.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -103,7 +103,9 @@ class Scenario:
         self.larder.run("verify")
 
     def a_copy_of_a_warmed_directory_serves_offline(self) -> None:
-        locked, project = self.newest, self.install().project
+        author = self.install()
+        author.run(self.client.lock)
+        locked, project = self.newest, author.project
         source, script = self.client.warmed_by, self.client.install_locked
         self.larder.stop()
         self.larder = self.new_larder()

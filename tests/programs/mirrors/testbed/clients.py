@@ -31,8 +31,9 @@ class Client:
     project: Files = field(default_factory=dict)
     # The directory, from the home, under which the payloads then are.
     destination: str = "project/out"
-    # What `larder warm` is given: a name, or a lockfile that `install` leaves.
+    # What `larder warm` is given: a name, or a lockfile that `install` and then `lock` leave.
     warmed_by: str | None = None
+    lock: str = ""
     install_locked: str | None = None
     # Matches an origin's path whose URL at the mirror has a digest.
     digest_named: str | None = None
@@ -43,7 +44,7 @@ IMAGE = f"{oci.REPOSITORY}:latest"
 APT_DIRECTORIES = "state/lists/partial cache/archives/partial"
 APT_CONF = """
 Dir "./"; Dir::Etc "../.config/apt"; Dir::State "state"; Dir::Cache "cache";
-Dir::State::status "/dev/null";
+Dir::State::status "./status";
 APT::Sandbox::User "root"; APT::Update::Error-Mode "any"; Acquire::Retries "0";
 // The origin's archive is not signed.
 Acquire::AllowInsecureRepositories "true"; APT::Get::AllowUnauthenticated "true";
@@ -53,8 +54,9 @@ Acquire::AllowInsecureRepositories "true"; APT::Get::AllowUnauthenticated "true"
 CLIENTS = {
     "pip": Client(
         pypi.Pypi,
-        f"pip install --target out {ROOT} && pip freeze --path out > requirements.txt",
+        f"pip install --target out {ROOT}",
         warmed_by="requirements.txt",
+        lock="pip freeze --path out > requirements.txt",
         install_locked="pip install --target out --requirement requirements.txt",
         digest_named=rf"/{ROOT}-.*\.whl$",
     ),
@@ -122,7 +124,7 @@ CLIENTS = {
         "export APT_CONFIG=apt.conf && apt-get update && "
         f"apt-get install --yes --download-only {ROOT} && "
         "for deb in cache/archives/*.deb; do dpkg-deb --extract $deb out; done",
-        {"apt.conf": APT_CONF},
+        {"apt.conf": APT_CONF, "status": ""},
         digest_named="/by-hash/",
     ),
     "go": Client(
@@ -184,7 +186,7 @@ class Machine:
         """Exactly these must be installed, with the origin's bytes."""
         files = (self.home / self.client.destination).rglob(PAYLOAD)
         found = {sha256(file.read_bytes()): file for file in files}
-        if set(found) != {sha256(package.payload) for package in expected}:
+        if set(found) != {package.payload_digest for package in expected}:
             raise WrongInstall(f"expected {expected}, but found {found}")
 
 

@@ -37,9 +37,11 @@ def rerun_isolated() -> None:
     """
     if INSIDE in os.environ:
         return
+    # A version manager puts this interpreter's directory first, and its old pip with it.
+    own = os.path.dirname(sys.executable)
     environment = {
         INSIDE: "1",
-        "PATH": os.environ["PATH"] + ":/usr/sbin",
+        "PATH": os.environ["PATH"].removeprefix(f"{own}:") + f":{own}:/usr/sbin",
         "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
         "LANG": "C.UTF-8",
     }

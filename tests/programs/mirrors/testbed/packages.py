@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 # The one package that clients ask for. It needs the others.
 ROOT = "sample"
@@ -28,6 +29,10 @@ class Package:
     @property
     def payload(self) -> bytes:
         return random.Random(f"{self.name} {self.version}").randbytes(self.size)
+
+    @cached_property
+    def payload_digest(self) -> str:
+        return sha256(self.payload)
 
 
 def release(number: int, sizes: tuple[int, ...]) -> list[Package]:

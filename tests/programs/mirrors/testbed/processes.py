@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-DEADLINE = 120
+# Generous, since fifty clients may share a busy core.
+DEADLINE = 300
 
 
 class Failed(Exception):
