@@ -76,6 +76,8 @@ def serving(
 
 
 def crowds(binary: str) -> None:
+    # Nothing is timed, so the clients may have every core.
+    os.sched_setaffinity(0, CORES)
     print(f"| {CROWD} clean installs at once | Package files | Fetched from the origin |")
     print("|---|--:|--:|")
     for name in CLIENTS:
@@ -275,9 +277,9 @@ def cost_of_install(
 
 
 TABLES: dict[str, Callable[[str], None]] = {
-    "crowds": crowds,
     "hits": index_hits,
     "installs": warm_installs,
+    "crowds": crowds,
 }
 
 
@@ -296,9 +298,7 @@ def main() -> None:
     with TemporaryDirectory(prefix="larder-mirrors-", dir=options.directory.resolve()) as name:
         set_stage(Path(name))
         for table in [options.only] if options.only else TABLES:
-            # Only the crowds need both cores, and they are not timed.
-            if table != "crowds":
-                join_client_core()
+            join_client_core()
             TABLES[table](larder)
             print()
 

@@ -141,7 +141,7 @@ CLIENTS = {
     "mvn": Client(
         maven.Maven,
         # Java takes the home from /etc/passwd. An extension is resolved without any plugin.
-        'MAVEN_OPTS="-Duser.home=$HOME -XX:TieredStopAtLevel=1" '
+        'MAVEN_OPTS="-Duser.home=$HOME -XX:TieredStopAtLevel=1 -XX:+UseSerialGC" '
         "mvn --batch-mode --strict-checksums validate && "
         "for jar in ../.m2/repository/test/*/*/*/*.jar; do unzip -d out/${jar##*/} $jar; done",
         {
