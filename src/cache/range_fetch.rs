@@ -61,7 +61,7 @@ impl RangeFetch {
                     match self.validator.accept(&response, start) {
                         Ok(extent) => return Ok((extent, response)),
                         Err(error) => (
-                            self.judge(request, response.status(), error),
+                            self.judge(fetcher, response.status(), error),
                             policy::retry_after(response.headers(), request.now()),
                         ),
                     }
@@ -108,8 +108,14 @@ impl RangeFetch {
     }
 
     /// Does to the stored parts what an answer without the wanted bytes calls for.
-    fn judge(&self, request: CacheRequest, status: StatusCode, error: CacheError) -> CacheError {
+    fn judge(&self, fetcher: &dyn Fetcher, status: StatusCode, error: CacheError) -> CacheError {
+        let request = fetcher.request();
         let sameness = match error {
+            // It may be a login page, for this client alone. Its next check will tell.
+            CacheError::Changed if request.directives.authorize => {
+                fetcher.doubt();
+                return error;
+            }
             CacheError::Changed => Sameness::Other,
             _ => Sameness::Unknown,
         };

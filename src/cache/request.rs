@@ -47,6 +47,9 @@ pub trait Fetcher {
 
     /// Sends a GET for its URL, with `fields` in place of the client's conditions and range.
     fn get(&self, fields: HeaderMap) -> LocalBoxFuture<'_, Result<Response<Download>, CacheError>>;
+
+    /// Under `authorize`, has the origin check this client again before it is served.
+    fn doubt(&self) {}
 }
 
 impl<'a> CacheRequest<'a> {

@@ -1,4 +1,5 @@
-//! Express, IIS and some file systems read `/Admin` as `/admin`, so capitals dodge no restriction.
+//! Express, IIS and some file systems read `/Admin`, `/admin/` and `/admin.` as `/admin`, so none of
+//! these dodges a restriction.
 
 use super::path::RequestPath;
 use super::readings::readings;
@@ -6,9 +7,6 @@ use super::{Config, Route, RouteRule, RuleMatch};
 
 /// Whether any restriction, or `authorize`, covers only some of a host's paths.
 pub(super) fn restricts_paths(routes: &[Route]) -> bool {
-    let differ = |one: &RouteRule, other: &RouteRule| {
-        one.restrictions != other.restrictions || one.policy.authorize != other.policy.authorize
-    };
     routes.iter().any(|route| {
         route.path != "/" && differ(route.own_rule(), &RouteRule::default())
             || route
@@ -19,7 +17,7 @@ pub(super) fn restricts_paths(routes: &[Route]) -> bool {
 }
 
 impl Config {
-    /// `rule`, with the restrictions of any narrower one that the path would get in lower case.
+    /// `rule`, with the restrictions of any narrower one that an alias of the path would get.
     /// If only that one has `authorize`, the cache is left out of it.
     pub(super) fn in_any_case<'a>(
         &'a self,
@@ -29,12 +27,17 @@ impl Config {
         rule: RuleMatch<'a>,
     ) -> RuleMatch<'a> {
         // Cloning the restrictions writes counts that all workers share.
-        if !read.is_ambiguous() && self.narrower_in_lower_case(host, route, read).is_none() {
+        if !read.is_ambiguous()
+            && self
+                .narrower_for_aliases(host, route, read)
+                .next()
+                .is_none()
+        {
             return rule;
         }
         let (mut restrictions, mut bypass) = (rule.restrictions.clone(), rule.bypass);
         let mut tighten = |read: &RequestPath| {
-            if let Some(other) = self.narrower_in_lower_case(host, route, read) {
+            for other in self.narrower_for_aliases(host, route, read) {
                 restrictions = restrictions.stricter(&other.restrictions);
                 bypass |= other.policy.authorize && !rule.policy.authorize;
             }
@@ -56,22 +59,52 @@ impl Config {
     }
 
     /// A wider one does not count: a rule for `/Public/*` may lift its route's restrictions.
-    fn narrower_in_lower_case(
+    fn narrower_for_aliases<'a>(
+        &'a self,
+        host: &'a str,
+        route: &'a Route,
+        path: &'a RequestPath,
+    ) -> impl Iterator<Item = &'a RouteRule> {
+        path.aliases().into_iter().filter_map(move |alias| {
+            let other = &self.routes[self.router.find(host, alias.decoded())?];
+            let rule = other.rule_for(&alias);
+            let is_narrower = match other.index == route.index {
+                true => rule.index < route.rule_for(path).index,
+                false => {
+                    other.path.len() > route.path.len()
+                        && other.origin.addresses[0] == route.origin.addresses[0]
+                }
+            };
+            is_narrower.then_some(rule)
+        })
+    }
+
+    /// Whether a request under `rule` would dodge another's restrictions or `authorize` by fetching
+    /// this path of the route's origin, as a mirror's `_files` link can.
+    pub fn is_guarded_otherwise(
         &self,
         host: &str,
         route: &Route,
-        path: &RequestPath,
-    ) -> Option<&RouteRule> {
-        let lower = path.in_lower_case()?;
-        let other = &self.routes[self.router.find(host, lower.decoded())?];
-        let rule = other.rule_for(&lower);
-        let is_narrower = match other.index == route.index {
-            true => rule.index < route.rule_for(path).index,
-            false => {
-                other.path.len() > route.path.len()
-                    && other.origin.addresses[0] == route.origin.addresses[0]
-            }
+        rule: &RouteRule,
+        origin_path: &str,
+    ) -> bool {
+        let is_guarded = |origin_path: &str| {
+            route.client_path(origin_path).is_some_and(|path| {
+                let below =
+                    (self.find(host, &path)).filter(|(it, _)| it.path.len() > route.path.len());
+                let own = below
+                    .map(|(_, own)| own)
+                    .or_else(|| self.rule_in(host, route, &path));
+                own.is_none_or(|own| differ(&own, rule))
+            })
         };
-        is_narrower.then_some(rule)
+        self.restricts_paths
+            && readings(origin_path).is_none_or(|all| {
+                (all.iter()).any(|it| is_guarded(it) || is_guarded(&it.to_ascii_lowercase()))
+            })
     }
+}
+
+fn differ(one: &RouteRule, other: &RouteRule) -> bool {
+    one.restrictions != other.restrictions || one.policy.authorize != other.policy.authorize
 }

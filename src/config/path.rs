@@ -30,12 +30,26 @@ impl<'a> RequestPath<'a> {
         &self.decoded
     }
 
-    /// `None` if it has no capitals.
-    pub fn in_lower_case(&self) -> Option<RequestPath<'static>> {
-        (self.decoded.iter().any(u8::is_ascii_uppercase)).then(|| RequestPath {
-            decoded: self.decoded.to_ascii_lowercase().into(),
+    /// The other paths for which some origin serves the same thing, though it tidies nothing: with
+    /// no last slash, with the names that Windows reads, and in lower case. Most paths have none.
+    pub fn aliases(&self) -> Vec<RequestPath<'static>> {
+        let path = &*self.decoded;
+        let mut found: Vec<Vec<u8>> = Vec::new();
+        let names = || path.split(|byte| *byte == b'/');
+        if names().any(|name| file_name(name).len() < name.len()) {
+            found.push(Vec::from_iter(names().map(file_name)).join(&b'/'));
+        }
+        let bare = (found.iter().map(Vec::as_slice).chain([path]))
+            .filter_map(|it| it.strip_suffix(b"/").filter(|it| !it.is_empty()));
+        let bare = Vec::from_iter(bare.map(<[u8]>::to_vec));
+        found.extend(bare);
+        let lower = (found.iter().map(Vec::as_slice).chain([path]))
+            .filter(|it| it.iter().any(u8::is_ascii_uppercase));
+        let lower = Vec::from_iter(lower.map(<[u8]>::to_ascii_lowercase));
+        Vec::from_iter(found.into_iter().chain(lower).map(|it| RequestPath {
+            decoded: it.into(),
             is_ambiguous: self.is_ambiguous,
-        })
+        }))
     }
 
     /// Whether some origin resolves it to a path other than [`Self::decoded`].
@@ -97,4 +111,13 @@ fn name(segment: &[u8]) -> &[u8] {
         .next()
         .unwrap_or_default()
         .trim_ascii()
+}
+
+/// Windows opens `a` for `a.`, `a ` and `a::$DATA`.
+fn file_name(segment: &[u8]) -> &[u8] {
+    let stream = segment.windows(2).position(|pair| pair == b":$");
+    let name = &segment[..stream.unwrap_or(segment.len())];
+    let is_dropped = |byte: &u8| matches!(byte, b'.' | b' ') || *byte == b':' && stream.is_some();
+    let last = name.iter().rposition(|byte| !is_dropped(byte));
+    last.map_or(segment, |last| &name[..=last])
 }

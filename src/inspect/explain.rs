@@ -84,6 +84,7 @@ impl Proxy {
         let mut context = self.context_for(url, headers)?;
         context.https |= !states_scheme;
         context.client = caller.address.unwrap_or(context.client);
+        context.is_client_known |= caller.address.is_some();
         context.request.method = caller.method;
         // What is stored under a tag or branch is the answer to its HEAD.
         if proxy::alias::is_alias(&context) {
@@ -133,7 +134,10 @@ impl Proxy {
 fn describe(context: &RequestContext, found: &Found) -> (Prediction, Judgement) {
     let is_purge = purge::is_ours(&context.request.method, || context.proxy.setup());
     let refusal = match is_purge {
-        true => purge::refusal(context.config(), Some(context.client)),
+        true => purge::refusal(
+            context.config(),
+            context.is_client_known.then_some(context.client),
+        ),
         false => proxy::refusal(context),
     };
     if let Some(reason) = refusal {

@@ -23,9 +23,10 @@ const LARGEST_READ: u64 = 8 << 20;
 
 /// What bears on caching. Any other header may hold a secret.
 #[rustfmt::skip]
-const SHOWN_HEADERS: [&str; 14] = [
+const SHOWN_HEADERS: [&str; 17] = [
     "cache-control", "cdn-cache-control", "expires", "date", "age", "etag", "last-modified", "vary",
-    "content-type", "content-length", "content-encoding", "surrogate-key", "cache-tag", "location",
+    "content-type", "content-length", "content-encoding", "surrogate-key", "cache-tag", "cache-tags",
+    "x-cache-tags", "xkey", "location",
 ];
 
 #[derive(Serialize, Deserialize)]

@@ -189,12 +189,10 @@ impl Mirror {
         let Some(inner) = rest.strip_prefix(FILES).filter(|_| table.has_links()) else {
             return Location::Origin;
         };
-        match embedded_url(inner) {
+        let after_digest = after_digest(inner).filter(|_| table.links_name_digests);
+        match embedded_url(after_digest.unwrap_or(inner)) {
             // It has a path of its own here, and the route's rules are about that one.
-            Some(url)
-                if self.reach.is_under_prefix(&url)
-                    && !(table.links_name_digests && inner.starts_with("sha256-")) =>
-            {
+            Some(url) if self.reach.is_under_prefix(&url) && after_digest.is_none() => {
                 Location::Malformed
             }
             Some(url) if self.fetches(&url) => Location::FileHost(url),
@@ -279,11 +277,16 @@ impl Mirror {
     }
 }
 
+/// What follows `sha256-HEX/`. A digest in any other spelling would not be checked.
+fn after_digest(inner: &str) -> Option<&str> {
+    let (hex, rest) = inner.strip_prefix("sha256-")?.split_once('/')?;
+    let is_hex = hex
+        .bytes()
+        .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+    (hex.len() == 64 && is_hex).then_some(rest)
+}
+
 fn embedded_url(inner: &str) -> Option<Url> {
-    let inner = match inner.starts_with("sha256-") {
-        true => inner.split_once('/')?.1,
-        false => inner,
-    };
     let (scheme @ ("http" | "https"), rest) = inner.split_once('/')? else {
         return None;
     };

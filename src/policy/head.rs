@@ -12,6 +12,15 @@ use super::syntax::{EntityTag, only};
 use super::{RequestDirectives, Vary};
 use crate::clock::Timestamp;
 
+/// In a response they give its tags, and in a `PURGE` the tags to purge.
+pub const TAG_HEADERS: [&str; 5] = [
+    "surrogate-key",
+    "cache-tag",
+    "cache-tags",
+    "x-cache-tags",
+    "xkey",
+];
+
 /// Changing `headers` afterwards does not change how the rules treat it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
@@ -102,7 +111,7 @@ impl Head {
     /// The names under which it can be purged, sorted, each once.
     pub fn tags(&self) -> Vec<Bytes> {
         let mut tags: Vec<Bytes> = (self.headers.iter())
-            .filter(|(name, _)| matches!(name.as_str(), "surrogate-key" | "cache-tag"))
+            .filter(|(name, _)| TAG_HEADERS.contains(&name.as_str()))
             .flat_map(|(_, line)| line.as_bytes().split(|byte| b", \t".contains(byte)))
             .filter(|tag| !tag.is_empty())
             .map(Bytes::copy_from_slice)

@@ -52,7 +52,7 @@ pub use effect::{
     retry_after,
 };
 pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
-pub use head::Head;
+pub use head::{Head, TAG_HEADERS};
 pub use invalidation::invalidated_paths;
 pub use lifetime::Source;
 pub use negotiation::{BROWSER_ENCODINGS, accepted_types, accepts_codings, normalise_request};
@@ -71,7 +71,7 @@ pub use reuse::{Reuse, Trouble, Why, may_check, may_share, reuse, serves_stale};
 pub use revalidation::Update;
 pub use settings::{BRIEFLY, DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};
 pub use signature::{SignedQuery, signs_range, without_signature};
-pub use signed_link::link_expiry;
+pub use signed_link::{link_expiry, signed_link_expiry};
 pub use storability::{deciding_header, describes_one_exchange, forbids_storing, storability};
 pub(crate) use syntax::{content_length, field_members};
 pub use vary::{Vary, add_vary};

@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::{HeaderMap, Method};
+use http::Method;
+use http::request::Parts;
+use url::form_urlencoded;
 
 use super::syntax::content_length;
 use super::{Networks, Reason};
@@ -30,25 +32,26 @@ impl Restrictions {
     #[inline]
     pub fn refusal(
         &self,
-        method: &Method,
-        headers: &HeaderMap,
+        request: &Parts,
         client: IpAddr,
+        is_client_known: bool,
         https: bool,
     ) -> Option<Reason> {
         let is_in = |networks: &Networks| !networks.is_empty() && networks.contains(client);
-        if is_in(&self.not_allowed) || is_in(&self.denied) {
+        let may_be_outsider = !is_client_known && !self.not_allowed.is_empty();
+        if may_be_outsider || is_in(&self.not_allowed) || is_in(&self.denied) {
             Some(Reason::AddressDenied)
         } else if self.https_only && !https {
             Some(Reason::HttpsOnly)
-        } else if self.refuses_method(method, headers) {
+        } else if self.refuses_method(request) {
             Some(Reason::MethodDenied)
         } else {
             let limit = self.max_upload?;
-            (content_length(headers)? > limit).then_some(Reason::UploadTooLarge)
+            (content_length(&request.headers)? > limit).then_some(Reason::UploadTooLarge)
         }
     }
 
-    pub fn refuses_method(&self, method: &Method, headers: &HeaderMap) -> bool {
+    pub fn refuses_method(&self, request: &Parts) -> bool {
         let Some(listed) = &self.methods else {
             return false;
         };
@@ -56,14 +59,25 @@ impl Restrictions {
             (listed.iter()).any(|it| it.as_str().as_bytes().eq_ignore_ascii_case(name))
         };
         let overrides_with_unlisted = || {
-            headers.iter().any(|(name, value)| {
+            request.headers.iter().any(|(name, value)| {
                 // CGI-style servers read `_` as `-`.
                 METHOD_OVERRIDES.contains(&&*name.as_str().replace('_', "-"))
                     && !is_listed(value.as_bytes())
             })
         };
-        !listed.contains(method)
-            || !matches!(*method, Method::GET | Method::HEAD) && overrides_with_unlisted()
+        let query_names_unlisted = || {
+            let parts = request.uri.query().unwrap_or_default().split(';');
+            // PHP reads a dot in a name as `_`.
+            (parts.flat_map(|it| form_urlencoded::parse(it.as_bytes()))).any(|(name, value)| {
+                name.trim_start()
+                    .replace('.', "_")
+                    .eq_ignore_ascii_case("_method")
+                    && !is_listed(value.as_bytes())
+            })
+        };
+        !listed.contains(&request.method)
+            || !matches!(request.method, Method::GET | Method::HEAD)
+                && (overrides_with_unlisted() || query_names_unlisted())
     }
 
     /// Turns away whatever either does.

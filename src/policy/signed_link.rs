@@ -14,19 +14,34 @@ const PLAUSIBLE: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
 
 /// The earliest expiry in the query of `url`. One that cannot be read counts as past.
 pub fn link_expiry(url: &str) -> Option<Timestamp> {
+    expiry(url, false)
+}
+
+/// The same for a URL that is known to be signed, under whatever name.
+pub fn signed_link_expiry(url: &str) -> Option<Timestamp> {
+    expiry(url, true)
+}
+
+fn expiry(url: &str, is_known_signed: bool) -> Option<Timestamp> {
     let (_, query) = url.split_once('?')?;
-    let query = SignedQuery(query.split_once('#').map_or(query, |(query, _)| query));
+    let query = SignedQuery {
+        text: query.split_once('#').map_or(query, |(query, _)| query),
+        is_known_signed,
+    };
     let expiries = (query.parameters()).filter_map(|(name, value)| query.expiry_in(name, value));
     expiries
         .min()
         .map(|seconds| Timestamp(seconds.saturating_mul(1000)))
 }
 
-struct SignedQuery<'a>(&'a str);
+struct SignedQuery<'a> {
+    text: &'a str,
+    is_known_signed: bool,
+}
 
 impl<'a> SignedQuery<'a> {
     fn parameters(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0.split('&').filter_map(|pair| pair.split_once('='))
+        self.text.split('&').filter_map(|pair| pair.split_once('='))
     }
 
     fn get(&self, wanted: &str) -> Option<Cow<'a, str>> {
@@ -70,11 +85,12 @@ impl<'a> SignedQuery<'a> {
     }
 
     fn is_signed(&self) -> bool {
-        self.parameters().any(|(name, _)| {
-            let name = name.to_ascii_lowercase();
-            let marks = ["sig", "token", "md5", "hash", "hmac", "key", "auth"];
-            marks.iter().any(|mark| name.contains(mark)) || matches!(&*name, "s" | "st" | "h")
-        })
+        self.is_known_signed
+            || self.parameters().any(|(name, _)| {
+                let name = name.to_ascii_lowercase();
+                let marks = ["sig", "token", "md5", "hash", "hmac", "key", "auth"];
+                marks.iter().any(|mark| name.contains(mark)) || matches!(&*name, "s" | "st" | "h")
+            })
     }
 }
 

@@ -36,6 +36,8 @@ pub struct RequestContext {
     pub name: String,
     pub path_start: usize,
     pub client: IpAddr,
+    /// False if that is the address of a proxy which could not name its client.
+    pub is_client_known: bool,
     /// The client's scheme, as `trusted_proxies` resolves it.
     pub https: bool,
     /// The host that it was routed by, kept only where a `Location` has to be made or compared with it.

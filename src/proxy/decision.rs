@@ -25,11 +25,10 @@ pub enum Decision {
 /// Why the rule turns this request away, if it does.
 #[inline]
 pub fn refusal(context: &RequestContext) -> Option<Reason> {
-    let request = &context.request;
     (context.rule().restrictions).refusal(
-        &request.method,
-        &request.headers,
+        &context.request,
         context.client,
+        context.is_client_known,
         context.https,
     )
 }

@@ -35,7 +35,7 @@ use crate::cache::{
 use crate::metrics::Outcome;
 use crate::mirror::Life;
 use crate::origin::{Download, OriginError};
-use crate::policy::{self, Reason, RequestKind, Trouble};
+use crate::policy::{self, Reason, RequestKind, Trouble, Why};
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
 const MOST_WAITS: u8 = 5;
@@ -253,7 +253,8 @@ impl Flow {
                 State::Lock(found) => self.lock(found),
                 State::Wait(found, lock) => {
                     let patience = self.patience(self.context.now().since(lock.started));
-                    (within(patience, Box::pin(self.wait(found, lock))).await).unwrap_or(SLOW)
+                    let next = within(patience, Box::pin(self.wait(found, lock))).await;
+                    next.unwrap_or_else(|| self.stop_waiting())
                 }
                 State::Check(found, fill) => {
                     let permit = self.own_permit(&found);
@@ -378,6 +379,9 @@ impl Flow {
             ))
         } else if request.directives.no_store {
             State::Pass(Reason::RequestNoStore)
+        } else if decision == Decision::Revalidate(Why::Unchecked) {
+            // No other client's check is of any use to this one.
+            self.fetch_alone(found)
         } else {
             State::Lock(found)
         }
@@ -454,6 +458,15 @@ impl Flow {
         (request.cache.shared.locks).permit(&request.cache.placed, &found.key, request.now())
     }
 
+    /// Under `authorize`, only trouble with its own check lets a client have the stale copy.
+    fn stop_waiting(&mut self) -> State {
+        if !self.context.directives.authorize {
+            return SLOW;
+        }
+        self.waits_left = 0;
+        self.look_up()
+    }
+
     /// Has no deadline of its own: the fetch answers, fails or times out.
     async fn wait(&mut self, found: Found, lock: Arc<CacheLock>) -> State {
         let is_late = lock.outcome.initialized();
@@ -468,6 +481,11 @@ impl Flow {
             }
             FetchOutcome::Shared(fill) => self.join(found, fill, is_late, had_arrived),
             FetchOutcome::Confirmed => self.fetch_alone(found),
+            FetchOutcome::Failed(_) if self.context.directives.authorize => self.fetch_alone(found),
+            // Refused clients would otherwise take the lock in turn, ahead of this one.
+            _ if (self.stale.as_ref()).is_some_and(|it| it.object.head.is_private()) => {
+                self.fetch_alone(found)
+            }
             FetchOutcome::Refused(other) if *other == self.context.requester() => {
                 self.fetch_alone(found)
             }
@@ -630,8 +648,12 @@ impl Flow {
         self.covers(Trouble::Slow).then(|| {
             let waited =
                 (self.context.started.get()).map_or(age, |started| started.elapsed().max(age));
-            // An install asks for a hundred indexes in turn, and must not wait that long for each.
             let stale_after = self.context.settings().stale_after;
+            // Other clients' requests may hang, and that must not cut this one's check short.
+            if self.context.directives.authorize {
+                return stale_after.saturating_sub(age);
+            }
+            // An install asks for a hundred indexes in turn, and must not wait that long for each.
             let left = stale_after.saturating_sub(self.context.lane.client.silence());
             left.max((stale_after / 10).saturating_sub(waited))
                 .min(stale_after.saturating_sub(waited))

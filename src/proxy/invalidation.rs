@@ -45,12 +45,13 @@ impl<'a> UnsafeRequest<'a> {
             context.origin_path(),
             &own,
         ) {
-            self.invalidate(&path);
+            self.invalidate(&path, status.is_success());
         }
     }
 
     /// As a read of it has it in its key. The read's rule may not be the write's own.
-    fn keyed(&self, origin_path: &str) -> String {
+    /// `None` for a private copy unless the write succeeded: anyone can earn a redirect to a login page.
+    fn keyed(&self, origin_path: &str, has_succeeded: bool) -> Option<String> {
         let context = self.context;
         let target = context.route().client_path(origin_path);
         let target = target.as_deref().unwrap_or(origin_path);
@@ -59,18 +60,23 @@ impl<'a> UnsafeRequest<'a> {
         let found = (context.config().find(host, path))
             .filter(|(route, _)| route.identity == context.route().identity);
         let rule = found.as_ref().map_or(context.rule(), |(_, rule)| rule);
+        if rule.policy.authorize && !has_succeeded {
+            return None;
+        }
         let unsigned = policy::without_signature(origin_path, &rule.signature_parameters)
             .filter(|_| rule.policy.authorize);
-        policy::apply_query(unsigned.as_deref().unwrap_or(origin_path), &rule.query).into_owned()
+        Some(
+            policy::apply_query(unsigned.as_deref().unwrap_or(origin_path), &rule.query)
+                .into_owned(),
+        )
     }
 
-    fn invalidate(&self, origin_path: &str) {
+    fn invalidate(&self, origin_path: &str, has_succeeded: bool) {
         let context = self.context;
-        let name = [
-            &context.name[..context.path_start],
-            &self.keyed(origin_path),
-        ]
-        .concat();
+        let Some(path) = self.keyed(origin_path, has_succeeded) else {
+            return;
+        };
+        let name = [&context.name[..context.path_start], &path].concat();
         context.engine().disks.invalidate(name.as_bytes());
         if let Some(fleet) = context.engine().fleet.get() {
             fleet.invalidate(name.as_bytes());
@@ -81,7 +87,7 @@ impl<'a> UnsafeRequest<'a> {
 impl Drop for UnsafeRequest<'_> {
     fn drop(&mut self) {
         if !self.answered {
-            self.invalidate(self.context.origin_path());
+            self.invalidate(self.context.origin_path(), false);
         }
     }
 }

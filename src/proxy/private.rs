@@ -40,10 +40,13 @@ impl RequestContext {
 
     /// Call it for every answer of the origin's.
     pub(super) fn doubt_admission(&self, status: StatusCode) {
-        if self.directives.authorize
-            && policy::ends_admission(status, &self.directives)
-            && let Some(request) = self.fingerprint()
-        {
+        if self.directives.authorize && policy::ends_admission(status, &self.directives) {
+            self.forget_admission();
+        }
+    }
+
+    pub(super) fn forget_admission(&self) {
+        if let Some(request) = self.fingerprint() {
             self.engine().grants.forget(request);
         }
     }

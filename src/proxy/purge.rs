@@ -19,18 +19,9 @@ use super::worker::Proxy;
 use crate::config::Config;
 use crate::fleet::Notice;
 use crate::metrics::RequestLine;
-use crate::policy::Reason;
+use crate::policy::{Reason, TAG_HEADERS};
 
 const DEADLINE: Duration = Duration::from_secs(300);
-
-const TAG_HEADERS: [&str; 6] = [
-    "surrogate-key",
-    "cache-tag",
-    "cache-tags",
-    "x-cache-tags",
-    "xkey",
-    "xkey-purge",
-];
 
 /// False for a `PURGE` that is the origin's business.
 #[inline]
@@ -87,6 +78,7 @@ fn read(request: &Parts, peer: &Peer, config: &Config) -> Result<Notice, ProxyEr
     let mut what = Notice::default();
     let lines = TAG_HEADERS
         .iter()
+        .chain(&["xkey-purge"])
         .flat_map(|it| request.headers.get_all(*it));
     let mut has_tag_header = false;
     for line in lines {
@@ -112,7 +104,14 @@ fn read(request: &Parts, peer: &Peer, config: &Config) -> Result<Notice, ProxyEr
         return Err(ProxyError::BadRequest("the target is not a path"));
     }
     // Plugins written for Varnish end a prefix in `.*`, and say so.
-    let is_regex = (request.headers.get("x-purge-method")).is_some_and(|it| it == "regex");
+    let is_regex = (request.headers.get("x-purge-method"))
+        .is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"regex"));
+    let is_literal = |text: &str| !text.contains(|mark| "()[]{}|\\^$+*".contains(mark));
+    if is_regex && !target.strip_suffix('*').is_some_and(is_literal) {
+        return Err(ProxyError::BadRequest(
+            "the only regular expression that is read is a plain prefix and then `.*`",
+        ));
+    }
     match url
         .strip_suffix(".*")
         .filter(|_| is_regex)

@@ -41,6 +41,8 @@ pub enum Demand {
     Part,
     /// Asked for ahead of its traffic.
     Warm,
+    /// A request's body, which nobody will ask for, so it displaces nothing that has been hit.
+    Upload,
 }
 
 /// The room that one fill has been promised, until this is dropped.
@@ -98,6 +100,8 @@ impl FillRoom {
             || self.demand == Demand::Warm && total <= cache.largest_object()
         {
             None
+        } else if self.demand == Demand::Upload {
+            (total > core.unproven_room()).then_some(Refusal::NoSpace)
         } else if is_large && !is_known && self.demand == Demand::Whole {
             Some(Refusal::NotAdmitted)
         } else if total <= core.unproven_room() || fits_probation(total - totals.oversized) {

@@ -92,21 +92,53 @@ fn stalled_uploads_hold_none_of_the_smallest_budget() {
 }
 
 #[test]
-fn an_upload_larger_than_the_cache_keeps_the_bound_and_still_arrives() {
-    let (gate, body) = (Gate::new(), Pattern::new("upload", 1, 40 * MIB + 5));
-    let held = gate.clone();
-    let origin = Origin::always(Reply::script(move |wire| {
-        held.pass();
-        Content::from(body).assert_at(0, &wire.read_body()?);
-        wire.write("HTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n")
-    }))
-    .leaving_bodies_unread();
-    let larder = buffering(&origin, "max_size = '16MiB'");
-    let mut client = larder.connect();
-    let sending = std::thread::spawn(move || client.send(put(body.length()).with_body(body)));
-    gate.await_arrivals(1);
-    assert!((MIB..=16 * MIB).contains(&larder.disk_usage()));
-    gate.open();
-    sending.join().unwrap().assert_status(201);
-    larder.await_log("an upload is passed on unbuffered");
+fn an_upload_larger_than_the_cache_keeps_the_bound_and_the_hot_objects_and_still_arrives() {
+    for states_length in [true, false] {
+        let (gate, body) = (Gate::new(), Pattern::new("upload", 1, 40 * MIB + 5));
+        let held = gate.clone();
+        let origin = Origin::start(move |request| {
+            let held = held.clone();
+            match request.method.as_str() {
+                "GET" => Reply::fresh(Pattern::new("hot", 1, MIB)),
+                _ => Reply::script(move |wire| {
+                    held.pass();
+                    Content::from(body).assert_at(0, &wire.read_body()?);
+                    wire.write("HTTP/1.1 201 Created\r\nContent-Length: 0\r\n\r\n")
+                }),
+            }
+        })
+        .leaving_bodies_unread();
+        let larder = buffering(&origin, "max_size = '32MiB'");
+        let hot = Vec::from_iter((0..12).map(|index| format!("/{index}")));
+        for target in &hot {
+            larder.get_hit(target.as_str());
+            larder.get(target).assert_hit();
+        }
+        let (before, mut client) = (larder.disk_usage(), larder.connect());
+        let sending = std::thread::spawn(move || {
+            if states_length {
+                return client.send(put(body.length()).with_body(body));
+            }
+            client.write(Request::new("PUT", "/file").with("Transfer-Encoding", "chunked"));
+            for piece in body.to_vec().chunks(MIB as usize) {
+                client.wire.write_chunk(piece).unwrap();
+            }
+            client.wire.write("0\r\n\r\n").unwrap();
+            client.response()
+        });
+        gate.await_arrivals(1);
+        let usage = larder.disk_usage();
+        assert!(usage <= 32 * MIB);
+        assert_eq!(
+            usage < before + 4 * MIB,
+            states_length,
+            "{before} to {usage}"
+        );
+        gate.open();
+        sending.join().unwrap().assert_status(201);
+        larder.await_log("an upload is passed on unbuffered");
+        for target in &hot {
+            larder.get(target).assert_hit();
+        }
+    }
 }

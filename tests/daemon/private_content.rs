@@ -503,6 +503,16 @@ fn authorize_is_refused_where_the_origin_would_not_see_each_client() {
             "larder.toml:6: `authorize` checks each client",
         ),
         (
+            format!("{AUTHORIZE}\nrequest_headers = {{ Authorization = '' }}"),
+            "larder.toml:3: `authorize` needs the origin to see",
+        ),
+        (
+            format!(
+                "{AUTHORIZE}\n[[route.rule]]\npath = '*'\nrequest_headers = {{ 'Auth*' = '' }}"
+            ),
+            "`request_headers` sets or removes Authorization",
+        ),
+        (
             "authorize_ttl = '1m'".to_owned(),
             "larder.toml:3: `authorize_ttl` does nothing",
         ),
@@ -511,5 +521,115 @@ fn authorize_is_refused_where_the_origin_would_not_see_each_client() {
             .route("http://origin.test", &keys)
             .refusal()
             .assert_failure(cause);
+    }
+}
+
+/// Holds the bearer `slow` at the gate, and then hangs up. Refuses `revoked`.
+fn holding(gate: &Gate, revoked: &'static str) -> impl Fn(&Request) -> Reply + use<> {
+    let gate = gate.clone();
+    move |request| match request.header("authorization") {
+        Some("Bearer slow") => {
+            gate.pass();
+            Reply::script(|wire| wire.write("no answer\r\n\r\n"))
+        }
+        Some(bearer) if bearer == revoked => Reply::status(403),
+        _ => tagged(file()).honouring(request),
+    }
+}
+
+#[test]
+fn a_check_of_a_stored_copy_waits_for_no_other() {
+    let (origin, gate) = (repository("private, max-age=600"), Gate::new());
+    let larder = front(&origin, "");
+    larder.get_hit(user("ann"));
+    origin.switch_to(holding(&gate, ""));
+    let _slow = larder.crowd(1, user("slow"));
+    gate.await_arrivals(1);
+    larder.send(user("bob")).assert_body(file());
+    gate.open();
+}
+
+#[test]
+fn another_clients_hung_or_failed_check_gives_a_revoked_one_no_stale_copy() {
+    for (stale_after, fails) in [("1s", false), ("1h", true)] {
+        let (origin, gate) = (repository("private, max-age=600"), Gate::new());
+        let keys = format!("authorize_stale = '1h'\nstale_after = '{stale_after}'");
+        let larder = front(&origin, &keys);
+        larder.get_hit(user("ann"));
+        // Requests queue for a copy that is stale.
+        larder.run(["purge", "--soft", "/file"]).assert_success();
+        origin.switch_to(holding(&gate, "Bearer ann"));
+        let _slow = larder.crowd(1, user("slow"));
+        gate.await_arrivals(1);
+        let mut revoked = larder.crowd(1, user("ann"));
+        if fails {
+            gate.open();
+        }
+        revoked[0].response().assert_status(403);
+        gate.open();
+    }
+}
+
+#[test]
+fn a_link_signed_by_listed_parameters_ends_at_its_expiry() {
+    let now = || {
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap()
+            .as_secs()
+    };
+    let origin = Origin::start(|request| tagged(file()).honouring(request));
+    let larder = front(&origin, "signature_parameters = ['mac', 'expires']");
+    larder.get_hit(format!("/file?mac=abc&expires={}", now() + 600));
+    let expiry = now() + 2;
+    let link = format!("/file?mac=abc&expires={expiry}");
+    larder.get(&link).assert_body(file());
+    origin.switch_to(|_| Reply::status(403));
+    wait_until("the link's end", || now() > expiry);
+    larder.get(&link).assert_status(403);
+}
+
+#[test]
+fn a_login_page_in_place_of_a_missing_part_costs_the_copy_nothing_and_a_new_version_replaces_it() {
+    let origin = repository("private, max-age=600");
+    let larder = front(&origin, "");
+    let start = |name| user(name).with("Range", "bytes=0-9");
+    let end = |name| user(name).with("Range", format!("bytes={}-", 3 * MIB - 10));
+    for name in ["ann", "bob"] {
+        larder.get_hit(start(name));
+    }
+    let page = Pattern::new("login", 1, 100);
+    origin.switch_to(move |request| match request.header("authorization") {
+        Some("Bearer bob") => tagged(page).with("Content-Type", "text/html"),
+        _ => tagged(file()).honouring(request),
+    });
+    assert_ne!(larder.send(end("bob")).status, 206);
+    larder
+        .send(start("ann"))
+        .assert_hit()
+        .assert_body(file().part(0..10));
+
+    let new = Pattern::new("file", 2, 3 * MIB);
+    origin.switch_to(move |request| tagged(new).honouring(request));
+    larder
+        .send(end("ann"))
+        .assert_body(new.part(3 * MIB - 10..3 * MIB));
+    larder.send(start("ann")).assert_body(new.part(0..10));
+}
+
+#[test]
+fn a_write_that_is_sent_to_a_login_page_leaves_the_copy() {
+    let origin = Origin::start(|request| match request.method.as_str() {
+        "POST" => Reply::status(302).with("Location", "/file"),
+        _ => guarded(request, tagged(file())),
+    });
+    let larder = front(
+        &origin,
+        "[[route.rule]]\npath = '/open/*'\nauthorize = 'off'",
+    );
+    larder.get_hit(user("ann"));
+    for target in ["/file", "/open/form"] {
+        larder.send(Request::new("POST", target)).assert_status(302);
+        larder.send(user("ann")).assert_hit();
     }
 }

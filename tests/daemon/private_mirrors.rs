@@ -212,3 +212,35 @@ fn signed_links_to_a_file_host_share_one_copy() {
     assert_eq!(storage.body_bytes(), wheel.length());
     assert_strangers_get(&larder, &[&link(""), &link("?Signature=bad")], 403);
 }
+
+#[test]
+fn a_file_link_is_no_way_round_the_rule_of_a_path() {
+    let origin = Origin::always(Reply::fresh("crate"));
+    let digest = String::from_iter(Sha256::digest("crate").iter().map(|it| format!("{it:02x}")));
+    let host = origin.url().replace("://", "/");
+    for guard in ["deny = 'all'", "authorize = 'origin'"] {
+        let route = format!(
+            "[[route]]\npath = '/c/'\nmirror = 'cargo'\norigin = '{}/index'",
+            origin.url()
+        );
+        let rule = format!("[[route.rule]]\npath = '/c/in/*'\n{guard}");
+        let larder = Setup::new().config(format!("{route}\n{rule}")).start();
+        let status = |hex: &str, path: &str| {
+            larder
+                .get(&format!("/c/_files/sha256-{hex}/{host}/{path}"))
+                .status
+        };
+        for hex in ["zz", "", &digest[1..], &digest.to_uppercase()] {
+            assert_eq!(status(hex, "index/op/en/open"), 400, "{hex}");
+        }
+        for path in [
+            "index/in/ne/inner",
+            "%69ndex/in/ne/inner",
+            "index//in/a",
+            "INDEX/in/a",
+        ] {
+            assert!((400..=403).contains(&status(&digest, path)), "{path}");
+        }
+        assert_eq!(status(&digest, "index/op/en/open"), 200);
+    }
+}

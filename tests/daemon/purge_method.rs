@@ -92,6 +92,7 @@ fn only_a_sender_who_is_shown_to_be_in_purge_from_purges() {
         ("purge_from = '127.0.0.1'", "Via", "1.1 balancer", 403),
         (trusting, "X-Forwarded-For", "10.0.0.1, 192.0.2.1", 403),
         (trusting, "X-Forwarded-For", "unknown", 403),
+        (trusting, "X-Forwarded-For", "unknown, 127.0.0.1", 403),
         (trusting, "X-Real-IP", "192.0.2.1", 403),
         (trusting, "X-Forwarded-For", "10.0.0.1", 200),
     ] {
@@ -129,4 +130,41 @@ fn without_purge_from_it_goes_to_the_origin() {
     let origin = site();
     Larder::start(&origin).send(purge("/a")).assert_body("page");
     assert_eq!(origin.last_request().method, "PURGE");
+}
+
+#[test]
+fn each_header_that_purges_by_tag_also_tags_a_response() {
+    let origin = Origin::start(|request| Reply::fresh("page").with(&request.path()[1..], "a, b"));
+    let larder = front(&origin, "purge_from = '127.0.0.1'", "");
+    for name in [
+        "Surrogate-Key",
+        "Cache-Tag",
+        "Cache-Tags",
+        "X-Cache-Tags",
+        "xkey",
+    ] {
+        for purging in [name, "xkey-purge"] {
+            larder.get_hit(format!("/{name}"));
+            let report = larder.send(purge("/").with(purging, "b"));
+            assert_eq!(report.json()["objects"], 1, "{name} by {purging}");
+        }
+    }
+}
+
+#[test]
+fn a_regular_expression_that_is_no_plain_prefix_gets_400() {
+    let origin = site();
+    let larder = front(&origin, "purge_from = '127.0.0.1'", "");
+    for pattern in [
+        "/n/(.*)",
+        "/n/.+",
+        "/n/.*/a/.*",
+        "/(a|b)/.*",
+        "/n/.*$",
+        "/n/",
+    ] {
+        let refusal = larder.send(purge(pattern).with("X-Purge-Method", "regex"));
+        let cause = String::from_utf8_lossy(&refusal.assert_status(400).body);
+        assert!(cause.contains("a plain prefix"), "{pattern}: {cause}");
+    }
 }

@@ -293,3 +293,10 @@ fn hls_leaves_it_to_the_origin_who_gets_a_key() {
     }
     larder.get("/film/key").assert_status(403);
 }
+
+#[test]
+fn the_website_lets_nobody_purge_until_it_is_told_who_may() {
+    let origin = Origin::always(Reply::status(405));
+    let larder = serve("website", "http://127.0.0.1:9000", &origin).start();
+    larder.send(Request::new("PURGE", "/*")).assert_status(405);
+}

@@ -287,3 +287,113 @@ fn keys_that_cannot_mean_what_they_say_are_refused_with_their_line() {
             .assert_failure(cause);
     }
 }
+
+#[test]
+fn a_last_slash_dot_or_space_dodges_no_restriction() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let rule = "[[route.rule]]\npath = ['*.sql', '/secret.txt', '/admin/*']\ndeny = 'all'";
+    let larder = behind_balancer(&origin, rule);
+    let denied = "/db.sql/. /db.sql/%2e /db.sql/x/.. /db.sql%2f /db.sql// /DB.SQL./ /secret.txt/ \
+        /secret.txt. /secret.txt%20 /secret.txt.%20. /secret.txt::$DATA /admin./ /admin%20/a \
+        /admin:$I30:$INDEX_ALLOCATION/a /x/../Admin./a";
+    for path in denied.split(' ') {
+        assert_eq!(larder.get(path).status, 403, "{path}");
+    }
+    for path in ["/", "/open/", "/open.", "/secret.txt.bak", "/db.sql/a"] {
+        assert_eq!(larder.get(path).status, 200, "{path}");
+    }
+}
+
+#[test]
+fn a_client_that_the_balancer_cannot_name_is_not_allowed() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let rule = "[[route.rule]]\npath = '/inner'\nallow = '127.0.0.0/8'";
+    let larder = behind_balancer(&origin, rule);
+    for hops in ["unknown", "unknown, 127.0.0.1", "127.0.0.5, _hidden"] {
+        larder.send(from(hops, "/inner")).assert_status(403);
+        larder.send(from(hops, "/open")).assert_status(200);
+    }
+    larder.get("/inner").assert_status(200);
+    larder
+        .send(from("unknown, 127.0.0.5", "/inner"))
+        .assert_status(200);
+}
+
+#[test]
+fn no_spelling_of_a_host_misses_its_route() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let inner = format!(
+        "[[route]]\nhost = 'in.test'\norigin = '{}'\ndeny = 'all'",
+        origin.url()
+    );
+    let larder = behind_balancer(&origin, &inner);
+    for (hosts, status) in [
+        (
+            "in.test IN.test. in.test:80 in.test.:080 in.test:99999",
+            403,
+        ),
+        (
+            "in.test:x in.test:80:80 in.test.. .in.test in..test in.test: :80 [in.test] [::1 [::1]x in.test]",
+            400,
+        ),
+        ("out.test my_site:8080 [::1] [::1]:80 127.0.0.1:80", 200),
+    ] {
+        for host in hosts.split(' ') {
+            for name in ["Host", "X-Forwarded-Host"] {
+                let response = larder.send(Request::get("/").with(name, host));
+                assert_eq!(response.status, status, "{name}: {host}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_method_named_in_the_query_must_be_listed_too() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let larder = behind_balancer(&origin, "methods = ['GET', 'POST', 'PUT']");
+    for (query, status) in [
+        ("_method=DELETE", 405),
+        ("a=1&%5Fmethod=delete", 405),
+        ("_method=PUT&_method=DELETE", 405),
+        ("a=1;.method=DELETE", 405),
+        ("_method=put", 200),
+        ("payment_method=card", 200),
+    ] {
+        let response = larder.send(Request::new("POST", &format!("/x?{query}")));
+        assert_eq!(response.status, status, "{query}");
+    }
+    larder.get("/x?_method=DELETE").assert_status(200);
+}
+
+#[test]
+fn check_warns_of_a_shadowed_guard_and_of_unbounded_buffering() {
+    let warnings = |keys: &str| {
+        let text = format!("[[route]]\norigin = 'http://origin.test'\n{keys}");
+        let config = larder::internals::config::Config::from_toml(&text, "larder.toml").unwrap();
+        Vec::from_iter(config.warnings.iter().map(ToString::to_string)).concat()
+    };
+    let (plain, deny) = ("compress = true", "deny = 'all'");
+    for (first, its_keys, second, keys, is_shadowed) in [
+        ("/a/*", plain, "/a/b/*", deny, true),
+        (
+            "/a/*",
+            "allow = '10.0.0.1'",
+            "/a/b{,/*}",
+            "authorize = 'origin'",
+            true,
+        ),
+        ("*.{css,js}", plain, "/admin{,/*}", deny, true),
+        ("/a/*", plain, "*.sql", deny, true),
+        ("/a/b/*", plain, "/a/*", deny, false),
+        ("/a/*", deny, "/a/b/*", deny, false),
+        ("/a/*", plain, "/b/*", deny, false),
+        ("/a/*", deny, "/a/b/*", plain, false),
+    ] {
+        let rule = |path, keys| format!("[[route.rule]]\npath = '{path}'\n{keys}\n");
+        let said = warnings(&(rule(first, its_keys) + &rule(second, keys)));
+        let warns = said.contains("larder.toml:7: this rule does not guard");
+        assert_eq!(warns, is_shadowed, "{first}, {second}: {said}");
+    }
+    assert!(warnings("buffer_uploads = true").contains("larder.toml:3: with no `max_upload`"));
+    assert_eq!(warnings("buffer_uploads = true\nmax_upload = '1MiB'"), "");
+}

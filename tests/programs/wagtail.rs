@@ -41,7 +41,13 @@ struct Site {
 impl Site {
     fn start() -> Site {
         let port = Port::reserve();
-        let config = recipe("website", &[("http://127.0.0.1:9000", &port.url())]);
+        let config = recipe(
+            "website",
+            &[
+                ("http://127.0.0.1:9000", &port.url()),
+                ("# purge_from", "purge_from"),
+            ],
+        );
         let larder = Setup::new().config(&config).start();
         let command = |program: &str, arguments: &[&str]| {
             let mut command = Command::new(program);

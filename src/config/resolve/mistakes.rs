@@ -6,9 +6,9 @@
 use http::StatusCode;
 use serde_json::Value;
 
-use super::KeyResolver;
+use super::{KeyResolver, shadows};
 use crate::config::keys::Treatment;
-use crate::config::{ConfigError, variables};
+use crate::config::{ConfigError, Route, RouteRule, variables};
 use crate::policy::{Query, describes_one_exchange};
 
 /// Each warning keeps a line of the file in memory, and nobody reads more than this many.
@@ -21,13 +21,13 @@ struct Review<'a> {
 
 impl KeyResolver<'_> {
     /// Gives the warnings.
-    pub(super) fn review(&self) -> Vec<ConfigError> {
+    pub(super) fn review(&self, routes: &[Route]) -> Vec<ConfigError> {
         let mut review = Review {
             resolver: self,
             warnings: Vec::new(),
         };
         review.variables(&serde_json::to_value(self.keys).unwrap_or_default(), "");
-        for (index, route) in self.keys.route.iter().enumerate() {
+        for (index, (route, resolved)) in self.keys.route.iter().zip(routes).enumerate() {
             let at = format!("/route/{index}");
             if has_alternation(&route.path) {
                 let cause = "a route's `path` is a plain prefix, not a regular expression; write a route for each";
@@ -42,12 +42,20 @@ impl KeyResolver<'_> {
                 );
             }
             review.treatment(&route.treatment, &at);
+            review.uploads(&route.treatment, resolved.own_rule(), &at);
+            // On a mirror, each rule stands once for each sort of path.
+            let sorts = resolved.rules.len() / (route.rule.len() + 1);
+            let rules = Vec::from_iter(resolved.rules.iter().step_by(sorts));
+            for (index, cause) in shadows::find(route, &rules) {
+                review.warn(&format!("{at}/rule/{index}/path"), cause);
+            }
             for (index, rule) in route.rule.iter().enumerate() {
                 let at = format!("{at}/rule/{index}");
                 for (index, glob) in rule.path.0.iter().enumerate() {
                     review.glob(glob, &rule.path.0, &format!("{at}/path/{index}"));
                 }
                 review.treatment(&rule.treatment, &at);
+                review.uploads(&rule.treatment, rules[index], &at);
             }
         }
         review.warnings
@@ -135,6 +143,13 @@ impl Review<'_> {
                     format!("status {statuses} {why}"),
                 );
             }
+        }
+    }
+
+    fn uploads(&mut self, keys: &Treatment, rule: &RouteRule, at: &str) {
+        if keys.buffer_uploads == Some(true) && rule.restrictions.max_upload.is_none() {
+            let cause = "with no `max_upload`, one upload may take all of the cache's spare room; set it beside `buffer_uploads`";
+            self.warn(&format!("{at}/buffer_uploads"), cause.to_owned());
         }
     }
 

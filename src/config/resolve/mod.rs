@@ -9,6 +9,7 @@ mod origin;
 mod private;
 mod routes;
 mod rules;
+mod shadows;
 mod site;
 
 use std::cell::OnceCell;
@@ -48,7 +49,7 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
     let disks = resolver.disks()?;
     resolver.check_server()?;
     let (routes, router) = resolver.routes()?;
-    let warnings = resolver.review();
+    let warnings = resolver.review(&routes);
     let admin_token = keys
         .admin_token
         .as_ref()

@@ -1,5 +1,7 @@
 //! Resolves `authorize`, and refuses it wherever the origin would not see each client's credentials.
 
+use http::header::AUTHORIZATION;
+
 use super::KeyResolver;
 use crate::config::keys::{Authorizer, RouteKeys, Treatment};
 use crate::config::{ConfigError, RouteRule};
@@ -27,6 +29,20 @@ impl KeyResolver<'_> {
             !(policy.authorize && policy.same_for_everyone),
             &format!("{at}/{key}"),
             "`authorize` checks each client, and `same_for_everyone` checks none; turn one off here",
+        )
+    }
+
+    pub(super) fn check_credentials_pass(
+        &self,
+        rule: &RouteRule,
+        keys: &Treatment,
+        at: &str,
+    ) -> Result<(), ConfigError> {
+        let key = keys.authorize.map_or("request_headers", |_| "authorize");
+        self.require(
+            !(rule.policy.authorize && rule.request_headers.overrides(&AUTHORIZATION)),
+            &format!("{at}/{key}"),
+            "`authorize` needs the origin to see each client's own credentials, and `request_headers` sets or removes Authorization",
         )
     }
 

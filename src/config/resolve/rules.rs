@@ -133,6 +133,7 @@ impl KeyResolver<'_> {
                     .map_err(|cause| self.source.error(&format!("{at}/{key}/{name}"), cause))?;
             }
         }
+        self.check_credentials_pass(&rule, keys, at)?;
         Ok(rule)
     }
 }

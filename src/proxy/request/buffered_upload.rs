@@ -97,12 +97,17 @@ impl Intake {
     /// disk refuses.
     async fn spill(&mut self, cache: &RouteCache) -> Result<Result<(), Refusal>, BoxError> {
         let store = &cache.placed.store;
+        let (unread, held) = (self.client.size_hint().exact(), self.held_bytes() as u64);
         let room = async {
+            if let Some(unread) = unread.filter(|_| self.file.is_none()) {
+                // Only asked, not kept: a stalled client must not hold room for all that it stated.
+                (store.admit_gap(Demand::Upload)).grow_to(unread.saturating_add(held))?;
+            }
             let (file, room) = match &mut self.file {
                 Some(both) => both,
                 empty => empty.insert((
                     store.create_body(None, &cache.pool).await?,
-                    store.admit_gap(Demand::Whole),
+                    store.admit_gap(Demand::Upload),
                 )),
             };
             room.before_write(self.written + LARGE as u64, true)?;

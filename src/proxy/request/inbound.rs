@@ -37,6 +37,8 @@ pub struct Hop {
 /// Who asks, and under which name.
 pub struct Sender<'a> {
     pub address: IpAddr,
+    /// False if that is the address of a proxy which could not name its client.
+    pub is_known: bool,
     /// Empty only for HTTP/1.0 without `Host`.
     pub host: &'a str,
     pub https: bool,
@@ -48,8 +50,10 @@ impl<'a> Sender<'a> {
         peer: &Peer,
         config: &Config,
     ) -> Result<Sender<'a>, ProxyError> {
+        let (address, is_known) = walk_hops(&request.headers, peer, config);
         let mut sender = Sender {
-            address: client_address(&request.headers, peer, config),
+            address,
+            is_known,
             host: own_host(request)?,
             https: peer.tls,
         };
@@ -61,11 +65,35 @@ impl<'a> Sender<'a> {
                 sender.https = scheme.eq_ignore_ascii_case("https");
             }
         }
-        let in_host = |byte: u8| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte);
-        if !sender.host.bytes().all(in_host) {
+        if !is_host(sender.host.as_bytes()) {
             return Err(ProxyError::BadRequest("the host is not a valid name"));
         }
         Ok(sender)
+    }
+}
+
+/// `name[:port]`, `[v6][:port]` or nothing. An origin may read any other spelling as a host whose
+/// route it would miss here.
+fn is_host(host: &[u8]) -> bool {
+    let end = if let [b'[', rest @ ..] = host {
+        let in_address = |byte: &&u8| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'.');
+        let length = rest.iter().take_while(in_address).count();
+        if length == 0 || rest.get(length) != Some(&b']') {
+            return false;
+        }
+        length + 2
+    } else {
+        let mut last = b'.';
+        let in_name = |&&byte: &&u8| match (std::mem::replace(&mut last, byte), byte) {
+            (before, b'.') => before != b'.',
+            _ => byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'),
+        };
+        host.iter().take_while(in_name).count()
+    };
+    match &host[end..] {
+        [] => true,
+        [b':', port @ ..] => end > 0 && !port.is_empty() && port.iter().all(u8::is_ascii_digit),
+        _ => false,
     }
 }
 
@@ -88,32 +116,35 @@ fn own_host(request: &Parts) -> Result<&str, ProxyError> {
 
 /// The nearest hop that is not one of our own proxies: anything further left is the client's word.
 pub fn client_address(headers: &HeaderMap, peer: &Peer, config: &Config) -> IpAddr {
+    walk_hops(headers, peer, config).0
+}
+
+/// That address, and false if the walk stopped at a hop that cannot be read, such as `unknown`.
+fn walk_hops(headers: &HeaderMap, peer: &Peer, config: &Config) -> (IpAddr, bool) {
     let mut address = peer.address;
     if is_trusted(address, config) {
-        for hop in from_last(headers, &FORWARDED_FOR).map_while(hop_address) {
+        for hop in from_last(headers, &FORWARDED_FOR).map(hop_address) {
+            let Some(hop) = hop else {
+                return (address, false);
+            };
             address = hop.to_canonical();
             if !is_trusted(address, config) {
                 break;
             }
         }
     }
-    address
+    (address, true)
 }
 
-/// The same, or `None` if the request has come through a proxy that is not trusted or does not say
+/// The client's address, or `None` if the request has come through a proxy that is not trusted or does not say
 /// for whom. Such a proxy's own address would stand for all its clients.
 pub fn proven_address(headers: &HeaderMap, peer: &Peer, config: &Config) -> Option<IpAddr> {
     let is_forwarded = (headers.keys()).any(|name| {
         name == header::VIA || name == CDN_LOOP || misleads_origin(name.as_str(), false)
     });
-    let names_client = || {
-        from_last(headers, &FORWARDED_FOR)
-            .next()
-            .and_then(hop_address)
-            .is_some()
-    };
-    (!is_forwarded || is_trusted(peer.address, config) && names_client())
-        .then(|| client_address(headers, peer, config))
+    let (address, is_known) = walk_hops(headers, peer, config);
+    let names_client = is_known && headers.contains_key(FORWARDED_FOR);
+    (!is_forwarded || is_trusted(peer.address, config) && names_client).then_some(address)
 }
 
 /// One item of `X-Forwarded-For`. No standard gives its form, and balancers add a port, brackets,

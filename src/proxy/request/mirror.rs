@@ -128,12 +128,14 @@ pub fn respell<'a>(mirror: &Mirror, target: &'a str) -> Cow<'a, str> {
     }
 }
 
-/// Refuses writes, and files on hosts that are not listed.
+/// Refuses writes, files on hosts that are not listed, and links to a path of the origin that
+/// `is_guarded` by another rule.
 pub fn admit(
     mirror: &Mirror,
     row: &Row,
     method: &Method,
     origin_path: &str,
+    is_guarded: impl FnOnce(&str) -> bool,
 ) -> Result<(), ProxyError> {
     let is_read = matches!(*method, Method::GET | Method::HEAD);
     if !(is_read || row.is_query && method == Method::POST) {
@@ -141,6 +143,9 @@ pub fn admit(
     }
     match mirror.locate(mirror.rest(origin_path)) {
         _ if row.is_refused => Err(ProxyError::Forbidden(Forbidden::NoPackage)),
+        Location::FileHost(url) if mirror.reach.is_origin(&url) && is_guarded(url.path()) => Err(
+            ProxyError::BadRequest("that file has a path of its own here, under another rule"),
+        ),
         Location::Origin | Location::FileHost(_) => Ok(()),
         Location::Unlisted(host) => Err(ProxyError::Unlisted(host)),
         Location::Malformed => Err(ProxyError::BadRequest(

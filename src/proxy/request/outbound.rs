@@ -117,6 +117,10 @@ impl Fetcher for RequestContext {
             headers.extend(fields.clone())
         }))
     }
+
+    fn doubt(&self) {
+        self.forget_admission();
+    }
 }
 
 /// Asks for the object itself: the client's own conditions and range are answered here. `add` adds

@@ -64,15 +64,16 @@ pub fn route(
         unsigned.as_deref().unwrap_or(target),
     );
     let signed = unsigned.is_some();
-    let link_expiry = (request.uri.query())
-        .and_then(|_| policy::link_expiry(if signed { target } else { &name[path_start..] }));
+    let link_expiry = (request.uri.query()).and_then(|_| match signed {
+        true => policy::signed_link_expiry(target),
+        false => policy::link_expiry(&name[path_start..]),
+    });
     // The flow turns such a write away, and says by which key.
-    let is_denied_write = || {
-        !request.method.is_safe()
-            && (rule.restrictions).refuses_method(&request.method, &request.headers)
-    };
+    let is_denied_write =
+        || !request.method.is_safe() && (rule.restrictions).refuses_method(&request);
     if let Some((own, row)) = mirrored {
-        mirror::admit(own, row, &request.method, &name[path_start..])?;
+        let is_guarded = |path: &str| config.is_guarded_otherwise(sender.host, route, &rule, path);
+        mirror::admit(own, row, &request.method, &name[path_start..], is_guarded)?;
     }
     if route.origin.credentials.is_some() && !is_denied_write() {
         origin::permits(
@@ -85,7 +86,7 @@ pub fn route(
         .map_err(ProxyError::Forbidden)?;
     }
 
-    let (client, https) = (sender.address, sender.https);
+    let (client, is_client_known, https) = (sender.address, sender.is_known, sender.https);
     let may_be_redirected = request.uri.query().is_some() && rule.query != Query::Keep
         || rule.restrictions.https_only && !https;
     let is_alias = rule.row.is_some_and(|row| row.alias.is_some());
@@ -130,6 +131,7 @@ pub fn route(
         name,
         path_start,
         client,
+        is_client_known,
         https,
         public,
         mirror,
