@@ -21,11 +21,11 @@ use super::entry::Entry;
 use super::error::CacheError;
 use super::local;
 use super::lock::{FetchOutcome, Turn, WritePermit};
-use super::lookup::{self, StoredCopy};
+use super::lookup::{self, Lookup, StoredCopy};
 use super::origin_response::OriginResponse;
 use super::request::{CacheRequest, Fetcher};
 use super::start::start_fill;
-use super::variant::derived_variant;
+use super::variant::{derived_variant, selection};
 use crate::derive::Pipeline;
 use crate::metrics::ReadSource;
 use crate::origin::{Download, OriginError};
@@ -61,9 +61,9 @@ struct Slots {
 }
 
 impl Slots {
-    fn of(request: CacheRequest, source: &Head, recipe: u64) -> Slots {
+    fn of(selection: &[u8], source: &Head, recipe: u64) -> Slots {
         Slots {
-            variant: derived_variant(source, request.headers, request.directives),
+            variant: derived_variant(selection),
             recipe,
             tag: DerivedTag::of(source, recipe),
         }
@@ -108,10 +108,11 @@ impl Slots {
 /// For a hot hit: the derived body if it is at hand, or `Some(None)` if the source serves as well.
 pub fn derived_at_once(
     request: CacheRequest,
+    lookup: &Lookup,
     source: &Head,
     recipe: u64,
 ) -> Option<Option<(Entry, ReadSource)>> {
-    let mut slots = Slots::of(request, source, recipe);
+    let mut slots = Slots::of(&lookup.selection(request, source), source, recipe);
     (0..SLOTS).find_map(|nth| {
         let variant = slots.variant(nth);
         let found = match lookup::in_ram(request, variant) {
@@ -140,7 +141,8 @@ pub async fn derive(
     is_stored: bool,
 ) -> Result<Representation, CacheError> {
     let request = fetcher.request();
-    let mut slots = Slots::of(request, &source.head, derivation.recipe());
+    let selection = selection(&source.head, request.headers, request.directives);
+    let mut slots = Slots::of(&selection, &source.head, derivation.recipe());
     let mut head = source.head.derived(slots.tag);
     derivation.describe(&mut head.headers);
     let may_store = is_stored && request.storability(&source.head).is_ok();

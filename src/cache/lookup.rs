@@ -3,6 +3,7 @@
 //! A lookup takes one read for a partition's key, and one more if a marker stands there. It goes as
 //! far as it can without waiting, and is then handed on with all that it has found.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::content::{Content, HeadRef, Representation};
@@ -10,8 +11,9 @@ use super::deadline::from_disk;
 use super::entry::{Entry, Object};
 use super::error::CacheError;
 use super::request::CacheRequest;
-use super::variant::{Marker, Partition};
+use super::variant::{Marker, Partition, selection, selection_in};
 use crate::metrics::ReadSource;
+use crate::policy::Head;
 use crate::pool::{Aio, ReadPath};
 use crate::store::{Body, Key, Record, Store, Touch, WORTH_A_VIEW};
 
@@ -95,9 +97,9 @@ impl Lookup {
         }
     }
 
-    /// Goes as far as it can without waiting. Gives the object, if it has come to one.
+    /// Goes as far as it can without waiting.
     #[inline]
-    pub fn at_once(&mut self, request: CacheRequest) -> Option<&(Entry, ReadSource)> {
+    pub fn at_once(&mut self, request: CacheRequest) {
         while self.partition.is_some() {
             if let Some(entry) = in_ram(request, &self.variant) {
                 self.advance(request, Some((entry, ReadSource::Ram)));
@@ -107,10 +109,23 @@ impl Lookup {
             match in_page_cache(request, self.key(request)) {
                 Some(record) => self.advance(request, decode(request, &record)),
                 None if store.lacks(self.key(request)) => self.pass_over(request, true),
-                None => return None,
+                None => return,
             }
         }
+    }
+
+    /// The object that it has come to without waiting.
+    #[inline]
+    pub fn found(&self) -> Option<&(Entry, ReadSource)> {
         self.entry.as_ref()
+    }
+
+    /// That object's selection, taken from its key where that has it.
+    pub(super) fn selection(&self, request: CacheRequest, head: &Head) -> Cow<'_, [u8]> {
+        match request.directives.cors || self.is_older_variant {
+            true => selection(head, request.headers, request.directives).into(),
+            false => selection_in(&self.variant).into(),
+        }
     }
 
     /// Lets go of the object that it came to.

@@ -97,22 +97,15 @@ impl Marker {
     }
 }
 
-/// The variant of a body that is derived from `source`, with a last byte for its slot.
-pub(super) fn derived_variant(
-    source: &Head,
-    request: &HeaderMap,
-    directives: &RequestDirectives,
-) -> Vec<u8> {
-    let mut variant = Vec::with_capacity(160);
-    variant.extend([0; GENERATION_SIZE]);
-    if Partition::of(directives, source) == Partition::Cors {
-        policy::select_origin(request, &mut variant);
-    }
-    if let Some(vary) = source.vary() {
-        vary.select(request, &mut variant);
-    }
-    variant.extend(b"derived 0");
-    variant
+/// The variant of a body that is derived from a source with this `selection`. Its last byte is for
+/// its slot.
+pub(super) fn derived_variant(selection: &[u8]) -> Vec<u8> {
+    [&[0; GENERATION_SIZE], selection, b"derived 0"].concat()
+}
+
+/// The selection in the variant of a key, for a response that is not one `Origin`'s.
+pub(super) fn selection_in(variant: &[u8]) -> &[u8] {
+    variant.get(GENERATION_SIZE..).unwrap_or_default()
 }
 
 /// The request headers in a variant, for people to read.

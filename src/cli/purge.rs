@@ -30,7 +30,7 @@ pub struct PurgeArgs {
     /// Every URL that starts with this; may be repeated
     #[arg(long = "prefix", value_name = "PREFIX", group = "what")]
     prefixes: Vec<String>,
-    /// Every response with this in its Surrogate-Key or Cache-Tag; may be repeated
+    /// Every response with this tag in Surrogate-Key, Cache-Tag, xkey or the like; may be repeated
     #[arg(long = "tag", value_name = "TAG", group = "what")]
     tags: Vec<String>,
     /// Everything

@@ -28,12 +28,14 @@ mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::{Position, Url};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
 pub use links::{LARGEST_INDEX, Linker, Links, too_large};
 pub use reach::Reach;
@@ -100,6 +102,8 @@ pub struct Mirror {
     pub path: String,
     pub reach: Reach,
     route_name: String,
+    /// A hash of the settings that decide its links.
+    settings_hash: u64,
     /// Hosts to which the origin has pointed, and that `file_hosts` lacks.
     unlisted: Mutex<BTreeSet<String>>,
 }
@@ -130,7 +134,15 @@ impl Mirror {
                 .unwrap_or(url)
                 .to_owned()
         });
+        let mut hasher = Xxh3Default::new();
+        (
+            &reach.file_hosts,
+            reach.base.as_str(),
+            reach.wants_credentials,
+        )
+            .hash(&mut hasher);
         Arc::new(Mirror {
+            settings_hash: hasher.finish(),
             kind,
             public_url,
             path: format!("{bare_path}/"),
@@ -150,6 +162,11 @@ impl Mirror {
             Some(url) => [url, &self.path[..]].concat(),
             None => [if https { "https://" } else { "http://" }, host, &self.path].concat(),
         }
+    }
+
+    /// Differs whenever a link for a client with this `base` would.
+    pub fn recipe(&self, base: &str) -> u64 {
+        xxh3_64_with_seed(base.as_bytes(), self.settings_hash)
     }
 
     /// The rest of a path and query as the origin's side of the route spells it.

@@ -76,7 +76,7 @@ impl Recipe<'_> {
 impl Derivation for Recipe<'_> {
     fn recipe(&self) -> u64 {
         let mirror = self.links.and(self.context.route().mirror.as_ref());
-        let links = mirror.map_or(0, |mirror| Linker::recipe(mirror, self.base()));
+        let links = mirror.map_or(0, |mirror| mirror.recipe(self.base()));
         // Another release may make other bytes.
         let release =
             xxhash_rust::xxh3::xxh3_64_with_seed(env!("CARGO_PKG_VERSION").as_bytes(), links);

@@ -27,7 +27,8 @@ pub(super) fn hit(
     lookup: &mut Lookup,
     peer: &Peer,
 ) -> Option<Response> {
-    let (entry, source) = lookup.at_once(context.for_cache())?;
+    lookup.at_once(context.for_cache());
+    let (entry, source) = lookup.found()?;
     let (head, length, soft_purged) = match entry {
         Entry::Object(it) if !it.is_head_only() => (&it.head, it.length(), it.soft_purged),
         Entry::Outline(it) => (&it.head, it.body.length(), it.soft_purged),
@@ -39,7 +40,7 @@ pub(super) fn hit(
         return None;
     }
     let derived = match Recipe::of(context, head, Some(length)) {
-        Some(recipe) => derived_at_once(context.for_cache(), head, recipe.recipe())?,
+        Some(recipe) => derived_at_once(context.for_cache(), lookup, head, recipe.recipe())?,
         None => None,
     };
     let (entry, source) = derived.unwrap_or_else(|| (entry.clone(), *source));

@@ -4,14 +4,12 @@ mod html;
 mod json;
 mod message_pack;
 
-use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::Arc;
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 use url::Url;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Mirror;
 use crate::derive::{Coding, Decoder, Encoder, Pipeline, Stage};
@@ -130,14 +128,6 @@ pub struct Linker {
 }
 
 impl Linker {
-    /// Differs whenever a link would.
-    pub fn recipe(mirror: &Mirror, base: &str) -> u64 {
-        let mut hasher = Xxh3Default::new();
-        (base, &mirror.reach.file_hosts, mirror.reach.base.as_str()).hash(&mut hasher);
-        mirror.reach.wants_credentials.hash(&mut hasher);
-        hasher.finish()
-    }
-
     /// `None` leaves it as it is.
     pub fn link(&self, reference: &str) -> Option<String> {
         let url = self.source.join(reference).ok()?;
