@@ -44,6 +44,7 @@ pub async fn admit(
         true => found.key.clone(),
         false => request.key(&variant),
     };
+    permit.list(&key);
     admit_under(request, key, response, found.copy.as_ref(), permit).await
 }
 
@@ -97,7 +98,7 @@ async fn marker_for(
     request: CacheRequest<'_>,
     partition: &[u8],
     vary: Vary,
-    permit: &WritePermit,
+    permit: &mut WritePermit,
 ) -> Result<Rc<Marker>, Reason> {
     let key = request.key(partition);
     let current = lookup::read(request, &key).await;
@@ -107,6 +108,8 @@ async fn marker_for(
         return Ok(marker);
     }
     let marker = Marker::new(vary);
+    // Whoever finds the marker queues under the variant's key, and must find this fetch there.
+    permit.list(&request.key(&marker.variant(request.headers)));
     let record = NewRecord {
         key: &key,
         head: &encode_marker(&marker),

@@ -170,6 +170,11 @@ impl WritePermit {
     /// Shares the answer with the waiters, and with whoever asks for `key` from now on.
     pub(super) fn share(&mut self, key: &Key, in_flight: &Arc<InFlight>) {
         let _ = (self.lock.outcome).set(FetchOutcome::Shared(in_flight.clone()));
+        self.list(key);
+    }
+
+    /// Has requests for `key`, under which the answer is to be stored, wait for this fetch too.
+    pub(super) fn list(&mut self, key: &Key) {
         if self.listed[0] != Some(key.hash()) {
             self.listed[1] = Some(key.hash());
             let mut shard = self.table.shard(key.hash()).lock();

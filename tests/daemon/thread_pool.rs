@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::support::*;
 
 const LARGE: &str = "/large/33554432";
+const VARIED: &str = "/varied/3000000";
 
 fn body(path: &str) -> Pattern {
     Pattern::new(path, 1, path.rsplit('/').next().unwrap().parse().unwrap())
@@ -57,7 +58,13 @@ struct Rig {
 impl Rig {
     fn start(settings: &str, stored: &[&str]) -> Rig {
         LazyLock::force(&LOG);
-        let origin = Origin::start(|request| Reply::file(request, body(request.path())));
+        let origin = Origin::start(|request| {
+            let reply = Reply::file(request, body(request.path()));
+            match request.path() {
+                VARIED => reply.with("Vary", "A"),
+                _ => reply,
+            }
+        });
         let (directory, disk) = (Setup::new(), StallingDisk::default());
         let settings = settings.replace("ORIGIN", &origin.url());
         let text = format!(
@@ -197,6 +204,22 @@ fn with_the_queue_full_a_miss_is_served_whole_and_only_its_storing_is_dropped() 
             .assert_body(body(large))
             .is_stored()
     );
+}
+
+#[test]
+fn requests_that_come_between_a_vary_marker_and_its_first_body_share_that_fetch() {
+    let rig = Rig::start("origin = 'ORIGIN'", &[]);
+    let fetched = rig.origin.total();
+    rig.disk.stall(|call| call.name == "set_length");
+    let mut first = rig.connect();
+    first.write(VARIED);
+    rig.disk.gate.await_arrivals(1);
+    let later = Client::crowd(rig.daemon.listeners[0].address, 4, VARIED);
+    rig.disk.recover();
+    for mut client in later.into_iter().chain([first]) {
+        client.response().assert_body(body(VARIED));
+    }
+    assert_eq!(rig.origin.total(), fetched + 1);
 }
 
 #[test]
