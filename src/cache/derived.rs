@@ -7,7 +7,6 @@
 use std::collections::VecDeque;
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
@@ -15,7 +14,7 @@ use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 
 use super::admit::admit_under;
-use super::content::{Content, HeadRef, InFlight, Representation};
+use super::content::{Content, HeadRef, Representation};
 use super::deadline::{READ_DEADLINE, within};
 use super::entry::Entry;
 use super::error::CacheError;
@@ -24,7 +23,7 @@ use super::lock::{FetchOutcome, Turn, WritePermit};
 use super::lookup::{self, Lookup, StoredCopy};
 use super::origin_response::OriginResponse;
 use super::request::{CacheRequest, Fetcher};
-use super::start::start_fill;
+use super::start::{local_response, start_fill};
 use super::variant::{derived_variant, selection};
 use crate::derive::Pipeline;
 use crate::metrics::ReadSource;
@@ -159,7 +158,7 @@ pub async fn derive(
                 if is_behind && may_store && is_for_all {
                     local::replace_head(request, &copy.object, &head, true).await;
                 }
-                return Ok(with_head(request, head, copy.content).into());
+                return Ok(local_response(request, head, copy.content).into());
             }
             Err(key) => key,
         };
@@ -177,7 +176,7 @@ pub async fn derive(
                     return Ok(source);
                 }
                 FetchOutcome::Shared(fill) => {
-                    return Ok(with_head(request, head, fill.content.clone()).join());
+                    return Ok(local_response(request, head, fill.content.clone()).join());
                 }
                 _ => waits += 1,
             },
@@ -234,7 +233,7 @@ pub async fn derive_unstored(
     let mut head = source.derived(DerivedTag::of(source, derivation.recipe()));
     derivation.describe(&mut head.headers);
     if request.is_head {
-        return Ok(with_head(request, head, Content::HeadOnly(None)).into());
+        return Ok(local_response(request, head, Content::HeadOnly(None)).into());
     }
     let pipeline = derivation.pipeline(source).map_err(underivable)?;
     let maker = Maker::start(
@@ -248,16 +247,6 @@ pub async fn derive_unstored(
         OriginResponse::local(head, maker.into_download()),
         None,
     ))
-}
-
-fn with_head(request: CacheRequest, head: Head, content: Content) -> Arc<InFlight> {
-    InFlight::new(
-        head,
-        content,
-        StatusCode::OK,
-        request.headers,
-        request.directives,
-    )
 }
 
 fn underivable(error: io::Error) -> CacheError {

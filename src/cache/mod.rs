@@ -50,6 +50,6 @@ pub use ranges::{chunk_aligned, read_part_as_206};
 pub use reader::{BodyReader, with_fallback};
 pub use request::{CacheRequest, Fetcher};
 pub use shared::{Cache, RouteCache, WorkerCache};
-pub use start::{head_only, start_fill};
+pub use start::{head_only, local_response, start_fill};
 pub use variant::describe_variant;
 pub use writer::{refresh, store_head};

@@ -17,6 +17,7 @@ use super::record::PendingRecord;
 use super::request::{CacheRequest, Fetcher};
 use super::stream::StreamWriter;
 use super::writer::CacheWriter;
+use crate::policy::Head;
 
 pub fn start_fill(
     fetcher: Rc<dyn Fetcher>,
@@ -111,6 +112,17 @@ pub fn head_only(request: CacheRequest, response: OriginResponse) -> Arc<InFligh
         response.head,
         content,
         response.status,
+        request.headers,
+        request.directives,
+    )
+}
+
+/// A 200 whose head larder has made itself.
+pub fn local_response(request: CacheRequest, head: Head, content: Content) -> Arc<InFlight> {
+    InFlight::new(
+        head,
+        content,
+        StatusCode::OK,
         request.headers,
         request.directives,
     )

@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{Method, Response, StatusCode, Uri, Version};
 
 use super::inbound::Sender;
-use crate::cache::{CacheError, Content, InFlight, Representation};
+use crate::cache::{CacheError, Content, Representation, local_response};
 use crate::config::{Config, HostPattern, Route};
 use crate::mirror::{Location, Mirror, Row};
 use crate::origin::{FinalUrl, Forbidden};
@@ -221,15 +221,7 @@ pub fn present(context: &RequestContext) -> Representation {
         request.now(),
         request.now(),
     );
-    let content = Content::Bytes("{}".into());
-    InFlight::new(
-        head,
-        content,
-        StatusCode::OK,
-        request.headers,
-        request.directives,
-    )
-    .into()
+    local_response(request, head, Content::Bytes("{}".into())).into()
 }
 
 pub fn adapt<B>(context: &RequestContext, response: &mut Response<B>) {
