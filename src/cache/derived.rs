@@ -29,7 +29,6 @@ use crate::derive::Pipeline;
 use crate::metrics::ReadSource;
 use crate::origin::{Download, OriginError};
 use crate::policy::{DerivedTag, Head, Kinship};
-use crate::pool::Pool;
 use crate::store::{INLINE_LIMIT, Key};
 
 const SLOTS: u64 = 8;
@@ -189,7 +188,7 @@ pub async fn derive(
     let (input, _) = local::read(&fetcher, &source.head, source.content.clone(), reader).await?;
     // A stream that is not being stored loses what is read of it.
     let keeps_source = is_stored || source.content.stream().is_none();
-    let maker = match Maker::start(input, pipeline, &request.cache.pool).await {
+    let maker = match Maker::new(&fetcher, input, pipeline).start().await {
         Err(CacheError::Underivable(_)) if keeps_source && derivation.is_optional() => {
             return Ok(source);
         }
@@ -236,17 +235,27 @@ pub async fn derive_unstored(
         return Ok(local_response(request, head, Content::HeadOnly(None)).into());
     }
     let pipeline = derivation.pipeline(source).map_err(underivable)?;
-    let maker = Maker::start(
-        input,
-        pipeline.ok_or(CacheError::Overflow)?,
-        &request.cache.pool,
-    )
-    .await?;
+    let pipeline = pipeline.ok_or(CacheError::Overflow)?;
+    let maker = Maker::new(&fetcher, input, pipeline).start().await?;
     Ok(start_fill(
         fetcher.clone(),
         OriginResponse::local(head, maker.into_download()),
         None,
     ))
+}
+
+/// Has the response's body fail short of its end, and so replace no copy, unless `derivation` can be
+/// made of it.
+pub fn require_derivable(
+    fetcher: Rc<dyn Fetcher>,
+    response: &mut OriginResponse,
+    derivation: &dyn Derivation,
+) -> Result<(), CacheError> {
+    if let Some(pipeline) = derivation.pipeline(&response.head).map_err(underivable)? {
+        let input = std::mem::take(&mut response.download);
+        response.download = Maker::new(&fetcher, input, pipeline.into_dry_run()).into_download();
+    }
+    Ok(())
 }
 
 fn underivable(error: io::Error) -> CacheError {
@@ -260,31 +269,30 @@ struct Maker {
     unread: Bytes,
     /// On the pool during a step.
     pipeline: Option<Pipeline>,
-    pool: Pool,
+    fetcher: Rc<dyn Fetcher>,
     made: VecDeque<Bytes>,
     has_ended: bool,
 }
 
 impl Maker {
-    /// Makes the first part before any head is sent. A small body then has a length, and a bad one
-    /// gets a proper answer.
-    async fn start(
-        input: Download,
-        pipeline: Pipeline,
-        pool: &Pool,
-    ) -> Result<Box<Maker>, CacheError> {
-        let mut maker = Box::new(Maker {
+    fn new(fetcher: &Rc<dyn Fetcher>, input: Download, pipeline: Pipeline) -> Box<Maker> {
+        Box::new(Maker {
             input,
             unread: Bytes::new(),
             pipeline: Some(pipeline),
-            pool: pool.clone(),
+            fetcher: fetcher.clone(),
             made: VecDeque::new(),
             has_ended: false,
-        });
-        while !maker.has_ended && maker.length() <= INLINE_LIMIT as u64 {
-            maker.step().await?;
+        })
+    }
+
+    /// Makes the first part before any head is sent. A small body then has a length, and a bad one
+    /// gets a proper answer.
+    async fn start(mut self: Box<Self>) -> Result<Box<Maker>, CacheError> {
+        while !self.has_ended && self.length() <= INLINE_LIMIT as u64 {
+            self.step().await?;
         }
-        Ok(maker)
+        Ok(self)
     }
 
     fn length(&self) -> u64 {
@@ -303,11 +311,13 @@ impl Maker {
                 Some(frame) => self.unread = frame.into_data().unwrap_or_default(),
                 None => self.has_ended = true,
             }
+            (self.fetcher.request()).note_read(&mut self.input, self.unread.len());
         }
         let mut pipeline = self.pipeline.take().ok_or(CacheError::Unavailable)?;
         let (mut unread, has_ended) = (std::mem::take(&mut self.unread), self.has_ended);
-        within(READ_DEADLINE, self.pool.room()).await;
-        let working = self.pool.run(move || {
+        let pool = &self.fetcher.request().cache.pool;
+        within(READ_DEADLINE, pool.room()).await;
+        let working = pool.run(move || {
             let output = match has_ended {
                 true => pipeline.finish(),
                 false => pipeline.step(&mut unread),

@@ -153,11 +153,7 @@ impl Fill {
             .map_err(CacheError::Origin)?
             .into_data()
             .unwrap_or_default();
-        let request = self.fetcher.request();
-        if !self.source.download.is_local() {
-            request.cache.recorder.origin_bytes(bytes.len() as u64);
-        }
-        (self.source.download).note_read(bytes.len(), request.store().buffers());
+        (self.fetcher.request()).note_read(&mut self.source.download, bytes.len());
         let start = self.source.offset;
         self.source.offset += bytes.len() as u64;
         if self.source.end.is_some_and(|end| self.source.offset > end) {

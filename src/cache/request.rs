@@ -78,6 +78,14 @@ impl<'a> CacheRequest<'a> {
         policy::storability(self.directives, head, self.settings)
     }
 
+    /// Call with the length of each piece of a body, which counts if it came from the origin.
+    pub fn note_read(self, download: &mut Download, length: usize) {
+        if !download.is_local() {
+            self.cache.recorder.origin_bytes(length as u64);
+        }
+        download.note_read(length, self.store().buffers());
+    }
+
     /// A 206 to `If-Range` may leave out headers, but what it does say still counts.
     pub(super) fn may_store_part(self, headers: &HeaderMap) -> bool {
         let head = Head::new(

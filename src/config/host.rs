@@ -94,6 +94,10 @@ impl FileHost {
                 .map_or(matches!(port, Some(80 | 443)), |own| port == Some(own))
     }
 
+    pub fn is_wildcard(&self) -> bool {
+        matches!(self.host, HostPattern::Below(_))
+    }
+
     /// What would list the host of `url`.
     pub fn name_of(url: &url::Url) -> String {
         url[url::Position::BeforeHost..url::Position::AfterPort].to_owned()

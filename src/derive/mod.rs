@@ -70,6 +70,12 @@ impl Pipeline {
         self.stages[self.judge].is_needless()
     }
 
+    /// One that changes nothing, but fails short of the body's last byte wherever this one would fail.
+    pub fn into_dry_run(self) -> Pipeline {
+        let (pipeline, last) = (self, None);
+        Pipeline::new(None, Box::new(DryRun { pipeline, last }), None)
+    }
+
     /// For a body that is all in memory.
     pub fn run<'a>(&mut self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Vec<u8>> {
         let mut output = Vec::new();
@@ -80,6 +86,33 @@ impl Pipeline {
         }
         output.extend(self.finish()?);
         Ok(output)
+    }
+}
+
+struct DryRun {
+    pipeline: Pipeline,
+    /// The latest byte, which is held back until the pipeline has finished.
+    last: Option<u8>,
+}
+
+impl Stage for DryRun {
+    fn write(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        feed(&mut self.pipeline.stages, input, &mut Vec::new())?;
+        if let Some((&last, before)) = input.split_last() {
+            output.extend(self.last.replace(last));
+            output.extend_from_slice(before);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, output: &mut Vec<u8>) -> io::Result<()> {
+        self.pipeline.finish()?;
+        output.extend(self.last.take());
+        Ok(())
+    }
+
+    fn appetite(&self) -> usize {
+        self.pipeline.stages[0].appetite()
     }
 }
 

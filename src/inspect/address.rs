@@ -85,6 +85,11 @@ impl<'a> Address<'a> {
 }
 
 impl<'a> Site<'a> {
+    pub fn url(&self, target: &str) -> Option<Url> {
+        let scheme = if self.https { "https" } else { "http" };
+        Url::parse(&format!("{scheme}://{}{target}", self.authority)).ok()
+    }
+
     fn parse(https: bool, authority: &'a str, whole: &str) -> Result<Site<'a>, BadAddress> {
         if authority.contains('@') {
             return Err(BadAddress::Credentials);

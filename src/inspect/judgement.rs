@@ -212,8 +212,7 @@ async fn read_body(context: &RequestContext, mut download: Download) -> Result<(
     let reading = async {
         while let Some(frame) = download.frame().await {
             let length = frame?.data_ref().map_or(0, |bytes| bytes.len());
-            download.note_read(length, context.store().buffers());
-            context.cache().recorder.origin_bytes(length as u64);
+            context.for_cache().note_read(&mut download, length);
             read += length as u64;
             if read > LARGEST_READ {
                 return Ok(false);

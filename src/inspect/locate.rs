@@ -1,10 +1,10 @@
 //! Maps the URLs that an operator types to names in the store, and back.
 //!
-//! A verb's URL may be a public URL, a bare path or the origin's own URL. Each becomes the request that
-//! a client would send, and the routing of real requests takes it from there.
+//! A verb's URL may be a public URL, a bare path, or the URL at the origin or at a mirror's file host.
+//! Each becomes the request that a client would send, and the routing of real requests takes it from there.
 
 use super::address::{Address, BadAddress, Site};
-use crate::config::{Config, HostPattern, OriginAddress, Route};
+use crate::config::{Config, FileHost, HostPattern, OriginAddress, Route};
 use crate::policy::Settings;
 use crate::proxy::ProxyError;
 
@@ -96,7 +96,7 @@ pub(super) fn every<'a>(
     target: &str,
 ) -> Result<Vec<Located<'a>>, BadUrl> {
     let routes = config.routes.iter();
-    let (found, none): (Vec<_>, _) = match site {
+    let (mut found, none): (Vec<_>, _) = match site {
         None => (
             routes
                 .filter_map(|route| through(config, route, target))
@@ -124,10 +124,36 @@ pub(super) fn every<'a>(
             )
         }
     };
+    if let Some(site) = site {
+        add_files(config, site, target, &mut found);
+    }
     if found.is_empty() {
         Err(none)
     } else {
         Ok(found)
+    }
+}
+
+/// Adds the requests by which mirrors serve `target` at `site` as a file. They come first only where
+/// `file_hosts` names that very host and no route does: a wildcard may also cover the cache's own names.
+fn add_files<'a>(config: &'a Config, site: &Site, target: &str, found: &mut Vec<Located<'a>>) {
+    if config.mirrors.is_empty() {
+        return;
+    }
+    let Some(url) = site.url(target) else {
+        return;
+    };
+    let is_guess = |it: &Located| it.is_stated && it.route.hosts.is_empty();
+    let is_named = |host: &FileHost| !host.is_wildcard() && host.matches(&url);
+    let mut first = found.iter().all(is_guess).then_some(0);
+    for route in config.mirrors.iter().map(|&index| &config.routes[index]) {
+        if let Some(mirror) = &route.mirror
+            && let Some(path) = mirror.path_of_file(&url, false)
+            && let Some(file) = through(config, route, &path)
+        {
+            let place = first.take_if(|_| mirror.reach.file_hosts.iter().any(is_named));
+            found.insert(place.unwrap_or(found.len()), file);
+        }
     }
 }
 

@@ -87,7 +87,10 @@ impl Proxy {
         let (address, setup) = (Address::parse(prefix)?, self.setup());
         let under =
             |route| route_under(&setup.config, route, address.site.as_ref(), &address.target);
-        let starts = Vec::from_iter(setup.config.routes.iter().filter_map(under).flatten());
+        let files = |route| files_under(route, address.site.as_ref()?, &address.target);
+        let routes = || setup.config.routes.iter();
+        let starts = routes().filter_map(under).flatten();
+        let starts = Vec::from_iter(starts.chain(routes().filter_map(files)));
         if starts.is_empty() {
             Err(ProxyError::NoRoute.into())
         } else {
@@ -177,4 +180,10 @@ fn route_under(
     } else {
         None
     }
+}
+
+/// Where `site` is one of the mirror's file hosts.
+fn files_under(route: &Route, site: &Site, prefix: &str) -> Option<NameMatch> {
+    let path = (route.mirror.as_ref()?).path_of_file(&site.url(prefix)?, true)?;
+    NameMatch::of(route, None, &route.origin_path(&path)).pop()
 }

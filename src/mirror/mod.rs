@@ -218,6 +218,12 @@ impl Mirror {
         }
     }
 
+    /// Whether a path on the origin's side of the route is fetched from another server than the origin.
+    pub fn is_elsewhere(&self, origin_path: &str) -> bool {
+        let location = self.locate(self.rest(origin_path));
+        matches!(location, Location::FileHost(url) if !self.reach.is_origin(&url))
+    }
+
     /// The origin's host may have an admin API too, so outside the route's prefix only packages count.
     fn fetches(&self, url: &Url) -> bool {
         self.reach.lists_by_name(url)
@@ -255,11 +261,17 @@ impl Mirror {
             }
             return None;
         }
-        let (scheme, host) = (
-            url.scheme(),
-            &url[Position::BeforeHost..Position::AfterPort],
-        );
-        Some(format!("{FILES}{digest_segment}{scheme}/{host}{path}"))
+        Some(file_rest(url, digest_segment, path))
+    }
+
+    /// The path under which clients get a file that lies outside the route's prefix, or all that start
+    /// so. A crate has none: its path holds a checksum that its URL lacks.
+    pub fn path_of_file(&self, url: &Url, is_prefix: bool) -> Option<String> {
+        let is_linked = self.table().has_links()
+            && !self.table().links_name_digests
+            && !self.reach.is_under_prefix(url)
+            && (self.fetches(url) || is_prefix && self.reach.lists(url));
+        is_linked.then(|| self.path.clone() + &file_rest(url, "", &url[Position::BeforePath..]))
     }
 
     pub fn note_unlisted(&self, url: &Url) {
@@ -292,6 +304,11 @@ impl Mirror {
             Vec::from_iter(hosts)
         )
     }
+}
+
+fn file_rest(server: &Url, digest_segment: &str, path: &str) -> String {
+    let host = &server[Position::BeforeHost..Position::AfterPort];
+    format!("{FILES}{digest_segment}{}/{host}{path}", server.scheme())
 }
 
 /// What follows `sha256-HEX/`. A digest in any other spelling would not be checked.

@@ -55,7 +55,8 @@ pub struct Origin {
 impl Origin {
     /// Reads certificates and the resolver's files, so it may block.
     pub fn new(config: &config::OriginConfig) -> Result<Arc<Origin>, SetupError> {
-        let follows = !config.follow_redirects.is_empty() || config.mirror.is_some();
+        let follows =
+            !config.is_offline && (!config.follow_redirects.is_empty() || config.mirror.is_some());
         let needs_names = follows || config.addresses.iter().any(names::is_named);
         let needs_tls = !config.is_offline
             && (config.addresses.iter())

@@ -69,15 +69,14 @@ impl Redirects {
         })
     }
 
-    /// None for a request whose redirects are the client's to follow.
+    /// None for a request whose redirects are the client's to follow. A file's whole URL always has
+    /// a chain, which leaves out any body: only the chain knows which host may get the credentials.
     pub fn chain(&self, request: &Request<Upload>) -> Option<RedirectChain> {
         let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-        if !is_read || !matches!(request.body(), Upload::Empty) {
-            return None;
-        }
         let (headers, target) = (request.headers(), request.uri());
         let url = match target.authority() {
             Some(_) => target.to_string(),
+            None if !is_read || !matches!(request.body(), Upload::Empty) => return None,
             None => format!(
                 "{}://{}{target}",
                 self.scheme,

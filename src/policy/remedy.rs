@@ -73,7 +73,7 @@ impl Head {
         match lifetime.source {
             Source::ForceTtl => "Change `force_ttl`.".to_owned(),
             Source::StatusTtl => "Change `status_ttl`.".to_owned(),
-            Source::DefaultTtl => "Change `default_ttl`.".to_owned(),
+            Source::DefaultTtl | Source::Mirror => "Change `default_ttl`.".to_owned(),
             Source::AuthorizeTtl => "Change `authorize_ttl`.".to_owned(),
             Source::SignedLink => "Sign the link for longer.".to_owned(),
             Source::AccelExpires => "Send a longer `X-Accel-Expires` from the origin.".to_owned(),

@@ -47,3 +47,25 @@ pub(super) fn resolved(context: &RequestContext, answer: &HeaderMap) -> Option<R
     fixed.mirror.get_or_insert_default().is_aliased = true;
     Some(fixed.logged_as(context.line.take()))
 }
+
+/// The GETs for the manifest that a tag stood for, and for the one that it stands for now.
+pub(super) struct MovedTag {
+    pub old: RequestContext,
+    pub new: RequestContext,
+}
+
+/// `None` unless it is a registry's tag, and the two answers to its HEAD name different manifests.
+pub(super) fn moved(
+    context: &RequestContext,
+    old: &HeaderMap,
+    new: &HeaderMap,
+) -> Option<Box<MovedTag>> {
+    (context.mirrored()).filter(|(own, row, _)| own.table().is_registry && row.alias.is_some())?;
+    let get = |answer| {
+        let mut fixed = resolved(&question(context), answer)?;
+        fixed.request.method = Method::GET;
+        Some(fixed)
+    };
+    let (old, new) = (get(old)?, get(new)?);
+    (old.name != new.name).then(|| Box::new(MovedTag { old, new }))
+}

@@ -11,7 +11,7 @@ use http_body::Body;
 use super::context::RequestContext;
 use super::response::cache_status::CacheStatus;
 use super::response::reply::Reply;
-use crate::cache::{self, CacheError, Content, Derivation, Representation, within};
+use crate::cache::{self, CacheError, Content, Derivation, OriginResponse, Representation, within};
 use crate::derive::{Coding, Encoder, Pipeline};
 use crate::mirror::{LARGEST_INDEX, Linker, Links, too_large};
 use crate::origin::Download;
@@ -62,6 +62,19 @@ impl Recipe<'_> {
             links,
             coding,
             length,
+        })
+    }
+
+    /// For an index, with no compression.
+    fn of_links<'a>(
+        context: &'a RequestContext,
+        source: &Head,
+        length: Option<u64>,
+    ) -> Option<Recipe<'a>> {
+        let recipe = Recipe::of(context, source, length).filter(|it| it.links.is_some())?;
+        Some(Recipe {
+            coding: None,
+            ..recipe
         })
     }
 
@@ -170,18 +183,24 @@ pub(super) async fn of_relayed(
         now,
         now,
     );
-    let Some(recipe) = Recipe::of(context, &source, response.body().size_hint().exact())
-        .filter(|it| it.links.is_some())
-    else {
+    let length = response.body().size_hint().exact();
+    let Some(recipe) = Recipe::of_links(context, &source, length) else {
         return Ok(Reply::Relay(response, cache_status));
     };
-    let (input, recipe) = (
-        response.into_body(),
-        Recipe {
-            coding: None,
-            ..recipe
-        },
-    );
+    let input = response.into_body();
     let object = cache::derive_unstored(context.clone(), &source, input, &recipe).await?;
     Ok(Reply::Object(object, cache_status.answered(source.status)))
+}
+
+/// For an answer that is to replace a copy: an index that no client could be sent must not.
+pub(super) fn check_index(
+    context: &Rc<RequestContext>,
+    response: &mut OriginResponse,
+) -> Result<(), CacheError> {
+    match Recipe::of_links(context, &response.head, response.length) {
+        Some(recipe) if !recipe.is_optional() => {
+            cache::require_derivable(context.clone(), response, &recipe)
+        }
+        _ => Ok(()),
+    }
 }

@@ -5,7 +5,9 @@ use std::rc::Rc;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderValue, IF_RANGE, RANGE};
 use http::{Method, Response, StatusCode};
 
+use super::alias::{self, MovedTag};
 use super::context::RequestContext;
+use super::derived;
 use super::request::outbound;
 use super::response::cache_status::{CacheStatus, Forward};
 use super::response::reply::Reply;
@@ -18,7 +20,7 @@ use crate::metrics::Outcome;
 use crate::origin::Download;
 use crate::policy::{
     self, Answer, ByteRange, CopyKind, Effect, Head, OriginAnswer, Reason, RequestKind, Sameness,
-    Update,
+    Trouble, Update,
 };
 
 pub(super) struct Fetch {
@@ -104,6 +106,15 @@ impl Fetch {
             }
         })
         .await
+    }
+
+    /// If `answer` moves a tag whose stale copy could stand in for the origin.
+    pub fn moved_tag(&self, answer: &Response<Download>) -> Option<Box<MovedTag>> {
+        let is_resolved = self.kind == RequestKind::Head && answer.status().is_success();
+        let copy = self.found.copy.as_ref().filter(|_| is_resolved)?;
+        let limited = Trouble::Status(StatusCode::TOO_MANY_REQUESTS);
+        alias::moved(&self.context, &copy.object.head.headers, answer.headers())
+            .filter(|_| self.context.may_serve_stale(copy, limited))
     }
 
     pub fn fail(mut self, error: CacheError) -> Reply {
@@ -339,7 +350,12 @@ impl Fetch {
         .await
     }
 
-    pub async fn store(mut self, response: OriginResponse, admission: Admission) -> Reply {
+    pub async fn store(mut self, mut response: OriginResponse, admission: Admission) -> Reply {
+        if self.found.copy.is_some()
+            && let Err(error) = derived::check_index(&self.context, &mut response)
+        {
+            return self.fail(error);
+        }
         let request = self.context.for_cache();
         self.context.key_hash.set(admission.key.hash());
         self.context
@@ -440,7 +456,9 @@ impl Fetch {
         if self.is_check {
             return CopyKind::Checked;
         }
-        let copy = (self.found.copy.as_ref()).filter(|copy| !copy.object.is_head_only());
+        // A stored HEAD gives way to any answer but trouble.
+        let is_trouble = policy::is_trouble(answer.status, &self.context.directives);
+        let copy = (self.found.copy.as_ref()).filter(|it| is_trouble || !it.object.is_head_only());
         let marker = self
             .found
             .marker

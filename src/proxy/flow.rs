@@ -4,7 +4,6 @@
 //! for its waiters if its client leaves. `docs/architecture.md` draws both.
 
 use std::future::{Ready, ready};
-use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +14,11 @@ use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use hyper::body::Incoming;
 
+use super::alias::MovedTag;
 use super::context::RequestContext;
 use super::decision::{Decision, bypass_reason, decide, decide_on, refusal};
 use super::detach::Detachable;
+use super::error::ProxyError;
 use super::fetch::{Fetch, Reading};
 use super::request::inbound::Peer;
 use super::request::mirror;
@@ -39,8 +40,6 @@ use crate::policy::{self, Reason, RequestKind, Trouble, Why};
 
 /// A request that has been sent round this often stops queueing and fetches for itself.
 const MOST_WAITS: u8 = 5;
-/// Under a `stale_after` of zero too, a healthy origin gets to answer a query.
-const LEAST_QUERY_WAIT: Duration = Duration::from_secs(1);
 
 enum State {
     /// The rule turns it away.
@@ -289,15 +288,15 @@ impl Flow {
     /// A mirror's query is given up while its origin hangs: npm would wait out its audit.
     async fn bypass(&self, reason: Reason, body: Option<Incoming>) -> Reply {
         let (context, status) = (&self.context, CacheStatus::bypassed(reason));
-        let is_query = context.rule().row.is_some_and(|row| row.is_query);
-        let patience = is_query.then(|| context.settings().stale_after.max(LEAST_QUERY_WAIT));
-        let mut passing = pin!(pass::pass(context, body, status));
-        loop {
-            if let Some(reply) = within(patience, &mut passing).await {
-                return reply;
-            }
-            if Some(context.lane.client.silence()) >= patience {
-                return Reply::Failed(CacheError::Origin(OriginError::Timeout).into(), status);
+        let passing = pass::pass(context, body, status);
+        if !context.rule().row.is_some_and(|row| row.is_query) {
+            return passing.await;
+        }
+        tokio::select! {
+            biased;
+            reply = passing => reply,
+            () = Box::pin(pass::until_origin_hangs(context)) => {
+                Reply::Failed(CacheError::Origin(OriginError::Timeout).into(), status)
             }
         }
     }
@@ -677,7 +676,7 @@ async fn run_fetch(mut fetch: Fetch) -> State {
     let mut state = FetchState::Send;
     loop {
         state = match state {
-            FetchState::Send => match fetch.send().await.map(|response| fetch.read(response)) {
+            FetchState::Send => match send(&mut fetch).await.map(|response| fetch.read(response)) {
                 Ok(Reading::NotModified(fields)) => FetchState::Revalidate(fields),
                 Ok(Reading::Other(response)) => FetchState::Judge(*response),
                 // Each time it gives up something of its own, so this ends.
@@ -706,5 +705,35 @@ async fn run_fetch(mut fetch: Fetch) -> State {
                     .map_or(State::Pass(reason), State::Deliver);
             }
         }
+    }
+}
+
+async fn send(fetch: &mut Fetch) -> Result<http::Response<Download>, CacheError> {
+    let answer = fetch.send().await?;
+    match fetch.moved_tag(&answer) {
+        Some(tag) => Box::pin(follow_tag(tag, answer)).await,
+        None => Ok(answer),
+    }
+}
+
+/// A registry that limits pulls still answers HEAD. So a tag leaves a stored image only once its new
+/// manifest has come, and trouble with that counts as the HEAD's own.
+async fn follow_tag(
+    tag: Box<MovedTag>,
+    answer: http::Response<Download>,
+) -> Result<http::Response<Download>, CacheError> {
+    let MovedTag { old, new } = *tag;
+    let found = Lookup::new(old.for_cache()).finish(old.for_cache()).await;
+    if !found.is_ok_and(|found| found.copy.is_some()) {
+        return Ok(answer);
+    }
+    let is_trouble = |status| policy::is_trouble(status, &old.directives);
+    match obtain(Rc::new(new)).await {
+        Reply::Relay(it, _) if is_trouble(it.status()) => Ok(it.map(|_| Download::default())),
+        Reply::Object(it, _) if is_trouble(it.head.status) => {
+            Err(CacheError::Refused(it.head.status))
+        }
+        Reply::Failed(ProxyError::Cache(error), _) => Err(error),
+        _ => Ok(answer),
     }
 }

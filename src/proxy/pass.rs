@@ -1,9 +1,12 @@
 //! Sends a request to the origin as it came. The answer is not stored.
 
 use std::rc::Rc;
+use std::time::Duration;
 
+use http::Method;
 use http::header::{self, HeaderValue};
 use hyper::body::Incoming;
+use tokio::time::{sleep, timeout};
 
 use super::context::RequestContext;
 use super::error::ProxyError;
@@ -13,6 +16,9 @@ use super::request::{buffered_upload, outbound};
 use super::response::cache_status::CacheStatus;
 use super::response::reply::Reply;
 use crate::origin::Upload;
+
+/// Under a `stale_after` of zero too, a healthy origin gets to answer a query.
+const LEAST_QUERY_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn pass(
     context: &Rc<RequestContext>,
@@ -64,4 +70,19 @@ pub(super) async fn pass(
         }
     }
     Reply::Relay(response, status)
+}
+
+/// A mirror's query may take long at a healthy origin, so only an unanswered read shows that it hangs.
+pub(super) async fn until_origin_hangs(context: &RequestContext) {
+    let patience = context.settings().stale_after.max(LEAST_QUERY_WAIT);
+    let is_silent = || context.lane.client.silence() >= patience;
+    sleep(patience).await;
+    // `npm ci` reads no index, so there may be no read but this one. Any status will do.
+    let probe = outbound::read(context, Method::HEAD, |_| {});
+    if is_silent() || timeout(patience, probe).await.is_err() {
+        return;
+    }
+    while !is_silent() {
+        sleep(patience).await;
+    }
 }

@@ -10,6 +10,9 @@ use parking_lot::Mutex;
 use super::{LARGEST_ITEM, Linker, invalid};
 use crate::derive::Stage;
 
+/// Each relative link gets a copy of the base, so this bounds how far a piece of a page can grow.
+const LONGEST_BASE: usize = 2 << 10;
+
 #[derive(Clone, Default)]
 struct Output(Arc<Mutex<Vec<u8>>>);
 
@@ -27,14 +30,20 @@ pub(super) struct HtmlLinks {
 
 impl HtmlLinks {
     pub fn new(mut linker: Linker) -> HtmlLinks {
+        let mut has_base = false;
         let anchors = element!("a[href], base[href]", move |element: &mut Element| {
             let written = element.get_attribute("href").unwrap_or_default();
             let reference = html_escape::decode_html_entities(&written);
-            if element.tag_name() == "base" {
-                // Every link becomes absolute, so the element can stay.
+            if element.tag_name() != "base" {
+                if let Some(link) = linker.link(&reference) {
+                    element.set_attribute("href", &link.replace('&', "&amp;"))?;
+                }
+            } else if !std::mem::replace(&mut has_base, true) {
+                // Only a page's first counts. Every link becomes absolute, so the element can stay.
                 linker.source = linker.source.join(&reference)?;
-            } else if let Some(link) = linker.link(&reference) {
-                element.set_attribute("href", &link.replace('&', "&amp;"))?;
+                if linker.source.as_str().len() > LONGEST_BASE {
+                    return Err("its base URL is over 2 KiB".into());
+                }
             }
             Ok(())
         });

@@ -75,7 +75,9 @@ pub fn route(
         let is_guarded = |path: &str| config.is_guarded_otherwise(sender.host, route, &rule, path);
         mirror::admit(own, row, &request.method, &name[path_start..], is_guarded)?;
     }
-    if route.origin.credentials.is_some() && !is_denied_write() {
+    // Another host gets no credentials, and its links may be signed by parameters that the guard refuses.
+    let is_elsewhere = || mirrored.is_some_and(|(own, _)| own.is_elsewhere(&name[path_start..]));
+    if route.origin.credentials.is_some() && !is_denied_write() && !is_elsewhere() {
         origin::permits(
             &route.origin,
             // A mirror has admitted only reads and queries.

@@ -198,3 +198,23 @@ fn offline_serves_at_any_age_but_nothing_that_needs_the_origins_word() {
     }
     assert_eq!(origin.total(), 3);
 }
+
+#[test]
+fn offline_needs_no_certificates() {
+    let origin = "https://origin.test";
+    let site = format!("[[route]]\norigin = '{origin}'\nfollow_redirects = 'a.test'\n");
+    let absent = "ca_file = 'absent.pem'\n";
+    let setup = mirror("go", origin, &[absent, &site, absent].concat());
+    let larder = setup.flags(["--offline"]).start();
+    larder.get(LIST).assert_status(504);
+}
+
+#[test]
+fn explain_names_the_key_that_lifts_a_moving_paths_limit() {
+    let origin = Origin::always(Reply::fresh("list"));
+    let larder = mirror("go", &origin.url(), "").start();
+    larder.get(LIST);
+    larder.get_hit(LIST);
+    let explained = larder.run(["explain", LIST]).stdout;
+    assert!(explained.contains("Change `default_ttl`"), "{explained}");
+}

@@ -385,3 +385,139 @@ fn a_rule_cannot_be_got_round_and_no_link_leads_to_a_refusal() {
     );
     larder.await_log("file_hosts");
 }
+
+#[test]
+fn an_index_that_cannot_be_rewritten_never_replaces_one_that_can() {
+    let index = registry();
+    let keys = "default_ttl = '0s'\nstale_after = '1m'";
+    let larder = mirror("npm", &index.url(), keys).start();
+    let old = larder.send(at("c.test", "/m/a")).body;
+    let unclosed = format!("[{}0", "0,".repeat(1 << 19));
+    let packed = gzip("{}");
+    for bad in [
+        json(r#"{"versions": nonsense}"#),
+        json("{").chunked(),
+        json(""),
+        json(&unclosed).with("ETag", "\"v2\""),
+        json(&unclosed).chunked(),
+        json(&packed[..packed.len() - 1]).with("Content-Encoding", "gzip"),
+        json("{}").with("Content-Encoding", "br"),
+        Reply::status(503),
+    ] {
+        index.switch_to(move |_| bad.clone());
+        larder.send(at("c.test", "/m/a")).assert_body(&old);
+    }
+    larder.await_log("cannot be rewritten");
+
+    let closed = unclosed + "]";
+    for (good, text) in [
+        (json(&closed), &closed[..]),
+        (json(&packed).with("Content-Encoding", "gzip"), "{}"),
+        (json("1").chunked(), "1"),
+    ] {
+        index.switch_to(move |_| good.clone());
+        larder.send(at("c.test", "/m/a")).assert_body(text);
+    }
+}
+
+#[test]
+fn the_bytes_of_an_index_count_once_whether_it_is_stored_replaced_or_relayed() {
+    let index = Origin::in_turn([
+        json("[1]"),
+        json("[2]"),
+        json("[3]").cache_control("no-store"),
+    ]);
+    let larder = mirror("npm", &index.url(), "default_ttl = '0s'").start();
+    for body in ["[1]", "[2]", "[3]"] {
+        larder.get("/m/a").assert_body(body);
+    }
+    assert_eq!(larder.metric("larder_origin_bytes_total", &[]), 9.0);
+}
+
+#[test]
+fn a_request_with_a_body_takes_the_credentials_to_no_other_file() {
+    let (index, files) = (
+        Origin::always(Reply::ok("own")),
+        Origin::always(Reply::ok("file")),
+    );
+    let keys = listing(&files) + CREDENTIALS;
+    let larder = mirror("pypi", &format!("{}/team/simple", index.url()), &keys).start();
+    for (host, body) in [(&index, "own"), (&files, "file")] {
+        let target = format!("/m/_files/http/{}/other/a.whl", host.address());
+        larder
+            .send(Request::get(&target).with_body("x"))
+            .assert_body(body);
+        assert_eq!(host.last_request().header("authorization"), None);
+    }
+}
+
+#[test]
+fn a_mirror_that_logs_in_follows_signed_links_to_a_file_host() {
+    let (index, files) = (
+        Origin::always(Reply::ok("own")),
+        Origin::always(Reply::ok("file")),
+    );
+    let larder = mirror("npm", &index.url(), &(listing(&files) + CREDENTIALS)).start();
+    let signed = "/a.tgz?X-Amz-Signature=1&response-content-type=a";
+    larder
+        .get(&format!("/m/_files/http/{}{signed}", files.address()))
+        .assert_body("file");
+    assert_eq!(files.last_request().target, signed);
+    larder.get(&format!("/m{signed}")).assert_status(403);
+}
+
+#[test]
+fn only_a_pages_first_base_counts_and_it_is_bounded() {
+    let index = Origin::start(|request| {
+        let page = match request.path() {
+            "/two/" => r#"<base href="/a/"><base href="/b/"><a href="x.whl">"#.to_owned(),
+            _ => format!(r#"<base href="/{}/"><a href="x.whl">"#, "a".repeat(3000)),
+        };
+        Reply::ok(page).with("Content-Type", "text/html")
+    });
+    let larder = mirror("pypi", &index.url(), "").start();
+    let page = larder.send(at("c.test", "/m/two/")).text();
+    assert!(page.contains("http://c.test/m/a/x.whl"), "{page}");
+    let refusal = larder.get("/m/long/").assert_status(502).text();
+    assert!(refusal.contains("base URL"), "{refusal}");
+}
+
+#[test]
+fn the_verbs_take_a_files_own_url() {
+    let (index, files) = (
+        Origin::always(Reply::fresh("own")),
+        Origin::always(Reply::ok("file")),
+    );
+    for site in [String::new(), and_site(&index)] {
+        let keys = listing(&files) + &site;
+        let larder = mirror("pypi", &format!("{}/simple", index.url()), &keys).start();
+        for host in [&files, &index] {
+            let own = format!("{}/p/a+1.whl", host.url());
+            let path = format!("/m/_files/http/{}/p/a+1.whl", host.address());
+            larder.get(&path);
+            for what in [
+                serde_json::json!({"urls": [own]}),
+                serde_json::json!({"prefixes": [format!("{}/p/", host.url())]}),
+            ] {
+                larder.get_hit(&path);
+                larder.purge(what);
+                larder.get(&path).assert_miss();
+            }
+            larder.get_hit(&path);
+        }
+        let explained = larder
+            .run(["explain", &format!("{}/p/a+1.whl", files.url())])
+            .stdout;
+        assert!(explained.contains("The copy is fresh"), "{explained}");
+    }
+}
+
+#[test]
+fn a_wildcard_among_the_file_hosts_leaves_the_caches_own_names_alone() {
+    let index = registry();
+    let larder = mirror("npm", &index.url(), "file_hosts = ['*.c.test']").start();
+    larder.send(at("www.c.test", "/m/a"));
+    larder.get_hit(at("www.c.test", "/m/a"));
+    let explained = larder.run(["explain", "http://www.c.test/m/a"]).stdout;
+    assert!(explained.contains("The copy is fresh"), "{explained}");
+}

@@ -283,3 +283,53 @@ fn a_private_tag_is_still_resolved_and_a_stale_one_says_so() {
             .contains("Nothing is stored")
     );
 }
+
+#[test]
+fn a_tag_leaves_a_stored_image_only_once_its_new_manifest_has_come() {
+    let manifest = |body: &str| {
+        json(body).with(
+            "Docker-Content-Digest",
+            format!("sha256:{}", sha256(body.as_bytes())),
+        )
+    };
+    let origin = Origin::always(manifest("1"));
+    let larder = mirror("oci", &origin.url(), "default_ttl = '0s'").start();
+    let digest = || {
+        let answer = larder.send(Request::new("HEAD", TAG));
+        answer.header("docker-content-digest").unwrap()["sha256:".len()..].to_owned()
+    };
+    larder.get(TAG).assert_body("1");
+    for trouble in [Reply::hang_up(), Reply::status(429)] {
+        origin.switch_to(move |request| match &request.method[..] {
+            "HEAD" => manifest("2"),
+            _ => trouble.clone(),
+        });
+        assert_eq!(digest(), sha256(b"1"));
+        assert_eq!(
+            larder.get(TAG).assert_body("1").detail(),
+            Some("origin_error")
+        );
+    }
+    origin.switch_to(move |_| manifest("2"));
+    wait_until("the tag has moved", || digest() == sha256(b"2"));
+    larder.get_hit(format!("/m/v2/a/manifests/sha256:{}", sha256(b"2")));
+
+    // Who only watches a tag costs no pull.
+    origin.switch_to(move |_| manifest("3"));
+    let watched = Request::new("HEAD", "/m/v2/b/manifests/latest");
+    larder.send(watched.clone());
+    origin.switch_to(move |_| manifest("4"));
+    larder.send(watched);
+    assert_eq!(origin.last_request().method, "HEAD");
+}
+
+#[test]
+fn an_error_with_a_lifetime_does_not_replace_a_tag() {
+    let service = tokens();
+    let origin = Origin::start(registry(&service.url(), "1"));
+    let keys = listing(&service) + "default_ttl = '0s'";
+    let larder = mirror("oci", &origin.url(), &keys).start();
+    larder.get(TAG).assert_body("1");
+    origin.switch_to(|_| Reply::status(503).cache_control("max-age=5"));
+    larder.get(TAG).assert_body("1");
+}

@@ -35,18 +35,41 @@ fn stale_copies_come_sooner_only_while_the_origin_answers_nothing() {
     larder.get("/m/third").assert_body("new");
 }
 
+fn audit() -> Request {
+    Request::new("POST", "/m/-/npm/v1/security/advisories/bulk").with_body("{}")
+}
+
+/// Answers a HEAD at once.
+fn alive(script: impl Fn(&Request) -> Reply) -> impl Fn(&Request) -> Reply {
+    move |request| match &request.method[..] {
+        "HEAD" => Reply::status(405),
+        _ => script(request),
+    }
+}
+
 #[test]
 fn a_slow_audit_is_given_up_only_while_reads_hang_too() {
     let gate = Gate::new();
-    let origin = Origin::start(slow(&gate));
+    let origin = Origin::start(alive(slow(&gate)));
     let larder = mirror("npm", &origin.url(), "stale_after = '100ms'").start();
-    let audit = Request::new("POST", "/m/-/npm/v1/security/advisories/bulk").with_body("{}");
-    larder.send(audit.clone()).assert_body("new");
+    larder.send(audit()).assert_body("new");
 
     let mut reader = larder.connect();
     reader.write(Request::get("/m/hung"));
     gate.await_arrivals(1);
     origin.switch_to(|_| Reply::hang());
-    larder.send(audit).assert_status(504);
+    larder.send(audit()).assert_status(504);
     gate.open();
+}
+
+#[test]
+fn an_audit_that_comes_alone_finds_out_that_the_origin_hangs() {
+    let origin = Origin::always(Reply::hang());
+    let larder = mirror(
+        "npm",
+        &origin.url(),
+        "stale_after = '100ms'\ntimeout = '1h'",
+    )
+    .start();
+    larder.send(audit()).assert_status(504);
 }
