@@ -155,8 +155,7 @@ impl HeaderEdits {
         direction: Direction,
     ) -> Result<(), String> {
         let header = editable_name(name)?;
-        let is_secret = policy::is_credential(&header) || header == http::header::COOKIE;
-        if direction == Direction::Request && is_secret && !value.is_empty() {
+        if direction == Direction::Request && policy::is_secret(&header) && !value.is_empty() {
             return Err(format!(
                 "`{name}` looks like a credential, and a secret is never written in this file; use `auth_header`"
             ));

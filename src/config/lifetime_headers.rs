@@ -6,7 +6,7 @@
 use http::header::{CACHE_CONTROL, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::policy::{CDN_CACHE_CONTROL, CacheControl};
+use crate::policy::{CDN_CACHE_CONTROL, CacheControl, members};
 
 /// Who may keep a response for a configured lifetime.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,8 +19,8 @@ pub(super) enum Audience {
 impl Audience {
     /// `is_for_a_user` means that the origin gave this answer to a cookie or a credential.
     pub fn of(status: StatusCode, headers: &HeaderMap, is_for_a_user: bool) -> Audience {
-        let origin = directives(headers.get_all(CACHE_CONTROL));
-        let targeted = directives(headers.get_all(CDN_CACHE_CONTROL));
+        let origin = CacheControl::of(headers.get_all(CACHE_CONTROL));
+        let targeted = CacheControl::of(headers.get_all(CDN_CACHE_CONTROL));
         let is_success = status.is_success() || status == StatusCode::NOT_MODIFIED;
         if !is_success
             || [&origin, &targeted]
@@ -53,7 +53,7 @@ pub(super) fn restrict(
     value: Option<&HeaderValue>,
     audience: Audience,
 ) {
-    let origin_bans = has_ban(&directives(headers.get_all(name)));
+    let origin_bans = has_ban(&CacheControl::of(headers.get_all(name)));
     match value {
         None if origin_bans => {}
         None => drop(headers.remove(name)),
@@ -66,26 +66,20 @@ pub(super) fn restrict(
     }
 }
 
-fn directives<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> CacheControl {
-    let mut directives = CacheControl::default();
-    (lines.into_iter()).for_each(|line| directives.read(line.as_bytes()));
-    directives
-}
-
 fn has_ban(said: &CacheControl) -> bool {
     said.private || said.no_store || said.no_cache
 }
 
 /// As `no-store` does, which suits every response.
 fn only_bans(value: &HeaderValue) -> bool {
-    let said = directives([value]);
+    let said = CacheControl::of([value]);
     let times = [
         said.max_age,
         said.shared_max_age,
         said.stale_while_revalidate,
         said.stale_if_error,
     ];
-    let names_a_ban = members(value).any(|member| {
+    let names_a_ban = members(value.as_bytes()).any(|member| {
         [&b"private"[..], b"no-store", b"no-cache", b"max-age=0"]
             .contains(&&*member.to_ascii_lowercase())
     });
@@ -98,10 +92,6 @@ fn as_private(value: &HeaderValue) -> HeaderValue {
         member == b"public" || member == b"private" || member.starts_with(b"s-maxage")
     };
     let mut kept = vec![&b"private"[..]];
-    kept.extend(members(value).filter(|member| !is_about_sharing(member)));
+    kept.extend(members(value.as_bytes()).filter(|member| !is_about_sharing(member)));
     HeaderValue::try_from(kept.join(&b", "[..])).expect("parts of a valid value are valid")
-}
-
-fn members(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
-    (value.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
 }

@@ -13,10 +13,10 @@ mod fleet;
 mod headers;
 mod host;
 mod keys;
-mod letter_case;
 mod lifetime_headers;
 mod limits;
 mod listener;
+mod lookalikes;
 mod origin;
 mod overrides;
 mod path;
@@ -225,7 +225,7 @@ impl Config {
             true => self.rule_for_ambiguous(host, route, path),
         };
         Some(match self.restricts_paths {
-            true => self.in_any_case(host, route, (path, &read), rule),
+            true => self.restricted_as_lookalikes(host, route, (path, &read), rule),
             false => rule,
         })
     }

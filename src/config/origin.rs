@@ -80,6 +80,13 @@ impl OriginAddress {
         })
     }
 
+    pub fn scheme(&self) -> &'static str {
+        match self {
+            Self::Tcp { https: true, .. } => "https",
+            _ => "http",
+        }
+    }
+
     /// As in a `Host` header: a default port is left out.
     pub fn authority(&self) -> String {
         let Self::Tcp { https, host, port } = self else {
@@ -100,8 +107,7 @@ impl OriginAddress {
 impl fmt::Display for OriginAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp { https: true, .. } => write!(formatter, "https://{}", self.authority()),
-            Self::Tcp { https: false, .. } => write!(formatter, "http://{}", self.authority()),
+            Self::Tcp { .. } => write!(formatter, "{}://{}", self.scheme(), self.authority()),
             Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
         }
     }

@@ -32,7 +32,7 @@ impl<'a> RequestPath<'a> {
 
     /// The other paths for which some origin serves the same thing, though it tidies nothing: with
     /// no last slash, with the names that Windows reads, and in lower case. Most paths have none.
-    pub fn aliases(&self) -> Vec<RequestPath<'static>> {
+    pub fn lookalikes(&self) -> Vec<RequestPath<'static>> {
         let path = &*self.decoded;
         let mut found: Vec<Vec<u8>> = Vec::new();
         let names = || path.split(|byte| *byte == b'/');

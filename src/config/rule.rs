@@ -31,7 +31,7 @@ pub struct RouteRule {
     pub compress: bool,
     /// On a mirror, the sort of path that it is for.
     pub row: Option<&'static Row>,
-    /// None matches every path.
+    /// An empty set matches every path.
     pub(super) globs: GlobSet,
 }
 
@@ -44,7 +44,7 @@ pub enum RuleMatch<'a> {
 }
 
 impl RuleMatch<'_> {
-    /// The rule, unless its route has it.
+    /// The rule, if it is not one of its route's.
     pub fn unlisted(self) -> Option<Box<RouteRule>> {
         match self {
             RuleMatch::Listed(_) => None,

@@ -94,7 +94,7 @@ impl Proxy {
         let request = context.for_cache();
         let found = (Lookup::new(request).finish(request).await).map_err(ProxyError::from)?;
         let (decision, mut judgement) = describe(&context, &found);
-        let (stored, more_variants) = stored::holdings(&context, &found).await?;
+        let (stored, more_variants) = stored::variants(&context, &found).await?;
         if decision == Prediction::Miss && stored.is_empty() && judgement.reason.is_none() {
             let elsewhere = stored::other_spellings(&context).await?;
             judgement.because = elsewhere.unwrap_or(judgement.because);
@@ -156,7 +156,7 @@ fn describe(context: &RequestContext, found: &Found) -> (Prediction, Judgement) 
         return (Prediction::Bypass, Judgement::refusal(reason));
     }
     let Some(StoredCopy { object, content }) = &found.copy else {
-        return (Prediction::Miss, vacancy(context, found));
+        return (Prediction::Miss, why_nothing_is_stored(context, found));
     };
     let head = &object.head;
     let lifetime = |state| Judgement::lifetime(state, context, head);
@@ -236,7 +236,7 @@ fn describe(context: &RequestContext, found: &Found) -> (Prediction, Judgement) 
     }
 }
 
-fn vacancy(context: &RequestContext, found: &Found) -> Judgement {
+fn why_nothing_is_stored(context: &RequestContext, found: &Found) -> Judgement {
     if let Some(reason) = context.for_cache().hit_for_miss(&found.key) {
         let because = format!(
             "The origin's last answer was not stored. {}",
@@ -253,14 +253,8 @@ fn vacancy(context: &RequestContext, found: &Found) -> Judgement {
              --fetch tells whether it can.",
         );
     };
-    let fields: Vec<_> = marker
-        .vary
-        .fields()
-        .iter()
-        .map(|field| field.as_str())
-        .collect();
     Judgement {
-        header: Some(format!("vary: {}", fields.join(", "))),
+        header: Some(format!("vary: {}", marker.vary.joined(", "))),
         remedy: Some(
             "Name fewer headers in the origin's `Vary`, or warm this variant with -H.".to_owned(),
         ),

@@ -117,19 +117,12 @@ impl Judgement {
 }
 
 fn line(headers: &HeaderMap, name: &str) -> Option<String> {
-    let values = headers
-        .get_all(name)
-        .iter()
-        .map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let value = values.reduce(|all, next| format!("{all}, {next}").into())?;
-    Some(format!(
-        "{name}: {}",
-        if name == LOCATION {
-            redact_query(&value)
-        } else {
-            value.clone()
-        }
-    ))
+    let value = policy::combined(headers, name)?;
+    let value = String::from_utf8_lossy(&value);
+    Some(match name == LOCATION {
+        true => format!("{name}: {}", redact_query(&value)),
+        false => format!("{name}: {value}"),
+    })
 }
 
 /// The first of `names` that is there, as `name: value`.
@@ -188,10 +181,9 @@ async fn try_origin(context: &Rc<RequestContext>) -> Result<OriginProbe, CacheEr
         ),
         (Ok(()), None) => Judgement::lifetime("It may be shared.", context, head),
         (Ok(()), Some(vary)) => {
-            let fields: Vec<_> = vary.fields().iter().map(|field| field.as_str()).collect();
             let state = format!(
                 "It may be shared among requests with the same {}.",
-                fields.join(" and ")
+                vary.joined(" and ")
             );
             Judgement::lifetime(&state, context, head)
         }

@@ -13,8 +13,8 @@ use crate::config::{Config, Route};
 use crate::proxy::{Engine, Proxy, ProxyError};
 use crate::store::spelling;
 
-/// A public host's copies are one page to whoever purges it, under either scheme and whether or not
-/// a client spelled out the usual port. Behind a TLS proxy, that is 443 over plain HTTP.
+/// A purge covers a public host under either scheme, with or without its usual port. Behind a TLS
+/// proxy, a client's port 443 arrives over plain HTTP.
 const SAME_SITE: [(&str, &str); 5] = [
     ("http", ""),
     ("https", ""),

@@ -158,7 +158,7 @@ impl Engine {
 }
 
 /// A URL's objects, the request's own first, and the number left out.
-pub(super) async fn holdings(
+pub(super) async fn variants(
     context: &RequestContext,
     found: &Found,
 ) -> Result<(Vec<StoredVariant>, u64), ProxyError> {
@@ -169,20 +169,15 @@ pub(super) async fn holdings(
                 found.key.clone(),
                 marker.generation,
             );
-            let walk = context
-                .cache()
-                .pool
-                .run(move || other_variants(&store, &own, &generation));
-            let walked = walk.map_err(|_| CacheError::Overflow)?.await;
-            walked.map_err(|_| CacheError::Overflow)?
+            on_pool(context, move || other_variants(&store, &own, &generation)).await?
         }
         None => Default::default(),
     };
-    let mut holdings = Vec::from_iter(holding(context, found.key.variant(), true).await?);
+    let mut variants = Vec::from_iter(variant_of(context, found.key.variant(), true).await?);
     for variant in &others {
-        holdings.extend(holding(context, variant, false).await?);
+        variants.extend(variant_of(context, variant, false).await?);
     }
-    Ok((holdings, left_out))
+    Ok((variants, left_out))
 }
 
 /// What to say of a miss if its URL is stored in other spellings.
@@ -190,12 +185,7 @@ pub(super) async fn other_spellings(
     context: &RequestContext,
 ) -> Result<Option<String>, ProxyError> {
     let (store, own) = (context.store().clone(), context.name.clone());
-    let search = context
-        .cache()
-        .pool
-        .run(move || store.spellings(own.as_bytes()));
-    let names = search.map_err(|_| CacheError::Overflow)?.await;
-    let names = names.map_err(|_| CacheError::Overflow)?;
+    let names = on_pool(context, move || store.spellings(own.as_bytes())).await?;
     let others = names.iter().filter(|name| *name != context.name.as_bytes());
     let urls = others.map(|name| context.engine().url_of(name));
     let urls = Vec::from_iter(urls.take(SPELLINGS_SHOWN));
@@ -206,6 +196,14 @@ pub(super) async fn other_spellings(
             urls.join(" and ")
         )
     }))
+}
+
+async fn on_pool<T: Send + 'static>(
+    context: &RequestContext,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T, CacheError> {
+    let task = context.cache().pool.run(work);
+    (task.map_err(|_| CacheError::Overflow)?.await).map_err(|_| CacheError::Overflow)
 }
 
 /// The first few, and the number of the rest. Blocks.
@@ -228,7 +226,7 @@ fn other_variants(store: &Store, own: &Key, generation: &[u8]) -> io::Result<(Ve
     Ok((others, left_out))
 }
 
-async fn holding(
+async fn variant_of(
     context: &RequestContext,
     variant: &[u8],
     is_selected: bool,

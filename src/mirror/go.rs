@@ -8,7 +8,7 @@ use super::table::{Life, Row, Table};
 const VERSION: &str = r"v\d+\.\d+\.\d+(?:-[0-9a-z!.-]+)?(?:\+incompatible)?";
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
-    // The go command escapes the mark that stands before a capital, and other clients do not.
+    // The go command escapes the `!` that marks a capital, and other clients do not.
     canonical: |rest| match rest.contains('!') {
         true => rest.replace('!', "%21").into(),
         false => rest.into(),
@@ -26,7 +26,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
             "^sumdb/[^/]+/tile/",
         ),
         Row::new(
-            "the question for that database",
+            "whether a checksum database is served",
             Life::Moving,
             "^sumdb/[^/]+/supported$",
         )

@@ -32,7 +32,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table {
         )
         .with(|row| {
             row.dropped_headers = XET_HEADERS;
-            row.set_digest_header("x-linked-etag");
+            row.digest_header = Some("x-linked-etag");
         }),
         Row::new(
             "files on a branch",

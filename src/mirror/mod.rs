@@ -135,12 +135,12 @@ impl Mirror {
                 .to_owned()
         });
         let mut hasher = Xxh3Default::new();
-        (
+        let settings = (
             &reach.file_hosts,
             reach.base.as_str(),
             reach.wants_credentials,
-        )
-            .hash(&mut hasher);
+        );
+        settings.hash(&mut hasher);
         Arc::new(Mirror {
             settings_hash: hasher.finish(),
             kind,
@@ -169,7 +169,7 @@ impl Mirror {
         xxh3_64_with_seed(base.as_bytes(), self.settings_hash)
     }
 
-    /// The rest of a path and query as the origin's side of the route spells it.
+    /// What follows the route's prefix in one of the origin's paths, with any query.
     pub fn rest<'a>(&self, origin_path: &'a str) -> &'a str {
         (origin_path.get(self.reach.base.path().len()..)).unwrap_or_default()
     }
@@ -198,7 +198,7 @@ impl Mirror {
     pub fn locate(&self, rest: &str) -> Location {
         let table = self.table();
         if let Some(named) = (table.names_host)(rest) {
-            // The origin may serve it itself.
+            // If that host is not listed, the origin is asked: it may relay the host.
             let url = Url::parse(&format!("{}://{named}", self.reach.base.scheme())).ok();
             let listed = url.filter(|url| self.reach.lists_by_name(url));
             return listed.map_or(Location::Origin, Location::FileHost);
@@ -208,7 +208,7 @@ impl Mirror {
         };
         let after_digest = after_digest(inner).filter(|_| table.links_name_digests);
         match embedded_url(after_digest.unwrap_or(inner)) {
-            // It has a path of its own here, and the route's rules are about that one.
+            // Such a file has a plain path here, and this form would get round that path's rules.
             Some(url) if self.reach.is_under_prefix(&url) && after_digest.is_none() => {
                 Location::Malformed
             }
@@ -252,7 +252,7 @@ impl Mirror {
         }
     }
 
-    /// The same through `_files`, for `path` on the host of `url`.
+    /// The rest under `_files` for `path` on the host of `url`. `None` as for [`Mirror::link`].
     fn file_link(&self, url: &Url, digest_segment: &str, path: &str) -> Option<String> {
         // A directory is the base of further links.
         if !(self.fetches(url) || self.reach.lists(url) && url.path().ends_with('/')) {
@@ -335,5 +335,5 @@ fn embedded_url(inner: &str) -> Option<Url> {
     let climbs = decoded
         .split(['/', '\\', ';'])
         .any(|segment| segment == "..");
-    (!host.is_empty() && host.bytes().all(is_plain) && !climbs).then(|| url.clone())
+    (!host.is_empty() && host.bytes().all(is_plain) && !climbs).then_some(url)
 }

@@ -62,37 +62,28 @@ fn form(request: &HeaderMap) -> HeaderValue {
     })
 }
 
+/// A project's page under its normal name, and a file's path escaped as pip does.
 fn canonical(rest: &str) -> Cow<'_, str> {
-    let start = if rest.starts_with("simple/") {
-        "simple/".len()
-    } else {
-        0
-    };
-    match rest[start..].strip_suffix('/') {
-        Some(name)
-            if name
-                .bytes()
-                .all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it)) =>
-        {
-            let is_normal = !name.contains("--")
-                && !name.contains(|c: char| c.is_ascii_uppercase() || "_.".contains(c));
-            let words = Vec::from_iter(name.split(['-', '_', '.']).filter(|word| !word.is_empty()));
-            match is_normal || words.is_empty() {
-                true => rest.into(),
-                false => format!(
-                    "{}{}/",
-                    &rest[..start],
-                    words.join("-").to_ascii_lowercase()
-                )
-                .into(),
-            }
-        }
-        _ if rest.contains(['%', '+', '!']) => {
-            let escape = |segment| {
-                percent_encode(&Cow::from(percent_decode_str(segment)), ESCAPED).to_string()
-            };
-            Vec::from_iter(rest.split('/').map(escape)).join("/").into()
-        }
-        _ => rest.into(),
+    let page = rest.strip_prefix("simple/").unwrap_or(rest);
+    let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if let Some(name) = (page.strip_suffix('/')).filter(|name| name.bytes().all(is_in_name)) {
+        let before = &rest[..rest.len() - page.len()];
+        return normalised(name).map_or(rest.into(), |name| format!("{before}{name}/").into());
     }
+    if !rest.contains(['%', '+', '!']) {
+        return rest.into();
+    }
+    let escape =
+        |segment| percent_encode(&Cow::from(percent_decode_str(segment)), ESCAPED).to_string();
+    Vec::from_iter(rest.split('/').map(escape)).join("/").into()
+}
+
+/// PEP 503's form of a project's name. `None` if it stays as it is.
+fn normalised(name: &str) -> Option<String> {
+    let is_odd = |mark: char| mark.is_ascii_uppercase() || "_.".contains(mark);
+    if !name.contains("--") && !name.contains(is_odd) {
+        return None;
+    }
+    let words = Vec::from_iter(name.split(['-', '_', '.']).filter(|word| !word.is_empty()));
+    (!words.is_empty()).then(|| words.join("-").to_ascii_lowercase())
 }

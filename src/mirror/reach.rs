@@ -33,10 +33,7 @@ impl Reach {
         file_hosts: Vec<FileHost>,
         wants_credentials: bool,
     ) -> Option<Reach> {
-        let scheme = match origin.addresses[0] {
-            OriginAddress::Tcp { https: true, .. } => "https",
-            _ => "http",
-        };
+        let scheme = origin.addresses[0].scheme();
         let (host, prefix) = (origin.host.to_str().ok()?, prefix.trim_end_matches('/'));
         let base = Url::parse(&format!("{scheme}://{host}{prefix}/")).ok()?;
         let scope = base

@@ -67,8 +67,8 @@ pub struct Row {
     pub form: Option<fn(&HeaderMap) -> HeaderValue>,
     pub links: Option<Links>,
     /// A response's field that may hold the body's SHA-256.
-    digest_header: Option<&'static str>,
-    /// The rest of the fixed path for which this one stands, by the answer to its HEAD.
+    pub(super) digest_header: Option<&'static str>,
+    /// Given its rest and the answer to its HEAD, the rest of the fixed path that it stands for now.
     pub alias: Option<fn(&str, &HeaderMap) -> Option<String>>,
     /// Its `Link` leads to the next page.
     pub has_pages: bool,
@@ -109,10 +109,6 @@ impl Row {
     pub(super) fn with(mut self, change: impl FnOnce(&mut Row)) -> Row {
         change(&mut self);
         self
-    }
-
-    pub(super) fn set_digest_header(&mut self, name: &'static str) {
-        self.digest_header = Some(name);
     }
 
     /// What is done on its paths, in words.

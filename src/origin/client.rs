@@ -12,7 +12,7 @@ use http_body::Body;
 
 use super::connection::ExchangeError;
 use super::keep_alive::KeepAlivePool;
-use super::redirect::{RedirectChain, Redirects, Trust};
+use super::redirect::{Destination, RedirectChain, Redirects};
 use super::silence::Silence;
 use super::token::{self, Renewal, Tokens};
 use super::upload::Outgoing;
@@ -46,7 +46,8 @@ impl Client {
     }
 
     /// Sends what `make` makes, and calls it again for a retry. The request has an origin-form
-    /// target and its `Host`, or the whole URL of a file on one of a mirror's hosts. On a route with credentials it has passed [`permits`](super::permits).
+    /// target and its `Host`, or the whole URL of a file on one of a mirror's hosts.
+    /// On a route with credentials it has passed [`permits`](super::permits).
     pub async fn send(
         &self,
         mut make: impl FnMut() -> Request<Upload>,
@@ -102,14 +103,14 @@ impl Client {
         redirects: &Redirects,
         chain: &RedirectChain,
     ) -> Result<Response<Download>, OriginError> {
-        let (request, trust) = chain.request(redirects)?;
-        match trust {
-            Trust::Credentials => return self.ask_origin(request).await,
-            Trust::Origin => return exchange(&self.0.pool, copies_of(request)).await,
-            Trust::None => {}
+        let (request, destination) = chain.request(redirects)?;
+        match destination {
+            Destination::InScope => return self.ask_origin(request).await,
+            Destination::Origin => return exchange(&self.0.pool, copies_of(request)).await,
+            Destination::OtherHost => {}
         }
+        let is_head = request.method() == Method::HEAD;
         let (pool, mut make) = (self.pool_for(redirects, chain.url()), copies_of(request));
-        let is_head = make().method() == Method::HEAD;
         let response = exchange(&pool, &mut make).await?;
         if !(is_head && response.status() == StatusCode::FORBIDDEN) {
             return Ok(response);
@@ -168,12 +169,11 @@ impl Client {
                     .as_ref()
                     .and_then(|it| it.authorization());
                 let request = redirects.token_request(&service, login)?;
-                match redirects.is_origin(&service) {
-                    true => exchange(&self.0.pool, copies_of(request)).await,
-                    false => {
-                        exchange(&self.pool_for(redirects, &service), copies_of(request)).await
-                    }
-                }
+                let pool = match redirects.is_origin(&service) {
+                    true => self.0.pool.clone(),
+                    false => self.pool_for(redirects, &service),
+                };
+                exchange(&pool, copies_of(request)).await
             });
             let renewed = tokio::time::timeout(origin.upstream.dialer.timeout, getting).await;
             response = match renewed.map_err(|_| OriginError::Timeout)?? {
@@ -181,7 +181,7 @@ impl Client {
                 Renewal::Refused(refusal) => *refusal,
             };
         }
-        // A client's own token would be dropped, so it must not be sent for one.
+        // The challenge would send the client for a token of its own, which the mirror drops.
         response.headers_mut().remove(WWW_AUTHENTICATE);
         Ok(response)
     }

@@ -11,7 +11,8 @@ use super::OriginError;
 use crate::clock::Timestamp;
 use crate::metrics::Outage;
 
-/// This many failures in a row are an outage, and this many separate runs of them are unsteadiness.
+/// This many failures in a row are an outage. An origin with this many separate runs of failures
+/// within [`LATELY`] is unsteady.
 const SEVERAL: usize = 3;
 const LATELY: Duration = Duration::from_secs(60);
 /// An outage that no request has confirmed for this long is no longer known to be one.

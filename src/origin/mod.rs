@@ -37,7 +37,7 @@ pub use redirect::FinalUrl;
 pub use token::service as token_service;
 pub use upload::Upload;
 
-use crate::config::{self, OriginAddress};
+use crate::config;
 use credentials::Credentials;
 use redirect::Redirects;
 use upstream::{Dialer, Upstream};
@@ -58,9 +58,8 @@ impl Origin {
         let follows =
             !config.is_offline && (!config.follow_redirects.is_empty() || config.mirror.is_some());
         let needs_names = follows || config.addresses.iter().any(names::is_named);
-        let needs_tls = !config.is_offline
-            && (config.addresses.iter())
-                .any(|address| matches!(address, OriginAddress::Tcp { https: true, .. }));
+        let needs_tls =
+            !config.is_offline && config.addresses.iter().any(|it| it.scheme() == "https");
         let ca_file = config.ca_file.as_deref();
         let dialer = Dialer {
             cap: cap::Cap::new(config.max_connections),

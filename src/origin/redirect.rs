@@ -10,7 +10,7 @@ use super::upstream::{Dialer, Upstream};
 use super::{OriginError, SetupError, Upload, trust};
 use crate::config::{self, FileHost, HostPattern, OriginAddress};
 use crate::mirror::Reach;
-use crate::policy::{CDN_CACHE_CONTROL, CacheControl, field_members, is_credential};
+use crate::policy::{CDN_CACHE_CONTROL, CacheControl, field_members, is_secret};
 
 const MOST_HOPS: usize = 5;
 
@@ -36,13 +36,14 @@ pub struct Redirects {
     dialer: Dialer,
 }
 
-/// What a hop's host is told.
-pub enum Trust {
-    /// A mirror's origin, where the route's credentials apply.
-    Credentials,
+/// Where a hop leads, which decides what its request may carry.
+pub enum Destination {
+    /// A path of a mirror's origin to which the route's credentials go.
+    InScope,
     /// Elsewhere on that origin. It gets the client's headers, but not the route's credentials.
     Origin,
-    None,
+    /// It gets only the [`FORWARDED`] headers.
+    OtherHost,
 }
 
 /// An extension of a response to which a redirect led.
@@ -54,10 +55,7 @@ impl Redirects {
         Ok(Redirects {
             allowed: config.follow_redirects.clone(),
             mirror: config.mirror.clone(),
-            scheme: match config.addresses.first() {
-                Some(OriginAddress::Tcp { https: true, .. }) => "https",
-                _ => "http",
-            },
+            scheme: config.addresses[0].scheme(),
             dialer: Dialer {
                 // A plain origin may never lead to HTTPS, and a bare machine has no authorities.
                 tls: match trust::for_redirects(config.ca_file.as_deref()) {
@@ -88,7 +86,7 @@ impl Redirects {
             method: request.method().clone(),
             headers: headers.clone(),
             hops: 0,
-            is_personal: (headers.keys()).any(|name| name == header::COOKIE || is_credential(name)),
+            is_personal: headers.keys().any(is_secret),
             inherited: HeaderMap::new(),
             kept: HeaderMap::new(),
         })
@@ -201,21 +199,24 @@ impl RedirectChain {
     }
 
     /// The request for where it has come to.
-    pub fn request(&self, redirects: &Redirects) -> Result<(Request<Upload>, Trust), OriginError> {
-        let trust = match &redirects.mirror {
-            Some(mirror) if mirror.is_in_scope(&self.url) => Trust::Credentials,
-            Some(mirror) if mirror.is_origin(&self.url) => Trust::Origin,
-            _ => Trust::None,
+    pub fn request(
+        &self,
+        redirects: &Redirects,
+    ) -> Result<(Request<Upload>, Destination), OriginError> {
+        let destination = match &redirects.mirror {
+            Some(mirror) if mirror.is_in_scope(&self.url) => Destination::InScope,
+            Some(mirror) if mirror.is_origin(&self.url) => Destination::Origin,
+            _ => Destination::OtherHost,
         };
         let mut request = request_to(&self.url, &self.method)?;
-        let is_told = |name: &HeaderName| match trust {
-            Trust::None => FORWARDED.contains(name),
+        let is_told = |name: &HeaderName| match destination {
+            Destination::OtherHost => FORWARDED.contains(name),
             _ => name != HOST,
         };
         for (name, value) in self.headers.iter().filter(|(name, _)| is_told(name)) {
             request.headers_mut().append(name, value.clone());
         }
-        Ok((request, trust))
+        Ok((request, destination))
     }
 
     /// Adjusts the last host's headers for the URL that the client asked for. That host saw no
@@ -246,13 +247,8 @@ impl RedirectChain {
 }
 
 fn is_private(headers: &HeaderMap) -> bool {
-    let mut directives = CacheControl::default();
-    for name in [CACHE_CONTROL, CDN_CACHE_CONTROL] {
-        for line in headers.get_all(name) {
-            directives.read(line.as_bytes());
-        }
-    }
-    directives.private
+    let says_so = |name| CacheControl::of(headers.get_all(name)).private;
+    says_so(CACHE_CONTROL) || says_so(CDN_CACHE_CONTROL)
 }
 
 fn is_named(directive: &[u8], name: &str) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! What cannot be read grants nothing: it forces revalidation, and any ban in it still holds.
 
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
 use super::proxy_fields::is_proxy_field;
@@ -35,6 +35,14 @@ pub struct CacheControl {
 }
 
 impl CacheControl {
+    pub fn of<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>) -> CacheControl {
+        let mut directives = CacheControl::default();
+        for line in lines {
+            directives.read(line.as_bytes());
+        }
+        directives
+    }
+
     /// What holds for a response that has this `CDN-Cache-Control` beside its `Cache-Control`.
     pub fn with_targeted(mut self, field: &[u8]) -> CacheControl {
         if field.is_empty() {

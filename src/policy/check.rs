@@ -37,7 +37,7 @@ impl Requester {
     }
 }
 
-/// A list of what cannot, so that an unknown header is never taken for harmless.
+/// It lists the headers that cannot, so that an unknown header is never taken for harmless.
 fn could_identify(name: &str) -> bool {
     let describes_request = matches!(
         name,

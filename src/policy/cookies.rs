@@ -5,6 +5,8 @@ use std::sync::Arc;
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue};
 
+use super::syntax::is_listed;
+
 /// A name that ends in `*` stands for all that start with the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CookieNames(pub Arc<[String]>);
@@ -24,11 +26,7 @@ pub enum CookieFilter {
 impl CookieNames {
     fn matches(&self, cookie: &[u8]) -> bool {
         let name = cookie.split(|&byte| byte == b'=').next();
-        let name = name.unwrap_or_default().trim_ascii();
-        self.0.iter().any(|listed| match listed.strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix.as_bytes()),
-            None => name == listed.as_bytes(),
-        })
+        is_listed(&self.0, name.unwrap_or_default().trim_ascii())
     }
 }
 

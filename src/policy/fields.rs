@@ -1,6 +1,6 @@
 //! Kinds of header field: those that carry credentials, and those that belong to one connection.
 
-use http::header::{AUTHORIZATION, CONNECTION};
+use http::header::{AUTHORIZATION, CONNECTION, COOKIE};
 use http::{HeaderMap, HeaderName};
 
 use super::syntax::{members, strip_prefix_in_any_case};
@@ -10,6 +10,11 @@ use super::syntax::{members, strip_prefix_in_any_case};
 pub fn is_credential(name: &HeaderName) -> bool {
     let name = name.as_str();
     (0..name.len()).any(|start| starts_with_mark(&name.as_bytes()[start..])) && !is_harmless(name)
+}
+
+/// A credential or a cookie.
+pub fn is_secret(name: &HeaderName) -> bool {
+    name == COOKIE || is_credential(name)
 }
 
 fn starts_with_mark(text: &[u8]) -> bool {

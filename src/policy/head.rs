@@ -67,6 +67,11 @@ impl Head {
         self.facts.has(flag)
     }
 
+    /// Whether it says outright that a shared cache may give it to anyone.
+    pub(super) fn is_public(&self) -> bool {
+        self.has(Flag::Public) || self.has(Flag::SharedMaxAge)
+    }
+
     pub(super) fn entity_tag(&self) -> Option<EntityTag<'_>> {
         let value = self.field_if(Flag::EntityTag, ETAG)?;
         EntityTag::parse(value.as_bytes())

@@ -148,7 +148,7 @@ impl Head {
     ) -> bool {
         (directives.credentials || self.has(Flag::FetchedWithCredentials))
             && !settings.same_for_everyone
-            && !(self.has(Flag::Public) || self.has(Flag::SharedMaxAge))
+            && !self.is_public()
     }
 
     pub(super) fn was_fetched_for_someone(&self, settings: &Settings) -> bool {

@@ -1,6 +1,6 @@
 //! HTTP's caching rules as pure functions: they read no clock, socket or file.
 //!
-//! A request is read into an [`RequestDirectives`] and a response into a [`Head`], once each. [`storability()`]
+//! A request is read into a [`RequestDirectives`] and a response into a [`Head`], once each. [`storability()`]
 //! says whether a response is kept, [`reuse()`] whether a kept one serves a request, and [`answer()`]
 //! with which status and bytes. `docs/caching.md` states the rules in prose.
 
@@ -51,7 +51,7 @@ pub use effect::{
     CopyKind, Effect, OriginAnswer, RequestKind, Sameness, effect, is_lasting, is_trouble,
     retry_after,
 };
-pub use fields::{is_credential, logs_in_connection, strip_hop_by_hop};
+pub use fields::{is_credential, is_secret, logs_in_connection, strip_hop_by_hop};
 pub use head::{Head, TAG_HEADERS};
 pub use invalidation::invalidated_paths;
 pub use lifetime::Source;
@@ -73,5 +73,5 @@ pub use settings::{BRIEFLY, DEFAULT_OUTAGE_WINDOW, DefaultTtl, Settings};
 pub use signature::{SignedQuery, signs_range, without_signature};
 pub use signed_link::{link_expiry, signed_link_expiry};
 pub use storability::{deciding_header, describes_one_exchange, forbids_storing, storability};
-pub(crate) use syntax::{content_length, field_members};
+pub(crate) use syntax::{combined, contains_in_any_case, content_length, field_members, members};
 pub use vary::{Vary, add_vary};

@@ -105,7 +105,7 @@ fn image_class(request: &HeaderMap) -> Option<String> {
         .to_str()
         .ok()
         .filter(|it| it.starts_with("image/"))?;
-    let (mut formats, mut takes_any, mut is_browsers) =
+    let (mut formats, mut takes_any, mut is_from_browser) =
         ([false; IMAGE_FORMATS.len()], false, false);
     for member in accept.split(',') {
         let (kind, weight) = member
@@ -118,14 +118,14 @@ fn image_class(request: &HeaderMap) -> Option<String> {
             ("image/*" | "video/*", weight)
                 if weight.is_none_or(|it| is_positive(it.trim().as_bytes())) => {}
             ("image/png" | "image/apng" | "image/heic-sequence", None) => {}
-            ("image/svg+xml", None) => is_browsers = true,
+            ("image/svg+xml", None) => is_from_browser = true,
             (kind, None) => formats[IMAGE_FORMATS.iter().position(|it| *it == kind)?] = true,
             _ => return None,
         }
     }
     let named =
         (IMAGE_FORMATS.into_iter().zip(formats)).filter_map(|(format, has)| has.then_some(format));
-    (takes_any && (is_browsers || formats.contains(&true)))
+    (takes_any && (is_from_browser || formats.contains(&true)))
         .then(|| Vec::from_iter(named.chain(["image/*,*/*;q=0.8"])).join(","))
 }
 

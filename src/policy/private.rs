@@ -19,7 +19,7 @@ impl Head {
         self.has(Flag::Authorized)
     }
 
-    /// What an admission covers.
+    /// Its `ETag`, if that is strong. An admission holds for this one version.
     pub fn strong_tag(&self) -> Option<&[u8]> {
         let is_strong = match self.entity_tag() {
             Some(tag) => !tag.weak,
@@ -60,7 +60,7 @@ pub fn is_admitted(age: Duration, settings: &Settings) -> bool {
     age < settings.authorize_ttl
 }
 
-/// Whether it lets its client have the copy while the origin is in this trouble.
+/// Whether an admission of this age lets its client have the copy while the origin is in this trouble.
 pub fn outlasts(
     trouble: Trouble,
     age: Duration,

@@ -22,18 +22,13 @@ pub(super) fn is_proxy_field(name: &str) -> bool {
 
 /// The most seconds after its arrival for which the response may be used. Zero forbids storing it.
 pub(super) fn proxy_limit(response: &HeaderMap, received: Timestamp) -> Option<u32> {
-    let limits = response.iter().filter_map(|(name, value)| {
-        let value = value.as_bytes();
-        match name.as_str() {
-            "x-accel-expires" => Some(expires(value, received).unwrap_or(0)),
-            "surrogate-control" => {
-                let mut directives = CacheControl::default();
-                directives.read(value);
-                directives.no_store.then_some(0)
-            }
+    let limits = response
+        .iter()
+        .filter_map(|(name, value)| match name.as_str() {
+            "x-accel-expires" => Some(expires(value.as_bytes(), received).unwrap_or(0)),
+            "surrogate-control" => CacheControl::of([value]).no_store.then_some(0),
             name => HAND_OVERS.contains(&name).then_some(0),
-        }
-    });
+        });
     limits.min()
 }
 

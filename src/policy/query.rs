@@ -5,6 +5,8 @@ use std::collections::HashSet;
 
 use percent_encoding::percent_decode_str;
 
+use super::syntax::{is_listed, name_of};
+
 /// A listed name that ends in `*` matches every parameter that starts with the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Query {
@@ -55,23 +57,15 @@ pub fn dropped_parameters<'a>(
 
 impl Query {
     fn keeps(&self, name: &str) -> bool {
+        let is_among = |names| {
+            let name = percent_decode_str(name).decode_utf8_lossy();
+            is_listed(names, name.as_bytes())
+        };
         match self {
             Query::Keep | Query::Sort => true,
             Query::Drop => false,
-            Query::Only(names) => is_listed(names, name),
-            Query::Without(names) => !is_listed(names, name),
+            Query::Only(names) => is_among(names),
+            Query::Without(names) => !is_among(names),
         }
     }
-}
-
-fn name_of(parameter: &str) -> &str {
-    parameter.split_once('=').map_or(parameter, |pair| pair.0)
-}
-
-fn is_listed(names: &[String], name: &str) -> bool {
-    let name = percent_decode_str(name).decode_utf8_lossy();
-    names.iter().any(|listed| match listed.strip_suffix('*') {
-        Some(prefix) => name.starts_with(prefix),
-        None => *listed == name,
-    })
 }

@@ -147,11 +147,11 @@ impl Head {
         }
     }
 
-    /// RFC 9111 3.5 lets `must-revalidate` stand for `public`, but origins send it on personal pages.
+    /// Whether only `must-revalidate` let it be stored for a request with credentials.
     fn may_be_one_users(&self) -> bool {
         self.has(Flag::FetchedWithCredentials)
             && self.has(Flag::MustRevalidate)
-            && !(self.has(Flag::Public) || self.has(Flag::SharedMaxAge))
+            && !self.is_public()
     }
 
     /// RFC 9111 4.3.4, with tags compared weakly, as the origin compared them.

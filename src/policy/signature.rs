@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use http::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 
+use super::syntax::{contains_in_any_case, is_listed, name_of};
+
 /// After `X-Amz-` or `X-Goog-`.
 #[rustfmt::skip]
 const VERSION_4: [&str; 10] = [
@@ -66,13 +68,7 @@ impl<'a> SignedQuery<'a> {
         ["x-amz-", "x-goog-"].iter().any(is_version_4)
             || self.has_signature && is_among(&BESIDE_SIGNATURE, name)
             || self.has_sig && is_among(&BESIDE_SIG, name)
-            || self
-                .listed
-                .iter()
-                .any(|listed| match listed.strip_suffix('*') {
-                    Some(prefix) => name.starts_with(prefix),
-                    None => listed == name,
-                })
+            || is_listed(self.listed, name.as_bytes())
     }
 }
 
@@ -94,21 +90,13 @@ pub fn without_signature<'a>(target: &'a str, listed: &[String]) -> Option<Cow<'
 
 /// Whether a signature in the query or in `Authorization` holds for one `Range` alone.
 pub fn signs_range(parameters: &str, request: &HeaderMap) -> bool {
-    let has = |text: &[u8], word: &[u8]| {
-        text.windows(word.len())
-            .any(|it| it.eq_ignore_ascii_case(word))
-    };
     let lines = request
         .get_all(AUTHORIZATION)
         .iter()
         .map(HeaderValue::as_bytes);
-    (parameters.split('&').map(str::as_bytes).chain(lines))
-        .any(|text| has(text, b"range") && has(text, b"SignedHeaders="))
-}
-
-fn name_of(parameter: &str) -> &str {
-    let length = parameter.bytes().position(|byte| byte == b'=');
-    &parameter[..length.unwrap_or(parameter.len())]
+    (parameters.split('&').map(str::as_bytes).chain(lines)).any(|text| {
+        contains_in_any_case(text, "range") && contains_in_any_case(text, "SignedHeaders=")
+    })
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ pub fn signed_link_expiry(url: &str) -> Option<Timestamp> {
 
 fn expiry(url: &str, is_known_signed: bool) -> Option<Timestamp> {
     let (_, query) = url.split_once('?')?;
-    let query = SignedQuery {
+    let query = LinkQuery {
         text: query.split_once('#').map_or(query, |(query, _)| query),
         is_known_signed,
     };
@@ -34,12 +34,12 @@ fn expiry(url: &str, is_known_signed: bool) -> Option<Timestamp> {
         .map(|seconds| Timestamp(seconds.saturating_mul(1000)))
 }
 
-struct SignedQuery<'a> {
+struct LinkQuery<'a> {
     text: &'a str,
     is_known_signed: bool,
 }
 
-impl<'a> SignedQuery<'a> {
+impl<'a> LinkQuery<'a> {
     fn parameters(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.text.split('&').filter_map(|pair| pair.split_once('='))
     }

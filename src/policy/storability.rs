@@ -100,12 +100,12 @@ impl Head {
 
     /// RFC 9111 3.5.
     fn allows_credentials(&self) -> bool {
-        self.has(Flag::Public) || self.has(Flag::SharedMaxAge) || self.has(Flag::MustRevalidate)
+        self.is_public() || self.has(Flag::MustRevalidate)
     }
 
     fn allows_cookies(&self) -> bool {
         let targeted = self.has(Flag::Targeted) && self.facts.stated_seconds.is_some();
-        self.has(Flag::Public) || self.has(Flag::SharedMaxAge) || targeted
+        self.is_public() || targeted
     }
 }
 

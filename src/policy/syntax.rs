@@ -40,6 +40,24 @@ pub fn strip_prefix_in_any_case<'a>(text: &'a [u8], prefix: &str) -> Option<&'a 
         .then_some(rest)
 }
 
+pub fn contains_in_any_case(text: &[u8], word: &str) -> bool {
+    (text.windows(word.len())).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// A listed name that ends in `*` stands for all that start with the rest.
+pub fn is_listed(names: &[String], name: &[u8]) -> bool {
+    names.iter().any(|listed| match listed.strip_suffix('*') {
+        Some(start) => name.starts_with(start.as_bytes()),
+        None => name == listed.as_bytes(),
+    })
+}
+
+/// Of a query's `name=value`.
+pub fn name_of(parameter: &str) -> &str {
+    let length = parameter.bytes().position(|byte| byte == b'=');
+    &parameter[..length.unwrap_or(parameter.len())]
+}
+
 /// The trimmed, non-empty members of a list that has no quoted strings.
 pub fn members(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|byte| *byte == b',')

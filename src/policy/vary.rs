@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, COOKIE, VARY};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, VARY};
 use http::{HeaderMap, HeaderName};
 use sha2::{Digest, Sha256};
 
-use super::is_credential;
+use super::is_secret;
 use super::negotiation::normal_value;
 use super::syntax::{combined, field_members, is_token, members};
 
@@ -61,6 +61,11 @@ impl Vary {
         &self.0
     }
 
+    /// The names, for a message.
+    pub fn joined(&self, separator: &str) -> String {
+        Vec::from_iter(self.0.iter().map(HeaderName::as_str)).join(separator)
+    }
+
     /// Appends the names, each followed by a comma.
     pub fn encode(&self, out: &mut Vec<u8>) {
         for name in &self.0 {
@@ -110,10 +115,6 @@ impl Vary {
             out.push(b'\n');
         }
     }
-}
-
-fn is_secret(name: &HeaderName) -> bool {
-    name == COOKIE || is_credential(name)
 }
 
 /// Names `field` in a response's `Vary`, unless it is there.

@@ -38,7 +38,7 @@ pub(super) fn identity(
     Ok(format!("{base}~{}", hex::encode(&digest.finalize()[..6])))
 }
 
-/// With no slash after the scheme, so that a key's path starts at its next one.
+/// It has no slash after `://`, so that a key's path starts at the next one.
 fn spell(address: &OriginAddress) -> String {
     match address {
         OriginAddress::Tcp { .. } => address.to_string(),
@@ -61,10 +61,10 @@ fn differences(keys: &RouteKeys, origin: &OriginConfig, rules: &[RouteRule]) -> 
     }
     // Where credentials come from and not what they are, so that rotating them keeps the cache.
     if let Some(header) = &keys.auth_header {
-        add("auth_header", whence(&header.value));
+        add("auth_header", source_name(&header.value));
     }
     if let Some(s3) = &keys.s3 {
-        add("s3", s3.access_key.as_ref().map_or(b"", whence));
+        add("s3", s3.access_key.as_ref().map_or(b"", source_name));
     }
     if let Some((own, narrower)) = rules.split_last() {
         if !own.request_headers.is_empty() {
@@ -85,7 +85,7 @@ fn differences(keys: &RouteKeys, origin: &OriginConfig, rules: &[RouteRule]) -> 
     parts
 }
 
-fn whence(source: &SecretSource) -> &[u8] {
+fn source_name(source: &SecretSource) -> &[u8] {
     match (&source.env, &source.file) {
         (Some(variable), _) => variable.as_bytes(),
         (None, Some(file)) => file.as_os_str().as_bytes(),

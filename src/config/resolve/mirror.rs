@@ -87,7 +87,8 @@ pub(super) fn prefix(kind: Kind, path: &str, base: &str) -> String {
     }
 }
 
-/// What a route's own keys are laid over, each with those keys. The last is for every path.
+/// The rules that a route starts from, each with the route's keys that apply to it: one for each row
+/// of a mirror, and otherwise just `plain`. The last is for every path.
 pub(super) fn bases(route: &RouteKeys, plain: RouteRule) -> Vec<(RouteRule, Treatment)> {
     let Some(kind) = route.mirror else {
         return vec![(plain, route.treatment.clone())];

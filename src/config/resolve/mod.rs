@@ -112,7 +112,7 @@ pub(super) fn resolve(mut keys: Keys, source: &ConfigFile) -> Result<Config, Con
             .map(|network| network.0)
             .collect(),
         purge_from: Networks::of(keys.purge_from.0.iter().map(|network| network.0)),
-        restricts_paths: super::letter_case::restricts_paths(&routes),
+        restricts_paths: super::lookalikes::restricts_paths(&routes),
         name: keys.name.clone(),
         via: keys.via,
         limits: keys.limits,

@@ -26,7 +26,8 @@ impl KeyResolver<'_> {
         Ok(())
     }
 
-    /// The rules, and what the cautious one starts from, for a route whose decoded path is `prefix`.
+    /// The route's rules, and a first form of [`Route::cautious`](crate::config::Route::cautious).
+    /// `prefix` is its decoded path.
     pub(super) fn rules(
         &self,
         route: &RouteKeys,

@@ -76,7 +76,7 @@ impl JsonLinks {
         Ok(())
     }
 
-    /// Keeps track of where it is. Gives the value to put in this one's place, if any.
+    /// Follows the keys that lead to this event. Gives the value to put in this one's place, if any.
     fn note(&mut self, event: JsonEvent) -> Option<Value> {
         let key = match event {
             JsonEvent::StartArray | JsonEvent::StartObject => {

@@ -13,6 +13,7 @@ use url::Url;
 
 use super::Mirror;
 use crate::derive::{Coding, Decoder, Encoder, Pipeline, Stage};
+use crate::policy::contains_in_any_case;
 
 /// After decoding. The largest public indexes are under half of it.
 pub const LARGEST_INDEX: u64 = 1 << 30;
@@ -72,16 +73,19 @@ impl Links {
         let kind = response
             .get(CONTENT_TYPE)
             .map_or(&[][..], HeaderValue::as_bytes);
-        let says = |word: &[u8]| {
-            kind.windows(word.len())
-                .any(|it| it.eq_ignore_ascii_case(word))
-        };
+        let says = |word| contains_in_any_case(kind, word);
         match self.packing {
             Packing::ZstdMessagePack => Some(Syntax::MessagePack),
-            _ if self.html && says(b"html") => Some(Syntax::Html),
-            _ if says(b"json") || self.is_known_by_path => Some(Syntax::Json),
+            _ if self.html && says("html") => Some(Syntax::Html),
+            _ if says("json") || self.is_known_by_path => Some(Syntax::Json),
             _ => None,
         }
+    }
+
+    /// What takes the place of a link in the index. `None` leaves it as it is.
+    fn new_value(&self, linker: &Linker, value: &Value) -> Option<Value> {
+        let stays = self.is_rare && value.as_str().is_some_and(|it| linker.stays_here(it));
+        (!stays).then(|| (self.rewrite)(linker, value))?
     }
 
     /// `coding` is what the client is to get it in.
@@ -133,7 +137,7 @@ impl Linker {
         let url = self.source.join(reference).ok()?;
         let new = match self.mirror.link(&url) {
             Some(rest) => [&self.base[..], &rest].concat(),
-            // It must not be read against the cache's URL.
+            // Left relative, the client would resolve it against the cache's URL.
             None if Url::parse(reference).is_err() => url.into(),
             None => return None,
         };
@@ -151,13 +155,7 @@ impl Linker {
     }
 }
 
-impl Links {
-    fn new_value(&self, linker: &Linker, value: &Value) -> Option<Value> {
-        let stays = self.is_rare && value.as_str().is_some_and(|it| linker.stays_here(it));
-        (!stays).then(|| (self.rewrite)(linker, value))?
-    }
-}
-
+/// Refuses an index of over [`LARGEST_INDEX`].
 struct Limited {
     rewriter: Box<dyn Stage>,
     taken: u64,

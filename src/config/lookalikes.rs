@@ -1,5 +1,7 @@
-//! Express, IIS and some file systems read `/Admin`, `/admin/` and `/admin.` as `/admin`, so none of
-//! these dodges a restriction.
+//! Keeps a request from dodging a path's restrictions or `authorize` by naming that path another way.
+//!
+//! Express, IIS and some file systems read `/Admin`, `/admin/` and `/admin.` as `/admin`: these are
+//! its lookalikes. A mirror's `_files` link is one more way to name a path of the origin.
 
 use super::path::RequestPath;
 use super::readings::readings;
@@ -17,9 +19,9 @@ pub(super) fn restricts_paths(routes: &[Route]) -> bool {
 }
 
 impl Config {
-    /// `rule`, with the restrictions of any narrower one that an alias of the path would get.
+    /// `rule`, with the restrictions of any narrower one that a lookalike of the path would get.
     /// If only that one has `authorize`, the cache is left out of it.
-    pub(super) fn in_any_case<'a>(
+    pub(super) fn restricted_as_lookalikes<'a>(
         &'a self,
         host: &str,
         route: &Route,
@@ -29,7 +31,7 @@ impl Config {
         // Cloning the restrictions writes counts that all workers share.
         if !read.is_ambiguous()
             && self
-                .narrower_for_aliases(host, route, read)
+                .narrower_for_lookalikes(host, route, read)
                 .next()
                 .is_none()
         {
@@ -37,7 +39,7 @@ impl Config {
         }
         let (mut restrictions, mut bypass) = (rule.restrictions.clone(), rule.bypass);
         let mut tighten = |read: &RequestPath| {
-            for other in self.narrower_for_aliases(host, route, read) {
+            for other in self.narrower_for_lookalikes(host, route, read) {
                 restrictions = restrictions.stricter(&other.restrictions);
                 bypass |= other.policy.authorize && !rule.policy.authorize;
             }
@@ -59,15 +61,15 @@ impl Config {
     }
 
     /// A wider one does not count: a rule for `/Public/*` may lift its route's restrictions.
-    fn narrower_for_aliases<'a>(
+    fn narrower_for_lookalikes<'a>(
         &'a self,
         host: &'a str,
         route: &'a Route,
         path: &'a RequestPath,
     ) -> impl Iterator<Item = &'a RouteRule> {
-        path.aliases().into_iter().filter_map(move |alias| {
-            let other = &self.routes[self.router.find(host, alias.decoded())?];
-            let rule = other.rule_for(&alias);
+        path.lookalikes().into_iter().filter_map(move |lookalike| {
+            let other = &self.routes[self.router.find(host, lookalike.decoded())?];
+            let rule = other.rule_for(&lookalike);
             let is_narrower = match other.index == route.index {
                 true => rule.index < route.rule_for(path).index,
                 false => {
