@@ -188,7 +188,7 @@ pub async fn derive(
     let (input, _) = local::read(&fetcher, &source.head, source.content.clone(), reader).await?;
     // A stream that is not being stored loses what is read of it.
     let keeps_source = is_stored || source.content.stream().is_none();
-    let maker = match Maker::new(&fetcher, input, pipeline).start().await {
+    let maker = match Maker::start(&fetcher, input, pipeline).await {
         Err(CacheError::Underivable(_)) if keeps_source && derivation.is_optional() => {
             return Ok(source);
         }
@@ -236,7 +236,7 @@ pub async fn derive_unstored(
     }
     let pipeline = derivation.pipeline(source).map_err(underivable)?;
     let pipeline = pipeline.ok_or(CacheError::Overflow)?;
-    let maker = Maker::new(&fetcher, input, pipeline).start().await?;
+    let maker = Maker::start(&fetcher, input, pipeline).await?;
     Ok(start_fill(
         fetcher.clone(),
         OriginResponse::local(head, maker.into_download()),
@@ -245,15 +245,16 @@ pub async fn derive_unstored(
 }
 
 /// Has the response's body fail short of its end, and so replace no copy, unless `derivation` can be
-/// made of it.
-pub fn require_derivable(
+/// made of it. A fault in its first part is an error here, before a new `Vary` could displace the copy.
+pub async fn require_derivable(
     fetcher: Rc<dyn Fetcher>,
     response: &mut OriginResponse,
     derivation: &dyn Derivation,
 ) -> Result<(), CacheError> {
     if let Some(pipeline) = derivation.pipeline(&response.head).map_err(underivable)? {
         let input = std::mem::take(&mut response.download);
-        response.download = Maker::new(&fetcher, input, pipeline.into_dry_run()).into_download();
+        let maker = Maker::start(&fetcher, input, pipeline.into_dry_run()).await?;
+        response.download = maker.into_download();
     }
     Ok(())
 }
@@ -275,24 +276,25 @@ struct Maker {
 }
 
 impl Maker {
-    fn new(fetcher: &Rc<dyn Fetcher>, input: Download, pipeline: Pipeline) -> Box<Maker> {
-        Box::new(Maker {
+    /// Makes the first part before any head is sent. A small body then has a length, and a bad one
+    /// gets a proper answer.
+    async fn start(
+        fetcher: &Rc<dyn Fetcher>,
+        input: Download,
+        pipeline: Pipeline,
+    ) -> Result<Box<Maker>, CacheError> {
+        let mut maker = Box::new(Maker {
             input,
             unread: Bytes::new(),
             pipeline: Some(pipeline),
             fetcher: fetcher.clone(),
             made: VecDeque::new(),
             has_ended: false,
-        })
-    }
-
-    /// Makes the first part before any head is sent. A small body then has a length, and a bad one
-    /// gets a proper answer.
-    async fn start(mut self: Box<Self>) -> Result<Box<Maker>, CacheError> {
-        while !self.has_ended && self.length() <= INLINE_LIMIT as u64 {
-            self.step().await?;
+        });
+        while !maker.has_ended && maker.length() <= INLINE_LIMIT as u64 {
+            maker.step().await?;
         }
-        Ok(self)
+        Ok(maker)
     }
 
     fn length(&self) -> u64 {

@@ -193,13 +193,14 @@ pub(super) async fn of_relayed(
 }
 
 /// For an answer that is to replace a copy: an index that no client could be sent must not.
-pub(super) fn check_index(
+pub(super) async fn check_index(
     context: &Rc<RequestContext>,
     response: &mut OriginResponse,
 ) -> Result<(), CacheError> {
     match Recipe::of_links(context, &response.head, response.length) {
         Some(recipe) if !recipe.is_optional() => {
-            cache::require_derivable(context.clone(), response, &recipe)
+            (cache::require_derivable(context.clone(), response, &recipe).await)
+                .inspect_err(|error| context.cache().warn(format_args!("{error}")))
         }
         _ => Ok(()),
     }

@@ -340,6 +340,15 @@ impl Fetch {
         }
     }
 
+    /// Whether its answer may be a mirror's index, in place of a stored one.
+    pub fn replaces_index(&self) -> bool {
+        self.found.copy.is_some() && self.context.is_rewritten()
+    }
+
+    pub async fn check_index(&self, response: &mut OriginResponse) -> Result<(), CacheError> {
+        derived::check_index(&self.context, response).await
+    }
+
     pub async fn admit(&mut self, response: &OriginResponse) -> Result<Admission, Reason> {
         cache::admit(
             self.context.for_cache(),
@@ -350,12 +359,7 @@ impl Fetch {
         .await
     }
 
-    pub async fn store(mut self, mut response: OriginResponse, admission: Admission) -> Reply {
-        if self.found.copy.is_some()
-            && let Err(error) = derived::check_index(&self.context, &mut response)
-        {
-            return self.fail(error);
-        }
+    pub async fn store(mut self, response: OriginResponse, admission: Admission) -> Reply {
         let request = self.context.for_cache();
         self.context.key_hash.set(admission.key.hash());
         self.context

@@ -78,6 +78,8 @@ enum FetchState {
     Revalidate(HeaderMap),
     /// Any other answer: what becomes of it?
     Judge(OriginResponse),
+    /// A mirror's new index replaces the old one only if its links can be rewritten.
+    Parse(OriginResponse),
     Store(OriginResponse),
     /// It goes to its own client alone.
     Relay(OriginResponse, Reason),
@@ -692,9 +694,16 @@ async fn run_fetch(mut fetch: Fetch) -> State {
                 None => FetchState::Send,
             },
             FetchState::Judge(response) => match fetch.judge(&response) {
+                Ok(()) if fetch.replaces_index() => FetchState::Parse(response),
                 Ok(()) => FetchState::Store(response),
                 Err(reason) => FetchState::Relay(response, reason),
             },
+            FetchState::Parse(mut response) => {
+                match Box::pin(fetch.check_index(&mut response)).await {
+                    Ok(()) => FetchState::Store(response),
+                    Err(error) => return State::Deliver(fetch.fail(error)),
+                }
+            }
             FetchState::Store(response) => match fetch.admit(&response).await {
                 Ok(admission) => return State::Deliver(fetch.store(response, admission).await),
                 Err(reason) => FetchState::Relay(response, reason),
