@@ -15,6 +15,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from resource import struct_rusage
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -45,6 +46,20 @@ def require(what: str, found: object, expected: object) -> None:
         raise Invalid(f"{what}: {found}, not {expected}")
 
 
+def run_verb(command: list[str], output: Path, status: int = 0) -> struct_rusage:
+    """Runs it to its end, in the directory of `output`, and gives what it used."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("LARDER_")}
+    log = output.with_name("errors")
+    with output.open("w") as printed, log.open("w") as errors:
+        verb = subprocess.Popen(
+            command, stdout=printed, stderr=errors, cwd=output.parent, env=environment
+        )
+        _, ending, usage = os.wait4(verb.pid, 0)
+    verb.returncode = os.waitstatus_to_exitcode(ending)
+    require(f"the status of {command[1]} ({log.read_text()[-300:]})", verb.returncode, status)
+    return usage
+
+
 def print_row(job: str, seconds: float, peak: int) -> None:
     print(f"| {job} | {seconds:.2f} s | {peak / (1 << 20):.0f} MiB |", flush=True)
 
@@ -63,18 +78,9 @@ class Bench:
     def time(self, job: str, cache: str, *arguments: object, status: int = 0) -> None:
         """Runs a verb to its end. Its output is left in `self.output`."""
         command = [self.larder, *map(str, arguments), "--cache-dir", cache]
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("LARDER_")}
-        log = self.directory / "errors"
-        with self.output.open("w") as output, log.open("w") as errors:
-            started = time.monotonic()
-            verb = subprocess.Popen(
-                command, stdout=output, stderr=errors, cwd=self.directory, env=environment
-            )
-            _, ending, usage = os.wait4(verb.pid, 0)
-        seconds = time.monotonic() - started
-        verb.returncode = os.waitstatus_to_exitcode(ending)
-        require(f"the status of {job} ({log.read_text()[-300:]})", verb.returncode, status)
-        print_row(job, seconds, usage.ru_maxrss << 10)
+        started = time.monotonic()
+        usage = run_verb(command, self.output, status)
+        print_row(job, time.monotonic() - started, usage.ru_maxrss << 10)
 
     def report(self, job: str, cache: str, *arguments: object, status: int = 0) -> Any:
         self.time(job, cache, *arguments, "--json", status=status)
