@@ -10,6 +10,7 @@ mod ambiguous;
 mod error;
 mod file;
 mod fleet;
+mod globs;
 mod headers;
 mod host;
 mod keys;

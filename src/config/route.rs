@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use globset::Candidate;
-
 use super::path::RequestPath;
 use super::{HostPattern, OriginConfig, RouteRule};
 use crate::mirror::Mirror;
@@ -48,10 +46,9 @@ impl Route {
         narrower
             .iter()
             .find(|rule| {
-                let candidate = || candidate.get_or_init(|| Candidate::from_bytes(path));
                 rule.row
                     .is_none_or(|row| row.matches(rest().unwrap_or_default()))
-                    && (rule.globs.is_empty() || rule.globs.is_match_candidate(candidate()))
+                    && rule.globs.is_match_with(path, &candidate)
             })
             .unwrap_or(self.own_rule())
     }

@@ -3,9 +3,8 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use globset::GlobSet;
-
 use super::HeaderEdits;
+use super::globs::Globs;
 use crate::mirror::Row;
 use crate::policy::{CookieRules, Query, Restrictions, Settings};
 
@@ -31,8 +30,7 @@ pub struct RouteRule {
     pub compress: bool,
     /// On a mirror, the sort of path that it is for.
     pub row: Option<&'static Row>,
-    /// An empty set matches every path.
-    pub(super) globs: GlobSet,
+    pub(super) globs: Globs,
 }
 
 /// The rule that a request gets.

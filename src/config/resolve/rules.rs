@@ -1,8 +1,9 @@
 //! Resolves a route's rules.
 
-use globset::{GlobBuilder, GlobSet};
+use globset::GlobBuilder;
 
 use super::{KeyResolver, mirror};
+use crate::config::globs::{Globs, literal_start};
 use crate::config::headers::Direction;
 use crate::config::keys::{RouteKeys, Treatment};
 use crate::config::{ConfigError, Period, RouteRule};
@@ -139,7 +140,7 @@ impl KeyResolver<'_> {
     }
 }
 
-fn compile(patterns: &[String], prefix: &[u8]) -> Result<GlobSet, String> {
+fn compile(patterns: &[String], prefix: &[u8]) -> Result<Globs, String> {
     if patterns.is_empty() {
         return Err("`path` is an empty list, which matches nothing".to_owned());
     }
@@ -148,7 +149,7 @@ fn compile(patterns: &[String], prefix: &[u8]) -> Result<GlobSet, String> {
         if pattern.len() > 4096 || pattern.matches('{').count() > 16 {
             return Err("a glob is at most 4KiB, with at most 16 `{`; `path` also takes a list".to_owned());
         }
-        let literal = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default().as_bytes();
+        let literal = literal_start(pattern);
         if !pattern.starts_with(['/', '*', '{']) {
             return Err(format!("{pattern:?} matches no path; write a glob such as \"/assets/*\" or \"*.{{css,js}}\""));
         }
@@ -162,5 +163,5 @@ fn compile(patterns: &[String], prefix: &[u8]) -> Result<GlobSet, String> {
         let glob = GlobBuilder::new(pattern).empty_alternates(true).build();
         glob.map_err(|error| format!("{pattern:?} is not a glob: {}", error.kind()))
     });
-    GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?).map_err(|error| error.kind().to_string())
+    Globs::new(&globs.collect::<Result<Vec<_>, _>>()?).map_err(|error| error.kind().to_string())
 }
