@@ -102,6 +102,10 @@ impl Stage for Encoder {
     }
 
     fn finish(&mut self, output: &mut Vec<u8>) -> io::Result<()> {
+        // Told that the whole is small, zstd does not set up the megabytes of tables for a large one.
+        if let (Some(Compressor::Zstd(it)), 0) = (&mut self.compressor, self.taken) {
+            it.set_pledged_src_size(Some(self.block.len() as u64))?;
+        }
         self.compress_block(output)?;
         let tail = match self.compressor.take() {
             Some(Compressor::Zstd(it)) => it.finish()?,
