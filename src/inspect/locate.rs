@@ -202,9 +202,15 @@ pub(super) fn split_name<'a>(identity: &str, name: &'a str) -> Option<(&'a str, 
 pub(super) fn url_of<'a>(config: &'a Config, name: &str) -> Option<(String, Located<'a>)> {
     config.routes.iter().find_map(|route| {
         let (site, origin_path) = split_name(&route.identity, name)?;
+        let host = site.split_once("://").map(|(_, host)| host);
+        // The router would say the same below, but a listing asks this of every route for each object.
+        let serves = |host| route.hosts.is_empty() || route.hosts.iter().any(|it| it.matches(host));
+        if !host.is_none_or(serves) {
+            return None;
+        }
         let mut located = through(config, route, &route.client_path(origin_path)?)?;
-        let url = match site.split_once("://") {
-            Some((_, host)) => {
+        let url = match host {
+            Some(host) => {
                 located.host = host.to_owned();
                 route_for(config, host, &located.target)
                     .filter(|found| found.index == route.index)?;

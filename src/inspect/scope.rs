@@ -24,6 +24,7 @@ const SAME_SITE: [(&str, &str); 5] = [
 ];
 
 /// A name or the start of names.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum NameMatch {
     Known(String),
     /// Under `preserve_host` a name is `IDENTITY SITE/path`. This is the path at whatever site.
@@ -69,6 +70,13 @@ impl NameMatch {
     }
 }
 
+/// Routes to one origin share their names. Each repeat would be spelled out for every host again.
+fn distinct(mut names: Vec<NameMatch>) -> Vec<NameMatch> {
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
 impl Proxy {
     /// The names under which `url` may be stored. The store adds their other spellings.
     pub fn names_of(self: &Rc<Self>, url: &str) -> Result<Vec<NameMatch>, BadUrl> {
@@ -79,7 +87,7 @@ impl Proxy {
             let host = Some(&located.host[..]).filter(|_| located.is_stated);
             names.extend(NameMatch::of(located.route, host, context.origin_path()));
         }
-        Ok(names)
+        Ok(distinct(names))
     }
 
     /// How the names of the URLs that start with `prefix` start.
@@ -94,7 +102,7 @@ impl Proxy {
         if starts.is_empty() {
             Err(ProxyError::NoRoute.into())
         } else {
-            Ok(starts)
+            Ok(distinct(starts))
         }
     }
 }

@@ -200,6 +200,25 @@ fn a_purge_of_too_many_keys_is_refused_whole() {
 }
 
 #[test]
+fn routes_that_share_their_keys_count_once_against_that_limit() {
+    let origin = Origin::always(Reply::fresh("kept"));
+    let url = origin.url();
+    let route =
+        |n| format!("[[route]]\nhost = '{n}.example'\norigin = '{url}'\npreserve_host = true\n");
+    let larder = Setup::new()
+        .config(String::from_iter((0..100).map(route)))
+        .start();
+    for host in 0..100 {
+        larder.get_hit(Request::get("/0").with("Host", format!("{host}.example")));
+    }
+    let paths: Vec<_> = (0..101).map(|number| format!("/{number}")).collect();
+    assert_eq!(
+        larder.purge(serde_json::json!({ "urls": paths }))["objects"],
+        100
+    );
+}
+
+#[test]
 fn a_line_of_over_a_mebibyte_ends_a_warming_run() {
     let origin = Origin::always(Reply::fresh("kept"));
     let larder = Larder::start(&origin);
