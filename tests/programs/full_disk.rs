@@ -8,31 +8,16 @@ use serde_json::json;
 
 use crate::support::*;
 
-struct Mount(PathBuf);
-
-impl Mount {
-    fn new(path: PathBuf) -> Mount {
-        fs::create_dir(&path).unwrap();
-        run(Command::new("mount")
-            .args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"])
-            .arg(&path))
-        .assert_success();
-        Mount(path)
-    }
-
-    /// Takes every block that is left.
-    fn fill(&self) -> PathBuf {
-        let ballast = self.0.join("ballast");
-        let error = fs::write(&ballast, vec![1; 9 << 20]).unwrap_err();
-        assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
-        ballast
-    }
+fn small_disk(path: PathBuf) -> Mount {
+    Mount::new("tmpfs", "size=8m", "tmpfs", path)
 }
 
-impl Drop for Mount {
-    fn drop(&mut self) {
-        run(Command::new("umount").arg("--lazy").arg(&self.0));
-    }
+/// Takes every block that is left.
+fn fill(mount: &Mount) -> PathBuf {
+    let ballast = mount.0.join("ballast");
+    let error = fs::write(&ballast, vec![1; 9 << 20]).unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
+    ballast
 }
 
 fn body(path: &str) -> Pattern {
@@ -52,7 +37,7 @@ fn start() -> (Origin, Larder, Mount) {
     let setup = Setup::new()
         .origin(&origin)
         .flags(["--cache-dir", "disk/cache"]);
-    let mount = Mount::new(setup.path("disk"));
+    let mount = small_disk(setup.path("disk"));
     std::os::unix::fs::symlink("disk/cache", setup.cache_dir()).unwrap();
     (origin, setup.start(), mount)
 }
@@ -90,7 +75,7 @@ fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resume
         larder.get_hit(path);
     }
     larder.restart();
-    let ballast = mount.fill();
+    let ballast = fill(&mount);
 
     fetch_many(&larder, "full");
     larder
@@ -99,7 +84,7 @@ fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resume
         .assert_body(body("/large-kept"));
     larder.purge(json!({"urls": ["/small-purged"]}));
     larder.kill();
-    mount.fill();
+    fill(&mount);
     larder.restart();
     larder
         .get("/small-kept")
@@ -108,13 +93,13 @@ fn on_a_disk_that_others_fill_bodies_arrive_whole_purges_hold_and_storing_resume
     larder.get("/small-purged").assert_miss();
 
     larder.stop();
-    mount.fill();
+    fill(&mount);
     larder.restart();
     larder.run(["stats"]).assert_success();
 
     larder.stop();
     fs::remove_file(larder.cache_dir().join("admin.json.spare")).unwrap();
-    mount.fill();
+    fill(&mount);
     larder.restart();
     larder.await_log("commands cannot find this daemon");
     larder.get("/large-kept").assert_hit();
@@ -135,7 +120,7 @@ fn one_of_several_disks_that_fills_is_taken_out_can_be_replaced_and_comes_back()
     let origin = Origin::start(|request| Reply::file(request, body(request.path())));
     let disks = "[[disk]]\npath = 'a'\nmax_size = '4M'\n[[disk]]\npath = 'b'\nmax_size = '4M'";
     let setup = Setup::new().config(format!("origin = '{}'\n{disks}", origin.url()));
-    let mount = Mount::new(setup.path("b"));
+    let mount = small_disk(setup.path("b"));
     let store_some = |larder: &Larder, round: u8| {
         (0..20).for_each(|number| drop(larder.get_hit(format!("/{round}/{number}").as_str())));
     };
@@ -148,7 +133,7 @@ fn one_of_several_disks_that_fills_is_taken_out_can_be_replaced_and_comes_back()
             larder.metric("larder_disk_out_of_service", &[]) == count
         });
     };
-    let ballast = mount.fill();
+    let ballast = fill(&mount);
     await_out(1.0);
     store_some(&larder, 1);
     fs::remove_file(ballast).unwrap();
@@ -157,7 +142,7 @@ fn one_of_several_disks_that_fills_is_taken_out_can_be_replaced_and_comes_back()
         larder.get(&path).assert_hit().assert_body(body(&path));
     }
 
-    mount.fill();
+    fill(&mount);
     await_out(1.0);
     wait_until("its files to be closed", || {
         run(Command::new("umount").arg(&mount.0)).status.success()

@@ -1,4 +1,4 @@
-//! Mounts and loop devices, which go when they are dropped.
+//! File systems on loop devices, which go when they are dropped.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -13,23 +13,6 @@ use crate::support::*;
 const IMAGE_SIZE: u64 = 16 * GIB;
 const MOST_DIRTY: u64 = 16 * MIB;
 const BLOCK: u64 = 4096;
-
-pub struct Mount(PathBuf);
-
-impl Mount {
-    pub fn new(kind: &str, options: &str, source: &str, path: PathBuf) -> Mount {
-        fs::create_dir(&path).unwrap();
-        let arguments = ["-t", kind, "-o", options, source];
-        run(Command::new("mount").args(arguments).arg(&path)).assert_success();
-        Mount(path)
-    }
-}
-
-impl Drop for Mount {
-    fn drop(&mut self) {
-        run(Command::new("umount").arg("--lazy").arg(&self.0));
-    }
-}
 
 struct LoopDevice(String);
 

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use super::disk::Mount;
 use super::rig::{MB, Rig};
 use super::traffic::*;
 use crate::support::*;
