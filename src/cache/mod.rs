@@ -42,7 +42,7 @@ pub use entry::{Entry, Object, Outline, decode_object, has_body};
 pub use error::CacheError;
 pub use gap::fill_gaps;
 pub use local::{check_in_background, checked_copy};
-pub use lock::{CacheLock, FetchOutcome, Turn, WritePermit};
+pub use lock::{CacheLock, FetchOutcome, FillProgress, Turn, WritePermit};
 pub use lookup::{Found, Lookup, StoredCopy};
 pub use marks::UrlMark;
 pub use origin_response::OriginResponse;

@@ -15,7 +15,7 @@ const WORTHWHILE: f64 = 0.03;
 const MOST: f64 = 0.8;
 /// Every cache has first requests and expiries; these shares of all requests are remarkable.
 const MANY_NEW: f64 = 0.5;
-const MANY_EXPIRED: f64 = 0.1;
+const MANY_REFETCHED: f64 = 0.1;
 /// Fewer requests than this say nothing about how often URLs repeat.
 const ENOUGH_REQUESTS: u64 = 200;
 const ENOUGH_REVALIDATIONS: u64 = 3;
@@ -54,18 +54,20 @@ pub(super) fn advise(snapshot: &Snapshot, curve: &[SizeEstimate]) -> Vec<Advice>
     gains.into_iter().take(3).map(|(_, it)| it).collect()
 }
 
+fn invites_advice(reason: Reason) -> bool {
+    use Reason::*;
+    let is_by_design = matches!(reason, Method | Upgrade | Streaming | NotAuthorized);
+    let is_asked_for = matches!(
+        reason,
+        Bypass | BypassCookie | Purged | AddressDenied | HttpsOnly | MethodDenied | UploadTooLarge
+    );
+    // An origin's errors are among the faults.
+    !is_by_design && !is_asked_for && reason != OriginError
+}
+
 /// Takes a reason as a whole, since one header can cost a little under each of many prefixes.
 fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
-    use Reason::{AddressDenied, BypassCookie, HttpsOnly, MethodDenied, UploadTooLarge};
-    use Reason::{Bypass, Method, OriginError, Purged, Streaming, Upgrade};
-    // These are by design, by the operator's own act, or among the faults.
-    if matches!(
-        reason,
-        Method | Upgrade | Streaming | Bypass | BypassCookie | Purged | OriginError
-    ) || matches!(
-        reason,
-        AddressDenied | Reason::NotAuthorized | HttpsOnly | MethodDenied | UploadTooLarge
-    ) {
+    if !invites_advice(reason) {
         return None;
     }
     let misses: Vec<&Miss> = snapshot
@@ -81,7 +83,7 @@ fn about_refusals(reason: Reason, snapshot: &Snapshot, traffic: &RouteTraffic) -
         return None;
     }
     let missed_bytes = sum(|miss| miss.origin_bytes);
-    let refused = *traffic.not_stored.get(reason.as_str())?;
+    let refused = traffic.not_stored_for(reason);
     // Clients that leave early take less than was fetched for them.
     let of_bytes = ratio(missed_bytes, traffic.sent_bytes().max(missed_bytes)).unwrap_or(0.0);
     let of_requests = ratio(refused, traffic.requests())?;
@@ -163,7 +165,7 @@ fn share_of_enough(count: u64, traffic: &RouteTraffic) -> Option<f64> {
 
 fn about_expiry(traffic: &RouteTraffic) -> Option<Gain> {
     let expired = traffic.expired.saturating_sub(traffic.without_lifetime);
-    let share = share_of_enough(expired, traffic).filter(|&it| it >= MANY_EXPIRED)?;
+    let share = share_of_enough(expired, traffic).filter(|&it| it >= MANY_REFETCHED)?;
     let finding = format!(
         "{} of requests refetched an expired object.",
         percent(Some(share))
@@ -172,15 +174,15 @@ fn about_expiry(traffic: &RouteTraffic) -> Option<Gain> {
     Some((share, Advice::new(finding, "", remedy)))
 }
 
-/// Misses that no size would prevent. What the largest miniature missed too was new. What the one
-/// of the real size had kept was purged, unless the cache has evicted, which `about_size` speaks of.
+/// Misses that no size would prevent. An object that even the largest miniature missed is new. One
+/// that the miniature of the real size still held was purged, if the real cache has evicted nothing.
 fn about_reuse(snapshot: &Snapshot, traffic: &RouteTraffic) -> Option<Gain> {
     let (vacancies, store) = (traffic.vacancies(), &snapshot.store);
     let simulated = &snapshot.recent.simulated;
     let new = vacancies.min(simulated.last()?.requests);
     let kept = vacancies.saturating_sub(simulated.get(ACTUAL)?.requests);
     let purged = share_of_enough(kept, traffic)?;
-    if purged >= MANY_EXPIRED && store.purges > 0 && store.evictions == 0 {
+    if purged >= MANY_REFETCHED && store.purges > 0 && store.evictions == 0 {
         let finding = format!(
             "{} of requests refetched a purged object.",
             percent(Some(purged))

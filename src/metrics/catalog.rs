@@ -6,8 +6,10 @@ use super::Snapshot;
 use super::estimate::size_curve;
 use super::faults::FaultKind;
 use super::histogram::LATENCY_BOUNDS;
-use super::series::{MetricKind, Series};
+use super::series::MetricKind::{self, Counter, Gauge, Histogram};
+use super::series::Series;
 use super::snapshot::AGE_BOUNDS;
+use crate::policy::Reason;
 
 pub(super) struct Metric {
     pub name: &'static str,
@@ -32,8 +34,6 @@ const fn metric(
         read,
     }
 }
-
-use MetricKind::{Counter, Gauge, Histogram};
 
 const LATENCY: MetricKind = Histogram {
     bounds: &LATENCY_BOUNDS,
@@ -64,7 +64,10 @@ pub(super) const CATALOG: &[(&str, &[Metric])] = &[
             })),
         metric("larder_not_stored_total", Counter, &["route", "reason"],
             "Responses from the origin that were not stored.",
-            |it| Series::tallies(&it.total.routes, |route| &route.not_stored)),
+            // With the zeros, or `increase` would miss each series' first count.
+            |it| Series::nested(&it.total.routes, |route| {
+                Reason::iter().map(|reason| (reason.as_str(), route.not_stored_for(reason))).collect()
+            })),
         metric("larder_first_byte_seconds", LATENCY, &["route"],
             "Time from a request to its response head. A hit from memory counts as zero.",
             |it| Series::each(&it.total.routes, |route| route.first_byte.clone())),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::Snapshot;
-use super::faults::{Fault, detect};
+use super::faults::{Fault, baseline, detect};
 
 /// Counts are compared with the look that was taken this long ago.
 const WINDOW_SECONDS: f64 = 60.0;
@@ -70,7 +70,7 @@ impl FaultLog {
             self.looks.pop_front();
         }
         if self.looks.back().is_some_and(|it| age(it) >= STEP_SECONDS) {
-            self.looks.push_back(snapshot.clone());
+            self.looks.push_back(baseline(snapshot));
         }
     }
 }

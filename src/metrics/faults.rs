@@ -76,14 +76,29 @@ impl Fault {
     }
 }
 
-/// `before` is the same node about a minute ago.
+/// The counts that [`detect`] needs of an earlier snapshot.
+pub(super) fn baseline(snapshot: &Snapshot) -> Snapshot {
+    Snapshot {
+        uptime_seconds: snapshot.uptime_seconds,
+        total: snapshot.total.clone(),
+        store: snapshot.store.clone(),
+        pools: snapshot.pools.clone(),
+        fleet: snapshot.fleet.clone(),
+        log_lines_dropped: snapshot.log_lines_dropped.clone(),
+        ..Snapshot::default()
+    }
+}
+
+/// `before` is the [`baseline`] of the same node, about a minute ago.
 pub(super) fn detect(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
     let minute = now.total.since(&before.total);
     let mut faults = outages(now);
     faults.extend(failing_routes(now, &minute));
     faults.extend(refusals(&minute));
     faults.extend(disks(now, before));
-    faults.extend(the_rest(now, before));
+    faults.extend(fleet(now, before));
+    faults.extend(configuration(now));
+    faults.extend(dropped_log_lines(now, before));
     faults
 }
 
@@ -246,7 +261,7 @@ fn disks(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
     faults
 }
 
-fn the_rest(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
+fn fleet(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
     let mut faults = Vec::new();
     if now.fleet.disconnected > 0 && now.uptime_seconds >= CONNECTING_SECONDS {
         let finding = "NATS is unreachable, so the fleet's purges neither arrive nor leave.";
@@ -259,6 +274,11 @@ fn the_rest(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
         now.fleet.since(&before.fleet).local_purges,
         "Repeat them once NATS is back.",
     ));
+    faults
+}
+
+fn configuration(now: &Snapshot) -> Vec<Fault> {
+    let mut faults = Vec::new();
     for notice in &now.unlisted_hosts {
         let remedy = "Until then, clients go there themselves.";
         faults.push(Fault::new(
@@ -273,12 +293,15 @@ fn the_rest(now: &Snapshot, before: &Snapshot) -> Vec<Fault> {
         let remedy = "`larder check` shows the cause.";
         faults.push(Fault::new(FaultKind::Reload, "", finding, remedy));
     }
+    faults
+}
+
+fn dropped_log_lines(now: &Snapshot, before: &Snapshot) -> Option<Fault> {
     let dropped = now.log_lines_dropped.since(&before.log_lines_dropped);
-    faults.extend(counted(
+    counted(
         FaultKind::Log,
         "Log lines dropped",
         dropped.values().sum(),
         "Check the disk or pipe that the log goes to.",
-    ));
-    faults
+    )
 }

@@ -45,9 +45,12 @@ impl<T: Figures + Default> Figures for Vec<T> {
 impl<T: Figures + Default> Figures for BTreeMap<String, T> {
     fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
         for (label, other) in other {
-            self.entry(label.clone())
-                .or_default()
-                .combine(other, operation);
+            // `entry` would copy every label, and nearly all are there already.
+            let own = match self.get_mut(label) {
+                Some(own) => own,
+                None => self.entry(label.clone()).or_default(),
+            };
+            own.combine(other, operation);
         }
     }
 }

@@ -94,8 +94,7 @@ impl MissTable {
             (None, _) => NOT_CACHED,
         };
         let path = exchange.path();
-        let path = &path[..path.len().min(PATH_LIMIT)];
-        write_prefix(path, &mut self.prefix);
+        write_prefix(&path[..path.len().min(PATH_LIMIT)], &mut self.prefix);
         let site = &exchange.name[..exchange.path_start.min(PATH_LIMIT)];
         let hash = self.hasher.hash_one((route, site, &self.prefix, reason));
         let index = self
@@ -105,8 +104,10 @@ impl MissTable {
             .unwrap_or_else(|| {
                 let shown = |path: &[u8]| {
                     let path = String::from_utf8_lossy(path);
+                    // Redacted before it is cut, since half a token no longer looks like one.
                     let path = redact_target(&path, exchange.visibility(), &[]);
-                    [String::from_utf8_lossy(site), path].concat()
+                    let path = &path[..path.floor_char_boundary(PATH_LIMIT)];
+                    [&String::from_utf8_lossy(site), path].concat()
                 };
                 let row = Miss {
                     route: route.to_owned(),

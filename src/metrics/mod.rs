@@ -45,7 +45,7 @@ pub use parts::Part;
 pub use process::Process;
 pub use prometheus::{CONTENT_TYPE, exposition};
 pub use recorder::{Recorder, RouteRecorder};
-pub use redact::{REDACTED, redact_query};
+pub use redact::{REDACTED, Visibility, redact_query, redact_target};
 pub use registry::Metrics;
 pub use snapshot::{
     AGE_BOUNDS, DiskFigures, FillFigures, FleetFigures, OriginFigures, Outage, PoolFigures,

@@ -2,7 +2,6 @@
 
 #![allow(clippy::disallowed_methods, reason = "/proc never waits for a disk")]
 
-use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::figures::figures;
@@ -34,7 +33,7 @@ impl Process {
             virtual_bytes: bytes(0),
             resident_bytes: bytes(1),
             open_files: open_files().unwrap_or(0),
-            max_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+            max_files: crate::descriptors::limit(),
         }
     }
 }

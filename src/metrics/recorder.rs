@@ -16,7 +16,7 @@ use super::figures::tally;
 use super::histogram::Latencies;
 use super::misses::MissTable;
 use super::size_curve::Sampler;
-use super::{Exchange, LabelCounts, Limit, Outcome, ReadSource, RouteTraffic, Traffic};
+use super::{Exchange, Figures, LabelCounts, Limit, Outcome, ReadSource, RouteTraffic, Traffic};
 use crate::policy::{NO_LIFETIME, Reason};
 use crate::write_batch::Meter;
 
@@ -228,20 +228,21 @@ impl WorkerCounters {
         gone.map(|(name, route)| (name, route.read())).collect()
     }
 
-    pub fn read(&self) -> Traffic {
-        let routes = self.routes.lock().clone();
-        Traffic {
-            routes: routes
-                .into_iter()
-                .map(|(name, route)| (name, route.read()))
-                .collect(),
-            removed_routes: RouteTraffic::default(),
+    pub fn add_to(&self, total: &mut Traffic) {
+        let routes = Vec::from_iter(self.routes.lock().values().cloned());
+        for route in routes {
+            match total.routes.get_mut(&route.name) {
+                Some(sum) => sum.add(&route.read()),
+                None => drop(total.routes.insert(route.name.clone(), route.read())),
+            }
+        }
+        total.add(&Traffic {
             reads: labelled(ReadSource::iter().map(Into::into), &self.reads),
             refused: labelled(Limit::iter().map(Into::into), &self.refused),
             connections_opened: self.connections_opened.get(),
             connections_closed: self.connections_closed.get(),
-            simulated: Vec::new(),
-        }
+            ..Traffic::default()
+        });
     }
 }
 
@@ -253,10 +254,7 @@ impl RouteCounters {
             statuses: labelled(STATUS_CLASSES.into_iter(), &self.statuses),
             cache_bytes: self.cache_bytes.get(),
             origin_bytes: self.origin_bytes.get(),
-            not_stored: labelled(
-                Reason::iter().map(|reason| reason.as_str()),
-                &self.not_stored.0,
-            ),
+            not_stored: nonzero(Reason::iter().map(Reason::as_str), &self.not_stored.0),
             first_byte: self.first_byte.read(),
             without_lifetime: self.without_lifetime.get(),
             fetched_bytes: self.fetched_bytes.get(),
@@ -275,4 +273,11 @@ fn is_finished(route: &mut Arc<RouteCounters>) -> bool {
 
 fn labelled(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> LabelCounts {
     tally(labels.zip(counters.iter().map(Counter::get)))
+}
+
+/// A route has dozens of labels and uses a few. With many routes, the zeros would be most of the
+/// time and memory that snapshots take.
+fn nonzero(labels: impl Iterator<Item = &'static str>, counters: &[Counter]) -> LabelCounts {
+    let counts = labels.zip(counters.iter().map(Counter::get));
+    tally(counts.filter(|&(_, count)| count > 0))
 }

@@ -113,7 +113,7 @@ impl Metrics {
             removed_routes: self.fold_removed_routes(&workers, &mut periods),
             ..Traffic::default()
         };
-        workers.iter().for_each(|worker| total.add(&worker.read()));
+        workers.iter().for_each(|worker| worker.add_to(&mut total));
         total.simulated = self
             .size_curve
             .read(workers.iter().map(|worker| &worker.sampler));

@@ -117,18 +117,12 @@ impl Rates {
 }
 
 fn not_stored(traffic: &RouteTraffic) -> Vec<NotStored> {
-    let counted = Reason::iter().filter_map(|reason| {
-        let responses = *traffic
-            .not_stored
-            .get(reason.as_str())
-            .filter(|&&count| count > 0)?;
-        Some(NotStored {
-            reason,
-            meaning: reason.meaning(),
-            responses,
-        })
+    let counted = Reason::iter().map(|reason| NotStored {
+        reason,
+        meaning: reason.meaning(),
+        responses: traffic.not_stored_for(reason),
     });
-    let mut reasons: Vec<_> = counted.collect();
+    let mut reasons: Vec<_> = counted.filter(|it| it.responses > 0).collect();
     reasons.sort_by_key(|it| Reverse(it.responses));
     reasons
 }

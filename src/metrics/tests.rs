@@ -55,6 +55,7 @@ fn workers_add_up_and_a_route_name_stays_a_label() {
     assert!(
         text.contains("larder_response_bytes_total{route=\"a\\\"}\\n\",source=\"origin\"} 21000\n")
     );
+    assert!(text.contains(",reason=\"private\"} 0\n"));
 }
 
 #[test]

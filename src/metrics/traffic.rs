@@ -34,7 +34,7 @@ figures! {
         pub cache_bytes: u64,
         /// Body bytes sent to clients from the origin.
         pub origin_bytes: u64,
-        /// By `Reason`.
+        /// By `Reason`, for those that have occurred.
         pub not_stored: LabelCounts,
         /// Requests that went to the origin only because their stored copy has no lifetime.
         pub without_lifetime: u64,
@@ -82,6 +82,10 @@ impl RouteTraffic {
 
     pub fn server_errors(&self) -> u64 {
         self.statuses.get("5xx").copied().unwrap_or(0)
+    }
+
+    pub(super) fn not_stored_for(&self, reason: Reason) -> u64 {
+        self.not_stored.get(reason.as_str()).copied().unwrap_or(0)
     }
 
     pub fn sent_bytes(&self) -> u64 {

@@ -62,6 +62,42 @@ fn urls_are_shown_only_with_the_token() {
 }
 
 #[test]
+fn misses_and_fills_hide_what_the_access_log_would() {
+    let origin = Origin::start(|request| match request.path().split('/').nth(1) {
+        Some("reset") => Reply::hang(),
+        Some("endless") => Reply::fresh("film").stall_at(1),
+        _ => Reply::fresh("page"),
+    });
+    let larder = Larder::start(&origin);
+    let long_token = format!("eyJhbGc.eyJ{}.c2ln", "hush".repeat(60));
+    larder.get(&format!("/page/{long_token}"));
+    let [mut answered, mut unanswered] = [(); 2].map(|()| larder.connect());
+    answered.begin("/endless/eyJhbGc.eyJhush.c2ln/film");
+    unanswered.write("/reset/hush2mPz9LwR4tYv/form?p=hush");
+
+    let snapshot = eventually("both fills to be listed", || {
+        let snapshot = larder.admin_with_token("/stats").json()["snapshot"].take();
+        snapshot["fills"][1].is_object().then_some(snapshot)
+    });
+    let fills = &snapshot["fills"];
+    let shown = [
+        &snapshot["misses"][0]["example"],
+        &fills[0]["path"],
+        &fills[1]["path"],
+    ];
+    let mut shown = shown.map(|url| url.as_str().unwrap());
+    shown.sort();
+    assert_eq!(
+        shown,
+        [
+            "/endless/REDACTED/film",
+            "/page/REDACTED",
+            "/reset/REDACTED/form?p=REDACTED"
+        ]
+    );
+}
+
+#[test]
 fn stats_adds_up_several_nodes_and_names_one_that_is_down() {
     const TOKEN: &str = "one-token-for-the-whole-fleet-0123456789";
     let origin = mixed_origin();

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use crate::cache::FillProgress;
 use crate::clock::Timestamp;
 use crate::config::Route;
 use crate::fleet::Fleet;
-use crate::metrics::{Figures, FillFigures, OriginFigures, PoolFigures, Snapshot};
+use crate::metrics::{
+    Figures, FillFigures, OriginFigures, PoolFigures, Snapshot, Visibility, redact_target,
+};
 use crate::origin::Origin;
 use crate::pool::PoolSnapshot;
 use crate::proxy::Engine;
@@ -49,12 +52,10 @@ pub fn counts(engine: &Engine) -> Snapshot {
 
 pub fn fills(engine: &Engine) -> Vec<FillFigures> {
     let (now, mut fills) = (engine.clock.now(), engine.cache.locks.progress(FILLS_READ));
-    fills.retain(|fill| {
-        fill.received > 0 || fill.length.is_some() || now.since(fill.started) >= SLOW
-    });
+    fills.retain(|fill| is_answered(fill) || now.since(fill.started) >= SLOW);
     fills.sort_by_key(|fill| fill.started);
     let fills = fills.into_iter().take(FILLS_SHOWN).map(|fill| FillFigures {
-        path: shortened(engine.url_of(fill.key.name())),
+        path: shown_url(engine, &fill),
         received: fill.received,
         length: fill.length,
         elapsed_millis: now.since(fill.started).as_millis() as u64,
@@ -62,10 +63,21 @@ pub fn fills(engine: &Engine) -> Vec<FillFigures> {
     fills.collect()
 }
 
-fn shortened(url: String) -> String {
+fn is_answered(fill: &FillProgress) -> bool {
+    fill.received > 0 || fill.length.is_some()
+}
+
+/// Until the origin has answered, the URL may as well be a login's or a password reset's.
+fn shown_url(engine: &Engine, fill: &FillProgress) -> String {
+    let visibility = match is_answered(fill) {
+        true => Visibility::Everyone,
+        false => Visibility::OneClient,
+    };
+    let url = engine.url_of(fill.key.name());
+    let url = redact_target(&url, visibility, &[]);
     match url.char_indices().nth(URL_CHARACTERS) {
         Some((end, _)) => format!("{}…", &url[..end]),
-        None => url,
+        None => url.into_owned(),
     }
 }
 

@@ -33,14 +33,14 @@ impl From<Snapshot> for StatsResponse {
 impl Admin {
     /// Takes every call that no other endpoint has.
     pub(super) fn watch(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {
-        let snapshot = || Snapshot {
+        let with_process = || Snapshot {
             process: Process::read(),
-            ..self.look()
+            ..self.snapshot()
         };
         let reply = match call.path() {
-            "/metrics" => response::content(CONTENT_TYPE, exposition(snapshot())),
+            "/metrics" => response::content(CONTENT_TYPE, exposition(with_process())),
             "/stats" => {
-                let mut snapshot = snapshot();
+                let mut snapshot = with_process();
                 match call.authorized {
                     true => snapshot.fills = gather::fills(&self.proxy.engine),
                     false => snapshot.hide_urls(),
@@ -58,7 +58,7 @@ impl Admin {
         call.open(Method::GET).map(|_| reply)
     }
 
-    fn look(&self) -> Snapshot {
+    fn snapshot(&self) -> Snapshot {
         let mut snapshot = gather::counts(&self.proxy.engine);
         self.history.borrow_mut().faults.update(&mut snapshot);
         snapshot
@@ -68,7 +68,7 @@ impl Admin {
     pub async fn keep_history(&self) {
         loop {
             sleep(history::STEP).await;
-            let snapshot = self.look();
+            let snapshot = self.snapshot();
             self.history.borrow_mut().record(&snapshot);
         }
     }

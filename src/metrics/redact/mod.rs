@@ -20,7 +20,7 @@ pub const REDACTED: &str = "REDACTED";
 
 /// Whom a URL's answer is for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Visibility {
+pub enum Visibility {
     Everyone,
     /// One client, or not known to be everyone. Logins, password resets and API calls are here.
     OneClient,
@@ -36,7 +36,7 @@ pub fn redact_query(text: &str) -> Cow<'_, str> {
 
 /// A request's path and query. `harmless` has the names of parameters to show, or `*`.
 #[inline]
-pub(super) fn redact_target<'a>(
+pub fn redact_target<'a>(
     target: &'a str,
     visibility: Visibility,
     harmless: &[String],

@@ -9,6 +9,8 @@ use crate::eviction::{self, Candidate, EvictionPolicy, MAX_HITS, Occupancy, Queu
 
 /// As `store::INLINE_LIMIT`: a larger body has its own file, and is moved without being copied.
 const INLINE_LIMIT: u64 = 256 << 10;
+#[cfg(test)]
+const _: () = assert!(INLINE_LIMIT == crate::store::INLINE_LIMIT as u64);
 
 pub type SimulatedObjects = hashbrown::HashMap<u64, SimulatedObject>;
 
