@@ -1,6 +1,7 @@
 //! The verbs' client for the admin API: over HTTP to a daemon, or by a call in this process.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Uri};
@@ -17,11 +18,14 @@ use super::{Admin, ApiBody, ApiRequest, ApiResponse, document, warm};
 use crate::warm::Balancer;
 
 const ANSWER_LIMIT: usize = 256 << 20;
+const PROMPT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("cannot reach the daemon at {url}: {cause}")]
     Unreachable { url: String, cause: BoxError },
+    #[error("no answer in {} s", PROMPT.as_secs())]
+    Silent,
     #[error("{0}")]
     Refused(String),
     #[error("the daemon's answer broke off: {0}")]
@@ -42,6 +46,15 @@ impl AdminClient {
     pub async fn get<T: DeserializeOwned>(&self, target: &'static str) -> Result<T, ClientError> {
         let body = self.send(Method::GET, target, ApiBody::default()).await?;
         Ok(serde_json::from_slice(&collect(body).await?)?)
+    }
+
+    /// For an answer that takes the daemon no work, so that a stuck one is soon given up.
+    pub async fn get_promptly<T: DeserializeOwned>(
+        &self,
+        target: &'static str,
+    ) -> Result<T, ClientError> {
+        let answer = timeout(PROMPT, self.get(target)).await;
+        answer.unwrap_or(Err(ClientError::Silent))
     }
 
     pub async fn post<T: DeserializeOwned>(
@@ -114,7 +127,7 @@ async fn answer_via(balancer: &Balancer, call: ApiRequest) -> ApiResponse {
         "/document" => document::answer(balancer, call).await,
         _ => warm::answer(balancer.clone(), Vec::new(), call),
     };
-    answer.unwrap_or_else(ApiError::into_reply)
+    answer.unwrap_or_else(ApiError::into_response)
 }
 
 async fn collect(body: ApiBody) -> Result<Bytes, ClientError> {

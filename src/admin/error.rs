@@ -63,7 +63,7 @@ impl ApiError {
         }
     }
 
-    pub fn into_reply(self) -> ApiResponse {
+    pub fn into_response(self) -> ApiResponse {
         let mut reply = response::json(&ErrorBody {
             error: self.message,
         });

@@ -6,7 +6,7 @@ use http::StatusCode;
 
 use super::targets::MOST_KEYS;
 use super::{Admin, ApiError};
-use crate::fleet::{Fault, Node, Notice};
+use crate::fleet::{BoxError, Node, Notice};
 use crate::pool::Pool;
 use crate::store::{Disks, Target};
 
@@ -46,7 +46,7 @@ impl Node for Admin {
         self.proxy.pool()
     }
 
-    async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, Fault> {
+    async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, BoxError> {
         // A URL that no route here serves has nothing stored here.
         let pass_over = |failure: ApiError| {
             tracing::debug!("the fleet's purge of {}", failure.message);

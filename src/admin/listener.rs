@@ -46,8 +46,8 @@ pub async fn serve(listener: TcpListener, admin: Rc<Admin>, token: String) {
         token,
         is_loopback,
     });
-    let places = Arc::new(Semaphore::new(CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, _)) = listener
             .accept()
             .await
@@ -62,7 +62,7 @@ pub async fn serve(listener: TcpListener, admin: Rc<Admin>, token: String) {
             if let Err(error) = port.converse(stream).await {
                 tracing::debug!("admin connection: {error}");
             }
-            drop(place);
+            drop(permit);
         });
     }
 }
@@ -74,7 +74,7 @@ impl AdminPort {
         let service = service_fn(|request| async {
             let reply = match self.admit(request) {
                 Ok(call) => self.admin.answer(call).await,
-                Err(failure) => failure.into_reply(),
+                Err(failure) => failure.into_response(),
             };
             Ok::<_, Infallible>(harden(reply))
         });

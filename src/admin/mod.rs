@@ -94,7 +94,9 @@ impl Admin {
     }
 
     async fn answer(&self, call: ApiRequest) -> ApiResponse {
-        self.route(call).await.unwrap_or_else(ApiError::into_reply)
+        self.route(call)
+            .await
+            .unwrap_or_else(ApiError::into_response)
     }
 
     async fn route(&self, call: ApiRequest) -> Result<ApiResponse, ApiError> {

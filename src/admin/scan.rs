@@ -107,12 +107,12 @@ impl Admin {
                 "{MOST_SCANS} listings or checks are already running"
             ))
         };
-        let place = Arc::clone(&self.scans).try_acquire_owned().map_err(busy)?;
+        let permit = Arc::clone(&self.scans).try_acquire_owned().map_err(busy)?;
         let (engine, (mut output, reply)) = (self.proxy.engine.clone(), lines::answer());
         let scan = move || {
             let outcome = walk(&engine, &mut output);
             output.blocking_finish(outcome);
-            drop(place);
+            drop(permit);
         };
         std::thread::Builder::new()
             .name("scan".to_owned())

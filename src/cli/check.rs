@@ -109,8 +109,7 @@ fn needs_restart(config: &Config) -> Fallible<Option<Vec<&'static str>>> {
     let Some(daemon) = Contact::find(&config.directories())? else {
         return Ok(None);
     };
-    let running = block_on(async {
-        Fallible::Ok(AdminClient::Remote(daemon).get("/fixed-settings").await?)
-    })?;
+    let daemon = AdminClient::Remote(daemon);
+    let running = block_on(async { Fallible::Ok(daemon.get_promptly("/fixed-settings").await?) })?;
     Ok(Some(config.needs_restart(&running)))
 }

@@ -124,7 +124,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
         &styled(style, explanation.decision.into()),
         &explanation.judgement,
     )?;
-    explanation.origin.as_ref().map_or(Ok(()), print_trial)
+    explanation.origin.as_ref().map_or(Ok(()), print_probe)
 }
 
 fn print_copy(name: &str, copy: &StoredVariant) -> io::Result<()> {
@@ -188,29 +188,29 @@ fn print_judgement(name: &str, verdict: &str, judgement: &Judgement) -> io::Resu
         .try_for_each(|remedy| field("To change", remedy))
 }
 
-fn print_trial(trial: &OriginProbe) -> io::Result<()> {
+fn print_probe(probe: &OriginProbe) -> io::Result<()> {
     output::line("")?;
     field(
         "Origin",
-        &trial
+        &probe
             .status
             .map_or("no answer".to_owned(), |status| format!("answers {status}")),
     )?;
-    for header in &trial.headers {
+    for header in &probe.headers {
         styled_field("", &styled(FAINT, header))?;
     }
-    if let Some(times) = trial.times {
+    if let Some(times) = probe.times {
         let time = |millis: Option<u64>| millis.map_or("-".to_owned(), |it| format!("{it} ms"));
         let [connect, first_byte] = [times.connect_ms, times.first_byte_ms].map(time);
-        let (total, note) = (times.total_ms, trial.unfinished.as_ref());
+        let (total, note) = (times.total_ms, probe.unfinished.as_ref());
         let note = note.map(|why| format!(" ({why})")).unwrap_or_default();
         let text = format!("connect {connect}, first byte {first_byte}, total {total} ms{note}");
         field("Time", &text)?;
     }
-    let verdict = if trial.storable {
+    let verdict = if probe.storable {
         styled(GOOD, "would be stored")
     } else {
         styled(DOUBTFUL, "would not be stored")
     };
-    print_judgement("Its answer", &verdict, &trial.judgement)
+    print_judgement("Its answer", &verdict, &probe.judgement)
 }

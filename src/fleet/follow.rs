@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::last_seen::{Continuity, LastSeen};
 use super::link::{BATCH, Link};
-use super::{Fault, Fleet, Notice, Position};
+use super::{BoxError, Fleet, Notice, Position};
 use crate::pool::Pool;
 use crate::store::{Disks, Purge, Target};
 
@@ -33,7 +33,7 @@ pub trait Node {
     fn pool(&self) -> &Pool;
 
     /// What the notice's URLs, prefixes and tags cover here.
-    async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, Fault>;
+    async fn targets(&self, notice: &Notice) -> Result<Vec<Target>, BoxError>;
 }
 
 pub(super) struct Follower<'a, N> {
@@ -42,13 +42,13 @@ pub(super) struct Follower<'a, N> {
 }
 
 impl<N: Node> Follower<'_, N> {
-    /// Any fault ends the link, and a new one starts from the position. So the stream is looked at
+    /// Any error ends the link, and a new one starts from the position. So the stream is looked at
     /// afresh after every outage, in which it may have moved on or been replaced.
     pub async fn follow(&self) {
         let mut last_cause = String::new();
         loop {
-            let Err(fault) = self.follow_one_link().await;
-            let cause = format!("NATS is unreachable: {fault}");
+            let Err(error) = self.follow_one_link().await;
+            let cause = format!("NATS is unreachable: {error}");
             let was = std::mem::replace(&mut *self.fleet.link.lock(), Err(cause.clone()));
             if was.is_ok() || cause != last_cause {
                 tracing::warn!(
@@ -89,7 +89,7 @@ impl<N: Node> Follower<'_, N> {
         }
     }
 
-    async fn follow_one_link(&self) -> Result<Infallible, Fault> {
+    async fn follow_one_link(&self) -> Result<Infallible, BoxError> {
         self.node.disks().loaded().await;
         let link = timeout(LINK_TIMEOUT, Link::open(&self.fleet.nats)).await??;
         self.join(&link).await?;
@@ -122,7 +122,12 @@ impl<N: Node> Follower<'_, N> {
 
     /// A gap before a link's first message means that the stream no longer has those messages. A
     /// later gap may be a lost delivery, so it ends the link, and the next link finds out.
-    async fn take_in(&self, batch: &[Message], is_first: bool, end: Position) -> Result<(), Fault> {
+    async fn take_in(
+        &self,
+        batch: &[Message],
+        is_first: bool,
+        end: Position,
+    ) -> Result<(), BoxError> {
         if is_first {
             let first = batch[0].info()?.stream_sequence;
             self.skip_to(end.at(first.saturating_sub(1))).await?;
@@ -152,7 +157,7 @@ impl<N: Node> Follower<'_, N> {
     }
 
     /// Finds this node a position in the link's stream.
-    async fn join(&self, link: &Link) -> Result<(), Fault> {
+    async fn join(&self, link: &Link) -> Result<(), BoxError> {
         let (position, end) = (self.fleet.applied(), link.end);
         if position == Position::default() {
             // A new node has nothing that the stream's past could concern.
@@ -189,7 +194,7 @@ impl<N: Node> Follower<'_, N> {
     }
 
     /// Moves past messages that the stream no longer has, if there are any.
-    async fn skip_to(&self, position: Position) -> Result<(), Fault> {
+    async fn skip_to(&self, position: Position) -> Result<(), BoxError> {
         if !position.is_past(self.fleet.applied()) {
             return Ok(());
         }
@@ -199,7 +204,7 @@ impl<N: Node> Follower<'_, N> {
         self.apply(&[Notice::everything_stale()], position).await
     }
 
-    async fn apply(&self, notices: &[Notice], position: Position) -> Result<(), Fault> {
+    async fn apply(&self, notices: &[Notice], position: Position) -> Result<(), BoxError> {
         self.fleet.announced.store(position.0, SeqCst);
         let (mut soft, mut hard) = (Vec::new(), Vec::new());
         for notice in notices {
@@ -227,7 +232,7 @@ impl<N: Node> Follower<'_, N> {
         targets: Vec<Target>,
         soft: bool,
         position: Option<Position>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BoxError> {
         let disks = self.node.disks().clone();
         let purge = Purge { targets, soft };
         let written = self

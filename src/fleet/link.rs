@@ -8,7 +8,7 @@ use async_nats::jetstream::{self, Context, stream};
 use async_nats::{Client, ConnectOptions};
 
 use super::last_seen::{Continuity, LastSeen};
-use super::{Fault, Notice, Position};
+use super::{BoxError, Notice, Position};
 use crate::config::Nats;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ pub struct Link {
 
 impl Link {
     /// Creates the stream if there is none, and leaves one that exists as it is.
-    pub async fn open(nats: &Nats) -> Result<Link, Fault> {
+    pub async fn open(nats: &Nats) -> Result<Link, BoxError> {
         let client = options(nats).await?.connect(&nats.servers[..]).await?;
         let context = jetstream::ContextBuilder::new()
             .timeout(TIMEOUT)
@@ -59,7 +59,7 @@ impl Link {
         })
     }
 
-    pub async fn history(&self, seen: LastSeen) -> Result<Continuity, Fault> {
+    pub async fn history(&self, seen: LastSeen) -> Result<Continuity, BoxError> {
         if seen == self.last {
             return Ok(Continuity::Kept);
         } else if seen.sequence > self.last.sequence {
@@ -85,7 +85,7 @@ impl Link {
     }
 
     /// Resolves once the stream has stored it.
-    pub async fn publish(&self, notice: &Notice) -> Result<Position, Fault> {
+    pub async fn publish(&self, notice: &Notice) -> Result<Position, BoxError> {
         let payload = notice.encode().into();
         let publish = async {
             let sent = self.context.publish(subject(&self.stream), payload).await?;
@@ -97,7 +97,7 @@ impl Link {
 
     /// The messages after `position`, and whether there are any yet. The consumer is not durable:
     /// the position lives with the cache that it describes, and a node that is gone leaves nothing.
-    pub async fn read_after(&self, position: Position) -> Result<(pull::Stream, bool), Fault> {
+    pub async fn read_after(&self, position: Position) -> Result<(pull::Stream, bool), BoxError> {
         let config = pull::Config {
             deliver_policy: DeliverPolicy::ByStartSequence {
                 start_sequence: position.sequence() + 1,
@@ -123,7 +123,7 @@ fn subject(stream: &str) -> String {
 }
 
 /// Files are read anew, off the event loop, for each connection.
-async fn options(nats: &Nats) -> Result<ConnectOptions, Fault> {
+async fn options(nats: &Nats) -> Result<ConnectOptions, BoxError> {
     let mut options = ConnectOptions::new()
         .name("larder")
         .connection_timeout(TIMEOUT)

@@ -1,8 +1,8 @@
 //! Purges for many nodes, carried by a NATS JetStream stream. Nodes never talk to each other.
 //!
-//! A node publishes a `notice` for each purge and, through its `outbox`, for each invalidation.
-//! Every node, that one too, `follow`s the stream and saves its `position` in its purge journal,
-//! with the message that it has `last_seen`.
+//! A node publishes a notice for each purge, and queues one in its outbox for each invalidation.
+//! Every node, the publisher too, applies the stream's notices in order. It saves its position in
+//! its purge journal, with the time of the last message that it saw.
 
 mod follow;
 mod last_seen;
@@ -38,7 +38,7 @@ const LAG_WAIT: Duration = Duration::from_secs(1);
 /// How long a purge waits to come back from the stream.
 const ECHO_WAIT: Duration = Duration::from_secs(5);
 
-pub type Fault = Box<dyn std::error::Error + Send + Sync>;
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// One node's part in the fleet, shared by its workers.
 pub struct Fleet {
@@ -144,7 +144,7 @@ impl Fleet {
         let mut position = Position::default();
         for part in notice.parts() {
             let stored = link.publish(&part).await;
-            position = stored.map_err(|fault| format!("NATS did not store it: {fault}"))?;
+            position = stored.map_err(|error| format!("NATS did not store it: {error}"))?;
         }
         Ok(position)
     }

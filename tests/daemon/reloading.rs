@@ -257,3 +257,12 @@ fn certificates_are_swapped_on_reload_and_a_bad_one_changes_nothing() {
         .send("/")
         .assert_body("a");
 }
+
+#[test]
+fn check_does_not_wait_for_a_daemon_that_is_stuck() {
+    let larder = Setup::new().route(&Port::reserve().url(), "").start();
+    larder.process.signal(Signal::STOP);
+    let output = larder.run(["check", "larder.toml"]);
+    let verdict = &output.assert_success().stderr;
+    assert!(verdict.contains("is not known: no answer"), "{verdict}");
+}

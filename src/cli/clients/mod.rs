@@ -9,7 +9,7 @@ use clap::{Args, ValueHint};
 use url::Url;
 
 use super::output::{self, printable};
-use super::target::{CacheLocation, Fallible, block_on};
+use super::target::{CacheLocation, Fallible, SettingsSource, block_on};
 use super::{Exit, mirrors};
 use crate::inspect::MirrorSummary;
 use settings::{Client, Settings};
@@ -59,8 +59,8 @@ impl ClientsArgs {
     fn mirrors(&self) -> Fallible<Vec<MirrorSummary>> {
         let url = self.url.as_deref().map(site).transpose()?;
         let all = match self.target.daemon_or_config()? {
-            Ok(daemon) => block_on(mirrors::of(&daemon))?,
-            Err(config) => MirrorSummary::all(&config, &config.listeners),
+            SettingsSource::Daemon(daemon) => block_on(mirrors::of(&daemon))?,
+            SettingsSource::Config(config) => MirrorSummary::all(&config, &config.listeners),
         };
         if all.is_empty() {
             return Err(

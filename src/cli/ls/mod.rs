@@ -119,12 +119,8 @@ impl LsArgs {
                 Sort::Ttl => a.ttl.cmp(&b.ttl),
                 Sort::Url | Sort::None => std::cmp::Ordering::Equal,
             };
-            let request = first.then_with(|| (&a.url, &a.variant).cmp(&(&b.url, &b.variant)));
-            if self.reverse {
-                request.reverse()
-            } else {
-                request
-            }
+            let order = first.then_with(|| (&a.url, &a.variant).cmp(&(&b.url, &b.variant)));
+            if self.reverse { order.reverse() } else { order }
         });
         objects
             .iter()

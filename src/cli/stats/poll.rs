@@ -1,15 +1,10 @@
 //! Asks every node for its snapshot at once.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use serde::Deserialize;
-use tokio::time::timeout;
 
 use crate::admin::{AdminClient, ClientError, Remote};
 use crate::metrics::Snapshot;
-
-const DEADLINE: Duration = Duration::from_secs(3);
 
 /// Each node's snapshot, or why there is none.
 pub struct Poll(pub Vec<Result<Snapshot, String>>);
@@ -26,16 +21,8 @@ impl Poll {
         let is_first = |&(index, node): &(usize, &Remote)| {
             nodes[..index].iter().all(|it| it.url() != node.url())
         };
-        Poll(
-            join_all(
-                nodes
-                    .iter()
-                    .enumerate()
-                    .filter(is_first)
-                    .map(|(_, node)| ask(node, nodes.len() > 1)),
-            )
-            .await,
-        )
+        let distinct = nodes.iter().enumerate().filter(is_first);
+        Poll(join_all(distinct.map(|(_, node)| ask(node, nodes.len() > 1))).await)
     }
 
     pub fn sum(&self) -> Snapshot {
@@ -56,21 +43,16 @@ impl Poll {
 }
 
 async fn ask(node: &Remote, is_one_of_several: bool) -> Result<Snapshot, String> {
-    let cause = match timeout(
-        DEADLINE,
-        AdminClient::Remote(node.clone()).get::<NodeStats>("/stats"),
-    )
-    .await
-    {
-        Ok(Ok(NodeStats { mut snapshot })) => {
+    let client = AdminClient::Remote(node.clone());
+    let cause = match client.get_promptly("/stats").await {
+        Ok(NodeStats { mut snapshot }) => {
             if is_one_of_several {
-                (snapshot.faults.iter_mut()).for_each(|fault| fault.node = node.url().to_string());
+                (snapshot.faults.iter_mut()).for_each(|fault| fault.node = node.url());
             }
             return Ok(snapshot);
         }
-        Ok(Err(ClientError::Unreachable { cause, .. })) => cause.to_string(),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("no answer in {} s", DEADLINE.as_secs()),
+        Err(ClientError::Unreachable { cause, .. }) => cause.to_string(),
+        Err(error) => error.to_string(),
     };
     Err(format!("{}: {cause}", node.url()))
 }

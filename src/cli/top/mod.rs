@@ -27,7 +27,7 @@ pub struct TopArgs {
     target: CacheLocation,
 }
 
-enum PollResult {
+enum Update {
     Poll(Poll),
     Resized,
     Rank(Ranking),
@@ -52,7 +52,7 @@ impl TopArgs {
     }
 
     async fn follow(self, terminal: &mut DefaultTerminal, first: &Poll) -> Fallible<()> {
-        let (sender, mut news) = mpsc::channel(8);
+        let (sender, mut updates) = mpsc::channel(8);
         let mut terminated = signal(SignalKind::terminate())?;
         let keys = sender.clone();
         std::thread::spawn(move || while keys.blocking_send(next_from_terminal()).is_ok() {});
@@ -65,41 +65,41 @@ impl TopArgs {
             terminal.draw(|frame| screen::draw(frame, &live))?;
             tokio::select! {
                 _ = terminated.recv() => return Ok(()),
-                news = news.recv() => match news {
-                    Some(PollResult::Poll(poll)) => live.update(&poll),
-                    Some(PollResult::Resized) => {}
-                    Some(PollResult::Rank(ranking)) => live.ranking = ranking,
-                    Some(PollResult::Quit) | None => return Ok(()),
+                update = updates.recv() => match update {
+                    Some(Update::Poll(poll)) => live.update(&poll),
+                    Some(Update::Resized) => {}
+                    Some(Update::Rank(ranking)) => live.ranking = ranking,
+                    Some(Update::Quit) | None => return Ok(()),
                 },
             }
         }
     }
 
     /// Finds the daemon anew each time, since a restart changes its token.
-    async fn next_poll(&self) -> PollResult {
+    async fn next_poll(&self) -> Update {
         tokio::time::sleep(INTERVAL).await;
-        PollResult::Poll(match self.target.daemons() {
+        Update::Poll(match self.target.daemons() {
             Ok(nodes) => Poll::of(&nodes).await,
             Err(error) => Poll(vec![Err(error.to_string())]),
         })
     }
 }
 
-fn next_from_terminal() -> PollResult {
+fn next_from_terminal() -> Update {
     loop {
         match event::read() {
             Ok(Event::Key(key)) => match (key.code, key.modifiers) {
                 (KeyCode::Char('q' | 'Q') | KeyCode::Esc, _)
                 | (KeyCode::Char('c'), KeyModifiers::CONTROL) => {
-                    return PollResult::Quit;
+                    return Update::Quit;
                 }
-                (KeyCode::Char('b'), _) => return PollResult::Rank(Ranking::Bytes),
-                (KeyCode::Char('r'), _) => return PollResult::Rank(Ranking::Requests),
+                (KeyCode::Char('b'), _) => return Update::Rank(Ranking::Bytes),
+                (KeyCode::Char('r'), _) => return Update::Rank(Ranking::Requests),
                 _ => {}
             },
-            Ok(Event::Resize(..)) => return PollResult::Resized,
+            Ok(Event::Resize(..)) => return Update::Resized,
             Ok(_) => {}
-            Err(_) => return PollResult::Quit,
+            Err(_) => return Update::Quit,
         }
     }
 }

@@ -1,18 +1,21 @@
 //! How a verb reaches its cache: through the daemon that holds it, or else by opening the directory.
 
+mod stopped;
+
 use std::error::Error;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueHint};
 use tokio::runtime::{Builder, LocalOptions};
 
+pub use self::stopped::Need;
+use self::stopped::absolute;
 use crate::admin::{Admin, AdminClient, Contact, Remote};
 use crate::config::{Config, Overrides, read_text};
 use crate::server::{Running, Seams, StartError, fit_threads, open_engine, run_worker};
-use crate::store::{LOCK_FILE, OpenError, Store};
+use crate::store::{OpenError, Store};
 
 pub type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -37,14 +40,10 @@ pub struct CacheLocation {
     pub token_file: Option<PathBuf>,
 }
 
-/// What a verb needs of a stopped directory.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    Contents,
-    /// Working origins too, with their secrets.
-    Origins,
-    /// Working origins, and a new directory if there is none.
-    Room,
+/// Who can say what a cache's settings are.
+pub enum SettingsSource {
+    Daemon(AdminClient),
+    Config(Box<Config>),
 }
 
 impl CacheLocation {
@@ -80,25 +79,21 @@ impl CacheLocation {
     }
 
     /// The running daemon or, with none, the settings that one would have. It opens no directory.
-    pub fn daemon_or_config(&self) -> Fallible<Result<AdminClient, Config>> {
+    pub fn daemon_or_config(&self) -> Fallible<SettingsSource> {
         if !self.admin.is_empty() {
-            return Ok(Ok(self.daemon()?));
+            return Ok(SettingsSource::Daemon(self.daemon()?));
         }
         let overrides = self.overrides();
         let directories = directories(&overrides)?;
-        match Contact::find(&directories) {
-            Ok(Some(remote)) => Ok(Ok(AdminClient::Remote(remote))),
+        let remembered = match Contact::find(&directories) {
+            Ok(Some(remote)) => return Ok(SettingsSource::Daemon(AdminClient::Remote(remote))),
             // The directory may be another user's, and the file says enough.
-            _ if self.config.is_some() => Ok(Err(Config::for_directory(&overrides, None)?)),
-            Ok(None) => {
-                let remembered = Store::remembered_settings(&directories[0])?;
-                Ok(Err(Config::for_directory(
-                    &overrides,
-                    remembered.as_deref(),
-                )?))
-            }
-            Err(error) => Err(error.into()),
-        }
+            _ if self.config.is_some() => None,
+            Ok(None) => Store::remembered_settings(&directories[0])?,
+            Err(error) => return Err(error.into()),
+        };
+        let config = Config::for_directory(&overrides, remembered.as_deref())?;
+        Ok(SettingsSource::Config(Box::new(config)))
     }
 
     pub fn run<T>(
@@ -126,7 +121,7 @@ impl CacheLocation {
             if let Some(remote) = Contact::find(&directories)? {
                 return block_on(job(AdminClient::Remote(remote)));
             }
-            let mut config = stopped_config(&directories, &overrides, need)?;
+            let mut config = stopped::config(&directories, &overrides, need)?;
             fit_threads(&mut config, Running::Command)?;
             match open_engine(config, Seams::default(), None) {
                 Err(StartError::Store(OpenError::Locked(_))) if started.elapsed() < LOCK_WAIT => {
@@ -161,84 +156,6 @@ fn directories(overrides: &Overrides) -> Fallible<Vec<PathBuf>> {
         Some(directory) => Ok(vec![directory.clone()]),
         None => Ok(Config::for_directory(overrides, None)?.directories()),
     }
-}
-
-/// For a message, where it shows that the verb was run from the wrong place.
-fn absolute(directory: &Path) -> PathBuf {
-    std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned())
-}
-
-/// One disk of a cache stands for them all. A copy of it elsewhere stands alone.
-fn config_with(
-    directory: &Path,
-    overrides: &Overrides,
-    remembered: Option<&str>,
-) -> Fallible<Config> {
-    let with = |cache_dir| Overrides {
-        cache_dir,
-        ..overrides.clone()
-    };
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| absolute(path));
-    let config = Config::for_directory(&with(None), remembered)?;
-    if config
-        .disks
-        .iter()
-        .any(|disk| real(&disk.path) == real(directory))
-    {
-        return Ok(config);
-    }
-    Ok(Config::for_directory(
-        &with(Some(directory.into())),
-        remembered,
-    )?)
-}
-
-fn stopped_config(directories: &[PathBuf], overrides: &Overrides, need: Need) -> Fallible<Config> {
-    let is_cache = |path: &Path| path.join(LOCK_FILE).exists();
-    let works = |path: &&PathBuf| is_cache(path) && Store::remembered_settings(path).is_ok();
-    let directory = directories.iter().find(works).unwrap_or(&directories[0]);
-    let shown = absolute(directory);
-    let shown = shown.display();
-    let remembered =
-        Store::remembered_settings(directory).map_err(|error| format!("{shown}: {error}"))?;
-    match directory
-        .join(LOCK_FILE)
-        .metadata()
-        .ok()
-        .map(|lock| lock.uid())
-    {
-        // Files that root made here would be unreadable to the daemon, a purge's journal among them.
-        Some(owner) if owner != rustix::process::geteuid().as_raw() => {
-            return Err(format!("{shown} belongs to user {owner}; run this as that user: sudo -u '#{owner}' larder ...").into());
-        }
-        None if remembered.is_none() && need != Need::Room => {
-            return Err(format!(
-                "there is no cache in {shown}; name one with --cache-dir or --config"
-            )
-            .into());
-        }
-        _ => {}
-    }
-    let mut config = config_with(directory, overrides, remembered.as_deref())?;
-    if need != Need::Room {
-        // The daemon's flags may have overridden the file, and a verb that only reads must evict
-        // nothing.
-        config.max_objects = None;
-        if config.disks.iter().any(|disk| is_cache(&disk.path)) && config.disks.len() > 1 {
-            // A disk that only the file has so far would take its share from the others.
-            let known = Config::for_directory(&Overrides::default(), remembered.as_deref())?;
-            let known = known.directories();
-            (config.disks).retain(|disk| is_cache(&disk.path) || known.contains(&disk.path));
-        }
-        config
-            .disks
-            .iter_mut()
-            .for_each(|disk| disk.max_size = None);
-    }
-    if need != Need::Contents {
-        config.require_origins()?;
-    }
-    Ok(config)
 }
 
 fn read_token(path: &Path) -> Fallible<String> {
