@@ -37,7 +37,7 @@ from sidebyside.probe import answers, connect
 from verbs import SPECK, path_of, require, run_verb
 
 MB = 1_000_000
-HITS = 2000
+HITS = 1000
 PIECE = 1 << 20
 PYPI_JSON = "application/vnd.pypi.simple.v1+json"
 
@@ -243,11 +243,13 @@ class Bench:
         for kind, path, media_type, start, entry, length, end in forms:
             pieces = chain([start], map(entry, range(length)), [end])
             size = self.documents.publish(path, media_type, pieces).stat().st_size
-            larder = self.larder(f"{self.documents_route}mirror = '{kind}'")
+            # A longer name than the origin's, so that the length shows a rewrite.
+            keys = f"mirror = '{kind}'\npublic_url = 'http://mirror.example.test'"
+            larder = self.larder(self.documents_route + keys)
             job = f"A miss on {size / MB:.3g} MB of {kind} index as `{media_type}`, rewritten"
             with larder.serving(), larder.timed(job):
                 larder.ask(path, {"Accept": media_type})
-                require("whether it was rewritten", larder.received != size, True)
+                require("whether it was rewritten", larder.received > size, True)
 
     def digests(self) -> None:
         size = self.scaled(500) * MB
@@ -410,15 +412,16 @@ class Bench:
 GROUPS = {
     group.__name__: group
     for group in (
-        Bench.indexes,
+        Bench.large_configs,
+        Bench.disks,
         Bench.digests,
         Bench.lockfile,
-        Bench.compression,
+        Bench.indexes,
         Bench.credentials,
         Bench.site,
         Bench.uploads,
-        Bench.large_configs,
-        Bench.disks,
+        # Last, since making its text raises this script's memory, and with it each command's peak.
+        Bench.compression,
     )
 }
 
