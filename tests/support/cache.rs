@@ -48,6 +48,11 @@ pub fn flip_byte(path: &Path, offset: u64) {
 impl Larder {
     /// The blocks of its cache directory and of the removed files that it holds open, at one instant.
     pub fn disk_usage(&self) -> u64 {
+        self.usage_of(&self.cache_dir())
+    }
+
+    /// The same for one of several disks.
+    pub fn usage_of(&self, disk: &Path) -> u64 {
         let process = PathBuf::from(format!("/proc/{}", self.process.id()));
         let inside = |name| {
             fs::read_dir(process.join(name))
@@ -63,14 +68,13 @@ impl Larder {
                 .all(|state| state.contains(") T "))
         });
         let is_removed = |link: &PathBuf| {
-            fs::read_link(link)
-                .is_ok_and(|target| target.starts_with(self.cache_dir()) && !target.exists())
+            fs::read_link(link).is_ok_and(|target| target.starts_with(disk) && !target.exists())
         };
         let removed: u64 = inside("fd")
             .filter(is_removed)
             .map(|link| blocks(&link))
             .sum();
-        let usage = removed + allocated(&self.cache_dir());
+        let usage = removed + allocated(disk);
         self.process.signal(Signal::CONT);
         usage
     }

@@ -1,7 +1,7 @@
 //! The daemon under load, on real block devices that are slow and under a real memory limit.
 //! Loop devices, mounts and cgroups need root.
 
-mod cgroup;
+pub mod cgroup;
 mod disk;
 mod evicted_pages;
 mod file_systems;

@@ -1,5 +1,6 @@
 //! Changes objects at the origin, and tells the daemon in every way, or not at all.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
@@ -18,8 +19,9 @@ pub fn run(soak: &Soak) {
             0 => purge(soak, all, json!({ "all": true })),
             1..30 => purge(soak, group, json!({ "tags": [object.group] })),
             30..60 => {
-                let prefix = format!("/{}/", object.group);
-                purge(soak, group, json!({ "prefixes": [prefix] }));
+                let prefix = format!("/{}/{}/", object.kind.route(), object.group);
+                let under = group.filter(|other| other.path.starts_with(&prefix));
+                purge(soak, under, json!({ "prefixes": [prefix] }));
             }
             60..400 => purge(soak, [object], json!({ "urls": [object.path] })),
             400..500 => {
@@ -39,9 +41,11 @@ pub fn run(soak: &Soak) {
 
 fn purge<'a>(soak: &Soak, objects: impl IntoIterator<Item = &'a Object>, order: Value) {
     let changed = Vec::from_iter(objects.into_iter().map(|object| (object, object.change())));
+    let is_away = soak.disks.is_away();
     if is_acknowledged(soak, order) {
         for (object, version) in changed {
             object.note_purge(version);
+            object.missed_a_purge.fetch_or(is_away, SeqCst);
         }
         soak.tally.count("editor: purges");
     }

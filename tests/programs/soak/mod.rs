@@ -6,12 +6,17 @@
 //! ```
 //!
 //! `site` is the origin, `visitor` a client that judges what it gets, `editor` changes and purges
-//! objects, `supervisor` reloads and kills the daemon, and `vitals` watches what it holds.
+//! objects, `supervisor` reloads and kills the daemon, `disks` takes a disk away from it, and
+//! `vitals` watches what it holds. It runs under a cgroup's memory limit, so it needs root.
 
+mod disks;
 mod editor;
 mod object;
+mod requests;
 mod site;
 mod supervisor;
+mod text;
+mod user;
 mod visitor;
 mod vitals;
 
@@ -24,11 +29,40 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::load::cgroup::Cgroup;
 use crate::support::*;
+use disks::Disks;
 use site::Site;
 
-const CAPACITY: u64 = 64 * MIB;
-const VISITORS: usize = 12;
+const MEMORY_LIMIT: u64 = 256 * MIB;
+const VISITORS: usize = 16;
+
+/// A daemon that stored nothing, or failed every request, would break no other rule.
+const MUST_SEE: [&str; 20] = [
+    "cache: hit",
+    "compression: br decoded",
+    "compression: gzip decoded",
+    "compression: hits",
+    "compression: zstd decoded",
+    "daemon: evictions",
+    "daemon: kills",
+    "disks: purged while one was away, and checked since",
+    "disks: returns",
+    "editor: purges",
+    "mirror: blob hits",
+    "mirror: index hits",
+    "mirror: rewritten indexes",
+    "mirror: whole blobs",
+    "mirror: wrong blobs cut",
+    "private: admitted by a 304",
+    "private: admitted from memory",
+    "private: guests admitted",
+    "private: revoked guests refused",
+    "private: strangers refused",
+];
+
+/// How much longer a short soak on a busy machine may take to see all that.
+const OVERTIME: Duration = Duration::from_secs(120);
 
 /// Counts of what was done and seen, by name.
 #[derive(Default)]
@@ -46,6 +80,10 @@ impl Tally {
     fn get(&self, name: &str) -> u64 {
         self.0.lock().get(name).copied().unwrap_or(0)
     }
+
+    fn unseen(&self) -> Vec<&str> {
+        Vec::from_iter(MUST_SEE.into_iter().filter(|name| self.get(name) == 0))
+    }
 }
 
 /// The daemon between one start and the next kill.
@@ -59,6 +97,9 @@ struct Soak {
     tally: Arc<Tally>,
     /// Locked for writing from a kill until the next start, so nobody connects to a dead port.
     life: RwLock<Life>,
+    /// After `life`, so that it is empty when it is dropped.
+    cgroup: Cgroup,
+    disks: Disks,
     started: Instant,
     duration: Duration,
     has_failed: AtomicBool,
@@ -66,7 +107,18 @@ struct Soak {
 
 impl Soak {
     fn goes_on(&self) -> bool {
-        self.started.elapsed() < self.duration && !self.has_failed.load(SeqCst)
+        let is_over = match self.started.elapsed().checked_sub(self.duration) {
+            Some(overtime) => overtime > OVERTIME || self.tally.unseen().is_empty(),
+            None => false,
+        };
+        !is_over && !self.has_failed.load(SeqCst)
+    }
+
+    fn pause(&self, length: Duration) {
+        let began = Instant::now();
+        while self.goes_on() && began.elapsed() < length {
+            thread::sleep(Duration::from_millis(50));
+        }
     }
 
     /// A connection, and the number of the life that it belongs to.
@@ -94,22 +146,28 @@ fn every_response_is_right_under_load_faults_purges_and_kills() {
     let duration = std::env::var("LARDER_SOAK").unwrap_or("20s".to_owned());
     let duration = humantime::parse_duration(&duration).expect("a time such as 30m in LARDER_SOAK");
     let tally = Arc::new(Tally::default());
-    let site = Arc::new(Site::new(4 * CAPACITY, Arc::clone(&tally)));
+    let capacity: u64 = disks::SIZES.iter().sum();
+    let site = Arc::new(Site::new(4 * capacity, Arc::clone(&tally)));
     let answering = Arc::clone(&site);
     let origin = Origin::start(move |request| answering.answer(request));
+    let cgroup = Cgroup::new();
+    cgroup.limit_memory(MEMORY_LIMIT);
     let soak = Soak {
         site,
         tally,
-        life: RwLock::new(supervisor::first_life(&origin)),
+        life: RwLock::new(supervisor::first_life(&origin.url(), &cgroup)),
+        cgroup,
+        disks: Disks::default(),
         started: Instant::now(),
         duration,
         has_failed: AtomicBool::new(false),
     };
-    in_parallel(VISITORS + 2, |role| {
+    in_parallel(VISITORS + 3, |role| {
         let _alarm = Alarm(&soak);
         match role {
-            0 => supervisor::run(&soak),
+            0 => supervisor::run(&soak, &origin.url()),
             1 => editor::run(&soak),
+            2 => disks::run(&soak),
             _ => visitor::run(&soak),
         }
     });
@@ -119,10 +177,7 @@ fn every_response_is_right_under_load_faults_purges_and_kills() {
     for (name, count) in &*tally.0.lock() {
         println!("{count:>12}  {name}");
     }
-    // A daemon that stored nothing, or failed every request, would break no other rule.
-    for name in ["cache: hit", "daemon: evictions", "editor: purges"] {
-        assert!(tally.get(name) > 0, "the soak saw no {name:?}");
-    }
+    assert_eq!(tally.unseen(), [""; 0], "the soak never saw these");
     // On a busy machine, a healthy origin misses its deadline now and then.
     let unexplained = tally.get(visitor::UNEXPLAINED);
     assert!(unexplained <= 1 + tally.get("requests") / 2000);

@@ -1,11 +1,14 @@
 //! One URL: what the origin says of it, and which of its versions a client may still be given.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Instant;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 
+use super::text;
 use crate::support::*;
 
 const GROUPS: usize = 64;
@@ -26,6 +29,36 @@ pub enum Kind {
     Private,
     /// Public, but some of its responses set a cookie.
     SetsCookies,
+    /// On a route that compresses.
+    Text,
+    /// The same for all whom the origin admits.
+    Authorized,
+    /// A mirror's, whose links are rewritten, and which is then compressed.
+    Index,
+    /// Named by its digest, so only its head has versions.
+    Blob,
+    /// The same, but the origin often sends other bytes.
+    FlakyBlob,
+}
+
+impl Kind {
+    pub fn route(self) -> &'static str {
+        match self {
+            Kind::Text => "text",
+            Kind::Authorized => "private",
+            Kind::Index => "pypi",
+            Kind::Blob | Kind::FlakyBlob => "v2",
+            _ => "site",
+        }
+    }
+
+    pub fn is_blob(self) -> bool {
+        matches!(self, Kind::Blob | Kind::FlakyBlob)
+    }
+
+    pub fn may_be_derived(self) -> bool {
+        matches!(self, Kind::Text | Kind::Index)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +84,12 @@ pub struct Object {
     /// A life, and the version that a PUT made in it. A kill may undo that invalidation.
     written: Mutex<(u64, u64)>,
     pub last_fault: Mutex<Option<Instant>>,
+    /// The origin has sent wrong bytes, some of which may be stored until a request wants them all.
+    pub was_spoiled: AtomicBool,
+    /// It was purged while a disk was away, and has not been checked since the disk returned.
+    pub missed_a_purge: AtomicBool,
+    /// What each `ETag` of a derived body has stood for.
+    derived_tags: Mutex<HashMap<String, String>>,
 }
 
 impl Object {
@@ -71,10 +110,15 @@ impl Object {
             SetsCookies,
         ];
         let group = format!("group-{}", index % GROUPS);
-        Object {
-            path: format!("/{group}/{index}"),
+        let routed = [Text, Authorized, Index, Blob, Text, Authorized, FlakyBlob];
+        let kind = match index % 2 {
+            0 => *others.get(random.usize(..16)).unwrap_or(&Lasting),
+            _ => routed[index / 2 % routed.len()],
+        };
+        let mut object = Object {
+            path: format!("/{}/{group}/{index}", kind.route()),
             group,
-            kind: *others.get(random.usize(..16)).unwrap_or(&Lasting),
+            kind,
             validator: match random.u8(..10) {
                 0 => Validator::Weak,
                 1 => Validator::Absent,
@@ -96,7 +140,19 @@ impl Object {
             purged_below: AtomicU64::new(0),
             written: Mutex::default(),
             last_fault: Mutex::default(),
+            was_spoiled: AtomicBool::new(false),
+            missed_a_purge: AtomicBool::new(false),
+            derived_tags: Mutex::default(),
+        };
+        if kind.may_be_derived() {
+            // A debug build compresses slowly.
+            object.size %= MIB;
         }
+        if kind.is_blob() {
+            let digest = Sha256::digest(object.blob(0).to_vec());
+            object.path += &format!("/blobs/sha256:{}", hex::encode(digest));
+        }
+        object
     }
 
     pub fn cache_control(&self) -> &'static str {
@@ -107,7 +163,17 @@ impl Object {
             Kind::AlwaysRevalidated => "public, no-cache",
             Kind::NeverStored => "no-store",
             Kind::ByCredentials | Kind::ByCookie => "max-age=3600",
-            Kind::Private => "private, max-age=3600",
+            Kind::Private | Kind::Authorized => "private, max-age=3600",
+            Kind::Text | Kind::Index if self.size.is_multiple_of(3) => "public, max-age=1",
+            Kind::Text | Kind::Index | Kind::Blob | Kind::FlakyBlob => "public, max-age=3600",
+        }
+    }
+
+    pub fn content_type(&self) -> Option<&'static str> {
+        match self.kind {
+            Kind::Text => Some("text/plain"),
+            Kind::Index => Some("application/vnd.pypi.simple.v1+json"),
+            _ => None,
         }
     }
 
@@ -133,6 +199,31 @@ impl Object {
     pub fn body(&self, audience: &str, version: u64) -> Pattern {
         let key = format!("{} {audience}", self.path);
         Pattern::new(&key, version, self.size + version / 3 % 2)
+    }
+
+    /// The bytes of `body`, in no coding. An index links to whichever host the request names.
+    pub fn content(&self, body: Pattern, request: &Request) -> Content {
+        match self.kind {
+            Kind::Text => text::plain(body).into(),
+            Kind::Index => text::index(body, request.header("Host").unwrap()).into(),
+            Kind::Blob | Kind::FlakyBlob => self.blob(0).into(),
+            _ => body.into(),
+        }
+    }
+
+    /// Only the first `attempt` matches the digest.
+    pub fn blob(&self, attempt: u64) -> Pattern {
+        Pattern::new(&self.group, attempt, self.size)
+    }
+
+    pub fn assert_tag_means(&self, etag: &str, meaning: String) {
+        let mut tags = self.derived_tags.lock();
+        let earlier = tags
+            .entry(etag.to_owned())
+            .or_insert(meaning.clone())
+            .clone();
+        drop(tags);
+        assert_eq!(earlier, meaning, "one ETag for two bodies");
     }
 
     pub fn etag(&self, body: Pattern) -> Option<String> {

@@ -1,10 +1,12 @@
 //! The origin: its objects, and the faults in its answers.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::Tally;
 use super::object::{Kind, Object};
+use super::user::User;
 use crate::support::*;
 
 pub struct Site {
@@ -32,11 +34,15 @@ impl Site {
         }
     }
 
+    pub fn age(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
     /// A few objects are always popular. One is all the news for a moment, so that requests,
     /// changes and purges meet.
     pub fn pick(&self) -> &Object {
         let count = self.objects.len();
-        let moment = self.opened.elapsed().as_millis() as u64 / 500;
+        let moment = self.age().as_millis() as u64 / 500;
         &self.objects[match fastrand::u8(..3) {
             0 => fastrand::Rng::with_seed(!moment).usize(..count),
             _ => (fastrand::f64().powi(3) * count as f64) as usize,
@@ -48,9 +54,18 @@ impl Site {
         if request.method == "PUT" {
             return Reply::status(204);
         }
-        let (_, index) = request.target.rsplit_once('/').unwrap();
+        let index = request.target.split('/').nth(3).unwrap();
         let object = &self.objects[index.parse::<usize>().unwrap()];
-        let reply = healthy_reply(object, request);
+        if object.kind == Kind::Authorized && !User::of(request).is_admitted_at(self.age()) {
+            // As careless as can be.
+            return Reply::status(403).cache_control("public, max-age=3600");
+        }
+        let is_spoiled = object.kind == Kind::FlakyBlob && fastrand::bool();
+        if is_spoiled {
+            object.was_spoiled.store(true, SeqCst);
+            self.tally.count("origin: wrong blobs");
+        }
+        let reply = reply(object, request, is_spoiled);
         let at = fastrand::u64(..=object.size());
         let (fault, reply) = match fastrand::u16(..400) {
             0..4 => ("cuts", reply.cut_at(at)),
@@ -74,18 +89,23 @@ impl Site {
     }
 }
 
-fn healthy_reply(object: &Object, request: &Request) -> Reply {
+fn reply(object: &Object, request: &Request, is_spoiled: bool) -> Reply {
     let (audience, version) = (object.audience(request), object.version());
     let body = object.body(audience, version);
     let sets_cookie = object.kind == Kind::SetsCookies && fastrand::bool();
     let cookie = request.header("X-Visit").filter(|_| sets_cookie);
-    let mut reply = Reply::ok(body)
+    let content = match is_spoiled {
+        true => object.blob(1).into(),
+        false => object.content(body, request),
+    };
+    let mut reply = Reply::ok(content)
         .cache_control(object.cache_control())
         .with("Surrogate-Key", &object.group)
         .with("X-Audience", audience)
         .with("X-Version", version);
     for (name, value) in [
         ("ETag", object.etag(body).as_deref()),
+        ("Content-Type", object.content_type()),
         ("Vary", object.vary()),
         ("Set-Cookie", cookie),
     ] {

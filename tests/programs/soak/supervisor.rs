@@ -3,38 +3,64 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::disks::Disks;
 use super::vitals::{Vitals, holds_unlinked_files};
-use super::{CAPACITY, Life, Soak};
+use super::{Life, Soak};
+use crate::load::cgroup::Cgroup;
 use crate::support::*;
 
 const LONGEST_BETWEEN_KILLS: Duration = Duration::from_secs(180);
 
-pub fn first_life(origin: &Origin) -> Life {
-    let setup = Setup::new().origin(origin).config(any_config());
-    let setup = setup.flags(["--max-size", &CAPACITY.to_string(), "--memory", "4MiB"]);
+pub fn first_life(origin: &str, cgroup: &Cgroup) -> Life {
+    let setup = Setup::new().config(any_config(origin));
     Life {
         number: 0,
-        larder: setup.start(),
+        larder: start(setup.flags(["--memory", "4MiB"]), cgroup),
     }
 }
 
-/// A new timeout makes a reload replace the origin's connections too.
-fn any_config() -> String {
-    format!("[[route]]\ntimeout = '{}ms'\n", fastrand::u32(3000..3004))
+fn start(setup: Setup, cgroup: &Cgroup) -> Larder {
+    let process = Process::spawn(&mut cgroup.enclose(&setup.serve_command()));
+    Larder::adopt(setup, process)
 }
 
-pub fn run(soak: &Soak) {
+/// A new timeout makes a reload replace the origin's connections too.
+fn any_config(origin: &str) -> String {
+    let timeout = fastrand::u32(3000..3004);
+    let route = |(path, prefix, keys)| {
+        format!(
+            "[[route]]\npath = '{path}'\norigin = '{origin}{prefix}'\ntimeout = '{timeout}ms'\n{keys}\n"
+        )
+    };
+    let routes = [
+        ("/text/", "", "compress = true"),
+        (
+            "/private/",
+            "",
+            "authorize = 'origin'\nauthorize_ttl = '1s'",
+        ),
+        ("/pypi/", "/pypi", "mirror = 'pypi'\ncompress = true"),
+        ("/v2/", "", "mirror = 'oci'"),
+        ("/site/", "", ""),
+    ];
+    Disks::config() + &String::from_iter(routes.map(route))
+}
+
+pub fn run(soak: &Soak, origin: &str) {
     let between_kills = (soak.duration / 5).min(LONGEST_BETWEEN_KILLS);
     // The last life is the longest, to give a slow leak time to show.
     let last_kill = soak.duration.mul_f64(0.75);
     let (mut born, mut vitals) = (Instant::now(), Vitals::default());
     while soak.goes_on() {
         thread::sleep(Duration::from_millis(fastrand::u64(100..700)));
-        vitals.sample(&soak.life.read().larder);
+        vitals.sample(soak);
         if fastrand::u8(..12) == 0 {
-            reload(soak);
+            reload(soak, origin);
         }
-        if born.elapsed() > between_kills && soak.started.elapsed() < last_kill {
+        // Overtime has kills again, since a life's counters are read at its end.
+        let is_spared =
+            (last_kill..soak.duration + between_kills).contains(&soak.started.elapsed());
+        if born.elapsed() > between_kills && !is_spared {
             std::mem::take(&mut vitals).judge(born.elapsed());
             kill_and_start(soak);
             born = Instant::now();
@@ -43,9 +69,9 @@ pub fn run(soak: &Soak) {
     vitals.judge(born.elapsed());
 }
 
-fn reload(soak: &Soak) {
+fn reload(soak: &Soak, origin: &str) {
     let larder = &soak.life.read().larder;
-    for (text, status) in [("[[route".to_owned(), 422), (any_config(), 200)] {
+    for (text, status) in [("[[route".to_owned(), 422), (any_config(origin), 200)] {
         larder.write("larder.toml", text);
         let response = larder.admin_with_token(Request::new("POST", "/reload"));
         response.assert_status(status);
@@ -59,6 +85,9 @@ fn kill_and_start(soak: &Soak) {
     life.larder.kill();
     assert_no_panic(&life.larder);
     soak.tally.count("daemon: kills");
+    if soak.disks.is_away() {
+        soak.tally.count("disks: kills while one was away");
+    }
     life.number += 1;
     let aio = if life.number % 3 == 2 {
         "threads"
@@ -66,7 +95,7 @@ fn kill_and_start(soak: &Soak) {
         "auto"
     };
     let setup = life.larder.setup.clone().without("--aio");
-    life.larder = setup.flags(["--aio", aio]).start();
+    life.larder = start(setup.flags(["--aio", aio]), &soak.cgroup);
 }
 
 /// With its clients gone the daemon must let go of everything, and leave a sound directory.
@@ -83,6 +112,7 @@ pub fn finish(soak: &Soak) {
     read_counters(soak, larder);
     larder.stop();
     assert_no_panic(larder);
+    assert!(!soak.cgroup.has_killed(), "killed at the memory limit");
     larder.run(["verify"]).assert_success();
 }
 

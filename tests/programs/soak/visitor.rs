@@ -2,19 +2,25 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use socket2::SockRef;
 
-use super::Soak;
 use super::object::{Kind, Object};
+use super::requests::any_request;
+use super::user::User;
+use super::{Soak, text};
 use crate::support::*;
 
 pub const UNEXPLAINED: &str = "visible failures: unexplained";
 
 /// Longer than the daemon waits for a stalled origin.
 const FAULT_REACH: Duration = Duration::from_secs(6);
+
+/// Longer than an admission is remembered, after the slowest check that could have granted it.
+const ADMISSION_REACH: Duration = Duration::from_secs(6);
 
 pub fn run(soak: &Soak) {
     while soak.goes_on() {
@@ -52,7 +58,7 @@ impl<'a> Visit<'a> {
             object,
             oldest_allowed: object.oldest_allowed(life),
             started: Instant::now(),
-            request: any_request(object),
+            request: any_request(object, soak.site.age()),
             manner: match fastrand::u8(..50) {
                 0 => Manner::Slow,
                 1..4 => Manner::Vanishing,
@@ -100,8 +106,15 @@ impl<'a> Visit<'a> {
         if let Some(reason) = response.detail() {
             tally.count(&format!("not stored: {reason}"));
         }
+        if self.object.kind == Kind::Authorized && response.status < 500 {
+            self.judge_admission(&response);
+        }
         match response.status {
-            200 | 206 | 304 => self.read_body(client, self.judge_head(&response)),
+            200 | 206 | 304 => self.judge_body(client, &response, self.judge_head(&response)),
+            403 if self.object.kind == Kind::Authorized => {
+                assert_eq!(client.wire.read_body()?, b"", "a refusal with a body");
+                Ok(())
+            }
             416 => {
                 let (_, length) = content_range(&response);
                 assert!(self.asked_range(length).is_empty(), "a wrong 416");
@@ -112,8 +125,34 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// Gives the bytes that must follow.
-    fn judge_head(&self, response: &Response) -> Pattern {
+    fn judge_admission(&self, response: &Response) {
+        let (user, age, tally) = (
+            User::of(&self.request),
+            self.soak.site.age(),
+            &self.soak.tally,
+        );
+        if response.status == 403 {
+            assert!(!user.is_admitted_at(age), "another client's refusal");
+            return tally.count(match user {
+                User::Stranger => "private: strangers refused",
+                _ => "private: revoked guests refused",
+            });
+        }
+        let earliest = age.saturating_sub(self.started.elapsed() + ADMISSION_REACH);
+        assert!(user.is_admitted_at(earliest), "leaked private content");
+        tally.count(match user {
+            User::Member => "private: members admitted",
+            _ => "private: guests admitted",
+        });
+        if response.is_hit() {
+            tally.count("private: admitted from memory");
+        } else if response.cache_status("fwd-status") == Some("304") {
+            tally.count("private: admitted by a 304");
+        }
+    }
+
+    /// Gives the bytes that must follow, once they are decoded.
+    fn judge_head(&self, response: &Response) -> Content {
         let (object, request) = (self.object, &self.request);
         let audience = response.header("X-Audience").expect("the origin's head");
         let is_anonymous_copy = object.kind == Kind::ByCookie && audience.is_empty();
@@ -126,9 +165,26 @@ impl<'a> Visit<'a> {
         }
         let version = self.version().expect("the origin's head");
         assert!(version >= self.oldest_allowed, "a purged version");
+        if !self.soak.disks.is_away() && object.missed_a_purge.swap(false, SeqCst) {
+            (self.soak.tally).count("disks: purged while one was away, and checked since");
+        }
         let body = object.body(audience, version);
-        let etag = response.header("ETag");
-        assert_eq!(etag, object.etag(body).as_deref(), "another object's head");
+        let (etag, coding) = (response.header("ETag"), response.header("Content-Encoding"));
+        let is_allowed = coding.is_none() || coding == request.header("Accept-Encoding");
+        assert!(is_allowed, "a coding that was not asked for");
+        let is_the_origins = etag == object.etag(body).as_deref();
+        if !object.kind.may_be_derived() {
+            assert!(is_the_origins, "another object's head");
+        } else if let Some(etag) =
+            etag.filter(|_| response.status != 304 && request.method == "GET")
+        {
+            let host = request
+                .header("Host")
+                .filter(|_| object.kind == Kind::Index);
+            assert_eq!(is_the_origins, host.or(coding).is_none(), "a wrong ETag");
+            object.assert_tag_means(etag, format!("{version} {host:?} {coding:?}"));
+        }
+        let body = object.content(body, request);
         body.part(match response.status {
             304 => {
                 assert_eq!(etag, request.header("If-None-Match"), "a wrong 304");
@@ -147,26 +203,85 @@ impl<'a> Visit<'a> {
         })
     }
 
-    fn read_body(&self, client: &mut Client, expected: Pattern) -> io::Result<()> {
-        let (expected, mut offset) = (Content::from(expected), 0);
-        let turning_point = fastrand::u64(..=expected.length());
-        let mut manner = self.manner;
+    fn judge_body(
+        &self,
+        client: &mut Client,
+        response: &Response,
+        expected: Content,
+    ) -> io::Result<()> {
+        let (kind, tally) = (self.object.kind, &self.soak.tally);
+        let is_whole = response.status == 200 && self.request.method == "GET";
+        let coding = response.header("Content-Encoding").filter(|_| is_whole);
+        // A flaky blob's bytes may be wrong until the last, and so may a part of it.
+        let is_judged_at_end = coding.is_some() || kind == Kind::FlakyBlob;
+        let mut held = Vec::new();
+        let read = self.read_body(
+            client,
+            expected.length(),
+            |offset, piece| match is_judged_at_end {
+                true => held.extend_from_slice(piece),
+                false => expected.assert_at(offset, piece),
+            },
+        );
+        let is_wrong = || {
+            !held.is_empty()
+                && is_whole
+                && self.object.blob(0).part(0..held.len() as u64).to_vec() != held
+        };
+        if read.is_err() && kind == Kind::FlakyBlob && is_wrong() {
+            tally.count("mirror: wrong blobs cut");
+        }
+        let Some(mut length) = read? else {
+            return Ok(());
+        };
+        if let Some(coding) = coding {
+            held = text::decode(coding, &held);
+            length = held.len() as u64;
+        }
+        assert_eq!(length, expected.length(), "a short body that looks whole");
+        tally.add("bytes in whole bodies", length);
+        if !is_whole {
+            return Ok(());
+        }
+        expected.assert_at(0, &held);
+        let is_hit = u64::from(response.is_hit());
+        if let Some(coding) = coding {
+            tally.count(&format!("compression: {coding} decoded"));
+            tally.add("compression: hits", is_hit);
+        }
+        if kind == Kind::Index {
+            tally.count("mirror: rewritten indexes");
+            tally.add("mirror: index hits", is_hit);
+        } else if kind.is_blob() {
+            tally.count("mirror: whole blobs");
+            tally.add("mirror: blob hits", is_hit);
+        }
+        Ok(())
+    }
+
+    /// Gives the body's length, unless this client vanishes first.
+    fn read_body(
+        &self,
+        client: &mut Client,
+        about: u64,
+        mut take: impl FnMut(u64, &[u8]),
+    ) -> io::Result<Option<u64>> {
+        let turning_point = fastrand::u64(..=about);
+        let (mut manner, mut offset) = (self.manner, 0);
         loop {
             match manner {
                 Manner::Slow if offset >= turning_point / 4 => {
                     thread::sleep(Duration::from_millis(fastrand::u64(..3000)));
                     manner = Manner::Prompt;
                 }
-                Manner::Vanishing if offset >= turning_point => return Ok(()),
+                Manner::Vanishing if offset >= turning_point => return Ok(None),
                 _ => {}
             }
             let piece = client.wire.read_piece(u64::MAX)?;
             if piece.is_empty() {
-                assert_eq!(offset, expected.length(), "a short body that looks whole");
-                self.soak.tally.add("bytes in whole bodies", offset);
-                return Ok(());
+                return Ok(Some(offset));
             }
-            expected.assert_at(offset, &piece);
+            take(offset, &piece);
             offset += piece.len() as u64;
         }
     }
@@ -189,6 +304,8 @@ impl<'a> Visit<'a> {
             "visible failures: origin fault"
         } else if self.version().is_some_and(is_outdated) {
             "visible failures: changed under way"
+        } else if self.object.was_spoiled.load(SeqCst) {
+            "visible failures: wrong blob"
         } else {
             UNEXPLAINED
         }
@@ -215,43 +332,4 @@ fn content_range(response: &Response) -> (&str, u64) {
     let value = response.header("Content-Range").expect("a Content-Range");
     let (range, length) = value["bytes ".len()..].split_once('/').unwrap();
     (range, length.parse().unwrap())
-}
-
-fn any_request(object: &Object) -> Request {
-    let one_in = |count: u8| fastrand::u8(..count) == 0;
-    let language = fastrand::choice(["en", "de", "ja"]).unwrap();
-    let mut request = Request::new(if one_in(25) { "HEAD" } else { "GET" }, &object.path)
-        .with("X-Visit", format!("visit={}", fastrand::u64(..)))
-        .with("Accept-Language", language);
-    if one_in(4) {
-        request = request.with("Authorization", format!("Bearer {}", fastrand::u8(..3)));
-    }
-    if one_in(3) {
-        request = request.with("Cookie", format!("user={}", fastrand::u8(..3)));
-    }
-    if one_in(20) {
-        let directive = fastrand::choice(["no-cache", "no-store", "max-stale"]).unwrap();
-        request = request.with("Cache-Control", directive);
-    }
-    if one_in(25) {
-        request = request.http_1_0();
-    }
-    let known = object.version().saturating_sub(fastrand::u64(..2));
-    let known = object.etag(object.body(object.audience(&request), known));
-    if let Some(etag) = known.as_ref().filter(|_| one_in(10)) {
-        request = request.with("If-None-Match", etag);
-    }
-    if request.method == "GET" && one_in(if object.size() > MIB { 2 } else { 8 }) {
-        let first = fastrand::u64(..=object.size() + object.size() / 16);
-        let range = match fastrand::u8(..4) {
-            0 => format!("bytes={first}-"),
-            1 => format!("bytes=-{}", first + 1),
-            _ => format!("bytes={first}-{}", first + fastrand::u64(..2 * MIB)),
-        };
-        request = request.with("Range", range);
-        if let Some(etag) = known.filter(|_| one_in(3)) {
-            request = request.with("If-Range", etag);
-        }
-    }
-    request
 }

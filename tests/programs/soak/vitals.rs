@@ -4,29 +4,30 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use super::CAPACITY;
+use super::Soak;
+use super::disks::SIZES;
 use crate::support::*;
 
 /// A shorter life is still filling its RAM tier and its buffers.
 const SETTLED: Duration = Duration::from_secs(60);
-const MOST_MEMORY: u64 = 256 * MIB;
 const MOST_DESCRIPTORS: u64 = 512;
 
 #[derive(Default)]
 pub struct Vitals {
-    most_disk: u64,
+    most_disk: [u64; 2],
     memory: Vec<u64>,
     descriptors: Vec<u64>,
 }
 
 impl Vitals {
-    pub fn sample(&mut self, larder: &Larder) {
-        let disk = larder.disk_usage();
-        assert!(disk <= CAPACITY, "{disk} bytes on disk, over {CAPACITY}");
-        self.most_disk = self.most_disk.max(disk);
-        let memory = larder.process.memory("RssAnon");
-        assert!(memory <= MOST_MEMORY, "{memory} bytes of memory");
-        self.memory.push(memory);
+    pub fn sample(&mut self, soak: &Soak) {
+        assert!(!soak.cgroup.has_killed(), "killed at the memory limit");
+        let larder = &soak.life.read().larder;
+        for (nth, used) in soak.disks.usage(larder).into_iter().enumerate() {
+            assert!(used <= SIZES[nth], "{used} bytes on disk {nth}");
+            self.most_disk[nth] = self.most_disk[nth].max(used);
+        }
+        self.memory.push(larder.process.memory("RssAnon"));
         let descriptors = open_files(larder).count() as u64;
         assert!(descriptors <= MOST_DESCRIPTORS, "{descriptors} descriptors");
         self.descriptors.push(descriptors);
@@ -35,12 +36,13 @@ impl Vitals {
     pub fn judge(self, age: Duration) {
         let (memory, descriptors) = (trend(&self.memory), trend(&self.descriptors));
         println!(
-            "a life of {} s: disk at most {} of {} KiB, memory {} then {} MiB, descriptors {} then {}",
+            "a life of {} s: disks at most {:?} of {:?} KiB, memory {} then {} MiB (at most {}), descriptors {} then {}",
             age.as_secs(),
-            self.most_disk / KIB,
-            CAPACITY / KIB,
+            self.most_disk.map(|it| it / KIB),
+            SIZES.map(|it| it / KIB),
             memory.0 / MIB,
             memory.1 / MIB,
+            self.memory.iter().max().unwrap_or(&0) / MIB,
             descriptors.0,
             descriptors.1,
         );
