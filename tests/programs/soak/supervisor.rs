@@ -118,7 +118,10 @@ pub fn finish(soak: &Soak) {
 
 fn read_counters(soak: &Soak, larder: &Larder) {
     let counter = |name| larder.metric(&format!("larder_store_{name}_total"), &[]) as u64;
-    assert_eq!(counter("disk_errors"), 0);
+    // Calls fail on a disk that is gone, until the daemon notices.
+    if !soak.disks.is_away() && larder.metric("larder_disk_departures_total", &[]) == 0.0 {
+        assert_eq!(counter("disk_errors"), 0);
+    }
     assert_eq!(counter("checksum_failures"), 0);
     soak.tally.add("daemon: evictions", counter("evictions"));
     let written = counter("written_bytes");
