@@ -176,16 +176,7 @@ fn the_metrics_page_is_current() {
         let meaning = strum::EnumMessage::get_documentation(&limit).unwrap();
         writeln!(page, "| `{}` | {meaning} |", <&str>::from(limit)).unwrap();
     }
-    page.push_str("\n## Values of `reason`\n\n| Reason | Meaning | Remedy |\n|---|---|---|\n");
-    for reason in Reason::iter() {
-        writeln!(
-            page,
-            "| `{reason}` | {} | {} |",
-            reason.meaning(),
-            reason.remedy()
-        )
-        .unwrap();
-    }
+    page.push_str("\n## Values of `reason`\n\n[Cache-Status](cache-status.md#reasons) lists them, with their remedies.\n");
 
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {

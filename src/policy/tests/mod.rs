@@ -100,11 +100,11 @@ fn the_manual_lists_every_reason_as_the_code_words_it() {
         )
     };
     let table: String = Reason::iter().map(row).collect();
-    let manual = include_str!("../../../docs/caching.md");
+    let manual = include_str!("../../../docs/cache-status.md");
     let whole_table = format!("|---|---|---|\n{table}\n");
     assert!(
         manual.contains(&whole_table),
-        "docs/caching.md should have:\n{table}"
+        "docs/cache-status.md should have:\n{table}"
     );
 }
 

@@ -3,8 +3,10 @@
 //! A new kind of block, a new program or a new address fails until `stage.rs` or `programs.sh`
 //! has a line for it.
 
+mod guides;
 mod page;
 mod stage;
+mod terminal;
 
 use crate::support::*;
 use page::{Block, Page};
@@ -14,7 +16,11 @@ const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
 fn every_block_runs_or_loads() {
-    let pages = Page::all();
+    let mut pages = Page::all();
+    let is_followed = |page: &Page| {
+        (guides::FOLLOWED.iter()).any(|name| page.path.ends_with(format!("guides/{name}.md")))
+    };
+    pages.retain(|page| !is_followed(page));
     let tried = in_parallel(pages.len(), |index| {
         let blocks = &pages[index].blocks;
         let mut stage = None;

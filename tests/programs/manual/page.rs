@@ -20,7 +20,7 @@ pub struct Block {
 
 impl Page {
     pub fn all() -> Vec<Page> {
-        let directories = ["", "docs"].map(|name| Path::new(PROJECT).join(name));
+        let directories = ["", "docs", "docs/guides"].map(|name| Path::new(PROJECT).join(name));
         let entries = directories.iter().flat_map(|it| fs::read_dir(it).unwrap());
         entries
             .map(|entry| entry.unwrap().path())
