@@ -67,6 +67,7 @@ is_script() { [[ -x $project/$1 ]] || fail "there is no script $1"; }
 benchmark() { is_script "$1" && has_flags "$(PYTHONDONTWRITEBYTECODE=1 real "$project/$1" --help)" "${@:2}"; }
 
 benches/run() { benchmark benches/run "$@"; }
+benches/features.py() { benchmark benches/features.py "$@"; }
 benches/mirrors.py() { benchmark benches/mirrors.py "$@"; }
 benches/size_curve.py() { benchmark benches/size_curve.py "$@"; }
 benches/verbs.py() { benchmark benches/verbs.py "$@"; }
