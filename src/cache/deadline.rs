@@ -9,7 +9,7 @@ use tokio::time::{Sleep, sleep};
 use crate::store::Store;
 
 /// How long a request waits for a disk that takes reads and does not finish them. Then it is a miss.
-pub(super) const READ_DEADLINE: Duration = Duration::from_secs(20);
+pub const READ_DEADLINE: Duration = Duration::from_secs(20);
 
 /// A read, under its deadline. It is given up sooner if its disk is taken out.
 pub(super) async fn from_disk<F: Future>(store: &Store, read: F) -> Option<F::Output> {

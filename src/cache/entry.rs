@@ -13,17 +13,11 @@ use bytes::Bytes;
 use super::variant::Marker;
 use crate::policy::{self, Head, Vary};
 use crate::store::{Body, CheckedBody, Record, Version};
-use crate::sys;
 
 const OBJECT: u8 = 0;
 const MARKER: u8 = 1;
 const HEAD_ONLY: u8 = 2;
 const NO_LENGTH: u64 = u64::MAX;
-/// About what a `HeaderMap` and a record take for their fields.
-const FIELD_SIZE: usize = 104;
-const USUAL_HEAD: usize = 192;
-/// What an `Rc` keeps ahead of its value.
-const COUNTS: usize = 2 * size_of::<usize>();
 
 #[derive(Clone)]
 pub enum Entry {
@@ -100,36 +94,6 @@ impl Entry {
             }
             _ => None,
         }
-    }
-
-    /// A set of objects outgrows the processor's cache, so sending one starts with several misses.
-    pub fn prefetch(&self) {
-        let Entry::Object(object) = self else {
-            return;
-        };
-        sys::prefetch(
-            Rc::as_ptr(object).wrapping_byte_sub(COUNTS),
-            COUNTS + size_of::<Object>(),
-        );
-        let fields = &object.head.headers;
-        if let Some(first) = fields.values().next() {
-            sys::prefetch(first, fields.len() * FIELD_SIZE);
-        }
-        if let Body::Inline(bytes) = &object.body {
-            // In a record the head's values come just before the body.
-            let start = bytes.as_ptr().wrapping_sub(USUAL_HEAD);
-            sys::prefetch(start, USUAL_HEAD + bytes.len().min(1024));
-        }
-    }
-
-    pub fn outline(record: &Record) -> Option<Entry> {
-        Some(Entry::Outline(Rc::new(Outline {
-            body: record.checked.clone()?,
-            // A copy, or the head would keep the whole record in memory.
-            head: decode_object(&Bytes::copy_from_slice(&record.head))?,
-            soft_purged: record.soft_purged,
-            key_hash: record.version.key().hash(),
-        })))
     }
 }
 

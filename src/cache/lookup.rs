@@ -11,6 +11,7 @@ use super::deadline::from_disk;
 use super::entry::{Entry, Object};
 use super::error::CacheError;
 use super::request::CacheRequest;
+use super::resident::ResidentEntry;
 use super::variant::{Marker, Partition, selection, selection_in};
 use crate::metrics::ReadSource;
 use crate::policy::Head;
@@ -218,12 +219,7 @@ impl Lookup {
 #[inline]
 pub(super) fn in_ram(request: CacheRequest, variant: &[u8]) -> Option<Entry> {
     let mut ram = request.cache.worker.ram.borrow_mut();
-    ram.get(
-        request.store(),
-        request.name.as_bytes(),
-        variant,
-        Entry::prefetch,
-    )
+    ram.get(request.store(), request.name.as_bytes(), variant)
 }
 
 pub(super) fn in_page_cache(request: CacheRequest, key: &Key) -> Option<Record> {
@@ -264,9 +260,12 @@ pub(super) fn decode(request: CacheRequest, record: &Record) -> Option<(Entry, R
     };
     let mut ram = request.cache.worker.ram.borrow_mut();
     if length >= WORTH_A_VIEW && request.zero_copy && request.cache.pool.aio() == Aio::Auto {
-        ram.offer(request.store(), record, 0, || Entry::outline(record));
+        ram.offer(request.store(), record, 0, || {
+            ResidentEntry::outline(record)
+        });
     } else {
-        ram.offer(request.store(), record, length, || Some(entry.clone()));
+        let whole = || Some(ResidentEntry::whole(entry.clone(), record, length));
+        ram.offer(request.store(), record, length, whole);
     }
     Some((entry, record.path.into()))
 }

@@ -28,6 +28,7 @@ mod ranges;
 mod reader;
 mod record;
 mod request;
+mod resident;
 mod shared;
 mod start;
 mod stream;
@@ -36,7 +37,7 @@ mod writer;
 
 pub use admit::{Admission, admit};
 pub use content::{Content, HeadRef, InFlight, Representation};
-pub use deadline::within;
+pub use deadline::{READ_DEADLINE, within};
 pub use derived::{Derivation, derive, derive_unstored, derived_at_once, require_derivable};
 pub use entry::{Entry, Object, Outline, decode_object, has_body};
 pub use error::CacheError;

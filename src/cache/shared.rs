@@ -9,10 +9,10 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::watch;
 
-use super::entry::Entry;
 use super::gap_table::GapTable;
 use super::lock::LockTable;
 use super::marks::UrlMarks;
+use super::resident::ResidentEntry;
 use crate::clock::Clock;
 use crate::limited_log;
 use crate::metrics::{Recorder, RouteRecorder};
@@ -39,7 +39,7 @@ impl Cache {
 
 /// One worker's own, so that a hit writes nothing that another core reads.
 pub struct WorkerCache {
-    pub(super) ram: RefCell<RamTier<Entry>>,
+    pub(super) ram: RefCell<RamTier<ResidentEntry>>,
     pub recorder: Rc<Recorder>,
     /// Each background task holds a receiver, so that shutdown can wait for them.
     tasks: watch::Sender<()>,

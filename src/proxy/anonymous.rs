@@ -75,11 +75,8 @@ async fn is_public(anonymous: &RequestContext, seen: &HeaderMap, length: Option<
     };
     let headers = answer.headers();
     let is_same = |name: &HeaderName| headers.get(name) == seen.get(name);
-    let stated_length =
-        (headers.get(header::CONTENT_LENGTH)).and_then(|text| text.to_str().ok()?.parse().ok());
-    let same_length = length
-        .zip(stated_length)
-        .map(|(one, other): (u64, u64)| one == other);
+    let same_length =
+        (length.zip(policy::content_length(headers))).map(|(one, other)| one == other);
     let validators = [header::ETAG, header::LAST_MODIFIED];
     answer.status() == StatusCode::OK
         && is_same(&header::CONTENT_TYPE)

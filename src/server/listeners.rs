@@ -7,11 +7,10 @@ use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::config::Listener;
 use crate::sys::activated_sockets;
+use crate::write_batch::UNSENT_LIMIT;
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65535;
-/// Bounds the kernel memory that a slow reader holds, and makes its progress show sooner.
-const UNSENT_LIMIT: u32 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}{}", hint(cause))]

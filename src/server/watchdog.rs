@@ -223,7 +223,7 @@ impl Watched {
         if flags.lingering.load(Relaxed) {
             WaitingFor::Close
         } else if socket.is_blocked() {
-            WaitingFor::Reader(socket.sent())
+            WaitingFor::Reader(socket.progress())
         } else if self.waiting_on_us.get() > 0 && socket.is_read_closed() {
             WaitingFor::HungUp(socket.sent())
         } else if self.waiting_on_us.get() > 0 {

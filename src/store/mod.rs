@@ -71,7 +71,7 @@ pub use key::Key;
 pub use list::Listed;
 pub use open::{OpenError, Options, check_size};
 pub use purge::{Purge, Purged, Target};
-pub use ram::RamTier;
+pub use ram::{RamTier, Resident};
 pub use read::{Body, BodyRef, Record, Touch, Version};
 pub use segment_file::CheckedBody;
 pub use stats::Stats;

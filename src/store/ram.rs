@@ -12,10 +12,20 @@ use crate::sys;
 
 /// A parsed head takes about this many times its encoded size, and an item this much beside it.
 const HEAD_FACTOR: u64 = 5;
-const ITEM_OVERHEAD: u64 = 640;
+const ITEM_OVERHEAD: u64 = 704;
 /// A full tier admits one in this many candidates: the hot ones get in soon, and a set that
 /// cannot fit is spared the churn.
 const ADMISSION_ODDS: u32 = 16;
+
+/// What the tier holds.
+pub trait Resident {
+    type Value;
+
+    /// Called on a likely item before it is checked, so that its cache misses overlap with the key's.
+    fn prefetch(&self);
+
+    fn value(&self) -> Self::Value;
+}
 
 struct Item<T> {
     version: Version,
@@ -41,7 +51,7 @@ pub struct RamTier<T> {
     random: fastrand::Rng,
 }
 
-impl<T: Clone> RamTier<T> {
+impl<T: Resident> RamTier<T> {
     pub fn new(capacity: u64) -> RamTier<T> {
         RamTier {
             items: Cache::with(capacity, BySize, Default::default(), Default::default()),
@@ -50,27 +60,20 @@ impl<T: Clone> RamTier<T> {
         }
     }
 
-    /// Gives only what the store would give now. `prefetch` sees a likely value before it is
-    /// checked, so that its cache misses overlap with the key's.
-    pub fn get(
-        &mut self,
-        store: &Store,
-        name: &[u8],
-        variant: &[u8],
-        prefetch: impl FnOnce(&T),
-    ) -> Option<T> {
+    /// Gives only what the store would give now.
+    pub fn get(&mut self, store: &Store, name: &[u8], variant: &[u8]) -> Option<T::Value> {
         if self.items.is_empty() {
             return None;
         }
         let hash = self.hasher.hash_one((name, variant));
         let item = self.items.get(&hash)?;
         sys::prefetch(item.version.key().name().as_ptr(), name.len());
-        prefetch(&item.value);
+        item.value.prefetch();
         if item.version.key().name() != name || item.version.key().variant() != variant {
             return None;
         }
         if item.store == store.id() && store.is_current(&item.version) {
-            return Some(item.value.clone());
+            return Some(item.value.value());
         }
         self.items.remove(&hash);
         None

@@ -29,7 +29,7 @@ pub use memory::{AlignedBuffer, Arena, UNIT, physical_memory};
 pub use prefetch::prefetch;
 pub use read::{read_at_most, read_exact_at, read_resident, receive};
 pub use read_ahead::{MOST_STARTED_READS, ReadStarter};
-pub use send::send;
+pub use send::{send, unacknowledged};
 pub use thread::{block_signals, schedule_as_batch};
 pub use view::{
     Evicted, Fallback, FilePart, FileSlice, FileSpan, FileView, HUGE_PAGE, Payload, PayloadBuf,

@@ -6,8 +6,10 @@ const CACHE_LINE: usize = 64;
 /// following one another. The memory is not accessed and need not be valid.
 #[inline]
 pub fn prefetch<T>(start: *const T, length: usize) {
-    for offset in (0..length).step_by(CACHE_LINE) {
-        prefetch_line(start.cast::<i8>().wrapping_add(offset));
+    let before = start.addr() % CACHE_LINE;
+    let first = start.cast::<i8>().wrapping_sub(before);
+    for offset in (0..before + length).step_by(CACHE_LINE) {
+        prefetch_line(first.wrapping_add(offset));
     }
 }
 

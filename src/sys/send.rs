@@ -1,7 +1,7 @@
 //! One non-blocking write to a socket, with a file's bytes going by `sendfile`.
 
 use std::io::{self, IoSlice};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 
@@ -27,6 +27,16 @@ pub fn send(socket: BorrowedFd, plain: &[IoSlice], file: Option<&FileSpan>) -> i
     }
     // What was sent must be reported. A failure will recur on the caller's next write.
     Ok(sent + send_file(socket, file).unwrap_or(0))
+}
+
+/// The bytes that a TCP socket has taken and its peer has not.
+pub fn unacknowledged(socket: BorrowedFd) -> io::Result<u64> {
+    let mut count: libc::c_uint = 0;
+    // SAFETY: on a socket this request is `SIOCOUTQ`, which writes one `int`.
+    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut count) } {
+        0 => Ok(count.into()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn send_plain(socket: BorrowedFd, buffers: &[IoSlice], flags: SendFlags) -> io::Result<usize> {

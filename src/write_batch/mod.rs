@@ -13,8 +13,10 @@ mod socket;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod unsent_limit;
 
 pub use pending_write::{LARGEST_TAIL, lend};
 pub use receipt::{Meter, Receipt};
 pub use socket::Socket;
 pub use stream::BatchedStream;
+pub use unsent_limit::UNSENT_LIMIT;

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::task::AtomicWaker;
@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::pending_write::{PendingWrite, WriteTail};
+use super::unsent_limit::{UNSENT_LIMIT, UnsentLimit};
 use super::{batch, receipt};
 use crate::sys;
 
@@ -35,6 +36,7 @@ pub struct Socket {
     /// Why a write that had been accepted could not be sent.
     failure: OnceLock<ErrorKind>,
     backlog: Mutex<Vec<u8>>,
+    pub(super) unsent_limit: Mutex<UnsentLimit>,
     writer: AtomicWaker,
 }
 
@@ -59,6 +61,7 @@ impl Socket {
             is_socket_full: AtomicBool::new(false),
             failure: OnceLock::new(),
             backlog: Mutex::default(),
+            unsent_limit: Mutex::default(),
             writer: AtomicWaker::new(),
         })
     }
@@ -70,6 +73,15 @@ impl Socket {
     /// The bytes that the kernel has taken.
     pub fn sent(&self) -> u64 {
         self.sent.load(Relaxed)
+    }
+
+    /// Grows while the peer reads from a full socket. Under a raised limit, writes are too far
+    /// apart to show that, so the kernel is asked.
+    pub fn progress(&self) -> u64 {
+        let was_raised = self.unsent_limit.lock().was_ever_raised;
+        let held = was_raised.then(|| sys::unacknowledged(self.stream.as_fd()).ok());
+        let taken = (held.flatten()).map_or(0, |held| self.sent().saturating_sub(held));
+        self.sent() + taken / u64::from(UNSENT_LIMIT / 2)
     }
 
     pub(super) fn unsent(&self) -> u64 {
@@ -162,9 +174,18 @@ impl Socket {
         loop {
             match self.try_send(send) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.unsent_limit.lock().note_full(Instant::now());
                     ready!(self.stream.poll_write_ready(context))?;
                 }
-                sent => return Poll::Ready(sent),
+                sent => {
+                    let is_file = matches!(write.tail, WriteTail::File(_));
+                    let limit = self.unsent_limit.lock().note_write(is_file, Instant::now);
+                    if let Some(limit) = limit {
+                        // If it is refused, the old limit serves.
+                        let _ = self.options().set_tcp_notsent_lowat(limit);
+                    }
+                    return Poll::Ready(sent);
+                }
             }
         }
     }

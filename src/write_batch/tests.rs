@@ -123,3 +123,27 @@ fn a_view_whose_file_is_cut_fails_the_socket_and_wakes_its_reader() {
         assert!(near.shutdown().await.is_err());
     });
 }
+
+#[test]
+fn under_a_raised_limit_progress_counts_what_the_peer_has_taken() {
+    run(async {
+        let (mut near, far) = pair().await;
+        let socket = near.0.clone();
+        let writing = spawn_local(async move {
+            near.write_all(&vec![0; 2 << 20]).await.unwrap();
+            near.shutdown().await.unwrap();
+        });
+        while !socket.is_blocked() {
+            yield_now().await;
+        }
+        socket.unsent_limit.lock().was_ever_raised = true;
+        assert_eq!(socket.progress(), socket.sent());
+
+        assert_eq!(read_all(far).await.len(), 2 << 20);
+        writing.await.unwrap();
+        // A step for each half of the usual limit, once the last byte has been acknowledged.
+        while socket.progress() != socket.sent() + 4 {
+            yield_now().await;
+        }
+    });
+}

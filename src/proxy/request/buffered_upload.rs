@@ -9,7 +9,7 @@ use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -19,13 +19,12 @@ use http_body_util::{BodyExt, BodyStream};
 
 use super::upload::TimedUpload;
 use crate::buffers::{IDLE_TIME, LARGE, SMALL};
-use crate::cache::{RouteCache, within};
+use crate::cache::{READ_DEADLINE, RouteCache, within};
 use crate::store::{ALIGNMENT, BodyFile, Demand, FileReader, FillRoom, Refusal};
 use crate::sys::Payload;
 
 /// The origin gets copies of this size, so that a slow one holds none of the budget.
 const PIECE: usize = 4 * SMALL;
-const READ_DEADLINE: Duration = Duration::from_secs(20);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
