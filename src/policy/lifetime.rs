@@ -34,6 +34,8 @@ pub enum Source {
     AuthorizeTtl,
     Guess,
     Unstated,
+    /// Unstated too, where no setting may fill in.
+    Personal,
 }
 
 impl Source {
@@ -57,6 +59,9 @@ impl Source {
             Source::AuthorizeTtl => "the setting authorize_ttl",
             Source::Guess => "a guess: a tenth of the time since Last-Modified, at most an hour",
             Source::Unstated => "nowhere: the origin states none, and no setting gives one",
+            Source::Personal => {
+                "nowhere: the origin states none, and default_ttl does not cover a request with a cookie or credentials, or its copy"
+            }
         }
     }
 }
@@ -131,13 +136,14 @@ impl Head {
                 return forced;
             }
         }
-        let anonymous = !fetched_for_someone && !directives.is_identified(settings);
-        stated
-            .or_else(|| anonymous.then(|| self.fallback_lifetime(settings))?)
-            .unwrap_or(Lifetime {
-                duration: Duration::ZERO,
-                source: Source::Unstated,
-            })
+        let none = |source| Lifetime {
+            duration: Duration::ZERO,
+            source,
+        };
+        if self.is_personal(directives, settings) {
+            return stated.unwrap_or(none(Source::Personal));
+        }
+        (stated.or_else(|| self.fallback_lifetime(settings))).unwrap_or(none(Source::Unstated))
     }
 
     /// RFC 9111 3.5 lets `must-revalidate` stand for `public`, but origins send it on personal pages.

@@ -103,7 +103,6 @@ impl Head {
     pub fn lacks_lifetime(&self, directives: &RequestDirectives, settings: &Settings) -> bool {
         self.lifetime_for(directives, settings).source == Source::Unstated
             && is_content(self.status)
-            && !self.is_personal(directives, settings)
     }
 }
 

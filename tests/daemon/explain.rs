@@ -135,3 +135,16 @@ fn explain_fetch_judges_the_origins_answer_and_shows_no_secret_or_escape_code() 
         "set_cookie"
     );
 }
+
+#[test]
+fn explain_says_that_default_ttl_does_not_cover_a_request_with_a_cookie() {
+    let origin = Origin::start(|_| Reply::ok("file").with("ETag", "\"1\""));
+    let config = format!(
+        "[[route]]\norigin = '{}'\ndefault_ttl = '10m'",
+        origin.url()
+    );
+    let larder = Setup::new().config(config).start();
+    larder.get_hit("/a");
+    let text = lines(&larder, &["explain", "/a", "-H", "Cookie: a=b"]).join(" ");
+    assert!(text.contains("default_ttl does not cover"), "{text}");
+}

@@ -130,8 +130,7 @@ impl ResponseBody {
                         CacheError::Origin(error)
                     })?;
                     let length = frame.data_ref().map_or(0, Bytes::len);
-                    cache.recorder.origin_bytes(length as u64);
-                    download.note_read(length, stats.context.store().buffers());
+                    stats.context.for_cache().note_read(download, length);
                     Ok(frame.map_data(|mut bytes| {
                         if !download.is_end_stream() {
                             bytes = window
