@@ -49,10 +49,7 @@ impl Store {
         clock: Arc<dyn Clock>,
     ) -> Result<Arc<Store>, OpenError> {
         let directory = options.directory.clone();
-        let failed = |cause| OpenError::Io {
-            directory: directory.clone(),
-            cause,
-        };
+        let failed = |cause| OpenError::io(&directory, cause);
         let mut salt = Salt([0; 16]);
         getrandom(&mut salt.0, GetRandomFlags::empty()).map_err(|errno| failed(errno.into()))?;
         let store = Store::around(Core::open(
@@ -107,7 +104,7 @@ impl Store {
     /// Replaces the text that the directory remembers. Blocks. A failure is logged and tried again.
     pub(super) fn remember(&self, settings: String) {
         self.core.journal.copies.lock().manifest.settings = settings;
-        self.core.journal.pending.lock().changes += 1;
+        self.core.journal.note_change();
         let _ = self.core.sync_journal();
     }
 
@@ -357,12 +354,9 @@ impl Store {
         self.core.open_body(key, body, pool).await
     }
 
-    /// Purges durably, and counts what it matched. Blocks, for a prefix or tag until every footer
-    /// has been read. After an error the purge is in force but may not outlive a crash.
+    /// [`Disks::purge`] for a store that was opened by itself, as benchmarks and tests do.
     pub fn purge(&self, purge: &Purge) -> io::Result<Purged> {
-        let rules = self.core.record_purge(purge)?;
-        self.block_until_loaded()?;
-        self.core.sweep_now(rules)
+        self.finish_purge(self.core.issue_purge(purge), true)
     }
 
     /// What a purge of these would match. Blocks.

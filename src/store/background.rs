@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::core::Core;
 use super::directory::Watch;
 use super::lazy::MAX_DELAY_SECONDS;
+use super::purge::MAX_UNSWEPT;
 use crate::sys;
 
 /// The longest that a record waits for its write.
@@ -98,7 +99,8 @@ pub fn flusher(core: &Arc<Core>) {
         if tidying.is_due() {
             core.flush();
             core.log.remove_empty_segments();
-        } else {
+        } else if core.writes.has_a_batch() {
+            // The flusher is also woken for other work, and by records that it has since written.
             core.flush_whole_blocks();
         }
         core.directory.empty_trash();
@@ -133,7 +135,7 @@ pub fn journal_writer(core: &Arc<Core>) {
             continue;
         }
         if core.directory.check_directory().is_err() {
-            core.bound_backlog();
+            core.bound_backlog(MAX_UNSWEPT);
             continue;
         }
         core.write_dead_lists(hits.is_due());
@@ -148,7 +150,7 @@ pub fn journal_writer(core: &Arc<Core>) {
             core.check_open()
         });
         if swept.is_err() && core.check_open().is_ok() {
-            core.bound_backlog();
+            core.bound_backlog(MAX_UNSWEPT);
         }
         if with_footers {
             // Reading footers takes at most a fifth of this thread's time.

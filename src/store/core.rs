@@ -49,7 +49,8 @@ use super::tickets::Tickets;
 use super::write_queue::WriteQueue;
 use crate::clock::Clock;
 
-/// Its order is the same in every run, which the model test needs. Keys are never a client's.
+/// Its order is the same in every run, which the model test needs. A fixed seed is safe, since no
+/// client chooses the keys.
 pub type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
 
 #[derive(Default)]

@@ -10,10 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::core::Core;
 use super::format::catalog::{Catalog, Parts};
 use super::format::names::Queue;
-use super::format::record::{self, Draft, HEADER, Header};
 use super::index::{MAX_HITS, Slot};
-use super::log::{Appending, BATCH};
-use super::purge::{PurgeEffect, Subject};
 use super::segment::Segment;
 use crate::eviction::{Candidate, EvictionPolicy};
 
@@ -178,10 +175,13 @@ impl Core {
             };
             if let Some((queue, hits_spent)) = copy {
                 copies += 1;
-                if copies % COPIES_PER_FLUSH == 0 || self.writes.pending() >= BATCH {
+                if copies % COPIES_PER_FLUSH == 0 || self.writes.has_a_batch() {
                     self.flush();
                 }
-                if self.copy_forward(segment, hash, slot, queue, hits_spent) {
+                if self
+                    .copy_forward(segment, hash, slot, queue, hits_spent)
+                    .is_some()
+                {
                     continue;
                 }
             }
@@ -219,69 +219,6 @@ impl Core {
             total += length;
             total > (catalog.end() / 2).max(QUICK_COPY)
         })
-    }
-
-    /// Appends a record again, with its sequence number and any lazy head, and `hits_spent` fewer hits.
-    /// False if it is still where it was, or gone.
-    pub(super) fn copy_forward(
-        &self,
-        segment: &Segment,
-        hash: u64,
-        place: Slot,
-        queue: Queue,
-        hits_spent: u8,
-    ) -> bool {
-        let copy = || {
-            let reading = self.read_blocking(segment, place);
-            let bytes = self.sound_or_dropped(hash, segment, place, reading)?.bytes;
-            let mut header = *Header::peek(&bytes)?;
-            let info = header.info;
-            let labels = info.labels(&bytes[HEADER..])?;
-            let inline = [bytes.slice(info.head().end..info.record_length() as usize)];
-            let subject = Subject::stored(&self.salt, hash, labels, info.sequence.get());
-
-            let log = self.log.lock();
-            let slot = self.log.index.find_at(hash, place)?;
-            // A sweep in progress does not look at segments that are newer than its rule.
-            let effect = self.rules.effect_on(&subject);
-            if effect == PurgeEffect::Gone {
-                return None;
-            }
-            if slot.is_soft() || effect == PurgeEffect::Stale {
-                header.info.flags |= record::SOFT;
-            }
-            let body = segment.body_at(slot);
-            if body
-                .as_ref()
-                .is_some_and(|body| body.was_whole.load(Relaxed))
-            {
-                header.info.flags &= !record::SPARSE;
-            }
-            let lazy = self.log.lazy_head(hash, slot);
-            let head = lazy.as_ref().map_or(&bytes[info.head()], |lazy| &lazy.head);
-            let draft = Draft::with_header(header, labels, head, &inline);
-            if draft.info().record_length() > record::MAX_LENGTH {
-                return None;
-            }
-            let room = self
-                .space
-                .reserve_spare(self.log.cost(&log, queue, draft.info()))?;
-            let hits = slot.hits().saturating_sub(hits_spent);
-            self.log.append(
-                log,
-                Appending {
-                    hash,
-                    alias_hash: subject.alias_hash,
-                    queue,
-                    hits,
-                    body: body.as_ref(),
-                },
-                &draft,
-                room,
-            );
-            Some(())
-        };
-        copy().is_some()
     }
 }
 

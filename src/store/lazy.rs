@@ -64,9 +64,7 @@ impl Core {
     pub(super) fn write_lazy_heads(&self, seconds: u32, keep_going: impl Fn() -> bool) {
         let due = self.log.lazy_heads_due(self.seconds(), seconds);
         for (hash, place) in due.into_iter().take_while(|_| keep_going()) {
-            if let Some(segment) = self.log.segment(place) {
-                self.copy_forward(&segment, hash, place, segment.queue, 0);
-            }
+            self.rewrite_record(hash, place);
         }
     }
 }

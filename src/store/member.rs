@@ -16,7 +16,7 @@ use super::{Purged, Store};
 
 /// The kernel has written a file's pages out well within this time.
 const UNSAVED_SECONDS: u32 = 60;
-const MOST_REPLACEMENTS: usize = 1 << 16;
+pub(super) const MOST_REPLACEMENTS: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Membership {
@@ -24,8 +24,20 @@ pub(super) struct Membership {
     share: Mutex<Option<Share>>,
     /// Counts the changes of its share.
     term: AtomicU64,
-    /// When, and the hash of the name. Should the disk fail, it may have only the older copies.
-    replacements: Mutex<VecDeque<(u32, u64)>>,
+    replacements: Mutex<Replacements>,
+}
+
+/// The names that were replaced lately. Should the disk fail, it may have only their older copies.
+#[derive(Default)]
+struct Replacements {
+    /// When, and the hash of the name.
+    recent: VecDeque<(u32, u64)>,
+    /// The time of the latest that has left `recent`, for its age or to make room.
+    forgotten: Option<u32>,
+}
+
+fn is_saved(time: u32, now: u32) -> bool {
+    now.saturating_sub(time) > UNSAVED_SECONDS
 }
 
 impl Store {
@@ -71,10 +83,11 @@ impl Store {
         if !self.core.is_one_of_several || self.lacks(key) {
             return;
         }
-        let (now, mut recent) = (self.core.seconds(), self.membership.replacements.lock());
-        let is_saved = |(time, _): &(u32, u64)| now.saturating_sub(*time) > UNSAVED_SECONDS;
-        while recent.len() >= MOST_REPLACEMENTS || recent.front().is_some_and(is_saved) {
-            recent.pop_front();
+        let now = self.core.seconds();
+        let Replacements { recent, forgotten } = &mut *self.membership.replacements.lock();
+        let is_old = |&(time, _): &(u32, u64)| is_saved(time, now);
+        while recent.len() >= MOST_REPLACEMENTS || recent.front().is_some_and(is_old) {
+            *forgotten = recent.pop_front().map(|(time, _)| time);
         }
         recent.push_back((now, key.canonical_hash()));
     }
@@ -82,16 +95,20 @@ impl Store {
     /// What the disk may not have, if it has failed.
     pub(super) fn unsaved(&self) -> Vec<MissedPurge> {
         let now = self.core.seconds();
-        let recent = std::mem::take(&mut *self.membership.replacements.lock());
+        let Replacements { recent, forgotten } =
+            std::mem::take(&mut *self.membership.replacements.lock());
         let replaced = (recent.into_iter())
-            .filter(|(time, _)| now.saturating_sub(*time) <= UNSAVED_SECONDS)
+            .filter(|&(time, _)| !is_saved(time, now))
             .map(|(_, hash)| MissedPurge::hard(Scope::Name(hash)));
+        let unknown = forgotten
+            .filter(|&time| !is_saved(time, now))
+            .map(|_| MissedPurge::ALL_STALE);
         let pending = self.core.journal.pending.lock();
         let rules = pending.unsettled.values().map(|rule| MissedPurge {
             soft: rule.soft,
             scope: rule.scope.clone(),
         });
-        rules.chain(replaced).collect()
+        rules.chain(replaced).chain(unknown).collect()
     }
 
     /// In force at once, and swept in the background.

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | a hit | `ram`, `read`, `index`, `segment_file`, `body` |
 //! | a fill | `tickets`, `fills`, `admission`, `write`, `log`, `tail`, `flush` |
-//! | the size bound | `space`, `claim`, `evict` |
+//! | the size bound | `space`, `claim`, `evict`, `copy_forward` |
 //! | a purge | `purge`, `spelling`, `aliases` |
 //! | start-up | `open`, `recover` |
 //! | a deleted directory | `directory` |
@@ -22,6 +22,7 @@ mod api;
 mod background;
 mod body;
 mod claim;
+mod copy_forward;
 mod core;
 mod directory;
 mod disk;

@@ -65,6 +65,13 @@ pub enum OpenError {
     },
 }
 
+impl OpenError {
+    pub(super) fn io(directory: &Path, cause: io::Error) -> OpenError {
+        let directory = directory.into();
+        OpenError::Io { directory, cause }
+    }
+}
+
 pub fn check_size(max_size: Option<u64>) -> Result<(), OpenError> {
     let too_small = max_size.filter(|&size| size < MIN_SIZE);
     too_small.map_or(Ok(()), |size| Err(OpenError::TooSmall(size)))
@@ -101,10 +108,7 @@ pub(super) fn read_journal(
     }
     match obstacle {
         // The wrong user or a passing fault, perhaps. Neither is a reason to start afresh.
-        Some(cause) if sound.is_empty() => Err(OpenError::Io {
-            directory: root.into(),
-            cause,
-        }),
+        Some(cause) if sound.is_empty() => Err(OpenError::io(root, cause)),
         _ => Ok(sound
             .into_iter()
             .max_by_key(|(manifest, ..)| manifest.generation)),
@@ -163,10 +167,7 @@ pub(super) fn lock_directory(
     disk: &dyn FileSystem,
     root: &Path,
 ) -> Result<DirectoryLock, OpenError> {
-    let failed = |cause| OpenError::Io {
-        directory: root.into(),
-        cause,
-    };
+    let failed = |cause| OpenError::io(root, cause);
     disk.create_directory(root).map_err(failed)?;
     let names = disk.list(root).map_err(failed)?;
     let was_cache = names.iter().any(|name| names::marks_a_cache(name));
@@ -203,10 +204,7 @@ impl Core {
         parameters: Parameters,
     ) -> Result<Arc<Core>, OpenError> {
         let root = options.directory;
-        let failed = |cause| OpenError::Io {
-            directory: root.clone(),
-            cause,
-        };
+        let failed = |cause| OpenError::io(&root, cause);
         check_size(options.max_size)?;
         let directory_lock = lock_directory(&*disk, &root)?;
         let volume = disk.volume(&root).map_err(failed)?;
@@ -329,24 +327,21 @@ impl Core {
                 self.flush();
                 Instant::now() < deadline
             });
-            let open = self.log.lock().open.clone();
-            open.iter()
-                .flatten()
-                .for_each(|segment| self.log.lock().close(segment));
+            let open = self.log.lock().close_all();
             self.flush();
             let sync = |segment: Arc<_>| {
                 self.segment_file(&segment, Access::Write)?
                     .for_writing()
                     .sync()
             };
-            result = open.into_iter().flatten().try_for_each(sync);
+            result = open.into_iter().try_for_each(sync);
             self.log.remove_empty_segments();
             self.write_dead_lists(true);
             self.directory.empty_trash();
             result = result.and(self.sweep_backlog(false, || Ok(())));
         }
         // Even with nothing new, this mends a copy that was damaged while we ran.
-        self.journal.pending.lock().changes += 1;
+        self.journal.note_change();
         result = result.and(self.sync_journal());
         self.directory.unlock();
         result

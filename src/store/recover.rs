@@ -298,12 +298,10 @@ impl Recovery<'_> {
                 let _ = core.directory.disk.remove(&subdirectory);
             }
             for id in names.into_iter().map(FileName::id) {
-                if self.bodies.contains_key(&id) {
-                    &mut present
-                } else {
-                    &mut orphans
+                match self.bodies.contains_key(&id) {
+                    true => present.push(id),
+                    false => orphans.push(id),
                 }
-                .push(id);
             }
         }
         orphans

@@ -10,7 +10,6 @@ pub type Stats = crate::metrics::StoreFigures;
 #[derive(Default)]
 pub(super) struct Counters {
     pub written_bytes: AtomicU64,
-    pub purges: AtomicU64,
     eviction_ages: [AtomicU64; AGE_BOUNDS.len() + 1],
     eviction_age_sum: AtomicU64,
 }
@@ -41,12 +40,10 @@ impl Core {
             checksum_failures: faults.checksum_failures.load(Relaxed),
             disk_errors: faults.disk_errors.load(Relaxed),
             buffer_bytes: self.writes.buffers.in_use() + self.writes.pending(),
-            buffer_capacity: self.writes.buffers.size(),
-            buffer_waits: self.writes.buffers.waits(),
-            disk_wait_micros: self.writes.buffers.disk_wait_micros(),
-            purges: counters.purges.load(Relaxed),
             directory_losses: faults.directory_losses.load(Relaxed),
             directory_missing: self.directory.is_lost().into(),
+            // `Disks::stats` adds the figures that outlive a store.
+            ..Stats::default()
         }
     }
 }

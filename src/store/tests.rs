@@ -5,13 +5,18 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tempfile::tempdir;
 
+use super::format::roster::MissedPurge;
 use super::format::{VERSION, journal};
 use super::*;
 use crate::clock::SystemClock;
+use crate::digest::{Algorithm, Digest};
 use crate::pool::{Aio, DEFAULT_POOL, Pool, Pools};
 
 fn try_open(directory: &Path, max_size: Option<u64>) -> Result<Arc<Store>, OpenError> {
@@ -27,6 +32,31 @@ async fn open(directory: &Path) -> Arc<Store> {
     let store = try_open(directory, None).unwrap();
     store.loaded().await;
     store
+}
+
+/// One disk of several, whose flusher and journal writer never get their turn.
+fn open_without_threads(directory: &Path) -> Store {
+    let options = Options {
+        directory: directory.into(),
+        is_one_of_several: true,
+        ..Options::default()
+    };
+    let parameters = open::Parameters {
+        salt: key::Salt([1; 16]),
+        chunk: CHUNK,
+        alignment: ALIGNMENT,
+    };
+    let (disk, clock) = (Arc::new(RealFileSystem), Arc::new(SystemClock));
+    let core = core::Core::open(options, disk, clock, parameters).unwrap();
+    core.load_index().unwrap().finish().unwrap();
+    Store::around(core)
+}
+
+fn purge_of(name: &[u8]) -> Purge {
+    Purge {
+        targets: vec![Target::Name(name.into())],
+        ..Purge::default()
+    }
 }
 
 fn with_pool(test: impl AsyncFnOnce(&Path, &Pool)) {
@@ -181,9 +211,7 @@ fn a_copy_in_memory_outlives_purges_of_other_things() {
         };
         store.purge(&purge(b"/b")).unwrap();
         assert!(store.is_current(&record.version));
-        store
-            .core
-            .defer(store.core.record_purge(&purge(b"/")).unwrap());
+        store.core.defer(store.core.issue_purge(&purge(b"/")));
         assert!(!store.is_current(&record.version));
     });
 }
@@ -247,13 +275,7 @@ fn records_that_one_start_could_not_read_stay_gone_once_a_purge_has_missed_them(
         fs::write(&segment, &whole[..100]).unwrap();
 
         let store = open(directory).await;
-        let targets = vec![Target::Name(b"/second".into())];
-        store
-            .purge(&Purge {
-                targets,
-                ..Purge::default()
-            })
-            .unwrap();
+        store.purge(&purge_of(b"/second")).unwrap();
         drop(store);
         fs::write(&segment, whole).unwrap();
 
@@ -343,10 +365,76 @@ fn a_flood_of_purges_on_a_healthy_disk_spares_what_it_does_not_name() {
             targets: vec![Target::Name(b"/b".into()); purge::MAX_UNSWEPT],
             ..Purge::default()
         };
-        store.core.defer(store.core.record_purge(&flood).unwrap());
+        store.core.defer(store.core.issue_purge(&flood));
         while store.has_unsettled_purges() {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
         assert!(get(&store, "/a", pool).await.is_some());
+    });
+}
+
+#[test]
+fn a_purge_finds_a_names_first_variant_that_was_being_committed() {
+    let directory = tempdir().unwrap();
+    let store = open_without_threads(directory.path());
+    let key = store.key(b"/a", b"variant");
+    thread::scope(|scope| {
+        // Stops the commit after it has looked for rules, and before its variant is noted.
+        let policy = store.core.evictor.policy();
+        scope.spawn(|| put(&store, &key, NewBody::Inline(&[])).now_or_never());
+        while !store.core.log.is_locked() {
+            thread::yield_now();
+        }
+        // Neither thread can tell that it has reached its lock. Too short a pause only passes.
+        thread::sleep(Duration::from_millis(50));
+        let rules = store.core.issue_purge(&purge_of(b"/a"));
+        scope.spawn(|| store.core.sweep_now(rules).unwrap());
+        thread::sleep(Duration::from_millis(50));
+        drop(policy);
+    });
+    assert!(store.lacks(&key));
+}
+
+#[test]
+fn invalidations_take_bounded_memory_while_the_journal_writer_is_stuck() {
+    with_pool(async |directory, pool| {
+        let store = open_without_threads(directory);
+        put(&store, &store.key(b"/0", &[]), NewBody::Inline(&[])).await;
+        for number in 0..10 * purge::MAX_UNSWEPT {
+            store.core.invalidate(format!("/{number}").as_bytes());
+        }
+        assert!(store.core.journal.pending.lock().unsettled.len() <= 2 * purge::MAX_UNSWEPT);
+        assert!(get(&store, "/0", pool).await.is_none());
+    });
+}
+
+#[test]
+fn a_failed_disk_doubts_everything_if_it_has_lost_count_of_what_was_replaced() {
+    with_pool(async |directory, _| {
+        let (store, all_stale) = (open_without_threads(directory), MissedPurge::ALL_STALE);
+        let key = store.key(b"/a", &[]);
+        put(&store, &key, NewBody::Inline(&[])).await;
+        for extra in [0, 1] {
+            (0..member::MOST_REPLACEMENTS + extra).for_each(|_| store.note_replacement(&key));
+            assert_eq!(store.unsaved().contains(&all_stale), extra > 0);
+        }
+    });
+}
+
+#[test]
+fn an_object_that_is_purged_while_it_is_verified_is_not_damaged() {
+    with_pool(async |directory, pool| {
+        let store = open(directory).await;
+        let file = store.create_body(Some(3), pool).await.unwrap();
+        file.write(0, vec!["abc".into()], pool).await.unwrap();
+        put(&store, &store.key(b"/a", &[]), NewBody::File(&file)).await;
+        let digest_of = |name: &[u8], _: &Bytes| {
+            store.purge(&purge_of(name)).unwrap();
+            let of_abc = b"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+            Digest::new(Algorithm::Sha256, of_abc)
+        };
+        let go_on = |_: &Verification| ControlFlow::Continue(());
+        let report = store.verify(false, &digest_of, Verification::default(), go_on);
+        assert_eq!(report.unwrap().damaged, 0);
     });
 }

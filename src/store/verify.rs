@@ -138,6 +138,8 @@ impl Core {
                     present.map_err(|error| (body.claim.name, error))?,
                 )
             }
+            // It has been dropped or moved since its record was read.
+            None if entry.info.body_file().is_some() => return Ok(0),
             None => {
                 visit(&record.bytes[head.end..end]);
                 (segment.claim.name, length)

@@ -169,7 +169,7 @@ impl Core {
             false => self.evictor.policy().queue_for(object, cache),
         };
         let room = self.reserve(self.log.cost(&log, queue, draft.info()))?;
-        let placement = Appending {
+        let appending = Appending {
             hash,
             alias_hash: key.alias_hash(),
             queue,
@@ -180,7 +180,7 @@ impl Core {
             self.evictor.policy().entered(object, cache);
         }
         self.tickets.overtake(ticket, key);
-        self.log.append(log, placement, draft, room);
+        self.log.append(log, appending, draft, room);
         Ok(())
     }
 

@@ -18,6 +18,9 @@ const STALL_TIME: Duration = Duration::from_secs(10);
 /// However much the disk does for others meanwhile.
 const MAX_WAIT: Duration = Duration::from_secs(120);
 
+/// Records are written once this many of their bytes wait, and otherwise at the flusher's next tick.
+const BATCH: u64 = 1 << 20;
+
 pub struct WriteQueue {
     space: Arc<Space>,
     pub buffers: Arc<Budget>,
@@ -118,8 +121,12 @@ impl WriteQueue {
         .await
     }
 
+    pub fn has_a_batch(&self) -> bool {
+        self.pending() >= BATCH || self.has_too_many_pending()
+    }
+
     pub fn has_too_many_pending(&self) -> bool {
-        self.pending.load(Relaxed) >= self.buffers.share_for_records()
+        self.pending() >= self.buffers.share_for_records()
     }
 
     pub async fn caught_up(&self) -> Result<(), Refusal> {

@@ -137,10 +137,8 @@ impl Core {
     fn note_whole(&self, body: &StoredBody) {
         body.was_whole.store(true, Relaxed);
         let owner = *body.owner.lock();
-        if let Some((hash, slot)) = owner
-            && let Some(segment) = self.log.segment(slot)
-        {
-            self.copy_forward(&segment, hash, slot, segment.queue, 0);
+        if let Some((hash, slot)) = owner {
+            self.rewrite_record(hash, slot);
         }
     }
 }

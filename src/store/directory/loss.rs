@@ -78,10 +78,7 @@ impl Core {
 
     /// Needs no file. Fills have been refused since `lost` was set.
     fn drop_everything(&self) {
-        let mut log = self.log.lock();
-        let open = log.open.clone();
-        open.iter().flatten().for_each(|segment| log.close(segment));
-        drop(log);
+        self.log.lock().close_all();
         for shard in self.log.index.hashes() {
             let mut log = self.log.lock();
             for hash in shard {
@@ -121,7 +118,7 @@ impl Core {
         }
         self.directory.discarded.store(false, SeqCst);
         self.directory.lost.store(false, SeqCst);
-        self.journal.pending.lock().changes += 1;
+        self.journal.note_change();
         // A failure is reported, and the journal writer tries again.
         let _ = self.sync_journal();
         self.measure();

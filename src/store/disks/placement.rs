@@ -31,8 +31,8 @@ impl From<Serving> for Placed {
 }
 
 impl Placed {
-    /// If the disk's share has changed since, the name may have gone to another, so the ticket is
-    /// born purged.
+    /// If the disk's share has changed since, the name may have gone to another, so the name is
+    /// purged here, and nothing can be stored with the ticket.
     pub fn ticket(&self, key: &Key) -> Ticket {
         let ticket = self.store.ticket(key);
         if self.store.term() != self.term {

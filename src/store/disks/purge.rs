@@ -18,7 +18,9 @@ impl Disks {
     /// Purges a name in every spelling: in force at once, and on disk within a second.
     pub fn invalidate(&self, name: &[u8]) {
         let (target, mut set) = (Target::Name(name.into()), self.set.lock());
-        set.issue(&target, false, |store, rule| store.core.defer([rule]));
+        set.issue(&target, false, |store, rule| {
+            store.core.defer_invalidation(rule)
+        });
     }
 
     /// Purges durably, and counts what it matched. Blocks, for a prefix or tag until every footer

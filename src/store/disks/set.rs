@@ -24,11 +24,6 @@ use crate::store::{Store, Target};
 /// Disks that are never seen again are forgotten, the oldest first, once there are this many.
 const MOST_MEMBERS: usize = 128;
 
-const ALL_STALE: MissedPurge = MissedPurge {
-    soft: true,
-    scope: Scope::All,
-};
-
 /// A store that is about to serve.
 pub struct Arrival {
     pub serving: Serving,
@@ -120,7 +115,7 @@ impl Set {
             // Nobody recorded what a stranger missed, nor what the disks that it has served with did.
             if remembered.is_none() && has_history {
                 (self.known[known_before..].iter_mut())
-                    .for_each(|it| _ = it.missed.add(&ALL_STALE));
+                    .for_each(|it| _ = it.missed.add(&MissedPurge::ALL_STALE));
             }
         }
         if remembered.is_none() {
@@ -144,7 +139,7 @@ impl Set {
         match remembered {
             // An old copy of it has been put back.
             Some(epoch) if epoch > roster.epoch => known.missed.add(&MissedPurge::EVERYTHING),
-            None if has_history => known.missed.add(&ALL_STALE),
+            None if has_history => known.missed.add(&MissedPurge::ALL_STALE),
             _ => false,
         };
         known.member.epoch = roster.epoch;
@@ -204,7 +199,7 @@ impl Set {
         let missing = count_missing(&|_| true);
         for known in &mut self.known {
             if !is_sure && (missing > 1 || is_here(&known.member)) {
-                known.missed.add(&ALL_STALE);
+                known.missed.add(&MissedPurge::ALL_STALE);
             }
         }
         is_sure

@@ -11,7 +11,7 @@
 //!              0 all: nothing   1 name: its hash u64   2 prefix, 3 tag: u32 length, bytes
 //!              4 all outside a share: u32 count; each disk, its own first, a seed and a weight u64
 //! unsent     u32 length, bytes
-//! roster     u32 length, bytes                          these two are not in format 1
+//! roster     u32 length, bytes                          format 1 ends before this
 //! holds      a share, or a count of zero
 //! ```
 

@@ -21,7 +21,8 @@ pub enum Mark {
     Soft,
     /// Hit at least once, so that eviction spares it after a restart too.
     Hit,
-    /// Recovery found no record from here on. No later one may, since no purge has seen them.
+    /// A start found no record from here on. Later starts ignore any that they find there, since
+    /// purges have missed them.
     End,
 }
 

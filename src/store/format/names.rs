@@ -5,7 +5,7 @@
 //! journal.a, journal.b
 //! segments/ID.probation, ID.main     records
 //! segments/ID.dead                   that segment's dead list
-//! bodies/XX/ID                    a large body; XX is the last two digits of its ID
+//! bodies/XX/ID                       a large body; XX is the last two digits of its ID
 //! ```
 
 use std::path::{Path, PathBuf};

@@ -25,6 +25,10 @@ pub struct MissedPurge {
 
 impl MissedPurge {
     pub const EVERYTHING: MissedPurge = MissedPurge::hard(Scope::All);
+    pub const ALL_STALE: MissedPurge = MissedPurge {
+        soft: true,
+        scope: Scope::All,
+    };
 
     pub const fn hard(scope: Scope) -> MissedPurge {
         MissedPurge { soft: false, scope }

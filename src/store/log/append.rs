@@ -16,9 +16,6 @@ use crate::store::index::Slot;
 use crate::store::space::Reservation;
 use crate::store::tail::Tail;
 
-/// The flusher is woken when this much waits, and otherwise comes by itself.
-pub const BATCH: u64 = 1 << 20;
-
 /// Bounds the memory of an open segment's catalog, and the time that one eviction takes.
 const MAX_SEGMENT_RECORDS: u64 = 1 << 16;
 
@@ -52,7 +49,7 @@ impl Log {
     pub fn append(
         &self,
         mut guard: MutexGuard<Queues>,
-        placement: Appending,
+        appending: Appending,
         draft: &Draft,
         room: Reservation,
     ) {
@@ -63,7 +60,7 @@ impl Log {
             queue,
             hits,
             body,
-        } = placement;
+        } = appending;
         let segment = if let Some(segment) = &log.open[queue as usize] {
             segment.claim.grow(room);
             Arc::clone(segment)
@@ -108,7 +105,7 @@ impl Log {
         if !is_copied {
             segment.copy_tail(&self.writes.buffers, self.alignment);
         }
-        if self.writes.pending() >= BATCH {
+        if self.writes.has_a_batch() {
             self.space.wake_flusher();
         }
     }

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::*;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
-pub use append::{Appending, BATCH};
+pub use append::Appending;
 use entries::EntryCounts;
 
 use super::claim::Claim;
@@ -48,6 +48,13 @@ impl Queues {
         let open = &mut self.open[segment.queue as usize];
         self.unsealed
             .extend(open.take_if(|open| open.id == segment.id));
+    }
+
+    /// Returns the segments that were open.
+    pub fn close_all(&mut self) -> Vec<Arc<Segment>> {
+        let open = Vec::from_iter(self.open.iter_mut().filter_map(Option::take));
+        self.unsealed.extend(open.iter().cloned());
+        open
     }
 }
 
@@ -92,6 +99,11 @@ impl Log {
 
     pub fn lock(&self) -> MutexGuard<'_, Queues> {
         self.queues.lock()
+    }
+
+    #[cfg(test)]
+    pub fn is_locked(&self) -> bool {
+        self.queues.is_locked()
     }
 
     pub fn segment_count(&self) -> usize {

@@ -122,7 +122,7 @@ impl World {
         }
     }
 
-    /// As `Core::retry_write`, with the flusher run by hand.
+    /// As `WriteQueue::retry_write`, with the flusher run by hand.
     fn retry_write<T>(
         &self,
         core: &Arc<Core>,

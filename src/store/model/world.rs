@@ -220,10 +220,10 @@ impl World {
             _ => Target::Name(self.any_object().name()),
         };
         let (soft, began) = (self.below(3) == 0, self.oracle.borrow_mut().now());
-        let rules = core.record_purge(&Purge {
+        let rules = core.journal_rules(core.issue_purge(&Purge {
             targets: vec![target.clone()],
             soft,
-        });
+        }));
         self.oracle
             .borrow_mut()
             .purged(target, soft, began, rules.is_ok());
@@ -362,7 +362,7 @@ impl World {
             targets: vec![Target::All],
             ..Purge::default()
         };
-        core.defer(core.record_purge(&everything).unwrap());
+        core.defer(core.journal_rules(core.issue_purge(&everything)).unwrap());
         core.sweep_backlog(true, || Ok(())).unwrap();
         for _ in 0..3 {
             self.run_flusher(core);

@@ -93,8 +93,13 @@ impl Journal {
         let manifest = &mut self.copies.lock().manifest;
         manifest.max_size = max_size;
         self.allowance.store(allowance(manifest, block), Relaxed);
-        self.pending.lock().changes += 1;
+        self.note_change();
         manifest.clone()
+    }
+
+    /// Has the next `sync_journal` write both copies.
+    pub fn note_change(&self) {
+        self.pending.lock().changes += 1;
     }
 
     /// Whether that many changes are on disk.

@@ -12,7 +12,6 @@ mod sweep;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use journal::{Journal, LEASE};
 pub(super) use rules::{PurgeEffect, Rules, Subject};
@@ -96,7 +95,6 @@ impl Core {
             scope,
         };
         self.enforce(&rule);
-        self.counters.purges.fetch_add(1, Relaxed);
         rule
     }
 
@@ -106,23 +104,30 @@ impl Core {
     }
 
     pub(super) fn invalidate(&self, name: &[u8]) {
-        self.defer([self.issue(Scope::Name(self.salt.canonical_hash(name)), false)]);
+        self.defer_invalidation(self.issue(Scope::Name(self.salt.canonical_hash(name)), false));
     }
 
-    /// Issues and journals a purge. The caller sweeps the rules, or defers them. If the journal
-    /// fails they stay in force, and are tried again in the background.
-    pub(super) fn record_purge(&self, purge: &Purge) -> io::Result<Vec<Rule>> {
+    /// Requests issue these without waiting for the disk, so they would pile up behind a stalled
+    /// journal writer. The bound is above that thread's own, which keeps the work off event loops.
+    pub(super) fn defer_invalidation(&self, rule: Rule) {
+        self.defer([rule]);
+        self.bound_backlog(2 * MAX_UNSWEPT);
+    }
+
+    pub(super) fn issue_purge(&self, purge: &Purge) -> Vec<Rule> {
         let issue = |scope| self.issue(scope, purge.soft);
-        self.journal_rules(self.scopes(&purge.targets).into_iter().map(issue).collect())
+        self.scopes(&purge.targets).into_iter().map(issue).collect()
     }
 
+    /// The caller then sweeps the rules, or defers them. If the journal fails they stay in force,
+    /// and are tried again in the background.
     pub(super) fn journal_rules(&self, mut rules: Vec<Rule>) -> io::Result<Vec<Rule>> {
         (self.check_open().and_then(|()| self.sync_journal()))
             .inspect_err(|_| self.defer(rules.drain(..)))?;
         Ok(rules)
     }
 
-    /// Sweeps recorded rules now, for the sake of the counts. They settle in the background.
+    /// Sweeps journalled rules now, for the sake of the counts. They settle in the background.
     pub(super) fn sweep_now(self: &Arc<Self>, mut rules: Vec<Rule>) -> io::Result<Purged> {
         let purged = self.sweep(&rules, false, || self.check_open());
         match purged {
@@ -167,11 +172,11 @@ impl Core {
         if has_swept { self.settle() } else { Ok(()) }
     }
 
-    /// For when rules cannot be settled: if they have piled up beyond reason, one that purges
+    /// For when rules cannot be settled: if `most` have piled up, one that purges
     /// everything replaces them.
-    pub(super) fn bound_backlog(&self) {
+    pub(super) fn bound_backlog(&self, most: usize) {
         let mut pending = self.journal.pending.lock();
-        if pending.unswept.len() + pending.swept.len() < MAX_UNSWEPT {
+        if pending.unswept.len() + pending.swept.len() < most {
             return;
         }
         let rules = [

@@ -112,15 +112,14 @@ impl Core {
             dry_run,
             purged: Purged::default(),
         };
-        // Either walk takes the log's lock, so whatever is appended after it has met the rules.
+        // A commit that came before the rules may not have noted its variant yet. It has once the
+        // log's lock is free, and whatever is appended after that has met the rules.
+        drop(self.log.lock());
         if !rules.iter().any(|rule| self.needs_footers(rule)) {
             let names: Vec<u64> = (rules.iter())
-                .filter_map(|rule| {
-                    if let Scope::Name(hash) = rule.scope {
-                        Some(hash)
-                    } else {
-                        None
-                    }
+                .filter_map(|rule| match rule.scope {
+                    Scope::Name(hash) => Some(hash),
+                    _ => None,
                 })
                 .collect();
             for hashes in self.hashes_of(names, &between)?.chunks(256) {
