@@ -64,7 +64,7 @@ pub use admission::Refusal;
 pub use api::{Store, Upkeep};
 pub use body::{BodyFile, FileReader, ReadError};
 pub use disk::{Access, DiskFile, FileSystem, RealFileSystem, Stamp, Volume};
-pub use disks::{Disks, Placed, Placement};
+pub use disks::{Disks, Placed, Placement, Watchdog};
 pub use fills::{Demand, FillRoom};
 pub use format::ALIGNMENT;
 pub use format::names::LOCK as LOCK_FILE;

@@ -151,7 +151,7 @@ impl FileView {
             view: Arc::clone(self),
             start: Cell::new(range.start),
             end: range.end,
-            route: RefCell::new(Sending::AtOnce),
+            sending: RefCell::new(Sending::AtOnce),
         }))
     }
 
@@ -174,7 +174,7 @@ struct Slice {
     /// The first byte that is unsent.
     start: Cell<usize>,
     end: usize,
-    route: RefCell<Sending>,
+    sending: RefCell<Sending>,
 }
 
 enum Sending {
@@ -191,7 +191,7 @@ impl FileSlice {
     }
 
     pub fn with_fallback(self, fallback: Box<dyn Fallback>) -> FileSlice {
-        (self.0.route).replace(Sending::Watched(fallback, self.0.end, Instant::now()));
+        (self.0.sending).replace(Sending::Watched(fallback, self.0.end, Instant::now()));
         self
     }
 }
@@ -207,8 +207,8 @@ impl Slice {
 
     /// How many bytes may go by `sendfile` now.
     fn sendable(&self) -> usize {
-        let (start, mut route) = (self.start.get(), self.route.borrow_mut());
-        let (fallback, end, time) = match &mut *route {
+        let (start, mut sending) = (self.start.get(), self.sending.borrow_mut());
+        let (fallback, end, time) = match &mut *sending {
             Sending::AtOnce => return self.length(),
             Sending::Watched(fallback, end, time) => (fallback, end, time),
             Sending::Reread(..) => return 0,
@@ -219,7 +219,7 @@ impl Slice {
         }
         let length = *end - start;
         if length == 0 {
-            *route = Sending::Reread(fallback.read(start as u64..self.end as u64), Bytes::new());
+            *sending = Sending::Reread(fallback.read(start as u64..self.end as u64), Bytes::new());
         }
         length
     }
@@ -305,7 +305,7 @@ impl Buf for PayloadBuf {
             Payload::File(FileSlice(slice)) => {
                 assert!(count <= slice.length());
                 slice.start.set(slice.start.get() + count);
-                if let Sending::Reread(_, bytes) = &mut *slice.route.borrow_mut() {
+                if let Sending::Reread(_, bytes) = &mut *slice.sending.borrow_mut() {
                     // Lets go of a piece that is spent, since the next waits for that.
                     *bytes = bytes.slice(count..);
                 }
@@ -360,7 +360,7 @@ pub struct Evicted(Rc<Slice>);
 impl Evicted {
     /// The bytes to send in place of its start.
     pub fn poll_bytes(&self, context: &mut Context) -> Poll<io::Result<Bytes>> {
-        let Sending::Reread(pieces, bytes) = &mut *self.0.route.borrow_mut() else {
+        let Sending::Reread(pieces, bytes) = &mut *self.0.sending.borrow_mut() else {
             return Poll::Ready(Ok(Bytes::new()));
         };
         while bytes.is_empty() {
@@ -390,7 +390,7 @@ pub fn split_at_view<'a, 'b>(buffers: &'a [IoSlice<'b>]) -> (&'a [IoSlice<'b>], 
             view: Arc::clone(&slice.view),
             offset: slice.start.get() as u64,
             length,
-            can_wait: !matches!(*slice.route.borrow(), Sending::AtOnce),
+            can_wait: !matches!(*slice.sending.borrow(), Sending::AtOnce),
         }),
     };
     (&buffers[..index], Some(part))

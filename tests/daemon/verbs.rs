@@ -3,6 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -424,4 +425,16 @@ fn the_address_left_by_a_crash_or_copied_along_is_not_taken_for_a_daemon() {
     larder.run(["purge", "/7"]).assert_success();
     larder.kill();
     assert!(lines(&larder, &["ls"]).is_empty());
+}
+
+#[test]
+fn a_command_gives_up_on_a_stalled_disk() {
+    let mut larder = Setup::new().origin(&site()).start();
+    larder.stop();
+    // Opening a named pipe blocks, as a call to a stalled disk does.
+    let journal = larder.cache_dir().join("journal.b");
+    std::fs::remove_file(&journal).unwrap();
+    mkfifoat(CWD, journal, Mode::RWXU).unwrap();
+    let output = larder.run(["ls"]);
+    output.assert_failure("cache has not answered for 20 s");
 }

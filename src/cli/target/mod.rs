@@ -15,7 +15,7 @@ use self::stopped::absolute;
 use crate::admin::{Admin, AdminClient, Contact, Remote};
 use crate::config::{Config, Overrides, read_text};
 use crate::server::{Running, Seams, StartError, fit_threads, open_engine, run_worker};
-use crate::store::{OpenError, Store};
+use crate::store::{OpenError, Store, Watchdog};
 
 pub type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -89,7 +89,9 @@ impl CacheLocation {
             Ok(Some(remote)) => return Ok(SettingsSource::Daemon(AdminClient::Remote(remote))),
             // The directory may be another user's, and the file says enough.
             _ if self.config.is_some() => None,
-            Ok(None) => Store::remembered_settings(&directories[0])?,
+            Ok(None) => {
+                watchdog(&directories)?.time(|| Store::remembered_settings(&directories[0]))?
+            }
             Err(error) => return Err(error.into()),
         };
         let config = Config::for_directory(&overrides, remembered.as_deref())?;
@@ -116,14 +118,19 @@ impl CacheLocation {
         }
         let directories = directories(&overrides)?;
         let _log = crate::metrics::log::init(tracing::Level::WARN)?;
-        let started = Instant::now();
+        let (started, watchdog) = (Instant::now(), watchdog(&directories)?);
         let engine = loop {
             if let Some(remote) = Contact::find(&directories)? {
                 return block_on(job(AdminClient::Remote(remote)));
             }
-            let mut config = stopped::config(&directories, &overrides, need)?;
+            let mut config = watchdog.time(|| stopped::config(&directories, &overrides, need))?;
             fit_threads(&mut config, Running::Command)?;
-            match open_engine(config, Seams::default(), None) {
+            let mut seams = Seams::default();
+            // Warming goes on without a disk that is taken out.
+            if need != Need::Room || config.disks.len() == 1 {
+                seams.disk = watchdog.watch(seams.disk);
+            }
+            match open_engine(config, seams, None) {
                 Err(StartError::Store(OpenError::Locked(_))) if started.elapsed() < LOCK_WAIT => {
                     std::thread::sleep(Duration::from_millis(50));
                 }
@@ -143,6 +150,21 @@ pub fn block_on<T, E: From<io::Error>>(job: impl Future<Output = Result<T, E>>) 
         .enable_all()
         .build_local(LocalOptions::default())?;
     runtime.block_on(job)
+}
+
+/// Ends the process if a disk stalls. The directory loses no more by that than by `kill -9`.
+fn watchdog(directories: &[PathBuf]) -> io::Result<Watchdog> {
+    let shown = directories
+        .iter()
+        .map(|it| absolute(it).display().to_string());
+    let shown = Vec::from_iter(shown).join(" or ");
+    Watchdog::start(move |time| {
+        let seconds = time.as_secs();
+        super::output::remark(format_args!(
+            "the disk of {shown} has not answered for {seconds} s"
+        ));
+        std::process::exit(1)
+    })
 }
 
 fn only(mut remotes: Vec<Remote>) -> Fallible<Remote> {

@@ -92,10 +92,7 @@ impl Bay {
     }
 
     pub fn failed(&self, cause: io::Error) -> OpenError {
-        OpenError::Io {
-            directory: self.path.clone(),
-            cause,
-        }
+        OpenError::io(&self.path, cause)
     }
 
     /// `None` if the directory is no cache yet. Blocks.
@@ -148,7 +145,7 @@ impl Bay {
         let mut file_system = self.file_system.clone();
         if self.disks > 1 {
             let watched =
-                WatchedFileSystem::new(file_system, health.clone(), &self.path, self.disks);
+                WatchedFileSystem::new(file_system, health.clone()).among(self.disks, &self.path);
             file_system = Arc::new(watched.map_err(|cause| self.failed(cause))?);
         }
         let store = Store::open(options, file_system, self.clock.clone())?;

@@ -1,4 +1,4 @@
-//! Watches every call to one disk among several, to tell when it has stalled or is failing.
+//! Watches every call to a disk, to tell when it has stalled or is failing.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
@@ -51,7 +51,8 @@ fn blames_the_disk(error: &io::Error) -> bool {
 }
 
 impl Health {
-    fn watch<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    /// Counts `call` as running until it returns.
+    pub fn time<T>(&self, call: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let number = {
             let mut calls = self.0.lock();
@@ -66,19 +67,27 @@ impl Health {
         if now - start >= SLOW_CALL {
             calls.last_slow = Some(now);
         }
+        result
+    }
+
+    fn watch<T>(&self, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let result = self.time(call);
         if let Some(error) = result.as_ref().err().filter(|it| blames_the_disk(it)) {
-            calls.errors.truncate(ERRORS.0 - 1);
-            calls.errors.push_front((now, error.to_string()));
+            let errors = &mut self.0.lock().errors;
+            errors.truncate(ERRORS.0 - 1);
+            errors.push_front((Instant::now(), error.to_string()));
         }
         result
     }
 
     pub fn is_stalled(&self) -> bool {
+        self.has_stalled_for(STALL_TIME)
+    }
+
+    pub fn has_stalled_for(&self, time: Duration) -> bool {
         let calls = self.0.lock();
         let oldest = calls.running.first_key_value().map(|(_, start)| *start);
-        oldest.is_some_and(|start| {
-            start.max(calls.last_slow.unwrap_or(start)).elapsed() >= STALL_TIME
-        })
+        oldest.is_some_and(|start| start.max(calls.last_slow.unwrap_or(start)).elapsed() >= time)
     }
 
     /// The latest error, if it is failing.
@@ -89,28 +98,32 @@ impl Health {
     }
 }
 
-/// The file system under one disk's directory.
+/// A file system whose calls a `Health` sees.
 pub struct WatchedFileSystem {
     inner: Arc<dyn FileSystem>,
     health: Arc<Health>,
-    root: (PathBuf, FileId),
+    /// The directory of one disk among several.
+    root: Option<(PathBuf, FileId)>,
     /// How many disks share the process's descriptors.
     disks: u64,
 }
 
 impl WatchedFileSystem {
-    /// The directory exists.
-    pub fn new(
-        inner: Arc<dyn FileSystem>,
-        health: Arc<Health>,
-        root: &Path,
-        disks: usize,
-    ) -> io::Result<WatchedFileSystem> {
-        Ok(WatchedFileSystem {
-            root: (root.into(), inner.file_id(root)?),
+    pub fn new(inner: Arc<dyn FileSystem>, health: Arc<Health>) -> WatchedFileSystem {
+        WatchedFileSystem {
             inner,
             health,
+            root: None,
+            disks: 1,
+        }
+    }
+
+    /// For one of this many disks, whose directory exists.
+    pub fn among(self, disks: usize, root: &Path) -> io::Result<WatchedFileSystem> {
+        Ok(WatchedFileSystem {
+            root: Some((root.into(), self.inner.file_id(root)?)),
             disks: disks as u64,
+            ..self
         })
     }
 }
@@ -118,7 +131,9 @@ impl WatchedFileSystem {
 impl FileSystem for WatchedFileSystem {
     /// Only under the directory that was opened. What is left after an unmount is another disk.
     fn create_directory(&self, path: &Path) -> io::Result<()> {
-        if self.file_id(&self.root.0)? != self.root.1 {
+        if let Some((root, id)) = &self.root
+            && self.file_id(root)? != *id
+        {
             return Err(ErrorKind::NotFound.into());
         }
         self.health.watch(|| self.inner.create_directory(path))

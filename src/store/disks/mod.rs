@@ -6,6 +6,7 @@
 //! | why nothing old comes back | `set`, `missed`, `purge` |
 //! | a disk that leaves and returns | `health`, `watch`, `bay` |
 //! | start-up | `start` |
+//! | a command on a stalled disk | `watchdog` |
 
 mod bay;
 mod health;
@@ -16,6 +17,7 @@ pub(super) mod set;
 mod start;
 mod threads;
 mod watch;
+mod watchdog;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -29,6 +31,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 pub use placement::{Placed, Placement, Serving};
+pub use watchdog::Watchdog;
 
 use super::{Listed, OpenError, Stats, Store, Upkeep, Verification};
 use crate::buffers::Budget;
@@ -175,7 +178,6 @@ impl Disks {
         let (mut sum, set) = (Stats::default(), self.set.lock());
         (self.bays.iter()).for_each(|bay| sum.add(&bay.state.lock().counted));
         (set.serving().iter()).for_each(|it| sum.add(&it.store.stats()));
-        // Budgets outlive their stores.
         let of_budgets = |read: fn(&Budget) -> u64| self.budgets().map(|it| read(&it)).sum();
         Stats {
             purges: set.purges,
