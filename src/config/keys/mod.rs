@@ -57,23 +57,23 @@ pub(super) struct Keys {
     /// The most objects kept, which bounds the memory of the index. By default, the number that the directory last had, or one for each KiB of `max_size`.
     #[schemars(range(min = 1))]
     pub max_objects: Option<u64>,
-    /// Memory for the hottest small objects, over all workers. 0 turns that tier off. By default 128MiB or 16MiB a worker, whichever is more, or an eighth of the memory limit of the control group if that is less.
+    /// Memory for the hottest small objects, over all workers. 0 keeps none in memory. By default 128MiB or 16MiB a worker, whichever is more, or an eighth of the memory limit of the control group if that is less.
     pub memory: Option<Size>,
     /// `auto` serves bytes that are in the page cache at once and gives other reads to the thread pool; `threads` gives it every read.
     pub aio: Aio,
-    /// Event loops. By default, one for each core that the process may use, or fewer under a tight task limit.
+    /// The number of event loops. By default, one for each core that the process may use, or fewer under a tight task limit.
     #[schemars(range(min = 1, max = MOST_WORKERS))]
     pub workers: Option<usize>,
     /// A file that gets a line for each request, or `-` for standard output.
     pub access_log: Option<PathBuf>,
-    /// The form of those lines.
+    /// The format of the access log's lines.
     pub access_log_format: LogFormat,
     /// Query parameters whose values are always logged, or `"*"` for all. A name that marks a secret is still redacted.
     #[schemars(extend("maxItems" = 256))]
     pub access_log_parameters: Option<List<String>>,
     /// How much the daemon says on standard error.
     pub log_level: Level,
-    /// Proxies whose word on the client's address, host and scheme is taken, such as `"10.0.0.0/8"`. Only they may use a `proxy_protocol` listener.
+    /// Proxies that are trusted to report the client's address, host and scheme, such as `"10.0.0.0/8"`. Only they may use a `proxy_protocol` listener.
     #[serde(skip_serializing_if = "List::is_empty")]
     pub trusted_proxies: List<Network>,
     /// Networks that may send `PURGE` to the public port: for a URL, a `/prefix*`, or the tags in `Surrogate-Key` or `Cache-Tag`. Without it, `PURGE` goes to the origin.

@@ -31,11 +31,11 @@ pub(in crate::config) struct RouteKeys {
     pub origin: List<OriginUrl>,
     /// Makes it a package mirror of this kind, with the rules that the format needs. It strips `path`.
     pub mirror: Option<Kind>,
-    /// Where a mirror's links and redirects may lead, beside the origin: on ports 80 and 443, unless a host names one.
+    /// Hosts other than the origin to which a mirror's links and redirects may lead. Each means ports 80 and 443, unless it names a port.
     #[serde(skip_serializing_if = "List::is_empty")]
     #[schemars(extend("maxItems" = 256))]
     pub file_hosts: List<FileHost>,
-    /// The top-level key, for this mirror alone.
+    /// Overrides the top-level `public_url` for this mirror.
     pub public_url: Option<OriginUrl>,
     /// What takes the place of `path` at the origin. `"/"` strips it.
     pub rewrite: Option<String>,
@@ -43,7 +43,7 @@ pub(in crate::config) struct RouteKeys {
     pub preserve_host: bool,
     /// The `Host` that the origin gets, where that is not the one in its URL.
     pub origin_host: Option<String>,
-    /// Stands for the origin in the cache key. When an origin moves, give its old URL here to keep the cache.
+    /// Replaces the origin in the cache key. When an origin moves, give its old URL here to keep the cache.
     pub namespace: Option<String>,
     /// The pool that does its disk work.
     pub thread_pool: String,

@@ -27,15 +27,15 @@ pub(in crate::config) struct Treatment {
     pub stale_if_error: Option<Period>,
     /// How long past its lifetime a copy is served while the origin gives no answer at all. By default, an hour.
     pub stale_if_unreachable: Option<Period>,
-    /// How long a client waits for a slow origin before it gets the stale copy, where the response or one of these two keys states a window. By default, 3 s.
+    /// How long a client waits for a slow origin before it gets the stale copy, if the response, `stale_if_error` or `stale_if_unreachable` states a window. By default, 3 s.
     pub stale_after: Option<Period>,
-    /// Neither looks in the cache nor stores.
+    /// Sends requests straight to the origin, and stores nothing.
     pub bypass: Option<bool>,
-    /// `"keep"` (the default), `"drop"`, `"sort"`, `{ keep = ["v"] }` or `{ drop = ["utm_*"] }`. What leaves the key also leaves the origin request.
+    /// `"keep"` (the default), `"drop"`, `"sort"`, `{ keep = ["v"] }` or `{ drop = ["utm_*"] }`. A dropped parameter is removed from both the cache key and the origin request.
     pub query: Option<QueryKeys>,
     /// Removes `Cookie` from a GET or HEAD, and `Set-Cookie` from its response. Writes and WebSockets keep theirs.
     pub strip_cookies: Option<bool>,
-    /// `{ drop = ["_ga*"] }` or `{ keep = ["lang"] }`. Filters the cookies of a GET or HEAD by name, before the key and the origin.
+    /// `{ drop = ["_ga*"] }` or `{ keep = ["lang"] }`. Filters the cookies of a GET or HEAD by name, before the cache or the origin sees them.
     pub cookies: Option<CookieKeys>,
     /// A GET or HEAD with one of these cookies goes past the cache, and keeps all its cookies. A name may end in `*`.
     #[schemars(extend("maxItems" = 256))]
@@ -50,10 +50,10 @@ pub(in crate::config) struct Treatment {
     pub authorize_ttl: Option<Period>,
     /// How much longer a remembered admission holds while the origin is down or answers with errors. By default, not at all.
     pub authorize_stale: Option<Period>,
-    /// Query parameters that sign a URL, beside those of S3, Google, Azure and CloudFront. Under `authorize` they go to the origin and leave the key. A name may end in `*`.
+    /// Query parameters that sign a URL, beside those of S3, Google, Azure and CloudFront. Under `authorize`, the origin gets them but they are left out of the cache key. A name may end in `*`.
     #[schemars(extend("maxItems" = 256))]
     pub signature_parameters: Option<List<String>>,
-    /// A client's `no-cache` or `max-age=0` does not reach the origin.
+    /// Ignores a client's `no-cache`, `no-store`, `max-age` and `min-fresh`, so that it cannot force a request to the origin.
     pub ignore_client_no_cache: Option<bool>,
     /// Any other method gets 405. `GET` includes `HEAD`.
     #[schemars(extend("maxItems" = 64))]
@@ -70,11 +70,11 @@ pub(in crate::config) struct Treatment {
     pub buffer_uploads: Option<bool>,
     /// Sends stored text as zstd, brotli or gzip, made once from the origin's plain copy. Nothing personal is compressed.
     pub compress: Option<bool>,
-    /// Headers to set on origin requests; `""` removes one, or with a name like `"X-Debug-*"` all that start so. Changing them starts the route's cache afresh.
+    /// Headers to set on origin requests. The value `""` removes a header, or all with a prefix if the name is like `"X-Debug-*"`. Changing them starts the route's cache afresh.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub request_headers: BTreeMap<String, String>,
-    /// Headers to set on the origin's responses as they are sent, or to remove in the same way. They do not affect what is stored. Errors get them too, but for those that grant a lifetime.
+    /// Headers to set on the origin's responses as they are sent, or to remove in the same way. They do not affect what is stored. Errors get them too, except those that grant a lifetime.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(title = "table of text", extend("maxProperties" = 100))]
     pub response_headers: BTreeMap<String, String>,
