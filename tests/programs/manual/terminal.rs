@@ -67,7 +67,7 @@ impl Terminal {
     fn enter(&mut self, command: &str, shown: &str) {
         require_loopback(command);
         if let Some(jobs) = command.strip_prefix("kill %") {
-            for program in jobs.split(" %") {
+            for program in jobs.trim_end_matches("; wait").split(" %") {
                 let mut job = self.jobs.remove(program).expect(command);
                 job.signal(Signal::TERM);
                 job.wait();
