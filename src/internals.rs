@@ -44,9 +44,9 @@ pub mod origin {
 pub mod policy {
     pub use crate::policy::{
         Answer, CookieFilter, CookieNames, CookieRules, Head, Query, RequestDirectives, Reuse,
-        Settings, SignedQuery, Update, Vary, answer, apply_query, content_range, deciding_header,
-        invalidated_paths, normalise_request, parse_date, reuse, storability, strip_hop_by_hop,
-        without_signature,
+        Settings, SignedQuery, Update, Vary, accepts_codings, answer, apply_query, content_range,
+        deciding_header, invalidated_paths, link_expiry, normalise_request, parse_date, reuse,
+        signed_link_expiry, storability, strip_hop_by_hop, without_signature,
     };
 }
 
@@ -92,11 +92,11 @@ pub mod warm {
     pub mod package {
         pub use crate::warm::package::go::hash_of_zip;
         pub use crate::warm::package::pypi::read_page;
-        pub use crate::warm::package::{Hash, Package};
+        pub use crate::warm::package::{Hash, Package, Platform};
     }
 
     pub mod source {
-        pub use crate::warm::source::{Mirrors, SourceLine, UrlSink, read, read_list};
+        pub use crate::warm::source::{Mirrors, SourceLine, UrlSink, parse_name, read, read_list};
 
         pub mod lockfile {
             pub use crate::warm::source::lockfile::{Item, Lockfile};

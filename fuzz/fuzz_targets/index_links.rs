@@ -3,7 +3,7 @@
 #![no_main]
 
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName};
 use larder::internals::mirror::Linker;
 use larder_fuzz::mirrors::CONFIG;
 
@@ -11,6 +11,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| check(input));
 
 fn check(input: &[u8]) {
     let packed = zstd::bulk::compress(input, 1).unwrap();
+    // It may itself be packed, well or badly.
+    for (path, coding, magic) in [
+        ("/npm/a", "gzip", b"\x1f\x8b"),
+        ("/conda/a/repodata.json.zst", "identity", b"\x28\xb5"),
+    ] {
+        let fields = [
+            (CONTENT_TYPE, "application/json"),
+            (CONTENT_ENCODING, coding),
+        ];
+        if input.starts_with(magic) {
+            assert_eq!(
+                rewrite(path, &fields, input, input.len()),
+                rewrite(path, &fields, input, 3)
+            );
+        }
+    }
     for (path, kind, body) in [
         ("/pypi/a/", "text/html", input),
         ("/pypi/a/", "application/json", input),
@@ -19,7 +35,7 @@ fn check(input: &[u8]) {
         ("/conda/a/repodata_shards.msgpack.zst", "a/b", &packed),
     ] {
         let [whole, in_pieces] =
-            [body.len().max(1), 3].map(|piece| rewrite(path, kind, body, piece));
+            [body.len().max(1), 3].map(|piece| rewrite(path, &[(CONTENT_TYPE, kind)], body, piece));
         assert_eq!(whole, in_pieces);
         let is_json = |text: &[u8]| serde_json::from_slice::<serde_json::Value>(text).is_ok();
         if kind == "application/json" && is_json(input) {
@@ -28,7 +44,12 @@ fn check(input: &[u8]) {
     }
 }
 
-fn rewrite(path: &str, kind: &str, body: &[u8], piece: usize) -> Option<Vec<u8>> {
+fn rewrite(
+    path: &str,
+    fields: &[(HeaderName, &str)],
+    body: &[u8],
+    piece: usize,
+) -> Option<Vec<u8>> {
     let (route, rule) = CONFIG.find("cache.example", path).unwrap();
     let mirror = route.mirror.clone().unwrap();
     let linker = Linker {
@@ -36,7 +57,11 @@ fn rewrite(path: &str, kind: &str, body: &[u8], piece: usize) -> Option<Vec<u8>>
         base: mirror.base(false, "cache.example"),
         mirror,
     };
-    let fields = HeaderMap::from_iter([(CONTENT_TYPE, kind.parse().unwrap())]);
+    let fields = HeaderMap::from_iter(
+        fields
+            .iter()
+            .map(|(name, value)| (name.clone(), value.parse().unwrap())),
+    );
     let pipeline = rule
         .row
         .unwrap()

@@ -1,4 +1,4 @@
-//! A mirror of each kind that has links, under `/KIND/`.
+//! A mirror of each kind, under `/KIND/`.
 
 use std::sync::LazyLock;
 
@@ -11,6 +11,17 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
              origin = 'https://origin.example/index'\nfile_hosts = 'files.example'\n"
         )
     };
-    let routes = ["pypi", "npm", "cargo", "conda", "go"].map(route);
+    let routes = [
+        "pypi",
+        "npm",
+        "cargo",
+        "oci",
+        "huggingface",
+        "apt",
+        "go",
+        "maven",
+        "conda",
+    ]
+    .map(route);
     Config::from_toml(&routes.concat(), "larder.toml").unwrap()
 });

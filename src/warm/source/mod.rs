@@ -32,6 +32,7 @@ use bytes::Bytes;
 
 use super::package::Package;
 pub use choice::Mirrors;
+pub use named::parse as parse_name;
 pub use reader::read;
 pub use strict::read_list;
 pub use text::DOCUMENT_LIMIT;
