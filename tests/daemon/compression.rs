@@ -20,7 +20,7 @@ fn asking(codings: &str, target: &str) -> Request {
     Request::get(target).with("Accept-Encoding", codings)
 }
 
-fn decoded(response: &Response) -> Vec<u8> {
+pub fn decoded(response: &Response) -> Vec<u8> {
     let (body, mut plain) = (&response.body[..], Vec::new());
     match response.header("content-encoding") {
         Some("zstd") => zstd::Decoder::new(body).unwrap().read_to_end(&mut plain),
