@@ -48,11 +48,12 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
         "/index" => Reply::ok(INDEX).with("Content-Type", "application/json"),
         path => Reply::fresh(Pattern::new(path, 1, 100 * KIB)),
     });
-    let flags = ["--max-size", "16MiB", "--aio", "threads", "--memory", "0"];
+    let flags = ["--aio", "threads", "--memory", "0"];
     // Nothing listens there.
     let (closed, url) = (Port::reserve(), origin.url());
     let config = format!(
         "[fleet]\nnats = 'nats://{0}'\n[limits]\nconnections = 2\n\
+         [[disk]]\npath = 'cache'\nmax_size = '4M'\n[[disk]]\npath = 'second'\nmax_size = '4M'\n\
          [[route]]\nname = 'site'\nhost = '127.0.0.1'\norigin = '{url}'\n\
          [[route]]\nname = 'dead'\npath = '/dead/'\nhost = 'a.test'\norigin = 'http://{0}'\n\
          [[route]]\nname = 'js'\npath = '/npm/'\nhost = 'a.test'\nmirror = 'npm'\norigin = '{url}'\n",
@@ -60,6 +61,9 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
     );
     let larder = Setup::new().config(config).flags(flags).start();
     wait_until("readiness", || larder.admin("/readyz").status == 200);
+    std::fs::rename(larder.path("second"), larder.path("away")).unwrap();
+    larder.write("larder.toml", "[[route");
+    larder.run(["reload"]).assert_failure("TOML");
     let config = format!(
         "global: {{ scrape_interval: 500ms, evaluation_interval: 500ms }}\nrule_files: [\"{MONITORING}/alerts.yml\"]\n\
          scrape_configs: [{{ job_name: larder, static_configs: [{{ targets: [\"{}\"] }}] }}]\n",
@@ -91,16 +95,11 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
         "BadRequests",
         "MirrorLacksHost",
         "FleetDisconnected",
+        "DiskOut",
+        "ReloadRefused",
     ];
     queries.extend(alerts.map(|name| format!("ALERTS{{alertname=\"Larder{name}\"}}")));
-    // What these two watch is not made to happen here.
-    queries.extend(
-        [
-            "rate(larder_buffers_waits_total[5m])",
-            "larder_store_directory_missing",
-        ]
-        .map(String::from),
-    );
+    queries.extend(watched_values(&port));
     let ([mut client, mut other], mut next) = ([larder.connect(), larder.connect()], 0u32);
     for query in queries {
         wait_until(&format!("data for {query}"), || {
@@ -129,6 +128,24 @@ fn under_load_every_grafana_query_has_data_and_alerts_fire() {
                 .any(|series| series["value"][1] != "NaN")
         });
     }
+}
+
+/// Each alert's expression without its threshold, so that it has data while all is well.
+fn watched_values(prometheus: &Port) -> Vec<String> {
+    let answer = Client::connect(prometheus.address())
+        .send("/api/v1/rules")
+        .json();
+    let rules = answer["data"]["groups"][0]["rules"].as_array().unwrap();
+    // The first needs hours of history, and the second has no series until a store is refused.
+    let left_out = ["LarderHitRatioFell", "LarderCannotStore"];
+    let rules = rules
+        .iter()
+        .filter(|rule| !left_out.iter().any(|name| rule["name"] == *name));
+    Vec::from_iter(rules.map(|rule| {
+        let query = rule["query"].as_str().unwrap();
+        let (value, _) = (query.rsplit_once(" > ").or(query.rsplit_once(" == "))).unwrap();
+        value.to_owned()
+    }))
 }
 
 /// With Grafana's variables filled in as "All" does.
