@@ -3,6 +3,7 @@
 pub mod headers;
 pub mod mirrors;
 pub mod segments;
+pub mod warm;
 
 use http::Uri;
 use larder::internals::inspect::address::Address;

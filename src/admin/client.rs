@@ -4,18 +4,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::CONTENT_LOCATION;
 use http::{Method, Request, Uri};
 use http_body_util::{BodyExt, Limited};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
+use super::document::DocumentRequest;
 use super::error::{ApiError, ErrorBody};
 use super::lines::LineReader;
 use super::remote::{BoxError, READ_TIMEOUT, Remote};
 use super::response::{whole, write_line};
 use super::{Admin, ApiBody, ApiRequest, ApiResponse, document, warm};
-use crate::warm::Balancer;
+use crate::warm::{Balancer, Document};
 
 const ANSWER_LIMIT: usize = 256 << 20;
 const PROMPT: Duration = Duration::from_secs(3);
@@ -44,8 +46,8 @@ pub enum AdminClient {
 
 impl AdminClient {
     pub async fn get<T: DeserializeOwned>(&self, target: &'static str) -> Result<T, ClientError> {
-        let body = self.send(Method::GET, target, ApiBody::default()).await?;
-        Ok(serde_json::from_slice(&collect(body).await?)?)
+        let reply = self.send(Method::GET, target, ApiBody::default()).await?;
+        Ok(serde_json::from_slice(&collect(reply).await?)?)
     }
 
     /// For an answer that takes the daemon no work, so that a stuck one is soon given up.
@@ -62,24 +64,33 @@ impl AdminClient {
         target: &'static str,
         question: &impl Serialize,
     ) -> Result<T, ClientError> {
-        let body = self.post_for_bytes(target, question).await?;
-        Ok(serde_json::from_slice(&body)?)
+        let reply = self.post_json(target, question).await?;
+        Ok(serde_json::from_slice(&collect(reply).await?)?)
     }
 
-    pub async fn post_for_bytes(
+    pub async fn document(&self, question: DocumentRequest) -> Result<Document, ClientError> {
+        let reply = self.post_json("/document", &question).await?;
+        let found = (reply.headers().get(CONTENT_LOCATION)).and_then(|url| url.to_str().ok());
+        Ok(Document {
+            url: found.map_or(question.url, str::to_owned),
+            body: collect(reply).await?,
+        })
+    }
+
+    async fn post_json(
         &self,
         target: &'static str,
         question: &impl Serialize,
-    ) -> Result<Bytes, ClientError> {
+    ) -> Result<ApiResponse, ClientError> {
         let mut line = Vec::new();
         write_line(&mut line, question);
-        collect(self.send(Method::POST, target, whole(line)).await?).await
+        self.send(Method::POST, target, whole(line)).await
     }
 
     /// For an endpoint that answers in JSON lines.
     pub async fn events(&self, request: Request<ApiBody>) -> Result<Events, ClientError> {
         Ok(Events(LineReader::new(
-            self.exchange(request).await?,
+            self.exchange(request).await?.into_body(),
             READ_TIMEOUT,
         )))
     }
@@ -89,14 +100,14 @@ impl AdminClient {
         method: Method,
         target: &'static str,
         body: ApiBody,
-    ) -> Result<ApiBody, ClientError> {
+    ) -> Result<ApiResponse, ClientError> {
         let mut request = Request::new(body);
         *request.method_mut() = method;
         *request.uri_mut() = Uri::from_static(target);
         self.exchange(request).await
     }
 
-    async fn exchange(&self, request: Request<ApiBody>) -> Result<ApiBody, ClientError> {
+    async fn exchange(&self, request: Request<ApiBody>) -> Result<ApiResponse, ClientError> {
         let own = |request| ApiRequest {
             request,
             authorized: true,
@@ -111,9 +122,9 @@ impl AdminClient {
         };
         let status = reply.status();
         if status.is_success() {
-            return Ok(reply.into_body());
+            return Ok(reply);
         }
-        let message = match serde_json::from_slice(&collect(reply.into_body()).await?) {
+        let message = match serde_json::from_slice(&collect(reply).await?) {
             Ok(ErrorBody { error }) => error,
             Err(_) => format!("the answer is {status}: is this larder's admin port?"),
         };
@@ -130,7 +141,8 @@ async fn answer_via(balancer: &Balancer, call: ApiRequest) -> ApiResponse {
     answer.unwrap_or_else(ApiError::into_response)
 }
 
-async fn collect(body: ApiBody) -> Result<Bytes, ClientError> {
+async fn collect(reply: ApiResponse) -> Result<Bytes, ClientError> {
+    let body = reply.into_body();
     let collected = timeout(READ_TIMEOUT, Limited::new(body, ANSWER_LIMIT).collect()).await;
     let collected = collected.unwrap_or_else(|late| Err(late.into()));
     Ok(collected.map_err(ClientError::Broken)?.to_bytes())

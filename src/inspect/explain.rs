@@ -81,7 +81,7 @@ impl Proxy {
     ) -> Result<Explanation, BadUrl> {
         // A bare path states no scheme for `https_only` to object to.
         let states_scheme = address::has_scheme(url) || headers.contains_key(FORWARDED_PROTO);
-        let mut context = self.context_for(url, headers)?;
+        let mut context = self.context_for(&self.with_usual_site(url, &headers).await, headers)?;
         context.https |= !states_scheme;
         context.client = caller.address.unwrap_or(context.client);
         context.is_client_known |= caller.address.is_some();

@@ -18,7 +18,9 @@ pub enum BadUrl {
     OutsideRoutes,
     #[error("the routes {0} each serve this path; give the public URL, or a Host header")]
     Ambiguous(String),
-    #[error("route {0} keeps a copy for each host; give the public URL, or a Host header")]
+    #[error(
+        "route {0} keeps a copy for each host; say which, as in https://www.example.com/page, or with -H 'Host: www.example.com'"
+    )]
     NeedsHost(String),
 }
 
@@ -34,7 +36,7 @@ pub(super) struct Located<'a> {
 
 impl Located<'_> {
     /// Whether its key depends on a host that is not known.
-    fn lacks_host(&self) -> bool {
+    pub fn lacks_host(&self) -> bool {
         self.route.preserve_host && !self.is_stated
     }
 }
@@ -157,7 +159,7 @@ fn add_files<'a>(config: &'a Config, site: &Site, target: &str, found: &mut Vec<
     }
 }
 
-/// The one request that `address` means.
+/// The one request that `address` means. It may lack its host.
 pub(super) fn one<'a>(config: &'a Config, address: &Address) -> Result<Located<'a>, BadUrl> {
     let mut found = every(config, address.site.as_ref(), &address.target)?;
     let shares_keys = |a: &Located, b: &Located| {
@@ -178,11 +180,7 @@ pub(super) fn one<'a>(config: &'a Config, address: &Address) -> Result<Located<'
             return Err(BadUrl::Ambiguous(names.join(", ")));
         }
     };
-    let located = found.swap_remove(chosen);
-    if located.lacks_host() {
-        return Err(BadUrl::NeedsHost(located.route.name.clone()));
-    }
-    Ok(located)
+    Ok(found.swap_remove(chosen))
 }
 
 /// A name's site and its path at the origin, if it has this identity. The site is `scheme://host`

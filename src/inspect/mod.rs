@@ -1,7 +1,8 @@
 //! What the verbs ask of the proxy. They go through its own routing, keys and rules, and count no hit.
 //!
 //! `address` reads what was typed, `locate` makes a client's request of it, and `scope` the names that
-//! it covers. `stored` describes an object, and `explain` a request's fate.
+//! it covers. `stored` describes an object, and `explain` a request's fate. `usual_site`
+//! stands in for a host that was not typed.
 
 pub mod address;
 pub mod explain;
@@ -10,6 +11,7 @@ mod locate;
 mod mirrors;
 mod scope;
 mod stored;
+mod usual_site;
 
 use std::net::Ipv4Addr;
 use std::rc::Rc;
@@ -58,6 +60,9 @@ impl Proxy {
         }
         let setup = self.setup();
         let mut located = locate::one(&setup.config, &address)?;
+        if located.lacks_host() {
+            return Err(BadUrl::NeedsHost(located.route.name.clone()));
+        }
         if let Some(scheme) = headers.remove(FORWARDED_PROTO) {
             located.https = scheme.as_bytes().eq_ignore_ascii_case(b"https");
         }

@@ -7,8 +7,7 @@ use http_body_util::BodyExt;
 use sfv::{List, ListEntry, Parser};
 use url::{Position, Url};
 
-use super::Destination;
-use super::local::{CachedObject, Fetched, origins_error, unstored};
+use super::destination::{CachedObject, Destination, Fetched, origins_error, unstored};
 use crate::clock::{Clock, SystemClock, Timestamp};
 use crate::config::{self, OriginAddress};
 use crate::inspect::address::Address;

@@ -24,7 +24,7 @@ impl ByteLimit {
         }
     }
 
-    /// False once the budget is spent. After true, call [`Budget::settle`].
+    /// False once the budget is spent. After true, call [`ByteLimit::settle`].
     pub async fn begin(&self) -> bool {
         while let Some(limit) = self.limit {
             let Some(left @ 1..) = limit.checked_sub(self.spent.get()) else {

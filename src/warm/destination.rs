@@ -1,16 +1,37 @@
 //! What a warming run fills.
 
 use std::error::Error;
-use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Response};
+use http::{HeaderMap, Method, Response, StatusCode};
 use http_body::Body;
 
-use super::local::{CachedObject, Fetched, WarmRequest};
-use crate::policy::Reason;
-use crate::proxy::{Proxy, ResponseBody};
-use crate::store::{Purge, Target};
+use crate::clock::Timestamp;
+use crate::policy::{self, Reason, Vary};
+
+/// A whole object in the store.
+pub struct CachedObject {
+    pub status: StatusCode,
+    pub length: u64,
+    pub vary: Option<Vary>,
+    pub is_fresh: bool,
+    /// `default_ttl` would make it fresh.
+    pub lacks_lifetime: bool,
+}
+
+pub enum Fetched {
+    Stored {
+        cached: CachedObject,
+        was_revalidated: bool,
+    },
+    Refused(Reason),
+    /// 429 or 503, with its `Retry-After`.
+    Busy(StatusCode, Option<Duration>),
+    /// The origin's own error, such as a 404.
+    Status(StatusCode),
+    Failed(String),
+}
 
 #[allow(async_fn_in_trait, reason = "a run stays on one thread")]
 pub trait Destination {
@@ -35,6 +56,11 @@ pub trait Destination {
     async fn cached(&self, request: &Self::Request) -> Result<Option<CachedObject>, String>;
 
     async fn fetch(&self, request: &Self::Request) -> Fetched;
+
+    /// `url`, with a site if the cache needs one and can tell which.
+    async fn with_site(&self, url: &str, _headers: &HeaderMap) -> String {
+        url.to_owned()
+    }
 
     /// The answer for a sitemap or playlist. Reading it stores nothing.
     async fn document(
@@ -67,87 +93,17 @@ pub trait Destination {
     fn evictions(&self) -> u64;
 }
 
-impl Destination for Rc<Proxy> {
-    type Request = WarmRequest;
-    type Body = ResponseBody;
-
-    fn request(
-        &self,
-        method: Method,
-        url: &str,
-        headers: HeaderMap,
-    ) -> Result<WarmRequest, String> {
-        self.want(method, url, headers)
-            .map_err(|bad| bad.to_string())
+pub fn origins_error(status: StatusCode, headers: &HeaderMap, now: Timestamp) -> Option<Fetched> {
+    match status.as_u16() {
+        429 | 503 => Some(Fetched::Busy(status, policy::retry_after(headers, now))),
+        400.. => Some(Fetched::Status(status)),
+        _ => None,
     }
+}
 
-    fn origin(&self, request: &WarmRequest) -> usize {
-        request.route()
-    }
-
-    fn refusal(&self, request: &WarmRequest) -> Option<Reason> {
-        request.refusal()
-    }
-
-    async fn cached(&self, request: &WarmRequest) -> Result<Option<CachedObject>, String> {
-        request
-            .cached()
-            .await
-            .map_err(|failure| failure.to_string())
-    }
-
-    async fn fetch(&self, request: &WarmRequest) -> Fetched {
-        request.fetch().await
-    }
-
-    async fn document(
-        &self,
-        url: &str,
-        headers: HeaderMap,
-        refresh: bool,
-    ) -> Result<Response<ResponseBody>, String> {
-        let answer = Proxy::document(self, url, headers, refresh).await;
-        answer.map_err(|bad| bad.to_string())
-    }
-
-    async fn read(
-        &self,
-        request: WarmRequest,
-        only_if_cached: bool,
-    ) -> Result<Response<ResponseBody>, String> {
-        request.read(only_if_cached).await
-    }
-
-    async fn discard(&self, request: &WarmRequest) -> Result<(), String> {
-        let (disks, targets) = (
-            self.engine.disks.clone(),
-            vec![Target::Name(request.name().into())],
-        );
-        let purged = self.compute(move || {
-            disks.purge_uncounted(&Purge {
-                targets,
-                soft: false,
-            })
-        });
-        purged.await?.map_err(|error| error.to_string())
-    }
-
-    async fn compute<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, String> {
-        let posted = self
-            .pool()
-            .run(|| Ok(work()))
-            .map_err(|overflow| overflow.to_string())?;
-        posted.await.map_err(|error| error.to_string())
-    }
-
-    fn capacity(&self) -> Option<u64> {
-        Some(self.engine.disks.stats().capacity)
-    }
-
-    fn evictions(&self) -> u64 {
-        self.engine.disks.stats().evictions
+pub fn unstored(reason: Reason) -> Fetched {
+    match reason {
+        Reason::CutShort | Reason::OriginError => Fetched::Failed(reason.meaning().to_owned()),
+        _ => Fetched::Refused(reason),
     }
 }

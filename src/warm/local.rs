@@ -1,19 +1,18 @@
-//! Stores a URL for `warm`: a fill like any other, whose body no client reads.
+//! This process's own cache as a destination. A URL is stored by a fill like any other, whose body no client reads.
 
 use std::rc::Rc;
-use std::time::Duration;
 
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
 use http_body::Body;
 use http_body_util::BodyExt;
 
+use super::destination::{CachedObject, Destination, Fetched, origins_error, unstored};
 use crate::cache::{self, CacheError, Content, Lookup, Representation};
-use crate::clock::Timestamp;
-use crate::inspect::BadUrl;
 use crate::metrics::Outcome;
-use crate::policy::{self, Head, Reason, Reuse, Vary};
+use crate::policy::{self, Head, Reason, Reuse};
 use crate::proxy::response::reply::Reply;
-use crate::proxy::{self, Proxy, ProxyError, RequestContext, Response};
+use crate::proxy::{self, Proxy, ProxyError, RequestContext, Response, ResponseBody};
+use crate::store::{Purge, Target};
 
 /// Reading an unwanted body this small costs less than a new connection.
 const WORTH_DRAINING: u64 = 64 << 10;
@@ -21,68 +20,9 @@ const WORTH_DRAINING: u64 = 64 << 10;
 /// One request of a warming run.
 pub struct WarmRequest(Rc<RequestContext>);
 
-/// A whole object in the store.
-pub struct CachedObject {
-    pub status: StatusCode,
-    pub length: u64,
-    pub vary: Option<Vary>,
-    pub is_fresh: bool,
-    /// `default_ttl` would make it fresh.
-    pub lacks_lifetime: bool,
-}
-
-pub enum Fetched {
-    Stored {
-        cached: CachedObject,
-        was_revalidated: bool,
-    },
-    Refused(Reason),
-    /// 429 or 503, with its `Retry-After`.
-    Busy(StatusCode, Option<Duration>),
-    /// The origin's own error, such as a 404.
-    Status(StatusCode),
-    Failed(String),
-}
-
-impl Proxy {
-    pub fn want(
-        self: &Rc<Self>,
-        method: Method,
-        url: &str,
-        headers: HeaderMap,
-    ) -> Result<WarmRequest, BadUrl> {
-        let mut context = self.context_for(url, headers)?;
-        context.request.method = method;
-        // Asked for only when what is stored will not do, so no stale copy may stand in.
-        context.directives.no_cache = true;
-        Ok(WarmRequest(Rc::new(context)))
-    }
-
-    /// Answers for a sitemap or playlist, and stores nothing.
-    pub async fn document(
-        self: &Rc<Self>,
-        url: &str,
-        headers: HeaderMap,
-        refresh: bool,
-    ) -> Result<Response, BadUrl> {
-        let mut context = self.context_for(url, headers)?;
-        (context.directives.no_store, context.directives.no_cache) = (true, refresh);
-        Ok(proxy::serve(Rc::new(context)).await)
-    }
-}
-
 impl WarmRequest {
-    /// Tells one origin from another.
-    pub fn route(&self) -> usize {
-        self.0.route().index
-    }
-
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
     /// What a client would get from the stored copy, at any age.
-    pub async fn read(mut self, only_if_cached: bool) -> Result<Response, String> {
+    async fn read(mut self, only_if_cached: bool) -> Result<Response, String> {
         if self.0.is_head() {
             // `only-if-cached` would ask for the body.
             let request = self.0.for_cache();
@@ -102,13 +42,8 @@ impl WarmRequest {
         Ok(proxy::serve(self.0).await)
     }
 
-    /// Why nothing is ever stored for it, whatever the origin says.
-    pub fn refusal(&self) -> Option<Reason> {
-        proxy::bypass_reason(&self.0, false)
-    }
-
     /// What the store has for it. Contacts no origin.
-    pub async fn cached(&self) -> Result<Option<CachedObject>, ProxyError> {
+    async fn cached(&self) -> Result<Option<CachedObject>, ProxyError> {
         let request = self.0.for_cache();
         let copy = Lookup::new(request).finish(request).await?.copy;
         let object = copy
@@ -141,7 +76,7 @@ impl WarmRequest {
     }
 
     /// Asks the origin, and resolves once the whole answer is in the store or never will be.
-    pub async fn fetch(&self) -> Fetched {
+    async fn fetch(&self) -> Fetched {
         // A second try follows a part that proved outdated, or a client's range that this joined.
         for _ in 0..2 {
             if let Some(fetched) = self.try_fetch().await {
@@ -204,17 +139,94 @@ impl WarmRequest {
     }
 }
 
-pub fn origins_error(status: StatusCode, headers: &HeaderMap, now: Timestamp) -> Option<Fetched> {
-    match status.as_u16() {
-        429 | 503 => Some(Fetched::Busy(status, policy::retry_after(headers, now))),
-        400.. => Some(Fetched::Status(status)),
-        _ => None,
-    }
-}
+impl Destination for Rc<Proxy> {
+    type Request = WarmRequest;
+    type Body = ResponseBody;
 
-pub fn unstored(reason: Reason) -> Fetched {
-    match reason {
-        Reason::CutShort | Reason::OriginError => Fetched::Failed(reason.meaning().to_owned()),
-        _ => Fetched::Refused(reason),
+    fn request(
+        &self,
+        method: Method,
+        url: &str,
+        headers: HeaderMap,
+    ) -> Result<WarmRequest, String> {
+        let mut context = self
+            .context_for(url, headers)
+            .map_err(|bad| bad.to_string())?;
+        context.request.method = method;
+        // Asked for only when what is stored will not do, so no stale copy may stand in.
+        context.directives.no_cache = true;
+        Ok(WarmRequest(Rc::new(context)))
+    }
+
+    fn origin(&self, request: &WarmRequest) -> usize {
+        request.0.route().index
+    }
+
+    fn refusal(&self, request: &WarmRequest) -> Option<Reason> {
+        proxy::bypass_reason(&request.0, false)
+    }
+
+    async fn cached(&self, request: &WarmRequest) -> Result<Option<CachedObject>, String> {
+        request
+            .cached()
+            .await
+            .map_err(|failure| failure.to_string())
+    }
+
+    async fn fetch(&self, request: &WarmRequest) -> Fetched {
+        request.fetch().await
+    }
+
+    async fn with_site(&self, url: &str, headers: &HeaderMap) -> String {
+        self.with_usual_site(url, headers).await
+    }
+
+    async fn document(
+        &self,
+        url: &str,
+        headers: HeaderMap,
+        refresh: bool,
+    ) -> Result<Response, String> {
+        let context = self.context_for_reading(url, headers);
+        let mut context = context.map_err(|bad| bad.to_string())?;
+        (context.directives.no_store, context.directives.no_cache) = (true, refresh);
+        Ok(proxy::serve(Rc::new(context)).await)
+    }
+
+    async fn read(&self, request: WarmRequest, only_if_cached: bool) -> Result<Response, String> {
+        request.read(only_if_cached).await
+    }
+
+    async fn discard(&self, request: &WarmRequest) -> Result<(), String> {
+        let (disks, targets) = (
+            self.engine.disks.clone(),
+            vec![Target::Name(request.0.name[..].into())],
+        );
+        let purged = self.compute(move || {
+            disks.purge_uncounted(&Purge {
+                targets,
+                soft: false,
+            })
+        });
+        purged.await?.map_err(|error| error.to_string())
+    }
+
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, String> {
+        let posted = self
+            .pool()
+            .run(|| Ok(work()))
+            .map_err(|overflow| overflow.to_string())?;
+        posted.await.map_err(|error| error.to_string())
+    }
+
+    fn capacity(&self) -> Option<u64> {
+        Some(self.engine.disks.stats().capacity)
+    }
+
+    fn evictions(&self) -> u64 {
+        self.engine.disks.stats().evictions
     }
 }

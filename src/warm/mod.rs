@@ -11,12 +11,13 @@ mod document;
 mod local;
 mod pace;
 pub mod package;
+mod resource;
 mod run;
 pub mod source;
 mod summary;
 
 pub use balancer::{Balancer, NO_PACKAGES};
 pub use destination::Destination;
-pub use document::read_document;
+pub use document::{Document, read_document};
 pub use run::{MOST_CONCURRENCY, Run, WarmOptions};
 pub use summary::{Problem, UrlOutcome, WarmEvent, WarmSummary};

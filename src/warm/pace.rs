@@ -9,8 +9,8 @@ const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// A URL whose `Retry-After` is longer fails instead.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-const LEAST_CAUTION: Duration = Duration::from_millis(10);
-const MOST_CAUTION: Duration = Duration::from_secs(1);
+const LEAST_BACKOFF_GAP: Duration = Duration::from_millis(10);
+const MOST_BACKOFF_GAP: Duration = Duration::from_secs(1);
 
 pub struct Pace {
     /// Between starts, by `--rate`.
@@ -54,7 +54,7 @@ impl Pace {
 
     pub fn succeeded(&self) {
         let faded = self.backoff_gap.get() * 49 / 50;
-        self.backoff_gap.set(if faded < LEAST_CAUTION / 10 {
+        self.backoff_gap.set(if faded < LEAST_BACKOFF_GAP / 10 {
             Duration::ZERO
         } else {
             faded
@@ -75,7 +75,7 @@ impl Pace {
         // Requests that were in flight together count as one sign that the origin is busy.
         if now >= self.paused_until.get() {
             self.backoff_gap
-                .update(|backoff_gap| (backoff_gap * 2).clamp(LEAST_CAUTION, MOST_CAUTION));
+                .update(|backoff_gap| (backoff_gap * 2).clamp(LEAST_BACKOFF_GAP, MOST_BACKOFF_GAP));
         }
         let pause = retry_after
             .unwrap_or_default()

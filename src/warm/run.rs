@@ -4,13 +4,14 @@ use std::cell::{RefCell, RefMut};
 use std::collections::HashMap;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderName, Response, StatusCode};
 use tokio::time::Instant;
 
 use super::budget::ByteLimit;
-use super::local::{CachedObject, Fetched};
+use super::destination::{CachedObject, Fetched};
 use super::pace::Pace;
+use super::resource::Resource;
 use super::{Destination, UrlOutcome, WarmSummary};
 use crate::policy::{BROWSER_ENCODINGS, Vary};
 
@@ -30,43 +31,6 @@ pub struct WarmOptions {
     pub headers: HeaderMap,
     pub refresh: bool,
     pub check: bool,
-}
-
-/// A URL, in the form that some client asks for it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Resource {
-    pub method: Method,
-    pub url: String,
-    accept: Option<&'static str>,
-    encoding: &'static str,
-}
-
-impl Resource {
-    pub fn get(url: String) -> Resource {
-        Resource {
-            method: Method::GET,
-            url,
-            accept: None,
-            encoding: "identity",
-        }
-    }
-
-    pub fn accepting(self, types: &'static str) -> Resource {
-        let accept = Some(types);
-        Resource { accept, ..self }
-    }
-
-    pub fn head(self) -> Resource {
-        let method = Method::HEAD;
-        Resource { method, ..self }
-    }
-
-    fn encoded(url: &str, encoding: &'static str) -> Resource {
-        Resource {
-            encoding,
-            ..Resource::get(url.to_owned())
-        }
-    }
 }
 
 pub struct Run<C> {
@@ -182,13 +146,7 @@ impl<C: Destination> Run<C> {
     }
 
     fn request(&self, resource: &Resource) -> Result<C::Request, String> {
-        let mut headers = self.options.headers.clone();
-        headers
-            .entry(ACCEPT_ENCODING)
-            .or_insert(HeaderValue::from_static(resource.encoding));
-        if let Some(types) = resource.accept {
-            headers.insert(ACCEPT, HeaderValue::from_static(types));
-        }
+        let headers = resource.headers(self.options.headers.clone());
         self.cache
             .request(resource.method.clone(), &resource.url, headers)
     }

@@ -1,4 +1,4 @@
-//! `larder warm` on lists, sitemaps, playlists and logs. Each format's own tests are beside its code.
+//! `larder warm` on lists and sitemaps, and what all its sources share. More cases are beside the code.
 
 use std::io::Write;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::support::*;
 use crate::warm::{body_of, site, warm};
 
-fn targets(origin: &Origin) -> Vec<String> {
+pub fn targets(origin: &Origin) -> Vec<String> {
     origin
         .requests()
         .into_iter()

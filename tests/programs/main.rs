@@ -12,6 +12,7 @@ mod presigned;
 mod real_tree;
 #[path = "../support/mod.rs"]
 mod support;
+mod video;
 
 mod apt;
 mod browser;

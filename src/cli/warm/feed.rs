@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::stream;
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -19,7 +18,7 @@ use crate::admin::lines::LINE_LIMIT;
 use crate::cli::output::printable;
 use crate::metrics::redact_query;
 use crate::warm::package::{Form, Package, PackageRequest, Platform};
-use crate::warm::source::{self, Mirrors, SourceLine, UrlSink};
+use crate::warm::source::{self, Document, Mirrors, SourceLine, UrlSink};
 
 /// In bytes: some 200,000 URLs. Within this, the progress bar knows its end.
 const READ_AHEAD: usize = 16 << 20;
@@ -29,8 +28,8 @@ const BATCH: usize = 512;
 /// Well within the API's patience.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-/// Takes a document's body, or why there is none.
-pub type DocumentSender = oneshot::Sender<Result<Bytes, String>>;
+/// Takes a document, or why there is none.
+pub type DocumentSender = oneshot::Sender<Result<Document, String>>;
 
 pub enum Message {
     Fault(String),
@@ -186,7 +185,7 @@ impl UrlSink for Channels {
         self.tell(Message::Note(text));
     }
 
-    fn fetch(&mut self, url: &str) -> Result<Bytes, String> {
+    fn fetch(&mut self, url: &str) -> Result<Document, String> {
         let (sender, answer) = oneshot::channel();
         self.tell(Message::Fetch(url.to_owned(), sender));
         answer.blocking_recv().map_err(|_| "interrupted")?

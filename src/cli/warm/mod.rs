@@ -36,7 +36,7 @@ The exit status is 0 only if the cache now holds every URL.";
 #[derive(Args)]
 pub struct WarmArgs {
     /// A URL or path, a file, or - for standard input. A file is a URL list, CSV export, sitemap,
-    /// access log or HLS playlist, gzipped or not. The URL of a sitemap or playlist is followed.
+    /// access log, HLS playlist or DASH manifest, gzipped or not. The URL of a sitemap, playlist or manifest is followed.
     /// For mirrors: package-lock.json, pnpm-lock.yaml, uv.lock, pinned requirements, Cargo.lock, go.sum,
     /// oci://NAME:TAG or hf://REPO@REVISION
     #[arg(required = true, value_name = "SOURCE", value_hint = ValueHint::FilePath)]
@@ -214,8 +214,8 @@ impl WarmArgs {
             refresh: self.refresh,
         };
         tokio::task::spawn_local(async move {
-            let body = client.post_for_bytes("/document", &question).await;
-            drop(answer.send(body.map_err(|error| error.to_string())));
+            let document = client.document(question).await;
+            drop(answer.send(document.map_err(|error| error.to_string())));
         });
     }
 

@@ -11,13 +11,14 @@ use http::{HeaderMap, Method, StatusCode};
 use http_body_util::BodyExt;
 use tokio::sync::{OnceCell, Semaphore};
 
+use super::PackageRequest;
 use super::hash::Hash;
-use super::{Form, PackageRequest, cargo, go, huggingface, npm, oci, pypi};
 use crate::inspect::MirrorSummary;
 use crate::inspect::address::{self, excerpt};
 use crate::metrics::redact_query;
 use crate::warm::document::collect;
-use crate::warm::run::{Resource, answered};
+use crate::warm::resource::Resource;
+use crate::warm::run::answered;
 use crate::warm::{Destination, Problem, Run, UrlOutcome};
 
 /// The largest index that is read.
@@ -42,8 +43,7 @@ pub struct Reported;
 pub type Done<T = ()> = Result<T, Reported>;
 
 /// What the packages of one run share.
-pub struct Packages {
-    mirrors: Vec<MirrorSummary>,
+pub struct Shared {
     /// Whether each index is in the cache. Many packages may need the same one.
     indexes: RefCell<HashMap<Resource, Rc<OnceCell<bool>>>>,
     /// One package may have many files, so the run's concurrency is kept here too.
@@ -51,59 +51,13 @@ pub struct Packages {
     in_memory: Semaphore,
 }
 
-impl Packages {
-    pub fn new(mirrors: Vec<MirrorSummary>, concurrency: usize) -> Packages {
-        Packages {
-            mirrors,
+impl Shared {
+    pub fn new(concurrency: usize) -> Shared {
+        Shared {
             indexes: RefCell::default(),
             fetches: Semaphore::new(concurrency),
             in_memory: Semaphore::new(MOST_IN_MEMORY),
         }
-    }
-
-    /// `line` is a [`PackageRequest`].
-    pub async fn warm(&self, run: &Run<impl Destination>, line: &str) -> Vec<Problem> {
-        run.summary().packages += 1;
-        let (request, mirror) = match self.parse(line) {
-            Ok(parsed) => parsed,
-            Err(cause) => {
-                let outcome = UrlOutcome::Failed { cause };
-                run.summary().count_for_package(&outcome);
-                let (url, label) = (excerpt(line), String::new());
-                return vec![Problem {
-                    url,
-                    label,
-                    outcome,
-                }];
-            }
-        };
-        let client = MirrorClient {
-            run,
-            shared: self,
-            mirror,
-            request: &request,
-            base: mirror.direct_base(),
-            problems: RefCell::default(),
-        };
-        let _: Done = match &request.package.form {
-            Form::Npm { at_usual_path } => npm::warm(&client, *at_usual_path).await,
-            Form::Python { files } => pypi::warm(&client, files).await,
-            Form::Crate => cargo::warm(&client).await,
-            Form::GoModule | Form::GoMod => go::warm(&client).await,
-            Form::Image => oci::warm(&client).await,
-            Form::Model | Form::Dataset => huggingface::warm(&client).await,
-        };
-        client.problems.take()
-    }
-
-    fn parse(&self, line: &str) -> Result<(PackageRequest, &MirrorSummary), String> {
-        let request: PackageRequest = serde_json::from_str(line).map_err(|it| it.to_string())?;
-        request.package.validate()?;
-        let (name, kind) = (&request.mirror, request.package.kind());
-        let mirror = (self.mirrors.iter()).find(|it| it.name == *name && it.kind == kind);
-        let mirror =
-            mirror.ok_or_else(|| format!("no {kind} mirror is named {:?}", excerpt(name)))?;
-        Ok((request, mirror))
     }
 }
 
@@ -125,7 +79,7 @@ impl HashedFile {
 /// One package's dealings with its mirror.
 pub struct MirrorClient<'a, C> {
     run: &'a Run<C>,
-    shared: &'a Packages,
+    shared: &'a Shared,
     pub mirror: &'a MirrorSummary,
     pub request: &'a PackageRequest,
     /// Ends in a slash.
@@ -133,7 +87,27 @@ pub struct MirrorClient<'a, C> {
     problems: RefCell<Vec<Problem>>,
 }
 
-impl<C: Destination> MirrorClient<'_, C> {
+impl<'a, C: Destination> MirrorClient<'a, C> {
+    pub fn new(
+        run: &'a Run<C>,
+        shared: &'a Shared,
+        mirror: &'a MirrorSummary,
+        request: &'a PackageRequest,
+    ) -> Self {
+        MirrorClient {
+            run,
+            shared,
+            mirror,
+            request,
+            base: mirror.direct_base(),
+            problems: RefCell::default(),
+        }
+    }
+
+    pub fn into_problems(self) -> Vec<Problem> {
+        self.problems.into_inner()
+    }
+
     /// A path below the mirror's.
     pub fn at(&self, path: impl AsRef<str>) -> Resource {
         Resource::get([&self.base, path.as_ref()].concat())

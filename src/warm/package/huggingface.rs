@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Form;
 use super::client::{Done, MirrorClient, json};
 use crate::warm::Destination;
-use crate::warm::run::Resource;
+use crate::warm::resource::Resource;
 
 /// As `huggingface_hub` escapes a revision, and a file's path.
 const IN_REVISION: &AsciiSet = &NON_ALPHANUMERIC

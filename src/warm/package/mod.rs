@@ -5,6 +5,7 @@
 
 mod cargo;
 mod client;
+mod dispatch;
 pub mod go;
 mod hash;
 mod huggingface;
@@ -15,7 +16,7 @@ pub mod pypi;
 
 use serde::{Deserialize, Serialize};
 
-pub use client::Packages;
+pub use dispatch::Packages;
 pub use hash::Hash;
 pub use platform::Platform;
 

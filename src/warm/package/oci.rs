@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::client::{Done, MirrorClient, json};
 use super::{Hash, Platform, platform};
 use crate::warm::Destination;
-use crate::warm::run::Resource;
+use crate::warm::resource::Resource;
 
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";

@@ -1,7 +1,7 @@
 //! Tells a source's format from its first lines.
 
 use super::table::Layout;
-use super::{Stop, log, sitemap};
+use super::{Stop, log, xml};
 use crate::inspect::address;
 
 pub enum Format {
@@ -9,7 +9,8 @@ pub enum Format {
     Table(Layout),
     Log,
     Sitemap,
-    Playlist,
+    Hls,
+    Dash,
 }
 
 impl Format {
@@ -22,21 +23,26 @@ impl Format {
         let text = String::from_utf8_lossy(head);
         let text = address::trim(&text);
         let lines = || text.split(['\n', '\r']).map(str::trim);
-        if text.starts_with('<') {
-            return match sitemap::root(text) {
-                Some(root) if !sitemap::is_root(&root) => Err(Stop::unreadable(format!(
-                    "this is no sitemap: its root element is <{}>",
-                    address::excerpt(&root)
+        // A line of syslog's starts like `<134>`.
+        let tag = text.strip_prefix('<');
+        if tag.is_some_and(|tag| !tag.starts_with(|c: char| c.is_ascii_digit())) {
+            return match xml::root(text).as_deref() {
+                None | Some("urlset" | "sitemapindex") => Ok(Format::Sitemap),
+                Some("mpd") => Ok(Format::Dash),
+                Some(root) => Err(Stop::unreadable(format!(
+                    "this is no sitemap or DASH manifest: its root element is <{}>",
+                    address::excerpt(root)
                 ))),
-                _ => Ok(Format::Sitemap),
             };
         }
         if text.starts_with("#EXTM3U") {
-            return Ok(Format::Playlist);
+            return Ok(Format::Hls);
         }
-        // A log may start with a cut line, or with the NULs of a truncation.
-        if lines().take(50).any(|line| log::is_entry(line.as_bytes())) {
+        if log::is_log(lines().filter(|line| !line.is_empty())) {
             return Ok(Format::Log);
+        }
+        if let Some(cause) = log::refusal(lines()) {
+            return Err(Stop::unreadable(cause));
         }
         let is_array = text
             .strip_prefix('[')
@@ -57,7 +63,7 @@ impl Format {
     /// For a URL on the command line, which is just one more URL unless it proves to be a document.
     pub fn of_named_url(url: &str, head: &[u8]) -> Option<Format> {
         match Format::detect(head).ok()? {
-            format @ (Format::Sitemap | Format::Playlist) => Some(format),
+            format @ (Format::Sitemap | Format::Hls | Format::Dash) => Some(format),
             Format::List if file_name(url).contains(".txt") => Some(Format::List),
             _ => None,
         }
@@ -74,8 +80,10 @@ fn file_name(url: &str) -> String {
 pub fn may_be_document(url: &str) -> bool {
     let name = file_name(url);
     let name = name.trim_end_matches(".gz");
-    name.contains("sitemap")
-        || [".xml", ".m3u8", ".m3u"]
-            .iter()
-            .any(|end| name.ends_with(end))
+    // Some packagers name a format in place of an extension: `manifest(format=mpd-time-csf)`.
+    let (parts, ends) = (
+        ["sitemap", "format=m3u8", "format=mpd"],
+        [".xml", ".m3u8", ".m3u", ".mpd"],
+    );
+    parts.iter().any(|part| name.contains(part)) || ends.iter().any(|end| name.ends_with(end))
 }

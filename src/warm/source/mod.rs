@@ -9,27 +9,30 @@
 )]
 
 mod choice;
+mod dash;
 mod format;
+mod hls;
 mod list;
 mod locked;
 pub mod lockfile;
 mod log;
 mod named;
-mod playlist;
 mod popularity;
 mod reader;
+mod reference;
 mod sitemap;
 mod strict;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod url_set;
+mod xml;
 
 use std::fmt::{self, Display};
 use std::io;
 
-use bytes::Bytes;
-
+pub use super::document::Document;
 use super::package::Package;
 pub use choice::Mirrors;
 pub use named::parse as parse_name;
@@ -77,14 +80,14 @@ pub trait UrlSink {
     /// Something was skipped that was probably not meant as a URL.
     fn note(&mut self, place: SourceLine, message: &str);
 
-    /// The body of a sitemap or playlist.
-    fn fetch(&mut self, url: &str) -> Result<Bytes, String>;
+    /// A sitemap, playlist or manifest.
+    fn fetch(&mut self, url: &str) -> Result<Document, String>;
 }
 
 enum SourceItem<'a> {
     Url(&'a str),
-    /// A further sitemap or playlist.
-    Document(&'a str),
+    /// A further sitemap or playlist, and the variables that it may import.
+    Document(&'a str, &'a hls::Variables),
     /// One successful request in a log.
     Request(&'a str),
     Note(&'a str),
@@ -105,6 +108,11 @@ impl Stop {
     fn unreadable(cause: impl Display) -> Stop {
         let cause = cause.to_string();
         Stop::Unreadable { line: None, cause }
+    }
+
+    fn at(line: u64, cause: impl Display) -> Stop {
+        let (line, cause) = (Some(line), cause.to_string());
+        Stop::Unreadable { line, cause }
     }
 }
 

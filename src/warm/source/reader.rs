@@ -1,19 +1,19 @@
 //! Takes the sources in turn, follows their documents, and delivers each URL once.
 
-use std::collections::{BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
-use std::hash::BuildHasher;
 use std::io::{self, Cursor};
 use std::path::Path;
 
-use foldhash::quality::RandomState;
-
 use super::format::{self, Format};
+use super::hls::{self, Variables};
 use super::lockfile::Lockfile;
 use super::popularity::Popularity;
 use super::text::{DOCUMENT_LIMIT, Text};
+use super::url_set::UrlSet;
 use super::{
-    Emit, Mirrors, SourceItem, SourceLine, Stop, UrlSink, list, locked, log, named, playlist,
+    Document, Emit, Mirrors, SourceItem, SourceLine, Stop, UrlSink, dash, list, locked, log, named,
     sitemap, table,
 };
 use crate::inspect::address::{self, Address};
@@ -26,29 +26,6 @@ const DEPTH_LIMIT: usize = 5;
 const DOCUMENTS_LIMIT: usize = 100_000;
 /// Each failure may take minutes, so after this many in a row the other documents are not tried.
 const MOST_FAILURES_IN_A_ROW: u32 = 50;
-
-/// URLs, each as two independent hashes, which take less room.
-#[derive(Default)]
-struct UrlSet {
-    /// A hash table would need twice the room at each doubling.
-    fingerprints: BTreeSet<[u64; 2]>,
-    hashers: [RandomState; 2],
-}
-
-impl UrlSet {
-    fn fingerprint(&self, url: &str) -> [u64; 2] {
-        self.hashers.each_ref().map(|hasher| hasher.hash_one(url))
-    }
-
-    fn contains(&self, url: &str) -> bool {
-        self.fingerprints.contains(&self.fingerprint(url))
-    }
-
-    /// False if it was there.
-    fn insert(&mut self, url: &str) -> bool {
-        self.fingerprints.insert(self.fingerprint(url))
-    }
-}
 
 /// Reads the sources in order, up to `top` URLs. The logs among them are counted together, so their
 /// URLs come last, the most requested first.
@@ -84,6 +61,7 @@ struct Reader<'a> {
     wanted: u64,
     seen: UrlSet,
     popularity: Popularity,
+    /// Each with the variables that it could import, since others may give it other URLs.
     documents: UrlSet,
     /// How many fetches have failed in a row.
     failed_fetches: u32,
@@ -97,16 +75,15 @@ impl<'a> Reader<'a> {
         if source == "-" {
             return self.file("standard input", Text::open_pipe(io::stdin().lock())?);
         }
+        let mut refuse = |cause: &str| {
+            (self.sink).fault(SourceLine::whole("the command line"), cause);
+            Ok(())
+        };
         match named::parse(source, self.mirrors) {
             Some(Ok((mirror, package))) => {
                 return self.package(&mirror.name, package, SourceLine::whole(source));
             }
-            Some(Err(cause)) => {
-                return self.take(
-                    SourceItem::Bad(&cause),
-                    SourceLine::whole("the command line"),
-                );
-            }
+            Some(Err(cause)) => return refuse(&cause),
             None => {}
         }
         let path = Path::new(source);
@@ -117,19 +94,27 @@ impl<'a> Reader<'a> {
         let url = match Address::parse(source) {
             Ok(address) => address.spelled(),
             // The error does not quote the source, which may hold a password.
-            Err(bad) => {
-                return self.take(
-                    SourceItem::Bad(&bad.to_string()),
-                    SourceLine::whole("the command line"),
-                );
-            }
+            Err(bad) => return refuse(&bad.to_string()),
         };
         if format::may_be_document(&url) {
-            let body = self.sink.fetch(&url).map_err(Stop::unreadable)?;
-            let text = Text::open(Cursor::new(body))?;
-            if let Some(format) = Format::of_named_url(&url, text.head()) {
-                return self.document(&url, format, text);
+            let Document { url: found, body } = self.sink.fetch(&url).map_err(Stop::unreadable)?;
+            let (text, shown) = (Text::open(Cursor::new(body))?, redact_query(&found));
+            let place = SourceLine::whole(source);
+            if let Some(format) = Format::of_named_url(&found, text.head()) {
+                if found != url {
+                    self.sink.note(place, &format!("read from {shown}"));
+                }
+                return self.document(&found, Variables::NONE, format, text);
             }
+            let what = "is no sitemap, playlist or manifest";
+            // As to a login page. A URL that has only gained its site has not been redirected.
+            if target_of(&found) != target_of(&url) {
+                return Err(Stop::unreadable(format!(
+                    "it redirects to {shown}, which {what}"
+                )));
+            }
+            self.sink
+                .note(place, &format!("this {what}, so only it is warmed"));
         }
         let source = match address::has_scheme(source) {
             true => "",
@@ -146,7 +131,7 @@ impl<'a> Reader<'a> {
             });
         }
         let format = Format::detect(text.head())?;
-        self.parse(name, None, format, text)
+        self.parse(name, None, Variables::NONE, format, text)
     }
 
     fn package(
@@ -167,6 +152,7 @@ impl<'a> Reader<'a> {
         &mut self,
         source: &str,
         base: Option<&str>,
+        importable: &Variables,
         format: Format,
         text: Text,
     ) -> Result<(), Stop> {
@@ -178,8 +164,9 @@ impl<'a> Reader<'a> {
             Format::List => list::read(text, emit),
             Format::Table(layout) => table::read(text, &layout, emit),
             Format::Log => log::read(text, emit),
-            Format::Sitemap => sitemap::read(&text.whole()?, emit),
-            Format::Playlist => playlist::read(&text.whole()?, base, emit),
+            Format::Sitemap => text.whole().and_then(|text| sitemap::read(&text, emit)),
+            Format::Hls => (text.whole()).and_then(|text| hls::read(&text, base, importable, emit)),
+            Format::Dash => text.whole().and_then(|text| dash::read(&text, base, emit)),
         };
         if let Err(Stop::Unreadable { line, cause }) = &outcome {
             let line = *line;
@@ -191,7 +178,9 @@ impl<'a> Reader<'a> {
 
     fn take(&mut self, item: SourceItem, place: SourceLine) -> Result<(), Stop> {
         let text = match item {
-            SourceItem::Url(text) | SourceItem::Document(text) | SourceItem::Request(text) => text,
+            SourceItem::Url(text) | SourceItem::Document(text, _) | SourceItem::Request(text) => {
+                text
+            }
             SourceItem::Note(message) => {
                 self.sink.note(place, message);
                 return Ok(());
@@ -210,7 +199,7 @@ impl<'a> Reader<'a> {
         address.append_to(&mut url);
         let outcome = match item {
             SourceItem::Request(_) => self.popularity.count(&url),
-            SourceItem::Document(_) => self.follow(&url, place),
+            SourceItem::Document(_, importable) => self.follow(&url, importable, place),
             _ => self.pass_on(&url, place),
         };
         self.spelled = url;
@@ -218,13 +207,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a document that another one names.
-    fn follow(&mut self, url: &str, place: SourceLine) -> Result<(), Stop> {
+    fn follow(&mut self, url: &str, importable: &Variables, place: SourceLine) -> Result<(), Stop> {
         let shown = redact_query(url);
         if self.ancestors.iter().any(|ancestor| ancestor == url) {
             let message = format!("{shown} leads back to itself, so this loop is not followed");
             return self.take(SourceItem::Bad(&message), place);
         }
-        if self.documents.contains(url) {
+        if self.documents.contains((url, importable)) {
             return Ok(());
         }
         if self.ancestors.len() == DEPTH_LIMIT {
@@ -232,7 +221,7 @@ impl<'a> Reader<'a> {
                 "its documents nest over {DEPTH_LIMIT} deep, at {shown}"
             )));
         }
-        if self.documents.fingerprints.len() >= DOCUMENTS_LIMIT {
+        if self.documents.len() >= DOCUMENTS_LIMIT {
             return Err(Stop::Endless(format!(
                 "it names over {DOCUMENTS_LIMIT} documents"
             )));
@@ -243,31 +232,39 @@ impl<'a> Reader<'a> {
                 "{MOST_FAILURES_IN_A_ROW} of its documents in a row could not be fetched, so the rest are not tried"
             )));
         }
-        let body = self.sink.fetch(url).map_err(Stop::unreadable);
-        self.failed_fetches = if body.is_ok() {
-            0
-        } else {
-            self.failed_fetches + 1
+        self.documents.insert((url, importable));
+        let fetched = self.sink.fetch(url).map_err(Stop::unreadable);
+        self.failed_fetches = match fetched {
+            Ok(_) => 0,
+            Err(_) => self.failed_fetches + 1,
         };
-        let outcome = body.and_then(|body| {
+        let outcome = fetched.and_then(|Document { url: found, body }| {
+            if found != url && self.documents.contains((&found[..], importable)) {
+                return Ok(());
+            }
             let text = Text::open(Cursor::new(body))?;
-            self.document(url, Format::detect(text.head())?, text)
+            self.document(&found, importable, Format::detect(text.head())?, text)
         });
         match outcome {
             Err(Stop::Unreadable { cause, .. }) => {
-                self.documents.insert(url);
                 self.take(SourceItem::Bad(&format!("{shown}: {cause}")), place)
             }
             other => other,
         }
     }
 
-    fn document(&mut self, url: &str, format: Format, text: Text) -> Result<(), Stop> {
-        self.documents.insert(url);
+    fn document(
+        &mut self,
+        url: &str,
+        importable: &Variables,
+        format: Format,
+        text: Text,
+    ) -> Result<(), Stop> {
+        self.documents.insert((url, importable));
         let text = match format {
             Format::Sitemap => text,
-            Format::Playlist => {
-                // Players ask for playlists. Only crawlers ask for sitemaps.
+            Format::Hls | Format::Dash => {
+                // Players ask for these. Only crawlers ask for sitemaps.
                 self.pass_on(url, SourceLine::UNKNOWN)?;
                 text
             }
@@ -275,7 +272,7 @@ impl<'a> Reader<'a> {
             _ => text.at_most(DOCUMENT_LIMIT)?,
         };
         self.ancestors.push(url.to_owned());
-        let outcome = self.parse(url, Some(url), format, text);
+        let outcome = self.parse(url, Some(url), importable, format, text);
         self.ancestors.pop();
         outcome
     }
@@ -301,6 +298,10 @@ impl<'a> Reader<'a> {
             }
         }
     }
+}
+
+fn target_of(url: &str) -> Option<Cow<'_, str>> {
+    Some(Address::parse(url).ok()?.target)
 }
 
 fn open(path: &Path) -> Result<Text<'static>, Stop> {

@@ -18,11 +18,7 @@ pub fn read_list(source: &str, bytes: impl Read, limit: usize) -> Result<Vec<Str
             SourceItem::Bad(cause) => Err(cause.to_owned()),
             _ => Err("this is not a URL: start it with /, http:// or https://".to_owned()),
         };
-        let line = Some(line);
-        urls.push(
-            url.map_err(|cause| Stop::Unreadable { line, cause })?
-                .to_owned(),
-        );
+        urls.push(url.map_err(|cause| Stop::at(line, cause))?.to_owned());
         Ok(())
     });
     match outcome {

@@ -50,13 +50,14 @@ impl UrlSink for Found {
         self.notes.push(short(place, message));
     }
 
-    fn fetch(&mut self, url: &str) -> Result<Bytes, String> {
+    fn fetch(&mut self, url: &str) -> Result<Document, String> {
         self.fetches += 1;
-        if url.starts_with("/endless") {
-            return Ok(index(&[&format!("{url}a"), &format!("{url}b")]).into());
-        }
-        let body = self.site.get(url).ok_or("the origin answered 404")?;
-        Ok(body.clone().into())
+        let body = match url.starts_with("/endless") {
+            true => index(&[&format!("{url}a"), &format!("{url}b")]),
+            false => self.site.get(url).ok_or("the origin answered 404")?.clone(),
+        };
+        let (url, body) = (url.to_owned(), body.into());
+        Ok(Document { url, body })
     }
 }
 
@@ -176,7 +177,7 @@ fn a_file_that_cannot_be_read_says_why() {
         (b"<!DOCTYPE html><html></html>", "root element is <html>"),
         (
             b"<urlset>\n<url><loc>/a</loc></url>\n<url>",
-            "f0:3: the sitemap is cut short",
+            "f0:3: the document is cut short",
         ),
         (b"#EXTM3U\n1.ts\n", "f0:2: a relative name"),
         (b"PK\x03\x04", "save it as CSV"),

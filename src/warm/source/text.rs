@@ -87,7 +87,7 @@ impl<'a> Text<'a> {
         let bytes = self.bytes(DOCUMENT_LIMIT)?;
         String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            Stop::unreadable(format!("line {}: {NOT_UTF8}", 1 + count_lines(valid)))
+            Stop::at(1 + count_lines(valid), NOT_UTF8)
         })
     }
 
@@ -97,13 +97,7 @@ impl<'a> Text<'a> {
         let mut line = Vec::new();
         let (mut number, mut after_return) = (1, false);
         loop {
-            let unreadable = |cause: String| Stop::Unreadable {
-                line: Some(number),
-                cause,
-            };
-            let bytes = reader
-                .fill_buf()
-                .map_err(|error| unreadable(error.to_string()))?;
+            let bytes = reader.fill_buf().map_err(|error| Stop::at(number, error))?;
             if std::mem::take(&mut after_return) && bytes.first() == Some(&b'\n') {
                 reader.consume(1);
                 continue;
@@ -114,8 +108,9 @@ impl<'a> Text<'a> {
             line.extend_from_slice(&bytes[..length]);
             reader.consume(length + usize::from(end.is_some()));
             if line.len() > LINE_LIMIT {
-                return Err(unreadable(
-                    "the line is over 1 MiB, so this is no list or log".into(),
+                return Err(Stop::at(
+                    number,
+                    "the line is over 1 MiB, so this is no list or log",
                 ));
             }
             if end.is_some() || at_end {
