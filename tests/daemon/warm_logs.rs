@@ -290,6 +290,11 @@ fn any_other_log_is_named_and_none_of_it_is_fetched() {
             "a Traefik log that lacks a field",
         ),
         (
+            "",
+            r#"{"level":"info","ts":1.5,"msg":"cleaning storage"}"#,
+            "a server's own messages",
+        ),
+        (
             "method,uri,status\n",
             r#""METHOD","TARGET","STATUS""#,
             "an access log in an unknown format",

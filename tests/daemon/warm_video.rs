@@ -195,7 +195,8 @@ fn each_way_of_addressing_segments_is_followed() {
 fn base_urls_and_templates_are_inherited_in_each_period() {
     let periods = r#"<BaseURL>../media/</BaseURL><BaseURL>https://spare.example.org/</BaseURL>
         <Period duration="PT4S"><BaseURL>one/</BaseURL><SegmentTemplate duration="2" initialization="init"/>
-          <AdaptationSet><BaseURL>video/</BaseURL><SegmentTemplate media="$RepresentationID$$Number$"/>
+          <EventStream timescale="odd"><Event><Representation id="no"/></Event></EventStream>
+          <AdaptationSet><Role value="main"/><BaseURL>video/</BaseURL><SegmentTemplate media="$RepresentationID$$Number$"/>
             <Representation id="a"/>
             <Representation id="b"><BaseURL>/b/</BaseURL><SegmentTemplate startNumber="5"/></Representation>
           </AdaptationSet></Period>
@@ -275,7 +276,7 @@ fn a_manifest_that_is_absurd_or_broken_is_refused_before_any_segment() {
         (
             TEN_SECONDS,
             r#"<SegmentTemplate duration="x" media="$Number$"/>"#,
-            "SegmentTemplate",
+            "a.mpd:4: ",
         ),
         (
             TEN_SECONDS,

@@ -28,6 +28,8 @@ pub struct Walk<'a> {
     reader: Reader<&'a [u8]>,
     /// How many elements are open.
     pub depth: usize,
+    /// Where the last event began.
+    start: usize,
     /// `line` is that of this offset.
     counted: usize,
     line: u64,
@@ -35,6 +37,8 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(text: &'a str) -> Walk<'a> {
+        // The reader would skip a byte-order mark, and leave it out of its offsets.
+        let text = text.trim_start_matches('\u{feff}');
         let mut reader = Reader::from_str(text);
         // Documents made by templates often leave the `&` of a query unescaped.
         reader.config_mut().allow_dangling_amp = true;
@@ -43,6 +47,7 @@ impl<'a> Walk<'a> {
             text,
             reader,
             depth: 0,
+            start: 0,
             counted: 0,
             line: 1,
         }
@@ -50,6 +55,7 @@ impl<'a> Walk<'a> {
 
     /// None at the end.
     pub fn next(&mut self) -> Result<Option<Event<'a>>, Stop> {
+        self.start = self.reader.buffer_position() as usize;
         let event = self.reader.read_event().map_err(|error| {
             let line = self.line_at(self.reader.error_position());
             Stop::at(line, error)
@@ -66,6 +72,12 @@ impl<'a> Walk<'a> {
             _ => {}
         }
         Ok(Some(event))
+    }
+
+    /// The last event as it is written. An empty element's end is nothing.
+    pub fn source(&self) -> &'a str {
+        let end = self.reader.buffer_position() as usize;
+        self.text.get(self.start..end).unwrap_or_default()
     }
 
     /// Where the last event ended.

@@ -4,7 +4,7 @@ use std::iter;
 
 use dash_mpd_core::{
     AdaptationSet, BaseURL, Initialization, MPD, Period, Representation, SegmentBase, SegmentList,
-    SegmentTemplate,
+    SegmentTemplate, SegmentURL,
 };
 
 use super::template::Template;
@@ -127,19 +127,19 @@ enum Media<'a> {
         each: [Option<&'a str>; 2],
         series: Vec<Series>,
     },
-    List(&'a SegmentList),
+    List(&'a [SegmentURL]),
     /// The base URL is the one file.
     Single,
 }
 
-pub type Urls<'a> = Box<dyn Iterator<Item = Result<String, String>> + 'a>;
+type Urls<'a> = Box<dyn Iterator<Item = Result<String, String>> + 'a>;
 
 impl<'a> Track<'a> {
     pub fn new(
         set: &Level<'a, '_>,
         representation: &'a Representation,
         window: Option<Window>,
-    ) -> Result<Track<'a>, String> {
+    ) -> Result<Track<'a>, &'static str> {
         let level = level!(set, representation);
         // A representation with a file of its own may stand beside others that use the set's template.
         let chosen = level.nearest(|level| {
@@ -147,24 +147,23 @@ impl<'a> Track<'a> {
             (has_template || has_list || level.single.is_some()).then_some((has_template, has_list))
         });
         let media = match chosen {
-            Some((true, _)) => {
-                let media = level.in_template(|it| it.media.as_deref());
-                Media::Template {
-                    once: [
-                        level.in_template(|it| it.initialization.as_deref()),
-                        level.in_template(|it| it.bitstreamSwitching.as_deref()),
-                    ],
-                    each: [
-                        Some(media.ok_or("its SegmentTemplate has no media attribute")?),
-                        level.in_template(|it| it.index.as_deref()),
-                    ],
-                    series: window.map_or(Ok(Vec::new()), |it| level.numbering().series(it))?,
-                }
+            Some((true, _)) => Media::Template {
+                once: [
+                    level.in_template(|it| it.initialization.as_deref()),
+                    level.in_template(|it| it.bitstreamSwitching.as_deref()),
+                ],
+                each: [
+                    // With none, the base URL is the one segment.
+                    level.in_template(|it| it.media.as_deref()).or(Some("")),
+                    level.in_template(|it| it.index.as_deref()),
+                ],
+                series: window.map_or(Ok(Vec::new()), |it| level.numbering().series(it))?,
+            },
+            Some((_, true)) => {
+                let own = |level: &Level<'a, '_>| Some(&level.list?.segment_urls[..]);
+                let listed = level.nearest(|level| own(level).filter(|it| !it.is_empty()));
+                listed.map_or(Media::Single, Media::List)
             }
-            Some((_, true)) => Media::List(
-                (level.nearest(|level| level.list.filter(|it| !it.segment_urls.is_empty())))
-                    .ok_or("its SegmentList has no SegmentURL")?,
-            ),
             _ => Media::Single,
         };
         let index = level.nearest(|level| level.single?.representation_index.as_ref());
@@ -187,16 +186,16 @@ impl<'a> Track<'a> {
             Media::Template { series, .. } => (series.iter())
                 .map(|series| series.size().max(1))
                 .fold(0, u64::saturating_add),
-            Media::List(list) => list.segment_urls.len() as u64,
+            Media::List(list) => list.len() as u64,
             Media::Single => 1,
         }
     }
 
-    pub fn urls(&self) -> Urls<'_> {
+    pub fn urls(&self) -> impl Iterator<Item = Result<String, String>> {
         let found = (self.base.url()).and_then(|base| Ok((base, self.references()?)));
         let (base, references) = match found {
             Ok(found) => found,
-            Err(cause) => return Box::new(iter::once(Err(cause))),
+            Err(cause) => return Box::new(iter::once(Err(cause))) as Urls,
         };
         let has_own_base = !self.base.steps.is_empty();
         Box::new(
@@ -213,7 +212,7 @@ impl<'a> Track<'a> {
         let owned = |reference: &str| Ok(reference.to_owned());
         let media: Urls = match &self.media {
             Media::Single => Box::new(iter::once(owned(""))),
-            Media::List(list) => Box::new(list.segment_urls.iter().flat_map(move |segment| {
+            Media::List(list) => Box::new(list.iter().flat_map(move |segment| {
                 let media = segment.media.as_deref().unwrap_or_default();
                 iter::once(media).chain(segment.index.as_deref()).map(owned)
             })),

@@ -1,16 +1,15 @@
 //! DASH manifests (ISO/IEC 23009-1): the files of every representation in every period.
 //!
-//! `addressing` finds what a representation inherits, `timing` which segments there are, and
+//! `parse` reads the XML, `addressing` finds what a representation inherits, `timing` which segments there are, and
 //! `template` their names.
 
 mod addressing;
+mod parse;
 mod template;
 mod timing;
 
 use dash_mpd_core::MPD;
-use quick_xml::events::Event;
 
-use super::xml::{self, Walk};
 use super::{Emit, SourceItem, Stop};
 use crate::clock::{Clock, SystemClock};
 use addressing::{Level, Track};
@@ -18,12 +17,10 @@ use timing::Window;
 
 /// A day of two-second segments, in 46 representations.
 const MOST_SEGMENTS: u64 = 2_000_000;
-/// Elements other than segments. Parsed, some take over a kilobyte.
-const MOST_ELEMENTS: usize = 200_000;
 
 pub fn read(text: &str, url: Option<&str>, emit: Emit) -> Result<(), Stop> {
-    let mut lines = representation_lines(text)?.into_iter();
-    let manifest = dash_mpd_core::parse(text).map_err(Stop::unreadable)?;
+    let (manifest, lines) = parse::parse(text)?;
+    let mut lines = lines.into_iter();
     let windows = Window::of_periods(&manifest, SystemClock.now()).map_err(Stop::unreadable)?;
     let remote = remote_elements(&manifest);
     if remote > 0 {
@@ -40,14 +37,13 @@ pub fn read(text: &str, url: Option<&str>, emit: Emit) -> Result<(), Stop> {
             for representation in &set.representations {
                 let line = lines.next().unwrap_or_default();
                 let track = Track::new(&in_set, representation, window);
+                let track = track.map_err(|cause| Stop::at(line, cause))?;
                 // An absurd count is refused before any of it is fetched.
-                segments = segments.saturating_add(track.as_ref().map_or(0, Track::size));
+                segments = segments.saturating_add(track.size());
                 if segments > MOST_SEGMENTS {
-                    let cause = format!("the manifest has over {MOST_SEGMENTS} segments");
-                    return Err(Stop::Unreadable {
-                        line: Some(line).filter(|&line| line > 0),
-                        cause: cause + timing::advice(&manifest),
-                    });
+                    let advice = timing::advice(&manifest);
+                    let cause = format!("the manifest has over {MOST_SEGMENTS} segments{advice}");
+                    return Err(Stop::at(line, cause));
                 }
                 tracks.push((line, track));
             }
@@ -57,11 +53,7 @@ pub fn read(text: &str, url: Option<&str>, emit: Emit) -> Result<(), Stop> {
         return Err(Stop::unreadable("the manifest has no representation"));
     }
     for (line, track) in &tracks {
-        let urls = match track {
-            Ok(track) => track.urls(),
-            Err(cause) => Box::new([Err(cause.clone())].into_iter()),
-        };
-        for url in urls {
+        for url in track.urls() {
             match url {
                 Ok(url) => emit(*line, SourceItem::Url(&url))?,
                 // Its other segments would have the same fault.
@@ -73,32 +65,6 @@ pub fn read(text: &str, url: Option<&str>, emit: Emit) -> Result<(), Stop> {
         }
     }
     Ok(())
-}
-
-/// The parser knows no lines and no limits, so this walk comes first.
-fn representation_lines(text: &str) -> Result<Vec<u64>, Stop> {
-    let (mut walk, mut lines) = (Walk::new(text), Vec::new());
-    let (mut elements, mut segments) = (0, 0);
-    while let Some(event) = walk.next()? {
-        let Event::Start(element) = event else {
-            continue;
-        };
-        let name = xml::name(&element);
-        match &name[..] {
-            "s" | "segmenturl" => segments += 1,
-            _ => elements += 1,
-        }
-        if elements > MOST_ELEMENTS || segments > MOST_SEGMENTS {
-            let cause = format!(
-                "the manifest has over {MOST_SEGMENTS} segments, or {MOST_ELEMENTS} other elements"
-            );
-            return Err(Stop::at(walk.line(), cause));
-        }
-        if name == "representation" {
-            lines.push(walk.line());
-        }
-    }
-    Ok(lines)
 }
 
 /// Mostly advertisements, which differ for each viewer.

@@ -69,7 +69,7 @@ pub fn caddy(line: &[u8]) -> Option<LoggedRequest<'_>> {
     struct Line<'a> {
         logger: Option<Text<'a>>,
         request: Request<'a>,
-        status: u16,
+        status: Value,
     }
     #[derive(Deserialize)]
     #[serde(bound = "'de: 'a")]
@@ -83,9 +83,10 @@ pub fn caddy(line: &[u8]) -> Option<LoggedRequest<'_>> {
     // Other loggers write the same fields about requests to upstreams.
     let logger = line.logger.as_ref().map_or(prefix, |it| it.0.as_bytes());
     let is_access = logger.is_empty() || memmem::find(logger, b"http.log.access").is_some();
-    is_access.then(|| LoggedRequest {
+    let status = number_or_text(&line.status).filter(|_| is_access)?;
+    Some(LoggedRequest {
         is_get: line.request.method.is("GET"),
-        status: line.status,
+        status,
         is_https: line.request.tls.is_some(),
         host: line.request.host.map(|host| host.0),
         target: line.request.uri.into_bytes(),
@@ -102,12 +103,12 @@ pub fn traefik(line: &[u8]) -> Option<LoggedRequest<'_>> {
         request_addr: Option<Text<'a>>,
         request_host: Option<Text<'a>>,
         request_path: Text<'a>,
-        downstream_status: u16,
+        downstream_status: Value,
     }
     let (_, line) = object::<Line>(line)?;
     Some(LoggedRequest {
         is_get: line.request_method.is("GET"),
-        status: line.downstream_status,
+        status: number_or_text(&line.downstream_status)?,
         is_https: line.request_scheme.is_some_and(|scheme| scheme.is("https")),
         host: line.request_addr.or(line.request_host).map(|host| host.0),
         target: line.request_path.into_bytes(),

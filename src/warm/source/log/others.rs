@@ -149,6 +149,10 @@ pub fn refusal<'a>(lines: impl Iterator<Item = &'a str>) -> Option<String> {
     let (name, advice) = match named.flatten() {
         Some((_, name, advice)) => (name, advice),
         None if half_are(&has_method_and_status) => ("an access log in an unknown format", ADVICE),
+        None if half_are(&|line| is_servers_message(line.as_bytes())) => (
+            "a log that starts with only a server's own messages",
+            "give its access log",
+        ),
         None => return None,
     };
     Some(format!("this is {name}, which is not read; {advice}"))

@@ -187,7 +187,7 @@ pub struct Directives {
 impl Directives {
     pub fn read(&mut self, line: &[u8]) -> Result<(), String> {
         if let Some(name) = line.strip_prefix(b"#Software:") {
-            self.software = match name.trim_ascii().starts_with(b"Microsoft Internet") {
+            self.software = match name.trim_ascii().starts_with(b"Microsoft") {
                 true => Software::Iis,
                 false => Software::Other,
             };
