@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::support::*;
 
 const CLIP: &str = "-f lavfi -i testsrc=s=64x48:r=10:d=5 -f lavfi -i sine=d=5 -map 0 -map 0 -map 1 \
-    -c:v libx264 -preset ultrafast -g 10 -c:a aac";
+    -c:v libx264 -preset ultrafast -g 10 -b:v 60k -c:a aac";
 
 #[test]
 fn every_file_that_ffmpeg_packages_is_warmed_and_no_other() {

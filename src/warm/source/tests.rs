@@ -114,6 +114,7 @@ fn every_format_gives_the_clean_result_however_it_was_saved() {
         "/a,,\n/café?x=1&y=2,,\n",
         "Crawl, March\n\nTitle,Address,Canonical\n\"Two\nlines, \"\"quoted\"\"\",/a,/b\n,,\nx,/café?x=1&y=2,/b\n",
         "sep=;\nSeite;Aufrufe\n/a;1,5\n/café?x=1&y=2;2,5\n",
+        "url\tstatus\tstate\tnote\n/a\t200\tINFO\tx\n/café?x=1&y=2\t200\tWARN\tx\n",
         "\t/a\t1\n\t/café?x=1&y=2\t2\n",
         "\n<?xml version=\"1.0\"?><!-- made by hand -->\n<urlset><url><loc>\n /a \n</loc>\
          <image:image><image:loc>/no</image:loc></image:image></url>\

@@ -10,7 +10,9 @@ use super::{LoggedRequest, status};
 pub fn parse(line: &[u8]) -> Option<LoggedRequest<'_>> {
     let open = memchr_iter(b'"', line).find(|&at| line[..at].ends_with(b"] "))?;
     let (request, after) = until_closing_quote(&line[open + 1..])?;
-    let code = after.strip_prefix(b" ")?.split(|&it| it == b' ').next()?;
+    let code = after[1..]
+        .split(|it| !matches!(it, b'0'..=b'9' | b'-'))
+        .next()?;
     let (is_https, host) = our_site(after)
         .or_else(|| apache_site(&line[..open]))
         .unzip();

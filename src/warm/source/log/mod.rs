@@ -18,8 +18,10 @@ pub use others::refusal;
 /// A log may start with a cut line, or with the NULs of a truncation.
 const SAMPLED_LINES: usize = 50;
 
-/// The formats whose lines can be read by themselves. No line fits two.
-const PARSERS: [fn(&[u8]) -> Option<LoggedRequest<'_>>; 8] = [
+type LineParser = fn(&[u8]) -> Option<LoggedRequest<'_>>;
+
+/// The formats whose lines can be read by themselves.
+const PARSERS: [LineParser; 8] = [
     combined::parse,
     json::flat,
     json::caddy,

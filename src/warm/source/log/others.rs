@@ -119,7 +119,7 @@ pub fn is_servers_message(line: &[u8]) -> bool {
         compiled(concat!(
             r#""level": ?"\w+",.*"(msg|message)": ?"[^"]"#,
             r#"|^time="[^"]+" level=\w+ msg="#,
-            r"|\dZ?(\x1b\[0m)?[ \t](\x1b\[[\d;]+m)*(DBG|INF|WRN|ERR|DEBUG|INFO|WARN|ERROR)(\x1b|[ \t])",
+            r"|\d\d:\d\d:\d\d[\d.:+Z-]*(\x1b\[0m)?[ \t](\x1b\[[\d;]+m)*(DBG|INF|WRN|ERR|DEBUG|INFO|WARN|ERROR)(\x1b|[ \t])",
             r"|^\[(NOTICE|WARNING|ALERT)\] ",
             r#"|(haproxy\[\d+\]: |^(<\d+>)?(Proxy|Server|Stopping|[Bb]ackend) )[^"]*$"#,
         ))
