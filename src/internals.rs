@@ -96,11 +96,9 @@ pub mod warm {
     }
 
     pub mod source {
-<<<<<<< HEAD
-        pub use crate::warm::source::{Mirrors, SourceLine, UrlSink, parse_name, read, read_list};
-=======
-        pub use crate::warm::source::{Document, Mirrors, SourceLine, UrlSink, read, read_list};
->>>>>>> 3adb880 (Warm from DASH manifests, HLS variables and more servers' logs)
+        pub use crate::warm::source::{
+            Document, Mirrors, SourceLine, UrlSink, parse_name, read, read_list,
+        };
 
         pub mod lockfile {
             pub use crate::warm::source::lockfile::{Item, Lockfile};
