@@ -146,9 +146,10 @@ impl Daemon {
         &self.control.engine
     }
 
-    /// Blocks. An error is the one-line cause, and nothing has changed.
-    pub fn reload(&self) -> Result<Reloaded, String> {
-        self.control.reload()
+    /// A job that reloads it, and blocks. An error is the one-line cause, and nothing has changed.
+    pub fn reloader(&self) -> impl FnOnce() -> Result<Reloaded, String> + Send + use<> {
+        let control = self.control.clone();
+        move || control.reload()
     }
 
     fn start_workers(&mut self, sockets: &[(Listener, std::net::TcpListener)]) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::io;
 use sd_notify::NotifyState;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::spawn_blocking;
 
 use super::Daemon;
 
@@ -54,18 +55,26 @@ impl Signals {
         };
         notify(NotifyState::Ready);
         runtime.block_on(async {
-            loop {
-                tokio::select! {
-                    () = stop() => break,
-                    // Nothing else runs on this thread, so it may block. The outcome is logged.
-                    _ = hangup.recv() => drop(daemon.reload()),
-                    _ = reopen.recv() => daemon.engine().access_log.iter().for_each(|log| log.reopen()),
+            let reloading = async {
+                while hangup.recv().await.is_some() {
+                    // A stalled disk may block it, and a stop must still be heard. The outcome is logged.
+                    let _ = spawn_blocking(daemon.reloader()).await;
                 }
+            };
+            let reopening = async {
+                while reopen.recv().await.is_some() {
+                    (daemon.engine().access_log.iter()).for_each(|log| log.reopen());
+                }
+            };
+            tokio::select! {
+                () = stop() => {}
+                () = reloading => {}
+                () = reopening => {}
             }
             notify(NotifyState::Stopping);
             tracing::info!("stopping: finishing the responses under way");
             tokio::select! {
-                _ = tokio::task::spawn_blocking(move || drop(daemon)) => {}
+                _ = spawn_blocking(move || drop(daemon)) => {}
                 () = stop() => tracing::warn!("told to stop again: not waiting"),
             }
         });

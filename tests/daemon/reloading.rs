@@ -1,7 +1,10 @@
 //! `larder reload` and SIGHUP.
 
+use std::fs;
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 use crate::support::*;
 
@@ -265,4 +268,18 @@ fn check_does_not_wait_for_a_daemon_that_is_stuck() {
     let output = larder.run(["check", "larder.toml"]);
     let verdict = &output.assert_success().stderr;
     assert!(verdict.contains("is not known: no answer"), "{verdict}");
+}
+
+#[test]
+fn a_reload_that_hangs_does_not_keep_the_daemon_from_stopping() {
+    let origin = Origin::always(Reply::fresh("a"));
+    let mut larder = Setup::new().config(version(&origin, 1)).start();
+    let file = larder.path("larder.toml");
+    fs::remove_file(&file).unwrap();
+    mkfifoat(CWD, &file, Mode::RWXU).unwrap();
+
+    larder.process.signal(Signal::HUP);
+    // This returns once the daemon has opened the pipe, which it then reads for ever.
+    let _writer = fs::File::create(&file).unwrap();
+    larder.stop().assert_success();
 }
