@@ -7,6 +7,7 @@
 mod admin;
 mod buffers;
 mod cache;
+mod cgroup;
 mod cli;
 mod clock;
 mod config;
@@ -37,3 +38,5 @@ mod write_batch;
 
 pub use cli::main;
 pub use sys::Allocator;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;

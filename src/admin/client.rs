@@ -14,9 +14,10 @@ use tokio::time::timeout;
 use super::document::DocumentRequest;
 use super::error::{ApiError, ErrorBody};
 use super::lines::LineReader;
-use super::remote::{BoxError, READ_TIMEOUT, Remote};
+use super::remote::{READ_TIMEOUT, Remote};
 use super::response::{whole, write_line};
 use super::{Admin, ApiBody, ApiRequest, ApiResponse, document, warm};
+use crate::BoxError;
 use crate::warm::{Balancer, Document};
 
 const ANSWER_LIMIT: usize = 256 << 20;

@@ -6,7 +6,8 @@ use http::StatusCode;
 
 use super::targets::MOST_KEYS;
 use super::{Admin, ApiError};
-use crate::fleet::{BoxError, Node, Notice};
+use crate::BoxError;
+use crate::fleet::{Node, Notice};
 use crate::pool::Pool;
 use crate::store::{Disks, Target};
 

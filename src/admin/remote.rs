@@ -1,6 +1,5 @@
 //! A request to a daemon's admin port, on a connection of its own.
 
-use std::error::Error;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,12 +15,11 @@ use tokio::time::timeout;
 use url::{Position, Url};
 
 use super::{ApiBody, ApiResponse};
+use crate::BoxError;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// The longest silence. A purge says nothing while it counts a large cache.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(600);
-
-pub type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A daemon's admin port.
 #[derive(Clone)]

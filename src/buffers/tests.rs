@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 
 use super::memory_limit::lowest_limit;
 use super::*;
+use crate::cgroup::Cgroup;
 
 fn smallest() -> Arc<Budget> {
     Arc::new(Budget::new(MIN_BUDGET))
@@ -106,7 +107,7 @@ fn the_memory_limit_is_the_lowest_of_a_group_and_its_parents() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let limit = |groups| lowest_limit(mount.path(), groups);
+    let limit = |groups| lowest_limit(&Cgroup::listed(mount.path(), groups, "memory"));
     assert_eq!(limit("0::/slice/unit\n"), Some(2000));
     assert_eq!(
         limit("5:cpu:/slice\n4:memory:/docker/abc\n0::/\n"),

@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::last_seen::{Continuity, LastSeen};
 use super::link::{BATCH, Link};
-use super::{BoxError, Fleet, Notice, Position};
+use super::{Fleet, Notice, Position};
+use crate::BoxError;
 use crate::pool::Pool;
 use crate::store::{Disks, Purge, Target};
 

@@ -8,7 +8,8 @@ use async_nats::jetstream::{self, Context, stream};
 use async_nats::{Client, ConnectOptions};
 
 use super::last_seen::{Continuity, LastSeen};
-use super::{BoxError, Notice, Position};
+use super::{Notice, Position};
+use crate::BoxError;
 use crate::config::Nats;
 
 const TIMEOUT: Duration = Duration::from_secs(3);

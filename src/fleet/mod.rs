@@ -38,8 +38,6 @@ const LAG_WAIT: Duration = Duration::from_secs(1);
 /// How long a purge waits to come back from the stream.
 const ECHO_WAIT: Duration = Duration::from_secs(5);
 
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
 /// One node's part in the fleet, shared by its workers.
 pub struct Fleet {
     nats: Nats,

@@ -1,13 +1,13 @@
 //! A request's body on its way to the origin.
 
 use std::cell::Cell;
-use std::error::Error;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use crate::BoxError;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, Request, StatusCode, Version};
@@ -16,8 +16,6 @@ use tokio::sync::Notify;
 
 /// Not every origin answers `Expect: 100-continue` (RFC 9110 10.1.1).
 const CONTINUE_WAIT: Duration = Duration::from_secs(1);
-
-type BoxError = Box<dyn Error + Send + Sync>;
 
 type UploadBody = Pin<Box<dyn Body<Data = Bytes, Error = BoxError>>>;
 

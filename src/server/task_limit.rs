@@ -3,9 +3,10 @@
 #![allow(clippy::disallowed_methods, reason = "runs before any event loop")]
 
 use std::fs;
-use std::path::Path;
 
 use rustix::process::{Resource, getrlimit, getuid};
+
+use crate::cgroup::Cgroup;
 
 pub struct TaskLimit {
     /// Where it is set, in the words that its owner would look for.
@@ -17,8 +18,8 @@ pub struct TaskLimit {
 impl TaskLimit {
     /// The one with the least room, if there is any.
     pub fn tightest() -> Option<TaskLimit> {
-        let limits = of_cgroups().into_iter().chain(of_user());
-        limits.min_by_key(TaskLimit::room)
+        let limits = Cgroup::all_for("pids").into_iter().filter_map(of_cgroup);
+        limits.chain(of_user()).min_by_key(TaskLimit::room)
     }
 
     pub fn room(&self) -> usize {
@@ -53,34 +54,10 @@ fn of_user() -> Option<TaskLimit> {
     })
 }
 
-/// Those of the process's cgroup and all above it, in version 1 or 2. In a container the mount may
-/// begin at its own cgroup, which the walk upwards reaches last.
-fn of_cgroups() -> Vec<TaskLimit> {
-    let memberships = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let mut limits = Vec::new();
-    for line in memberships.lines() {
-        let (mount, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", path] => ("/sys/fs/cgroup", path),
-            [_, "pids", path] => ("/sys/fs/cgroup/pids", path),
-            _ => continue,
-        };
-        let groups = Path::new(path.trim_start_matches('/')).ancestors();
-        limits.extend(groups.filter_map(|group| of_cgroup(&Path::new(mount).join(group))));
-    }
-    limits
-}
-
-fn of_cgroup(group: &Path) -> Option<TaskLimit> {
-    let number = |name| {
-        fs::read_to_string(group.join(name))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
-    };
+fn of_cgroup(group: Cgroup) -> Option<TaskLimit> {
     Some(TaskLimit {
-        most: number("pids.max")?,
-        in_use: number("pids.current")?,
-        name: group.join("pids.max").display().to_string(),
+        most: group.number("pids.max")?.try_into().ok()?,
+        in_use: group.number("pids.current")?.try_into().ok()?,
+        name: group.0.join("pids.max").display().to_string(),
     })
 }

@@ -5,7 +5,6 @@
 //! moment, so a slow client holds none. If the disk refuses, the rest is streamed as it comes.
 
 use std::collections::VecDeque;
-use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -18,6 +17,7 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, BodyStream};
 
 use super::upload::TimedUpload;
+use crate::BoxError;
 use crate::buffers::{IDLE_TIME, LARGE, SMALL};
 use crate::cache::{READ_DEADLINE, RouteCache, within};
 use crate::store::{ALIGNMENT, BodyFile, Demand, FileReader, FillRoom, Refusal};
@@ -25,8 +25,6 @@ use crate::sys::Payload;
 
 /// The origin gets copies of this size, so that a slow one holds none of the budget.
 const PIECE: usize = 4 * SMALL;
-
-type BoxError = Box<dyn Error + Send + Sync>;
 
 pub struct BufferedUpload {
     frames: LocalBoxStream<'static, Result<Frame<Bytes>, BoxError>>,

@@ -10,6 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use tokio::time::Sleep;
 
+use crate::BoxError;
 use crate::proxy::error::ProxyError;
 
 pub struct TimedUpload {
@@ -43,14 +44,14 @@ impl TimedUpload {
         )
     }
 
-    fn fail(&self, error: ProxyError) -> Box<dyn std::error::Error + Send + Sync> {
+    fn fail(&self, error: ProxyError) -> BoxError {
         Box::new(self.fault.get_or_init(|| error).clone())
     }
 }
 
 impl Body for TimedUpload {
     type Data = Bytes;
-    type Error = Box<dyn std::error::Error + Send + Sync>;
+    type Error = BoxError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
