@@ -19,7 +19,7 @@ from .workload import GB, KB, MB, Row
 PROJECT = Path(__file__).resolve().parents[2]
 ROWS_HELP = """names, patterns such as 'miss-*', and groups: `headline`; `main`, the rows of the
     manual; `files`, the rows for each size; `all` (default: main)"""
-# Beside the headline's.
+# The group `main` is these and the headline rows.
 MAIN = (
     *("idle", "idle-connection", "pool-1k", "uncacheable", "tls-1k", "h2-1k", "ranges"),
     *("admitted", "auth-request", "compressed", "saturated", "hit-100k", "cold-100k", "hit-20m"),

@@ -1,4 +1,7 @@
-"""The rows of small objects and of features. Those that share a setup stand together, so that they share their fills."""
+"""The rows of small objects and of features.
+
+Rows with the same setup stand together, so that they share their fills.
+"""
 
 from dataclasses import replace
 

@@ -5,7 +5,6 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
 
 use http_body_util::Empty;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -41,10 +40,7 @@ fn start(origin: &Origin, authority: &Authority) -> Larder {
          access_log_format = 'json'\n{table}[limits]\nclient_timeout = '1s'",
         listener.local_addr().unwrap()
     ));
-    let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null"#;
-    let mut command = setup.wrapped(&["sh", "-c", script, "sh"], &setup.serve_command());
-    let process = Process::spawn_reading(&mut command, OwnedFd::from(listener).into());
-    Larder::adopt(setup, process)
+    setup.start_activated(&listener)
 }
 
 /// Small segments and a small window keep the sender's buffer small too.
@@ -86,7 +82,7 @@ fn stall(larder: &Larder, mut stream: impl Read + Write, path: &str, times: usiz
     wait_until("it to be given up", || {
         larder.metric("larder_refused_total", &[("limit", "slow_client")]) == 1.0
     });
-    // A backlog has a second more. Reading before its line is logged would revive it.
+    // The unsent bytes are kept for one more second, and a read in that time would get them.
     logged(larder);
     let mut received = Vec::new();
     // TLS reports the cut as an error.
@@ -168,7 +164,7 @@ fn an_http2_stream_is_charged_what_its_window_let_through() {
         let request = request.body(Empty::<bytes::Bytes>::new()).unwrap();
         let _unread = sender.send_request(request).await.unwrap();
         let counted = || larder.metric("larder_response_bytes_total", &[]) as u64;
-        // Blocks the client too, which so opens no further window.
+        // This blocks the client's runtime too, so it cannot widen the window.
         wait_until("the window to be used", || {
             counted() % (250 * KIB) == u64::from(WINDOW)
         });

@@ -13,15 +13,12 @@ fn guarded(request: &Request, file: Reply) -> Reply {
     }
 }
 
-fn tagged(body: Pattern) -> Reply {
-    Reply::ok(body).with("ETag", body.etag())
-}
-
 #[test]
 fn two_hundred_clients_of_a_cold_no_cache_file_cost_one_body_and_a_refused_one_gets_none() {
     let (body, gate) = (Pattern::new("file", 1, 100_000_000), Gate::new());
     let held = gate.clone();
-    let origin = Origin::start(move |request| guarded(request, tagged(body).pause_at(MIB, &held)));
+    let origin =
+        Origin::start(move |request| guarded(request, Reply::tagged(body).pause_at(MIB, &held)));
     let larder = Larder::start(&origin);
     let mut clients = Vec::from_iter((0..200).map(|_| larder.connect()));
     for (name, client) in clients.iter_mut().enumerate() {
@@ -46,7 +43,7 @@ fn two_hundred_clients_of_a_cold_no_cache_file_cost_one_body_and_a_refused_one_g
 #[test]
 fn a_changed_file_costs_one_body_too_even_if_the_first_to_ask_is_refused() {
     let [old, new] = [1, 2].map(|version| Pattern::new("file", version, 2 * MIB));
-    let origin = Origin::start(move |request| guarded(request, tagged(old)));
+    let origin = Origin::start(move |request| guarded(request, Reply::tagged(old)));
     let larder = Larder::start(&origin);
     larder.send(user("ann")).assert_body(old);
     larder.send(user("ann")).assert_body(old);
@@ -54,7 +51,7 @@ fn a_changed_file_costs_one_body_too_even_if_the_first_to_ask_is_refused() {
     let held = gate.clone();
     origin.switch_to(move |request| {
         held.pass();
-        guarded(request, tagged(new))
+        guarded(request, Reply::tagged(new))
     });
     let strangers = larder.crowd(5, user("eve"));
     gate.await_arrivals(1);
@@ -101,7 +98,7 @@ fn a_fill_with_only_a_date_is_joined_by_those_whose_head_matches() {
 fn neither_a_refusal_nor_a_cookie_in_a_304_costs_the_copy_or_reaches_another_client() {
     let body = Pattern::new("file", 1, 100);
     let origin = Origin::start(move |request| match request.header("x-user-id").unwrap() {
-        "ann" => guarded(request, tagged(body)),
+        "ann" => guarded(request, Reply::tagged(body)),
         "bob" => Reply::status(304).with("Set-Cookie", "id=bob"),
         status => Reply::status(status.parse().unwrap()).cache_control("max-age=60"),
     });
@@ -130,7 +127,7 @@ fn neither_a_refusal_nor_a_cookie_in_a_304_costs_the_copy_or_reaches_another_cli
 
 #[test]
 fn retry_after_never_pauses_a_clients_own_check() {
-    let file = || tagged(Pattern::new("file", 1, 100));
+    let file = || Reply::tagged(Pattern::new("file", 1, 100));
     let origin = Origin::start(move |request| guarded(request, file()));
     let larder = Setup::new()
         .route(&origin.url(), "stale_if_error = '1h'")
@@ -154,7 +151,7 @@ fn a_lifetime_of_zero_is_checked_too_whether_the_origin_or_the_route_sets_it() {
         let held = gate.clone();
         let origin = Origin::start(move |request| match request.header("x-user-id") {
             Some("eve") => Reply::status(404),
-            _ => (tagged(body).cache_control(said).pause_at(MIB, &held)).honouring(request),
+            _ => (Reply::tagged(body).cache_control(said).pause_at(MIB, &held)).honouring(request),
         });
         let larder = Setup::new().route(&origin.url(), keys).start();
         let mut first = larder.connect();
@@ -194,7 +191,7 @@ fn a_file_that_is_rolled_back_to_an_older_date_is_dropped_once_a_gap_or_a_head_s
         let origin = Origin::start(dated(2, "Tue, 02 Jan 2024 00:00:00 GMT"));
         let larder = Larder::start(&origin);
         let is_partial = larder.send(first).status == 206;
-        wait_until("the fill", || larder.metric("larder_fills", &[]) == 0.0);
+        larder.await_fills();
         origin.switch_to(dated(1, "Mon, 01 Jan 2024 00:00:00 GMT"));
         let _ = larder.try_send(if is_partial {
             Request::get("/file")
@@ -218,7 +215,7 @@ fn users_with_pages_of_their_own_do_not_queue_behind_a_checked_anonymous_copy() 
             }
             Reply::ok(cookie.to_owned()).cache_control("private")
         }
-        None => guarded(request, tagged(Pattern::new("file", 1, 100))),
+        None => guarded(request, Reply::tagged(Pattern::new("file", 1, 100))),
     });
     let larder = Larder::start(&origin);
     (0..2).for_each(|_| drop(larder.get("/file")));

@@ -1,8 +1,6 @@
 //! Where clients connect, and who they are taken to be.
 
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use crate::support::*;
@@ -173,23 +171,6 @@ fn a_forwarded_address_may_come_with_a_port_brackets_quotes_or_a_zone() {
     }
 }
 
-/// Starts the daemon as systemd would: the socket is descriptor 3.
-fn activate(setup: &Setup, socket: &TcpListener) -> Larder {
-    let serve = setup.serve_command();
-    let mut command = Command::new("sh");
-    let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null"#;
-    command
-        .args(["-c", script, "sh"])
-        .arg(serve.get_program())
-        .args(serve.get_args());
-    command.current_dir(setup.path(""));
-    let socket = OwnedFd::from(socket.try_clone().unwrap());
-    Larder::adopt(
-        setup.clone(),
-        Process::spawn_reading(&mut command, socket.into()),
-    )
-}
-
 #[test]
 fn a_restart_under_socket_activation_refuses_no_connection_and_keeps_the_cache() {
     let origin = Origin::always(Reply::fresh("page"));
@@ -198,7 +179,7 @@ fn a_restart_under_socket_activation_refuses_no_connection_and_keeps_the_cache()
     let setup = Setup::new()
         .origin(&origin)
         .flags(["--listen", &address.to_string()]);
-    let mut larder = activate(&setup, &socket);
+    let mut larder = setup.start_activated(&socket);
     larder.get_hit("/");
 
     let (served, done) = (AtomicUsize::new(0), AtomicBool::new(false));
@@ -217,7 +198,7 @@ fn a_restart_under_socket_activation_refuses_no_connection_and_keeps_the_cache()
             larder.stop();
             let mut queued = Client::connect(address);
             queued.write("/");
-            larder = activate(&setup, &socket);
+            larder = setup.start_activated(&socket);
             queued.response().assert_hit();
             let before = served.load(SeqCst);
             wait_until("more visits", || {

@@ -9,15 +9,6 @@ use larder::internals::server::{Daemon, Seams};
 
 use crate::support::*;
 
-/// Answers each request once `gate` is open.
-fn held_origin(gate: &Gate, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Origin {
-    let gate = gate.clone();
-    Origin::start(move |request| {
-        gate.pass();
-        script(request)
-    })
-}
-
 #[test]
 fn fifty_clients_stream_one_fetch_from_its_first_byte_on() {
     let body = Pattern::new("a", 1, 2 * MIB);
@@ -26,7 +17,7 @@ fn fifty_clients_stream_one_fetch_from_its_first_byte_on() {
         let gates = stops.map(|_| Gate::new());
         let pause = |reply: Reply, step: usize| reply.pause_at(stops[step], &gates[step]);
         let reply = (1..4).fold(reply, pause);
-        let origin = held_origin(&gates[0], move |_| reply.clone());
+        let origin = Origin::held(&gates[0], move |_| reply.clone());
         let larder = Larder::start(&origin);
         let mut clients = larder.crowd(50, "/a");
         gates[0].open();
@@ -86,7 +77,7 @@ fn the_others_do_not_notice_if_the_first_client_leaves_or_never_reads() {
     let body = Pattern::new("a", 1, 24 * MIB);
     for leaves in [true, false] {
         let gate = Gate::new();
-        let origin = held_origin(&gate, move |_| Reply::fresh(body));
+        let origin = Origin::held(&gate, move |_| Reply::fresh(body));
         let larder = Larder::start(&origin);
         let mut first = larder.crowd(1, "/a");
         gate.await_arrivals(1);
@@ -112,7 +103,7 @@ fn the_others_do_not_notice_if_the_first_client_leaves_or_never_reads() {
 #[test]
 fn clients_that_force_revalidation_share_one() {
     let (body, gate) = (Pattern::new("a", 1, 100), Gate::new());
-    let origin = held_origin(&gate, move |request| Reply::file(request, body));
+    let origin = Origin::held(&gate, move |request| Reply::file(request, body));
     let larder = Larder::start(&origin);
     gate.open();
     larder.get_hit("/a");
@@ -132,7 +123,7 @@ fn an_uncacheable_answer_releases_all_waiters_at_once_and_the_next_crowd_does_no
     let (first, rest) = (Gate::new(), Gate::new());
     let private = || Reply::ok("mine").cache_control("private");
     let body_held = rest.clone();
-    let origin = held_origin(&first, move |_| private().pause_at(1, &body_held));
+    let origin = Origin::held(&first, move |_| private().pause_at(1, &body_held));
     let larder = Larder::start(&origin);
     let mut clients = larder.crowd(50, "/a");
     first.await_arrivals(1);
@@ -162,7 +153,7 @@ fn an_uncacheable_answer_releases_all_waiters_at_once_and_the_next_crowd_does_no
 #[test]
 fn one_users_private_answer_does_not_stop_strangers_from_collapsing() {
     let gate = Gate::new();
-    let origin = held_origin(&gate, |_| Reply::fresh("page"));
+    let origin = Origin::held(&gate, |_| Reply::fresh("page"));
     let larder = Larder::start(&origin);
     gate.open();
     larder.send(Request::get("/a").with("Cookie", "id=ann"));
@@ -258,7 +249,7 @@ impl Clock for Tripwire {
 #[test]
 fn a_fill_that_panics_releases_its_waiters_and_the_next_request_fills() {
     let (gate, setup, tripwire) = (Gate::new(), Setup::new(), Arc::new(Tripwire::default()));
-    let origin = held_origin(&gate, |_| Reply::fresh("whole"));
+    let origin = Origin::held(&gate, |_| Reply::fresh("whole"));
     let text = format!(
         "origin = '{}'\nlisten = '127.0.0.1:0'\nadmin = '127.0.0.1:0'\nworkers = 1",
         origin.url()

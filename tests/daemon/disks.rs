@@ -77,6 +77,11 @@ fn listed(larder: &Setup, arguments: &[&str]) -> usize {
     output.stdout.matches("/file/").count()
 }
 
+fn copy_disk(setup: &Setup, from: &str, to: &str) {
+    let paths = [from, to].map(|name| setup.path(name));
+    run(std::process::Command::new("cp").arg("-a").args(paths)).assert_success();
+}
+
 fn await_out(larder: &Larder, count: f64) {
     wait_until("the disks", || larder.metric(OUT, &[]) == count);
 }
@@ -224,9 +229,12 @@ fn a_start_goes_on_without_a_late_mount_and_what_that_missed_outlives_a_crash() 
     larder
         .run(["purge", &path(own[0]), "--config", "larder.toml"])
         .assert_success();
-    larder
-        .run(["verify", "--config", "larder.toml"])
-        .assert_failure("");
+    let verified = larder.run(["verify", "--config", "larder.toml"]);
+    let report = &verified.assert_failure("").stdout;
+    assert!(
+        report.contains("out of service: it is missing"),
+        "{verified:?}"
+    );
     larder.kill();
     assert!(!larder.path("a").exists());
 
@@ -279,10 +287,7 @@ fn an_old_copy_of_a_disk_is_emptied_and_a_copy_beside_its_original_is_refused() 
     let origin = file_server();
     let mut larder = filled(&origin, &["a", "b"]);
     larder.stop();
-    run(std::process::Command::new("cp")
-        .arg("-a")
-        .args([larder.path("b"), larder.path("copy")]))
-    .assert_success();
+    copy_disk(&larder, "b", "copy");
     larder.write("larder.toml", config(&origin, &["a", "b", "copy"]));
     larder.refusal().assert_failure("is a copy of");
 
@@ -303,8 +308,7 @@ fn a_copy_of_a_disk_from_the_last_run_is_emptied_too() {
     let origin = file_server();
     let mut larder = filled(&origin, &["a", "b"]);
     larder.restart();
-    let mut copy = std::process::Command::new("cp");
-    run(copy.arg("-a").args([larder.path("b"), larder.path("copy")])).assert_success();
+    copy_disk(&larder, "b", "copy");
     larder.stop();
     fs::remove_dir_all(larder.path("b")).unwrap();
     fs::rename(larder.path("copy"), larder.path("b")).unwrap();

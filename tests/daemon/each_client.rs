@@ -55,11 +55,7 @@ fn no_stale_setting_hands_out_a_response_with_only_a_validator() {
 fn a_response_that_is_never_fresh_reaches_no_waiter_whom_the_origin_refuses() {
     for file in [dated(), dated().cache_control("max-age=0")] {
         let gate = Gate::new();
-        let held = gate.clone();
-        let origin = Origin::start(move |request| {
-            held.pass();
-            guarded(request, file.clone())
-        });
+        let origin = Origin::held(&gate, move |request| guarded(request, file.clone()));
         let larder = Larder::start(&origin);
         let mut first = larder.crowd(1, user("ann"));
         gate.await_arrivals(1);

@@ -35,9 +35,7 @@ fn a_partly_cached_response_counts_each_byte_by_where_it_came_from() {
     let first_chunk = Request::get("/film").with("Range", format!("bytes=0-{}", MIB - 1));
     larder.send(first_chunk).assert_body(film.part(0..MIB));
     larder.await_bytes_sent(MIB);
-    wait_until("the chunk to be stored", || {
-        larder.metric("larder_fills", &[]) == 0.0
-    });
+    larder.await_fills();
     assert_eq!((sent(&larder, "cache"), sent(&larder, "origin")), (0, MIB));
 
     larder.get("/film").assert_body(film);
@@ -90,9 +88,7 @@ fn after_a_mixed_run_the_counters_equal_what_clients_and_origin_counted() {
     });
     let responses: Vec<Response> = responses.into_iter().flatten().collect();
     larder.await_requests(240);
-    wait_until("the fills to end", || {
-        larder.metric("larder_fills", &[]) == 0.0
-    });
+    larder.await_fills();
 
     let counted = |name, labels: &[_]| larder.metric(name, labels) as u64;
     let seen = |is: &dyn Fn(&Response) -> bool| responses.iter().filter(|it| is(it)).count() as u64;

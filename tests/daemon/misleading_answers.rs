@@ -1,7 +1,5 @@
 //! Answers that say less, or other, than what is so. None may become a wrong hit.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use crate::support::*;
 
 fn ranged(path: &str, range: &str) -> Request {
@@ -49,13 +47,6 @@ fn a_200_that_calls_itself_a_part_is_not_stored() {
     larder.get_hit("/list");
 }
 
-fn unix_time() -> i64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap()
-        .as_secs() as i64
-}
-
 #[test]
 fn no_copy_outlives_its_signed_link() {
     let file = Reply::ok("secret").cache_control("max-age=86400, stale-if-error=86400");
@@ -66,12 +57,7 @@ fn no_copy_outlives_its_signed_link() {
         "/a?X-Amz-Date={}&X-Amz-Expires=3&X-Amz-Signature=0",
         signed.strftime("%Y%m%dT%H%M%SZ")
     );
-    let ttl = larder
-        .get_hit(&link)
-        .cache_status("ttl")
-        .unwrap()
-        .parse::<u64>();
-    assert!(ttl.unwrap() <= 3);
+    assert!((0..=3).contains(&larder.get_hit(&link).ttl()));
     origin.switch_to(|_| Reply::status(403));
     wait_until("the link to expire", || {
         unix_time() > signed.as_second() + 3
@@ -93,12 +79,7 @@ fn a_redirect_is_not_served_once_the_link_that_it_leads_to_has_expired() {
     });
     let larder = Larder::start(&origin);
     assert_eq!(larder.get("/-1").detail(), Some("link_expired"));
-    let ttl = larder
-        .get_hit("/600")
-        .cache_status("ttl")
-        .unwrap()
-        .parse::<u64>();
-    assert!(ttl.unwrap() <= 600);
+    assert!((0..=600).contains(&larder.get_hit("/600").ttl()));
 }
 
 /// As S3 does: nothing about CORS, not even `Vary`, unless the request has an allowed `Origin`.
@@ -151,11 +132,7 @@ fn requests_with_and_without_an_origin_each_get_their_own_cors_headers_and_both_
 #[test]
 fn a_waiter_with_an_origin_does_not_take_a_plain_requests_answer() {
     let gate = Gate::new();
-    let held = gate.clone();
-    let origin = Origin::start(move |request| {
-        held.pass();
-        bucket(request)
-    });
+    let origin = Origin::held(&gate, bucket);
     let larder = Larder::start(&origin);
     let _plain = larder.crowd(1, from_site(None));
     gate.await_arrivals(1);
@@ -293,14 +270,7 @@ fn what_the_origin_tells_nginx_not_to_keep_is_not_kept() {
         assert_eq!(larder.get(target).detail(), Some("accel"), "{target}");
     }
     let shortened = larder.get_hit("/X-Accel-Expires=60");
-    assert!(
-        shortened
-            .cache_status("ttl")
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-            <= 60
-    );
+    assert!((0..=60).contains(&shortened.ttl()));
 }
 
 #[test]

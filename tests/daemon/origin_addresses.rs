@@ -10,9 +10,27 @@ const FIRST: Ipv4Addr = Ipv4Addr::LOCALHOST;
 const SECOND: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
 fn named(origin: &Origin, names: &NameServer) -> Larder {
-    let (server, port) = (names.address, origin.address().port());
-    let config = format!("nameservers = '{server}'\norigin = 'http://origin.example:{port}'");
+    before("origin.example", origin.address().port(), names)
+}
+
+fn before(host: &str, port: u16, names: &NameServer) -> Larder {
+    let server = names.address;
+    let config = format!("nameservers = '{server}'\norigin = 'http://{host}:{port}'");
     Setup::new().config(config).start()
+}
+
+/// For an address that an [`Origin`] cannot have.
+fn serve_one_connection(listener: TcpListener, body: &str) {
+    let response = format!(
+        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        while stream.read(&mut [0; 4096]).is_ok_and(|count| count > 0) {
+            let _ = stream.write_all(response.as_bytes());
+        }
+    });
 }
 
 fn pair(first: &Origin, second: &Origin, keys: &str) -> Larder {
@@ -25,12 +43,7 @@ fn pair(first: &Origin, second: &Origin, keys: &str) -> Larder {
 fn a_name_that_moves_is_followed_though_its_connection_is_never_idle() {
     let old = Origin::always(Reply::ok("old"));
     let new = TcpListener::bind((SECOND, old.address().port())).unwrap();
-    thread::spawn(move || {
-        let (mut stream, _) = new.accept().unwrap();
-        while stream.read(&mut [0; 4096]).is_ok_and(|count| count > 0) {
-            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nnew");
-        }
-    });
+    serve_one_connection(new, "new");
     let names = NameServer::start(Record::Addresses(vec![FIRST]));
     let larder = named(&old, &names);
     let mut client = larder.connect();
@@ -83,7 +96,6 @@ fn a_names_other_addresses_are_tried() {
 fn any_name_that_a_url_may_have_is_resolved() {
     let origin = Origin::always(Reply::ok("answer"));
     let names = NameServer::start(Record::Addresses(vec![FIRST]));
-    let (server, port) = (names.address, origin.address().port());
     for host in [
         "my_app",
         "web_1.my_net.",
@@ -91,8 +103,7 @@ fn any_name_that_a_url_may_have_is_resolved() {
         "-a.b-.example",
         "bücher_1.example",
     ] {
-        let config = format!("nameservers = '{server}'\norigin = 'http://{host}:{port}'");
-        let response = Setup::new().config(config).start().get("/");
+        let response = before(host, origin.address().port(), &names).get("/");
         assert_eq!(response.text(), "answer", "{host}");
     }
 }
@@ -127,18 +138,12 @@ fn a_name_server_that_drops_aaaa_queries_is_followed_by_its_other_answers() {
     wait_until("the name's end", || larder.get("/").status == 502);
 }
 
-/// A daemon whose origin listens on IPv6 alone, and answers once.
+/// A daemon whose origin listens on IPv6 alone.
 fn before_ipv6_origin(names: &NameServer) -> Larder {
     let origin = TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).unwrap();
-    let (server, port) = (names.address, origin.local_addr().unwrap().port());
-    thread::spawn(move || {
-        let (mut stream, _) = origin.accept().unwrap();
-        while stream.read(&mut [0; 4096]).is_ok_and(|count| count > 0) {
-            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nsix");
-        }
-    });
-    let config = format!("nameservers = '{server}'\norigin = 'http://origin.example:{port}'");
-    Setup::new().config(config).start()
+    let port = origin.local_addr().unwrap().port();
+    serve_one_connection(origin, "six");
+    before("origin.example", port, names)
 }
 
 #[test]

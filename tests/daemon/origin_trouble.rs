@@ -247,10 +247,9 @@ fn a_cut_refresh_of_the_same_version_does_not_cost_the_whole_copy() {
     let file = file.cache_control("max-age=0, stale-if-error=600");
     let origin = Origin::in_turn([file.clone(), file.cut_at(3 * MIB), Reply::status(503)]);
     let larder = Larder::start(&origin);
-    let await_fills = || wait_until("the fill", || larder.metric("larder_fills", &[]) == 0.0);
     larder.get("/file").assert_body(body);
-    await_fills();
+    larder.await_fills();
     assert!(larder.try_send("/file").is_err());
-    await_fills();
+    larder.await_fills();
     larder.get("/file").assert_body(body);
 }

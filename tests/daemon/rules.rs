@@ -10,10 +10,6 @@ fn with_rule(origin: &Origin, keys: &str) -> Larder {
         .start()
 }
 
-fn ttl(hit: &Response) -> i64 {
-    hit.cache_status("ttl").unwrap().parse().unwrap()
-}
-
 /// Stored, and stale from the start.
 fn expired(body: &'static str) -> Reply {
     Reply::ok(body)
@@ -38,8 +34,8 @@ fn default_ttl_covers_only_what_states_no_lifetime() {
         _ => Reply::ok("a"),
     });
     let larder = with_rule(&origin, "default_ttl = '1d'");
-    assert!(ttl(&larder.get_hit("/in/a")) > 86_000);
-    assert!(ttl(&larder.get_hit("/in/stated")) <= 3600);
+    assert!(larder.get_hit("/in/a").ttl() > 86_000);
+    assert!(larder.get_hit("/in/stated").ttl() <= 3600);
     assert_eq!(larder.get("/in/error").detail(), Some("status"));
     assert_eq!(larder.get("/out").detail(), Some("no_freshness"));
 }
@@ -48,7 +44,7 @@ fn default_ttl_covers_only_what_states_no_lifetime() {
 fn force_ttl_overrides_a_stated_lifetime() {
     let origin = Origin::always(Reply::ok("a").cache_control("max-age=0"));
     let larder = with_rule(&origin, "force_ttl = '1d'");
-    assert!(ttl(&larder.get_hit("/in/a")) > 86_000);
+    assert!(larder.get_hit("/in/a").ttl() > 86_000);
     assert!(!larder.get("/out").is_stored());
 }
 
@@ -75,8 +71,8 @@ fn status_ttl_takes_the_narrowest_range() {
         Reply::status(request.path().rsplit('/').next().unwrap().parse().unwrap())
     });
     let larder = with_rule(&origin, "status_ttl = { 4xx = '1d', 404 = '1h' }");
-    assert!(ttl(larder.get_hit("/in/404").assert_status(404)) <= 3600);
-    assert!(ttl(larder.get_hit("/in/410").assert_status(410)) > 86_000);
+    assert!(larder.get_hit("/in/404").assert_status(404).ttl() <= 3600);
+    assert!(larder.get_hit("/in/410").assert_status(410).ttl() > 86_000);
     assert!(!larder.get("/in/500").is_stored());
     assert!(!larder.get("/out/404").is_stored());
 }
@@ -92,7 +88,7 @@ fn stale_while_revalidate_answers_before_the_origin_does() {
         held.pass();
         Reply::fresh("new")
     });
-    assert!(ttl(larder.get_hit("/in/a").assert_body("old")) < 0);
+    assert!(larder.get_hit("/in/a").assert_body("old").ttl() < 0);
     gate.open();
     wait_until("the refresh", || larder.get("/in/a").text() == "new");
 }
@@ -271,7 +267,7 @@ fn an_odd_path_lives_no_longer_than_its_shortest_reading() {
     });
     let larder = with_rule(&origin, "force_ttl = '100s'");
     for target in ["/./in/a", "//in/a", "/in/../a", "/in/%ff"] {
-        assert!(ttl(&larder.get_hit(target)) <= 100, "{target}");
+        assert!(larder.get_hit(target).ttl() <= 100, "{target}");
     }
     assert!(!larder.get("/./in/unconfirmed").is_stored());
 }

@@ -138,9 +138,7 @@ fn the_third_download_on_an_idle_daemon_comes_from_memory() {
     let flags = ["--workers", "1", "--log-level", "debug"];
     let larder = Setup::new().origin(&origin).flags(flags).start();
     larder.get(path).assert_miss().assert_body(body(path));
-    wait_until("the fill to end", || {
-        larder.metric("larder_fills", &[]) == 0.0
-    });
+    larder.await_fills();
     assert!(is_posted(&larder, path));
     if has_a_disk(&larder) {
         larder.await_log("preloaded bytes 0..3000000 ");

@@ -1,7 +1,5 @@
 //! Files that are kept open for speed give way when descriptors run short.
 
-use std::process::Command;
-
 use crate::support::*;
 
 const LIMIT: usize = 400;
@@ -14,15 +12,7 @@ fn body(path: &str) -> Pattern {
 
 /// A daemon that has as many bodies open as it may.
 fn limited(origin: &Origin) -> Larder {
-    let setup = Setup::new().origin(origin);
-    let serve = setup.serve_command();
-    let mut command = Command::new("sh");
-    command
-        .args(["-c", &format!("ulimit -n {LIMIT} && exec \"$@\""), "sh"])
-        .arg(serve.get_program())
-        .args(serve.get_args())
-        .current_dir(setup.path(""));
-    let larder = Larder::adopt(setup, Process::spawn(&mut command));
+    let larder = Setup::new().origin(origin).start_with_descriptors(LIMIT);
     for number in 0..OBJECTS {
         larder.get_hit(&*format!("/{number}"));
     }

@@ -230,13 +230,7 @@ fn only_a_stated_size_shrinks_a_cache() {
 fn more_files_than_descriptors_are_all_served() {
     let origin = file_server();
     let setup = Setup::new().origin(&origin).flags(["--workers", "1"]);
-    let serve = setup.serve_command();
-    let mut limited = std::process::Command::new("sh");
-    limited
-        .args(["-c", "ulimit -n 80 && exec \"$@\"", "sh"])
-        .current_dir(setup.path(""));
-    limited.arg(serve.get_program()).args(serve.get_args());
-    let larder = Larder::adopt(setup, Process::spawn(&mut limited));
+    let larder = setup.start_with_descriptors(80);
     fetch(&larder, 260 * KIB, 0..120);
     larder.get_hit(&*format!("/{}/119", 260 * KIB));
     assert_eq!(fetch(&larder, 260 * KIB, 0..120), 120);

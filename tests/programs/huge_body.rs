@@ -2,13 +2,6 @@
 
 use crate::support::*;
 
-/// What the process has written by `write` and `sendfile`. `send` and `sendmsg` do not count.
-fn bytes_written(larder: &Larder) -> u64 {
-    let counts = std::fs::read_to_string(format!("/proc/{}/io", larder.process.id())).unwrap();
-    let written = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
-    written.unwrap().parse().unwrap()
-}
-
 #[test]
 fn five_gibibytes_are_stored_and_served_in_flat_memory() {
     let length = 5 * GIB;
@@ -30,13 +23,13 @@ fn five_gibibytes_are_stored_and_served_in_flat_memory() {
     let (start, end) = (4 * GIB - 8 * MIB - 1, 4 * GIB + 8 * MIB + 1);
     let range = Request::get("/").with("Range", format!("bytes={start}-{}", end - 1));
     // The kernel may drop pages between two requests, so no one request is sure to find them all.
-    let before = bytes_written(&larder);
+    let before = larder.process.bytes_written();
     wait_until("hits by sendfile", || {
         larder
             .send(range.clone())
             .assert_hit()
             .assert_body(body.part(start..end));
-        bytes_written(&larder) - before >= end - start
+        larder.process.bytes_written() - before >= end - start
     });
     assert_eq!(origin.total(), 1);
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 
 use crate::bucket::{Bucket, READERS};
 use crate::support::*;
@@ -24,10 +24,7 @@ fn presign(host: SocketAddr, method: &str, reader: usize, age: i64) -> Request {
         scope.replace('/', "%2F")
     );
     let request = format!("{method}\n{PATH}\n{query}\nhost:{host}\n\nhost\nUNSIGNED-PAYLOAD");
-    let text = format!(
-        "AWS4-HMAC-SHA256\n{time}\n{scope}\n{}",
-        hex::encode(Sha256::digest(request))
-    );
+    let text = format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{}", sha256(request));
     let sign = |key: Vec<u8>, part: &str| {
         let mac = Hmac::<Sha256>::new_from_slice(&key).unwrap();
         mac.chain_update(part).finalize().into_bytes().to_vec()

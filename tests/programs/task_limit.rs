@@ -38,7 +38,7 @@ fn serves_reloads_and_stops(wrapper: &[&str], limit: &str) {
     let threads = larder.metric("larder_pool_threads", &[]);
     assert!((50.0..75.0).contains(&threads), "{threads}");
     for verb in ["reload", "ls"] {
-        run(&mut larder.wrapped(wrapper, &larder.command([verb]))).assert_success();
+        run(&mut wrapped(wrapper, &larder.command([verb]))).assert_success();
     }
     larder.stop();
 }
@@ -71,7 +71,7 @@ fn stated_numbers_that_do_not_fit_are_named() {
     let origin = Origin::always(Reply::fresh("hello"));
     let setup = (Setup::new().origin(&origin)).config("[thread_pool.default]\nthreads = 64");
     under_user_limit(|wrapper| {
-        let refusal = run(&mut setup.wrapped(wrapper, &setup.serve_command()));
+        let refusal = run(&mut wrapped(wrapper, &setup.serve_command()));
         for part in [
             "203 threads are needed",
             "`workers` = 2",

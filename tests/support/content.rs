@@ -4,6 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
+use sha2::{Digest, Sha256};
+
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -134,4 +136,9 @@ impl<T: AsRef<[u8]>> From<T> for Content {
     fn from(bytes: T) -> Content {
         Content::Literal(bytes.as_ref().into())
     }
+}
+
+/// In hex.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
 }

@@ -155,6 +155,13 @@ impl Response {
         self.cache_status("fwd")
     }
 
+    /// The seconds for which it stays fresh; negative once it is stale.
+    #[track_caller]
+    pub fn ttl(&self) -> i64 {
+        let ttl = self.cache_status("ttl").and_then(|ttl| ttl.parse().ok());
+        ttl.unwrap_or_else(|| panic!("no ttl: {self:?}"))
+    }
+
     /// Why the response was not stored.
     pub fn detail(&self) -> Option<&str> {
         self.cache_status("detail")

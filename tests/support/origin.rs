@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
 
-use super::{Port, Reply, Request, Stream, Wire, eventually, wait_until};
+use super::{Gate, Port, Reply, Request, Stream, Wire, eventually, wait_until};
 
 type Script = dyn Fn(&Request) -> Reply + Send + Sync;
 type Wrap = dyn Fn(TcpStream) -> Box<dyn Stream> + Send + Sync;
@@ -40,6 +40,15 @@ impl Origin {
 
     pub fn always(reply: Reply) -> Origin {
         Origin::start(move |_| reply.clone())
+    }
+
+    /// Answers each request once `gate` is open.
+    pub fn held(gate: &Gate, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Origin {
+        let gate = gate.clone();
+        Origin::start(move |request| {
+            gate.pass();
+            script(request)
+        })
     }
 
     /// Gives these replies in turn, and the last one from then on.

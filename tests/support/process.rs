@@ -23,6 +23,23 @@ pub fn larder_command() -> Command {
     command
 }
 
+/// `command`, run by a program that takes it as its last arguments, as `env` does.
+pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut wrapped = Command::new(wrapper[0]);
+    wrapped.args(&wrapper[1..]);
+    wrapped.arg(command.get_program()).args(command.get_args());
+    if let Some(directory) = command.get_current_dir() {
+        wrapped.current_dir(directory);
+    }
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => wrapped.env(name, value),
+            None => wrapped.env_remove(name),
+        };
+    }
+    wrapped
+}
+
 /// Runs any program to its end.
 #[track_caller]
 pub fn run(command: &mut Command) -> Output {
@@ -129,6 +146,13 @@ impl Process {
             stdout: self.stdout(),
             stderr: self.stderr(),
         }
+    }
+
+    /// By `write` and `sendfile`. The kernel does not count `send` and `sendmsg`.
+    pub fn bytes_written(&self) -> u64 {
+        let counts = std::fs::read_to_string(format!("/proc/{}/io", self.id())).unwrap();
+        let written = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
+        written.unwrap().parse().unwrap()
     }
 
     /// A size from `/proc/PID/status`, such as `VmRSS`, in bytes.

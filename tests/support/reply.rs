@@ -67,6 +67,11 @@ impl Reply {
         Reply::ok(body).with("Cache-Control", "max-age=3600")
     }
 
+    /// A 200 with an `ETag` and no lifetime.
+    pub fn tagged(body: Pattern) -> Reply {
+        Reply::ok(body).with("ETag", body.etag())
+    }
+
     /// As a file server would answer: fresh, with an `ETag`, and a 304 or 206 if asked.
     pub fn file(request: &Request, body: Pattern) -> Reply {
         let reply = Reply::fresh(body).with("ETag", body.etag());

@@ -1,12 +1,14 @@
 //! A temporary directory, and how `larder serve` is to be started in it.
 
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Larder, Origin, Output, Process, larder_command, run};
+use super::{Larder, Origin, Output, Process, larder_command, run, wrapped};
 
 /// Used unless the test gives the same flag. Two workers, however many cores the machine has.
 const DEFAULT_FLAGS: [(&str, &str); 3] = [
@@ -118,24 +120,32 @@ impl Setup {
         Larder::adopt(self.clone(), Process::spawn(&mut self.serve_command()))
     }
 
-    /// `command`, run by a program that takes it as its last arguments, as `env` does.
-    pub fn wrapped(&self, wrapper: &[&str], command: &Command) -> Command {
-        let mut wrapped = Command::new(wrapper[0]);
-        wrapped.args(&wrapper[1..]).arg(command.get_program());
-        wrapped.args(command.get_args()).current_dir(self.path(""));
-        for (name, value) in command.get_envs() {
-            match value {
-                Some(value) => wrapped.env(name, value),
-                None => wrapped.env_remove(name),
-            };
-        }
-        wrapped
+    #[track_caller]
+    pub fn start_under(&self, wrapper: &[&str]) -> Larder {
+        let mut command = wrapped(wrapper, &self.serve_command());
+        Larder::adopt(self.clone(), Process::spawn(&mut command))
     }
 
     #[track_caller]
-    pub fn start_under(&self, wrapper: &[&str]) -> Larder {
-        let mut command = self.wrapped(wrapper, &self.serve_command());
-        Larder::adopt(self.clone(), Process::spawn(&mut command))
+    pub fn start_with_descriptors(&self, limit: usize) -> Larder {
+        self.start_under(&[
+            "sh",
+            "-c",
+            &format!("ulimit -n {limit} && exec \"$@\""),
+            "sh",
+        ])
+    }
+
+    /// Starts the daemon as systemd would: the socket is descriptor 3.
+    #[track_caller]
+    pub fn start_activated(&self, socket: &TcpListener) -> Larder {
+        let script = r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null"#;
+        let mut command = wrapped(&["sh", "-c", script, "sh"], &self.serve_command());
+        let socket = OwnedFd::from(socket.try_clone().unwrap());
+        Larder::adopt(
+            self.clone(),
+            Process::spawn_reading(&mut command, socket.into()),
+        )
     }
 
     /// Runs a `serve` that is expected to refuse to start.

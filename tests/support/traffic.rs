@@ -42,6 +42,14 @@ impl Larder {
         });
     }
 
+    /// A fill may commit a moment after its last byte.
+    #[track_caller]
+    pub fn await_fills(&self) {
+        wait_until("the fills to end", || {
+            self.metric("larder_fills", &[]) == 0.0
+        });
+    }
+
     /// A response is counted just after its last byte, so a client can be there first.
     #[track_caller]
     pub fn await_requests(&self, count: u64) {

@@ -4,7 +4,7 @@ use super::*;
 
 fn blob(length: u64) -> (String, Pattern, Pattern) {
     let right = Pattern::new("blob", 1, length);
-    let target = format!("/m/v2/a/blobs/sha256:{}", sha256(&right.to_vec()));
+    let target = format!("/m/v2/a/blobs/sha256:{}", sha256(right.to_vec()));
     (target, right, Pattern::new("blob", 2, length))
 }
 

@@ -5,10 +5,6 @@ use super::*;
 const LIST: &str = "/m/example.org/a/@v/list";
 const ZIP: &str = "/m/example.org/a/@v/v1.0.0.zip";
 
-fn ttl(response: &Response) -> i64 {
-    response.cache_status("ttl").unwrap().parse().unwrap()
-}
-
 #[test]
 fn a_moving_path_is_fresh_for_a_minute_whatever_origin_and_client_say() {
     let origin = Origin::start(|request| match request.path().contains("absent") {
@@ -29,7 +25,7 @@ fn a_moving_path_is_fresh_for_a_minute_whatever_origin_and_client_say() {
                 .with("Cookie", "a=2"),
         );
         let hit = larder.get_hit(Request::get(path).with("Cache-Control", "max-age=0"));
-        assert!(expected.contains(&ttl(&hit)), "{path}: {hit:?}");
+        assert!(expected.contains(&hit.ttl()), "{path}: {hit:?}");
         let sent = origin.last_request();
         assert_eq!(
             (sent.header("authorization"), sent.header("cookie")),
@@ -74,8 +70,8 @@ fn a_users_rule_keeps_the_kinds_own() {
     let rule = "[[route.rule]]\npath = '/m/example.org/*'\nresponse_headers = { X-Team = 'a' }";
     let larder = mirror("go", &origin.url(), rule).start();
     let hit = larder.get_hit(ZIP);
-    assert!(hit.header("x-team").is_some() && ttl(&hit) > 60);
-    assert!(ttl(&larder.get_hit(LIST)) <= 60);
+    assert!(hit.header("x-team").is_some() && hit.ttl() > 60);
+    assert!(larder.get_hit(LIST).ttl() <= 60);
     assert!(larder.run(["explain", ZIP]).stdout.contains("go: versions"));
     let rules = larder.run(["check", "larder.toml"]).stdout;
     assert!(

@@ -1,12 +1,11 @@
 //! Package mirrors, mechanism by mechanism. tests/programs has the real clients.
 
 mod digests;
+mod indexes;
 mod lifetimes;
 mod links;
 mod registries;
 mod silence;
-
-use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -29,8 +28,4 @@ const CREDENTIALS: &str = "auth_header = { name = 'Authorization', value = { env
 
 fn json(body: impl Into<Content>) -> Reply {
     Reply::ok(body).with("Content-Type", "application/json")
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

@@ -4,15 +4,16 @@ use super::*;
 
 const TAG: &str = "/m/v2/a/manifests/latest";
 
+fn manifest(body: &str) -> Reply {
+    json(body).with("Docker-Content-Digest", format!("sha256:{}", sha256(body)))
+}
+
 /// A registry whose one manifest is `body`, behind the token service at `realm`.
 fn registry(realm: &str, body: &'static str) -> impl Fn(&Request) -> Reply + use<> {
     let challenge =
         format!(r#"Bearer realm="{realm}/token",service="reg",scope="repository:a:pull""#);
     move |request| match request.header("authorization") {
-        Some("Bearer granted") => json(body).with(
-            "Docker-Content-Digest",
-            format!("sha256:{}", sha256(body.as_bytes())),
-        ),
+        Some("Bearer granted") => manifest(body),
         _ => Reply::status(401).with("WWW-Authenticate", &challenge),
     }
 }
@@ -180,7 +181,7 @@ fn a_models_file_is_stored_once_with_the_redirects_fields_and_none_of_xets() {
         "GET" => Reply::file(request, weights),
         _ => Reply::status(403),
     });
-    let (commit, digest) = ("a".repeat(40), sha256(&weights.to_vec()));
+    let (commit, digest) = ("a".repeat(40), sha256(weights.to_vec()));
     let hub = Origin::always(
         Reply::status(302)
             .cache_control("private")
@@ -286,12 +287,6 @@ fn a_private_tag_is_still_resolved_and_a_stale_one_says_so() {
 
 #[test]
 fn a_tag_leaves_a_stored_image_only_once_its_new_manifest_has_come() {
-    let manifest = |body: &str| {
-        json(body).with(
-            "Docker-Content-Digest",
-            format!("sha256:{}", sha256(body.as_bytes())),
-        )
-    };
     let origin = Origin::always(manifest("1"));
     let larder = mirror("oci", &origin.url(), "default_ttl = '0s'").start();
     let digest = || {
@@ -314,7 +309,7 @@ fn a_tag_leaves_a_stored_image_only_once_its_new_manifest_has_come() {
     wait_until("the tag has moved", || digest() == sha256(b"2"));
     larder.get_hit(format!("/m/v2/a/manifests/sha256:{}", sha256(b"2")));
 
-    // Who only watches a tag costs no pull.
+    // A tag that only gets HEADs has no stored image, so no manifest is fetched when it moves.
     origin.switch_to(move |_| manifest("3"));
     let watched = Request::new("HEAD", "/m/v2/b/manifests/latest");
     larder.send(watched.clone());

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_misss_row_leads_to_its_explanation_and_the_origin_can_be_asked() {
+fn the_row_of_a_miss_leads_to_its_explanation_and_the_origin_can_be_asked() {
     let origin = mixed_origin();
     let larder = Larder::start(&origin);
     larder.serve_mixed_traffic();

@@ -224,7 +224,7 @@ fn a_node_that_alone_is_cut_off_soon_stops_serving_what_others_purged() {
     site.publish();
     other.run(["purge", "/a"]).assert_success();
     wait_until("the metric", || !is_connected(&cut_off));
-    // The node's patience is as long as one wait's deadline, so part of it passes here.
+    // A node that is cut off trusts its copies for 30 s, which is all of the next wait's deadline.
     std::thread::sleep(DEADLINE / 3);
     await_version(&cut_off, "/a", 2);
     assert!(!is_connected(&cut_off));

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::support::wrapped;
+
 const ROOT: &str = "/sys/fs/cgroup";
 
 /// Removed when dropped, by when its processes must have ended.
@@ -61,18 +63,11 @@ impl Cgroup {
 
     /// The same command, which joins the group first, so that it sees the limit as it starts.
     pub fn enclose(&self, inner: &Command) -> Command {
-        let mut command = Command::new("sh");
-        command.args(["-c", r#"echo $$ > "$0" && exec "$@""#]);
-        command.arg(self.path.join("cgroup.procs"));
-        command.arg(inner.get_program()).args(inner.get_args());
-        command.current_dir(inner.get_current_dir().unwrap());
-        for (name, value) in inner.get_envs() {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        command
+        let (script, members) = (
+            r#"echo $$ > "$0" && exec "$@""#,
+            self.path.join("cgroup.procs"),
+        );
+        wrapped(&["sh", "-c", script, members.to_str().unwrap()], inner)
     }
 
     pub fn has_killed(&self) -> bool {

@@ -1,7 +1,5 @@
 //! The daemon under the restrictions of the shipped systemd unit.
 
-use std::fs;
-
 use crate::support::*;
 
 const UNIT: &str = include_str!("../../../config/systemd/larder.service");
@@ -29,20 +27,14 @@ fn origin() -> Origin {
     Origin::start(|request| Reply::file(request, body(request.path())))
 }
 
-/// Whether hits on a stored body go by `sendfile`, which the kernel counts as a write. `send` is
-/// not counted.
+/// Whether hits on a stored body go by `sendfile`.
 fn hits_by_sendfile(larder: &Larder, path: &str) -> bool {
-    let written = || {
-        let counts = fs::read_to_string(format!("/proc/{}/io", larder.process.id())).unwrap();
-        let count = counts.lines().find_map(|it| it.strip_prefix("wchar: "));
-        count.unwrap().parse::<u64>().unwrap()
-    };
     let mut client = larder.connect();
-    let before = written();
+    let before = larder.process.bytes_written();
     for _ in 0..20 {
         client.send(path).assert_hit().assert_body(body(path));
     }
-    written() - before >= 10 * path[1..].parse::<u64>().unwrap()
+    larder.process.bytes_written() - before >= 10 * path[1..].parse::<u64>().unwrap()
 }
 
 #[test]
@@ -79,7 +71,7 @@ fn the_unit_allows_every_call_that_the_daemon_makes() {
     larder.process.signal(Signal::USR1);
     // `ExecReload` runs under the same restrictions.
     for verb in [&["reload"][..], &["verify"], &["purge", "--all"]] {
-        run(&mut setup.wrapped(&wrapper, &setup.command(verb))).assert_success();
+        run(&mut wrapped(&wrapper, &setup.command(verb))).assert_success();
     }
     larder.get("/100000").assert_miss();
     let log = larder.stop().stderr;

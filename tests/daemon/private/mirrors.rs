@@ -1,7 +1,5 @@
 //! `authorize` on a mirror: a team shares one copy of a private package, image or model.
 
-use sha2::{Digest, Sha256};
-
 use crate::support::*;
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
@@ -32,10 +30,6 @@ fn mirror(kind: &str, origin: &Origin, keys: &str) -> Larder {
     Setup::new().config(config(kind, origin, &keys)).start()
 }
 
-fn file(body: Pattern) -> Reply {
-    Reply::ok(body).with("ETag", body.etag())
-}
-
 #[track_caller]
 fn assert_strangers_get(larder: &Larder, targets: &[&str], status: u16) {
     for target in targets {
@@ -58,7 +52,7 @@ fn a_private_package_and_its_rewritten_index_are_shared_and_never_served_uncheck
                 .with("Content-Type", "application/json")
                 .with("ETag", "\"1\"")
         }
-        _ => file(tarball),
+        _ => Reply::tagged(tarball),
     });
     let mut larder = mirror("npm", &origin, "");
     let targets = ["/kit", "/kit/-/kit-1.tgz"];
@@ -75,7 +69,7 @@ fn a_private_package_and_its_rewritten_index_are_shared_and_never_served_uncheck
     assert_eq!(sent[0], sent[2]);
     assert_strangers_get(&larder, &targets, 401);
 
-    // Neither a mirror's 30 days nor `offline` serves it, to members either, with or without the key.
+    // In an outage or offline, not even a member gets it, and removing `authorize` changes nothing.
     origin.stop();
     for (offline, status) in [("", 502), ("offline = true\n", 504)] {
         for keys in ["authorize = 'origin'", ""] {
@@ -95,14 +89,14 @@ fn a_private_package_and_its_rewritten_index_are_shared_and_never_served_uncheck
 #[test]
 fn a_registry_gets_its_clients_own_tokens_and_a_tag_leads_only_members_to_the_manifest() {
     let manifest = Pattern::new("manifest", 1, KIB);
-    let digest = format!("sha256:{}", hex::encode(Sha256::digest(manifest.to_vec())));
+    let digest = format!("sha256:{}", sha256(manifest.to_vec()));
     let (tag, fixed) = (
         "/v2/app/manifests/latest",
         format!("/v2/app/manifests/{digest}"),
     );
     let origin = registry(move |request| match request.path() {
         "/v2/" => Reply::ok("{}"),
-        _ => file(manifest).with("Docker-Content-Digest", &digest),
+        _ => Reply::tagged(manifest).with("Docker-Content-Digest", &digest),
     });
     let larder = mirror("oci", &origin, "");
     assert_eq!(
@@ -134,7 +128,7 @@ fn a_registry_gets_its_clients_own_tokens_and_a_tag_leads_only_members_to_the_ma
 #[test]
 fn a_gated_model_is_checked_under_its_branch_and_its_commit_while_the_rest_stays_anonymous() {
     let weights = Pattern::new("weights", 1, 2 * MIB);
-    let storage = Origin::start(move |request| file(weights).honouring(request));
+    let storage = Origin::start(move |request| Reply::tagged(weights).honouring(request));
     let location = format!("{}/blob?Signature=x", storage.url());
     let hub = Origin::start(move |request| {
         let is_member = request
@@ -195,7 +189,7 @@ fn signed_links_to_a_file_host_share_one_copy() {
     let wheel = Pattern::new("wheel", 1, MIB);
     let storage = Origin::start(
         move |request| match request.target.contains("Signature=good") {
-            true => file(wheel).honouring(request),
+            true => Reply::tagged(wheel).honouring(request),
             false => Reply::status(403),
         },
     );
@@ -216,7 +210,7 @@ fn signed_links_to_a_file_host_share_one_copy() {
 #[test]
 fn a_file_link_is_no_way_round_the_rule_of_a_path() {
     let origin = Origin::always(Reply::fresh("crate"));
-    let digest = String::from_iter(Sha256::digest("crate").iter().map(|it| format!("{it:02x}")));
+    let digest = sha256("crate");
     let host = origin.url().replace("://", "/");
     for guard in ["deny = 'all'", "authorize = 'origin'"] {
         let route = format!(

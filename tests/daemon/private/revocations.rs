@@ -80,7 +80,8 @@ impl World {
                 .cache_control(FILES[file].1)
                 .honouring(request),
         };
-        // Only the config without `authorize` sends `Via`. Whatever leaks then was stored before.
+        // Only the config without `authorize` sends `Via`. Nothing is stored under that config,
+        // so any leak comes from a private copy.
         match request.header("via") {
             Some(_) => reply.cache_control("no-store"),
             None => reply,
