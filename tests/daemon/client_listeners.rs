@@ -1,6 +1,6 @@
 //! Where clients connect, and who they are taken to be.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use crate::support::*;

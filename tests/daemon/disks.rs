@@ -232,7 +232,7 @@ fn a_start_goes_on_without_a_late_mount_and_what_that_missed_outlives_a_crash() 
     let verified = larder.run(["verify", "--config", "larder.toml"]);
     let report = &verified.assert_failure("").stdout;
     assert!(
-        report.contains("out of service: it is missing"),
+        report.starts_with("out of service") && report.contains("it is missing"),
         "{verified:?}"
     );
     larder.kill();
