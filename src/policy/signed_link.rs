@@ -28,7 +28,9 @@ fn expiry(url: &str, is_known_signed: bool) -> Option<Timestamp> {
         text: query.split_once('#').map_or(query, |(query, _)| query),
         is_known_signed,
     };
-    let expiries = (query.parameters()).filter_map(|(name, value)| query.expiry_in(name, value));
+    // A JWT may stand under any name, also one that another scheme uses.
+    let expiries = (query.parameters())
+        .filter_map(|(name, value)| query.expiry_in(name, value).or_else(|| jwt_end(value)));
     expiries
         .min()
         .map(|seconds| Timestamp(seconds.saturating_mul(1000)))
@@ -74,7 +76,6 @@ impl<'a> LinkQuery<'a> {
                 let token = decoded(value);
                 unix_time(token.split('~').find_map(|it| it.strip_prefix("exp="))?)
             }
-            _ if value.starts_with("eyJ") => jwt_end(value),
             _ => None,
         }
     }
@@ -120,7 +121,8 @@ fn json_in(base64: &str) -> Option<serde_json::Value> {
 }
 
 fn jwt_end(token: &str) -> Option<u64> {
-    Some(json_in(token.split('.').nth(1)?)?["exp"].as_f64()? as u64)
+    let claims = token.strip_prefix("eyJ")?.split('.').nth(1)?;
+    Some(json_in(claims)?["exp"].as_f64()? as u64)
 }
 
 /// CloudFront's base64 has `~` for the 63rd digit, and pads with `_`.

@@ -16,6 +16,8 @@ fn each_scheme_of_signed_links_gives_its_expiry() {
         "hdnts=st%3D1700000000~exp%3D1700000060~hmac%3D0",
         &format!("Policy={policy}&Signature=0&Key-Pair-Id=a"),
         &format!("jwt={token}"),
+        &format!("policy={token}&signature=0"),
+        &format!("__token__={token}"),
         &format!("temporary_authorization_token={token}"),
     ] {
         assert_eq!(link_expiry(&format!("/a?{query}")), Some(at(60)), "{query}");
