@@ -40,6 +40,9 @@ pub struct VerifyReport {
     /// Segment files that were unusable when the directory was opened, and were deleted then.
     pub dropped_at_start: u64,
     pub repaired: bool,
+    /// Disks that are out of service.
+    #[serde(default)]
+    pub unchecked: Vec<DamagedObject>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,5 +138,6 @@ fn verified(engine: &Engine, found: Verification, repair: bool) -> VerifyReport 
         damage: found.damage.into_iter().map(describe).collect(),
         dropped_at_start: found.dropped_at_start,
         repaired: repair,
+        unchecked: found.unchecked.into_iter().map(describe).collect(),
     }
 }

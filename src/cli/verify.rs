@@ -15,7 +15,7 @@ use crate::admin::{AdminClient, ApiBody};
 pub const NOTES: &str = "\
 Damage is never served, with or without this command: it costs a miss when it is met.
 On a mirror, whole bodies are also checked against the digests that their URLs name.
-The exit status is 1 if damage was found and left in place.";
+The exit status is 1 if damage was found and left in place, or if a disk is out of service.";
 
 #[derive(Args)]
 pub struct VerifyArgs {
@@ -39,7 +39,8 @@ impl VerifyArgs {
         } else {
             print(&verified)?;
         }
-        Ok(if verified.damaged == 0 || verified.repaired {
+        let is_sound = verified.damaged == 0 || verified.repaired;
+        Ok(if is_sound && verified.unchecked.is_empty() {
             ExitCode::SUCCESS
         } else {
             ExitCode::FAILURE
@@ -74,7 +75,7 @@ impl VerifyArgs {
 }
 
 fn print(verified: &VerifyReport) -> io::Result<()> {
-    for damage in &verified.damage {
+    for damage in verified.unchecked.iter().chain(&verified.damage) {
         let object = damage
             .url
             .as_ref()
@@ -106,8 +107,12 @@ fn print(verified: &VerifyReport) -> io::Result<()> {
             &format!("{} damaged; --repair drops them", count(damaged)),
         ),
     };
+    let unchecked = match verified.unchecked.len() as u64 {
+        0 => String::new(),
+        disks => format!("; {} not checked", counted(disks, "disk")),
+    };
     output::line(format_args!(
-        "Checked {} ({}): {result}",
+        "Checked {} ({}): {result}{unchecked}",
         counted(verified.objects, "object"),
         bytes(verified.bytes)
     ))

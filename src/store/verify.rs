@@ -43,10 +43,12 @@ pub struct Verification {
     pub damage: Vec<Damage>,
     /// Segments that were beyond use when the directory was opened, and were dropped then.
     pub dropped_at_start: u64,
+    /// Disks that are out of service, which no repair can mend.
+    pub unchecked: Vec<Damage>,
 }
 
 impl Verification {
-    pub(super) fn note(&mut self, file: PathBuf, name: Option<&[u8]>, error: &io::Error) {
+    fn note(&mut self, file: PathBuf, name: Option<&[u8]>, error: &io::Error) {
         self.damaged += 1;
         if self.damage.len() < MAX_DAMAGE_LISTED {
             self.damage.push(Damage {

@@ -229,10 +229,12 @@ fn a_start_goes_on_without_a_late_mount_and_what_that_missed_outlives_a_crash() 
     larder
         .run(["purge", &path(own[0]), "--config", "larder.toml"])
         .assert_success();
-    let verified = larder.run(["verify", "--config", "larder.toml"]);
+    let verified = larder.run(["verify", "--repair", "--config", "larder.toml"]);
     let report = &verified.assert_failure("").stdout;
     assert!(
-        report.starts_with("out of service") && report.contains("it is missing"),
+        report.starts_with("out of service")
+            && report.contains("it is missing")
+            && report.ends_with("all sound; 1 disk not checked\n"),
         "{verified:?}"
     );
     larder.kill();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256, Sha512};
+use sha2::{Digest, Sha512};
 
 use crate::support::*;
 use crate::warm::warm;
@@ -21,10 +21,6 @@ const GO_SUM: &str = "\
 example.org/Team/leaf v1.0.0 h1:AJLFFN7IgDK418eb10TLPQjpsUaqUVditApsMj38FGQ=
 example.org/Team/leaf v1.0.0/go.mod h1:jW7SiQJE8TamCpY4JFHxljTzEfQcOefzvPw9ZILZ3LQ=
 ";
-
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
 
 fn integrity(bytes: &str) -> String {
     format!("sha512-{}", BASE64_STANDARD.encode(Sha512::digest(bytes)))

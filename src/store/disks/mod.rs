@@ -258,7 +258,7 @@ impl Disks {
         Ok(())
     }
 
-    /// [`Store::verify`], for each disk in turn. One that is out of service counts as damage.
+    /// [`Store::verify`], for each disk in turn.
     pub fn verify(
         &self,
         repair: bool,
@@ -269,10 +269,11 @@ impl Disks {
         for bay in &self.bays {
             match serving.iter().find(|it| it.disk == bay.disk) {
                 Some(it) => report = it.store.verify(repair, digest_of, report, &mut progress)?,
-                None => {
-                    let cause = format!("out of service: {}", bay.state.lock().obstacle);
-                    report.note(bay.path.clone(), None, &io::Error::other(cause));
-                }
+                None => report.unchecked.push(super::Damage {
+                    file: bay.path.clone(),
+                    name: None,
+                    cause: format!("out of service: {}", bay.state.lock().obstacle),
+                }),
             }
         }
         Ok(report)
