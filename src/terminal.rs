@@ -1,6 +1,8 @@
-//! Keeps other people's text from acting on a terminal.
+//! Text for a terminal: numbers that read well, and other people's words kept from acting on it.
 
 use std::borrow::Cow;
+
+use indicatif::HumanCount;
 
 /// A user's or an origin's text, with whatever a terminal would act on spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -20,4 +22,18 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     plain.into()
+}
+
+/// Exact, with its thousands set off.
+pub fn count(number: u64) -> String {
+    HumanCount(number).to_string()
+}
+
+/// "1 object", "2 objects".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 pub use crate::metrics::units::{bytes, percent, span};
@@ -16,7 +16,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-pub use crate::terminal::printable;
+pub use crate::terminal::{count, counted, printable};
 
 /// [`printable`], in `style` if standard output is a terminal that wants colour.
 pub fn styled(style: Style, text: &str) -> String {
@@ -52,20 +52,6 @@ fn break_lines(text: &str, width: usize) -> Vec<String> {
         }
     }
     lines
-}
-
-/// Exact, with its thousands set off.
-pub fn count(number: u64) -> String {
-    HumanCount(number).to_string()
-}
-
-/// "1 object", "2 objects".
-pub fn counted(number: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        count(number),
-        if number == 1 { "" } else { "s" }
-    )
 }
 
 /// Unlike `println!`, this makes a closed pipe an error and not a panic.

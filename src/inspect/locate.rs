@@ -19,7 +19,7 @@ pub enum BadUrl {
     #[error("the routes {0} each serve this path; give the public URL, or a Host header")]
     Ambiguous(String),
     #[error(
-        "route {0} keeps a copy for each host; say which, as in https://www.example.com/page, or with -H 'Host: www.example.com'"
+        "route {0} keeps a copy for each host; say which, as in https://www.example.com/page, or with -H 'Host: www.example.com' and, for HTTPS, -H 'X-Forwarded-Proto: https'"
     )]
     NeedsHost(String),
 }

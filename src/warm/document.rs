@@ -1,6 +1,5 @@
 //! Fetches a sitemap, playlist or manifest.
 
-use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +12,7 @@ use tokio::time::Instant;
 use super::destination::{Destination, Fetched, origins_error};
 use super::pace::Pace;
 use super::source::DOCUMENT_LIMIT;
+use crate::BoxError;
 use crate::clock::{Clock, SystemClock};
 use crate::inspect::address::{self, Address};
 use crate::metrics::redact_query;
@@ -58,7 +58,7 @@ pub async fn read_document(
         earlier.push(std::mem::replace(&mut url, next));
         if earlier.contains(&url) || earlier.len() > MOST_REDIRECTS {
             return Err(format!(
-                "its redirects do not end, at {}; an origin that insists on its public name needs preserve_host",
+                "its redirects do not end, at {}; if the origin insists on its public name, set preserve_host and give the public URL",
                 redact_query(&url)
             ));
         }
@@ -86,7 +86,7 @@ async fn ask_patiently<C: Destination>(
 }
 
 pub(super) async fn collect(
-    body: impl Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+    body: impl Body<Data = Bytes, Error: Into<BoxError>>,
     limit: usize,
 ) -> Result<Bytes, String> {
     let too_large = || format!("it is over the limit of {} MiB", limit >> 20);

@@ -54,7 +54,7 @@ fn a_redirect_that_leads_to_no_sitemap_is_a_failure_that_names_it() {
     });
     let larder = Larder::start(&origin);
     for (source, cause) in [
-        ("/loop.xml", "needs preserve_host"),
+        ("/loop.xml", "set preserve_host and give the public URL"),
         ("/on.xml", "its redirects do not end"),
         ("/login.xml", "it redirects to /login, which is no sitemap"),
         ("/away.xml", "/map.xml?token=REDACTED: the answer is 404"),

@@ -101,7 +101,10 @@ fn a_playlist_that_players_would_give_up_is_reported_by_its_line() {
         )
     });
     for (lines, cause) in [
-        ("{$dir}/1.ts", ":3: no EXT-X-DEFINE above defines {$dir}"),
+        (
+            "{$dir}/1.ts",
+            ":3: no EXT-X-DEFINE above defines {$dir}; the rest of the playlist is left out",
+        ),
         ("#EXT-X-DEFINE:IMPORT=\"dir\"", ":3: it imports \"dir\""),
         (
             "#EXT-X-DEFINE:QUERYPARAM=\"t\"",

@@ -97,6 +97,12 @@ pub fn read(text: &str, url: Option<&str>, importable: &Variables, emit: Emit) -
     };
     let lines = text.lines().flat_map(|line| line.split('\r'));
     for (number, line) in (1..).zip(lines.map(address::trim)) {
+        let stop = |cause| {
+            Stop::at(
+                number,
+                format!("{cause}; the rest of the playlist is left out"),
+            )
+        };
         let (tag, attributes) = line.split_once(':').unwrap_or((line, ""));
         let (reference, kind) = match tag {
             "#EXT-X-STREAM-INF" => {
@@ -108,7 +114,7 @@ pub fn read(text: &str, url: Option<&str>, importable: &Variables, emit: Emit) -
                 continue;
             }
             "#EXT-X-DEFINE" => {
-                (playlist.define(attributes)).map_err(|cause| Stop::at(number, cause))?;
+                playlist.define(attributes).map_err(stop)?;
                 continue;
             }
             "#EXT-X-MAP" => (uri_in(attributes), Next::Segment),
@@ -119,7 +125,7 @@ pub fn read(text: &str, url: Option<&str>, importable: &Variables, emit: Emit) -
         let url = |reference| {
             let reference = playlist.variables.substitute(reference);
             (reference.and_then(|reference| reference::resolve(playlist.url, &reference)))
-                .map_err(|cause| Stop::at(number, cause))
+                .map_err(stop)
         };
         match (reference, kind) {
             (Err(cause), _) => emit(number, SourceItem::Bad(&cause))?,

@@ -12,6 +12,7 @@ use dash_mpd_core::MPD;
 
 use super::{Emit, SourceItem, Stop};
 use crate::clock::{Clock, SystemClock};
+use crate::terminal::counted;
 use addressing::{Level, Track};
 use timing::Window;
 
@@ -24,7 +25,8 @@ pub fn read(text: &str, url: Option<&str>, emit: Emit) -> Result<(), Stop> {
     let windows = Window::of_periods(&manifest, SystemClock.now()).map_err(Stop::unreadable)?;
     let remote = remote_elements(&manifest);
     if remote > 0 {
-        let note = format!("left out {remote} remote elements, since xlink:href is not followed");
+        let remote = counted(remote as u64, "remote element");
+        let note = format!("left out {remote}, since xlink:href is not followed");
         emit(0, SourceItem::Note(&note))?;
     }
 

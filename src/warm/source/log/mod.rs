@@ -13,6 +13,7 @@ use memchr::memmem::Finder;
 use super::text::{NOT_UTF8, Text};
 use super::{Emit, SourceItem, Stop};
 use crate::metrics::REDACTED;
+use crate::terminal::counted;
 pub use others::refusal;
 
 /// A log may start with a cut line, or with the NULs of a truncation.
@@ -133,12 +134,13 @@ pub fn read(text: Text, emit: Emit) -> Result<(), Stop> {
         }
         Ok(())
     })?;
-    for (count, what) in [
-        (redacted, "requests that were logged without their secrets"),
-        (messages, "lines that are the server's own messages"),
+    for (count, noun, why) in [
+        (redacted, "request", "whose secrets were not logged"),
+        (messages, "line", "of the server's own messages"),
     ] {
         if count > 0 {
-            emit(0, SourceItem::Note(&format!("left out {count} {what}")))?;
+            let note = format!("left out {} {why}", counted(count, noun));
+            emit(0, SourceItem::Note(&note))?;
         }
     }
     Ok(())
