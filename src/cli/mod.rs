@@ -74,6 +74,7 @@ enum Verb {
 }
 
 pub fn main() -> ExitCode {
+    crate::sys::fix_heap_limits();
     let exit = match Cli::parse().verb {
         Verb::Serve(serve) => serve.run(),
         Verb::Check(check) => check.run(),

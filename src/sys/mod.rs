@@ -24,7 +24,7 @@ pub use activation::activated_sockets;
 pub use allocator::Allocator;
 pub use direct::{directly, read_parts_at, write_all_at};
 pub use eventfd::{EventReceiver, EventSender, event_channel};
-pub use heap::release_free_memory;
+pub use heap::{fix_heap_limits, release_free_memory};
 pub use memory::{AlignedBuffer, Arena, UNIT, physical_memory};
 pub use prefetch::prefetch;
 pub use read::{read_at_most, read_exact_at, read_resident, receive};
