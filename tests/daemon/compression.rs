@@ -182,3 +182,20 @@ fn a_page_that_is_flushed_in_parts_is_not_held_back() {
         Some("gzip")
     );
 }
+
+#[test]
+fn finished_encoders_leave_little_memory_behind_in_the_pools_threads() {
+    let origin = Origin::always(css(text(10_000)));
+    // As on a machine with many cores, where glibc gives each thread an arena of its own.
+    let setup = Setup::new().env("MALLOC_ARENA_MAX", "512");
+    let setup = setup.flags(["--workers", "1", "--memory", "0"]);
+    let larder = setup.route(&origin.url(), "compress = true").start();
+    let before = larder.process.memory("RssAnon");
+    for nth in 0..64 {
+        let response = larder.get_hit(asking("zstd", &format!("/{nth}")));
+        assert_eq!(response.header("content-encoding"), Some("zstd"));
+    }
+    wait_until("the memory to be given back", || {
+        larder.process.memory("RssAnon") < before + 40 * MIB
+    });
+}
