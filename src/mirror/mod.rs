@@ -38,6 +38,7 @@ use url::{Position, Url};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
 pub use links::{LARGEST_INDEX, Linker, Links, too_large};
+pub use pypi::normalised as normalised_project;
 pub use reach::Reach;
 use reach::is_package;
 pub use table::{Life, Row, Table};

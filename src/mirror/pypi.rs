@@ -68,7 +68,10 @@ fn canonical(rest: &str) -> Cow<'_, str> {
     let is_in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     if let Some(name) = (page.strip_suffix('/')).filter(|name| name.bytes().all(is_in_name)) {
         let before = &rest[..rest.len() - page.len()];
-        return normalised(name).map_or(rest.into(), |name| format!("{before}{name}/").into());
+        return match normalised(name) {
+            Cow::Owned(name) if !name.is_empty() => format!("{before}{name}/").into(),
+            _ => rest.into(),
+        };
     }
     if !rest.contains(['%', '+', '!']) {
         return rest.into();
@@ -78,12 +81,12 @@ fn canonical(rest: &str) -> Cow<'_, str> {
     Vec::from_iter(rest.split('/').map(escape)).join("/").into()
 }
 
-/// PEP 503's form of a project's name. `None` if it stays as it is.
-fn normalised(name: &str) -> Option<String> {
+/// PEP 503's form of a project's name.
+pub fn normalised(name: &str) -> Cow<'_, str> {
     let is_odd = |mark: char| mark.is_ascii_uppercase() || "_.".contains(mark);
     if !name.contains("--") && !name.contains(is_odd) {
-        return None;
+        return name.into();
     }
-    let words = Vec::from_iter(name.split(['-', '_', '.']).filter(|word| !word.is_empty()));
-    (!words.is_empty()).then(|| words.join("-").to_ascii_lowercase())
+    let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-").to_ascii_lowercase().into()
 }

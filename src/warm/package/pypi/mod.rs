@@ -6,6 +6,7 @@ use pep440_rs::{Version, VersionSpecifier};
 
 use super::client::{Done, MirrorClient};
 use super::{Hash, LockedFile, platform};
+use crate::mirror::normalised_project;
 use crate::warm::Destination;
 use crate::warm::resource::Resource;
 use page::IndexedFile;
@@ -15,12 +16,6 @@ pub use page::{file_name, read_page};
 const JSON_OR_HTML: &str = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01";
 const SOURCE_ENDINGS: [&str; 6] = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar"];
 
-/// A name as the index spells it.
-pub fn normalised(name: &str) -> String {
-    let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
-    Vec::from_iter(words).join("-").to_ascii_lowercase()
-}
-
 fn version_in<'a>(file_name: &'a str, project: &str) -> Option<&'a str> {
     if file_name.ends_with(".whl") {
         return file_name.split('-').nth(1);
@@ -29,7 +24,7 @@ fn version_in<'a>(file_name: &'a str, project: &str) -> Option<&'a str> {
         .iter()
         .find_map(|end| file_name.strip_suffix(end))?;
     let mut halves = stem.match_indices('-').map(|(at, _)| stem.split_at(at));
-    halves.find_map(|(name, rest)| (normalised(name) == project).then(|| &rest[1..]))
+    halves.find_map(|(name, rest)| (normalised_project(name) == project).then(|| &rest[1..]))
 }
 
 /// As `==` has it: 1.0 is also 1.0.0 and 1.0+cpu.
@@ -45,7 +40,10 @@ pub(super) async fn warm(
     locked: &[LockedFile],
 ) -> Done {
     let package = &client.request.package;
-    let (project, pinned) = (normalised(&package.name), package.version.clone());
+    let (project, pinned) = (
+        normalised_project(&package.name).into_owned(),
+        package.version.clone(),
+    );
     let index = client.at(format!("{project}/")).accepting(JSON_OR_HTML);
     let names = Vec::from_iter(locked.iter().map(|file| file.name.clone()));
     let of_version = move |_: &_, page: &[u8]| {

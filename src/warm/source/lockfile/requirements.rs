@@ -4,6 +4,7 @@ use pep440_rs::{Operator, VersionSpecifiers};
 
 use super::{Entry, FROM_PATH, Item, Registry, why_elsewhere};
 use crate::inspect::address::{excerpt, trim};
+use crate::mirror::normalised_project;
 use crate::warm::package::{Form, Package, pypi};
 
 /// Options that have no bearing on which files there are.
@@ -172,14 +173,14 @@ fn requirement(text: &str) -> Result<Item, String> {
         .iter()
         .find(|it| matches!(it.operator(), Operator::Equal | Operator::ExactEqual));
     let package = |version| Package {
-        name: pypi::normalised(name),
+        name: normalised_project(name).into_owned(),
         version,
         hashes: Vec::new(),
         form: Form::Python { files: Vec::new() },
     };
     Ok(match pin {
         Some(pin) => Item::Package(package(pin.version().to_string()), Registry::Default),
-        None => Item::Unpinned(pypi::normalised(name)),
+        None => Item::Unpinned(normalised_project(name).into_owned()),
     })
 }
 
