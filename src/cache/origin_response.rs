@@ -68,6 +68,7 @@ impl OriginResponse {
             request.now(),
         );
         head.set_digest_checked(download.is_checked());
+        head.set_body_id(fastrand::u64(..));
         Some(OriginResponse {
             age,
             head,

@@ -39,7 +39,7 @@ impl DerivedTag {
     /// A 304 leaves it as it is. Any new body changes it, even under the same validators.
     pub fn of(source: &Head, recipe: u64) -> DerivedTag {
         let tag = source.headers.get(ETAG).map_or(&[][..], |it| it.as_bytes());
-        let body = xxh3_64_with_seed(tag, source.facts.body_received.0);
+        let body = xxh3_64_with_seed(tag, source.facts.body_id);
         let mut text = *b"\"0000000000000000-0000000000000000\"";
         for (at, number) in [(1, body), (18, recipe)] {
             let _ = hex::encode_to_slice(number.to_be_bytes(), &mut text[at..at + 16]);
@@ -57,6 +57,12 @@ impl DerivedTag {
 }
 
 impl Head {
+    /// Each new body needs a random one. Its time will not do: two can come within a tick of the clock.
+    pub fn set_body_id(&mut self, id: u64) {
+        self.facts.set(Flag::BodyId, true);
+        self.facts.body_id = id;
+    }
+
     /// The head of a body that is derived from this one's. It has the same age, lifetime and checks.
     pub fn derived(&self, tag: DerivedTag) -> Head {
         let mut head = self.clone();

@@ -47,8 +47,8 @@ pub enum Flag {
     StrongLastModified = 20,
     /// A `Requester` follows the fields.
     Requester = 21,
-    /// A 304 has updated it, and the time at which its body came follows the fields.
-    Refreshed = 22,
+    /// Its body's id follows the fields.
+    BodyId = 22,
     /// Its body matches the digest that its URL names, or is held back until it does.
     DigestChecked = 23,
     /// Its body was made from a stored one.
@@ -64,8 +64,8 @@ pub const KNOWN_FLAGS: u32 = (2 << Flag::Authorized as u32) - 1;
 pub struct Facts {
     pub flags: u32,
     pub received: Timestamp,
-    /// Differs from `received` after a 304.
-    pub body_received: Timestamp,
+    /// Tells its body from the URL's others. A head that was given none has the time at which its body came.
+    pub body_id: u64,
     pub initial_age_millis: u64,
     pub guess_millis: Option<u32>,
     pub stated_seconds: Option<u32>,
@@ -101,7 +101,7 @@ impl Facts {
     ) -> Facts {
         let mut facts = Facts {
             received,
-            body_received: received,
+            body_id: received.0,
             ..Facts::default()
         };
         facts.set(Flag::FetchedWithCredentials, directives.credentials);

@@ -7,7 +7,7 @@
 //!     name u8 (a place in COMMON_NAMES, or 255 and then: length u16, the name)
 //!     length u32, the value
 //! requester u64, if its flag is set
-//! body received u64 (ms), if its flag is set
+//! body id u64, if its flag is set
 //! ```
 //!
 //! The parsed facts are stored, so that a hit parses nothing. Every later release must read these
@@ -99,8 +99,8 @@ impl Head {
         if let Some(requester) = facts.requester {
             out.put_u64_le(requester.0.get());
         }
-        if facts.has(Flag::Refreshed) {
-            out.put_u64_le(facts.body_received.0);
+        if facts.has(Flag::BodyId) {
+            out.put_u64_le(facts.body_id);
         }
     }
 
@@ -136,9 +136,9 @@ impl Head {
         if facts.has(Flag::Requester) {
             facts.requester = Some(Requester(bytes.try_get_u64_le().ok()?.try_into().ok()?));
         }
-        facts.body_received = match facts.has(Flag::Refreshed) {
-            true => Timestamp(bytes.try_get_u64_le().ok()?),
-            false => facts.received,
+        facts.body_id = match facts.has(Flag::BodyId) {
+            true => bytes.try_get_u64_le().ok()?,
+            false => facts.received.0,
         };
         bytes.is_empty().then_some(Head {
             status,

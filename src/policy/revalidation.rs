@@ -88,12 +88,11 @@ impl Head {
         head.facts.set(Flag::StrongLastModified, strong);
         head.facts.set_requester(self.facts.requester);
         head.set_digest_checked(self.is_digest_checked());
-        head.facts.set(Flag::Refreshed, self.has(Flag::Refreshed));
+        head.facts.set(Flag::BodyId, self.has(Flag::BodyId));
         let only_dates_moved = head.facts.flags == self.facts.flags
             && (head.headers.keys())
                 .all(|name| always_moves(name) || same_field(self, &head, name));
-        head.facts.set(Flag::Refreshed, true);
-        head.facts.body_received = self.facts.body_received;
+        head.set_body_id(self.facts.body_id);
         Some(Update {
             head,
             only_dates_moved,

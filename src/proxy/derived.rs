@@ -176,13 +176,14 @@ pub(super) async fn of_relayed(
     cache_status: CacheStatus,
 ) -> Result<Reply, CacheError> {
     let now = context.now();
-    let source = Head::new(
+    let mut source = Head::new(
         response.status(),
         response.headers().clone(),
         &context.directives,
         now,
         now,
     );
+    source.set_body_id(fastrand::u64(..));
     let length = response.body().size_hint().exact();
     let Some(recipe) = Recipe::of_links(context, &source, length) else {
         return Ok(Reply::Relay(response, cache_status));

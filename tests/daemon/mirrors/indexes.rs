@@ -228,3 +228,14 @@ fn the_bytes_of_an_index_count_once_whether_it_is_stored_replaced_or_relayed() {
     }
     assert_eq!(larder.metric("larder_origin_bytes_total", &[]), 9.0);
 }
+
+#[test]
+fn versions_of_an_index_that_come_within_a_tick_of_the_clock_are_told_apart() {
+    let versions = Vec::from_iter((100..400).map(|version| format!("[{version}]")));
+    let index = Origin::in_turn(versions.iter().map(json));
+    let larder = mirror("npm", &index.url(), "default_ttl = '0s'").start();
+    let mut client = larder.connect();
+    for version in &versions {
+        client.send("/m/a").assert_body(version);
+    }
+}
