@@ -19,7 +19,7 @@ from http.client import HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from threading import Thread
 from typing import Any
 
@@ -27,14 +27,13 @@ from sidebyside.machine import (
     CORES,
     Invalid,
     ProcessGroup,
-    find_program,
     port_of,
     reserve_port,
     wait_until,
 )
 from sidebyside.origin import Origin
 from sidebyside.probe import answers, connect
-from verbs import SPECK, path_of, require, run_verb
+from verbs import SPECK, path_of, require, rig, run_verb
 
 MB = 1_000_000
 HITS = 1000
@@ -434,21 +433,11 @@ def main() -> None:
     add("--directory", type=Path, default=Path("target"), help="where to put some 3 GB of files")
     add("--only", nargs="+", choices=GROUPS, default=GROUPS, help="these groups of rows")
     options = parser.parse_args()
-    nginx, larder = find_program("nginx"), find_program(options.larder)
-    if not nginx or not larder:
-        raise Invalid(f"cannot find {options.larder if nginx else 'nginx'}")
-    with TemporaryDirectory(prefix="larder-features-", dir=options.directory.resolve()) as name:
-        directory = Path(name)
-        directory.chmod(0o755)
-        origin = Origin(nginx, directory / "origin", [SPECK])
-        try:
-            origin.await_ready()
-            bench = Bench(os.path.abspath(larder), origin, directory, options.scale)
-            print("| Job | CPU | Peak memory |\n|---|--:|--:|")
-            for group in options.only:
-                GROUPS[group](bench)
-        finally:
-            origin.processes.stop()
+    with rig(options.larder, options.directory, [SPECK]) as (larder, origin, directory):
+        bench = Bench(larder, origin, directory, options.scale)
+        print("| Job | CPU | Peak memory |\n|---|--:|--:|")
+        for group in options.only:
+            GROUPS[group](bench)
 
 
 if __name__ == "__main__":

@@ -171,6 +171,23 @@ class Bench:
         print(f"\nA copy of that directory served {count:,} exact hits with the origin stopped.")
 
 
+@contextmanager
+def rig(binary: str, parent: Path, sizes: Iterable[int]) -> Iterator[tuple[str, Origin, Path]]:
+    """larder's full path, a running origin with bodies of these sizes, and a scratch directory."""
+    nginx, larder = find_program("nginx"), find_program(binary)
+    if not nginx or not larder:
+        raise Invalid(f"cannot find {binary if nginx else 'nginx'}")
+    with TemporaryDirectory(prefix="larder-bench-", dir=parent.resolve()) as name:
+        directory = Path(name)
+        directory.chmod(0o755)
+        origin = Origin(nginx, directory / "origin", sizes)
+        try:
+            origin.await_ready()
+            yield os.path.abspath(larder), origin, directory
+        finally:
+            origin.processes.stop()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -178,26 +195,16 @@ def main() -> None:
     add("--scale", type=float, default=1, help="a share of the full sizes, for a trial")
     add("--directory", type=Path, default=Path("target"), help="where to put some 4 GB of files")
     options = parser.parse_args()
-    nginx, larder = find_program("nginx"), find_program(options.larder)
-    if not nginx or not larder:
-        raise Invalid(f"cannot find {options.larder if nginx else 'nginx'}")
 
     def scaled(count: int) -> int:
         return max(1, round(count * float(options.scale) / 10)) * 10
 
-    with TemporaryDirectory(prefix="larder-verbs-", dir=options.directory.resolve()) as name:
-        directory = Path(name)
-        directory.chmod(0o755)
-        origin = Origin(nginx, directory / "origin", [PAGE, SPECK])
-        try:
-            origin.await_ready()
-            bench = Bench(os.path.abspath(larder), origin, directory)
-            print("| Job | Time | Peak memory |\n|---|--:|--:|")
-            bench.many_objects(scaled(1_000_000))
-            bench.long_log(scaled(10_000_000))
-            bench.copy_and_serve(scaled(100_000))
-        finally:
-            origin.processes.stop()
+    with rig(options.larder, options.directory, [PAGE, SPECK]) as (larder, origin, directory):
+        bench = Bench(larder, origin, directory)
+        print("| Job | Time | Peak memory |\n|---|--:|--:|")
+        bench.many_objects(scaled(1_000_000))
+        bench.long_log(scaled(10_000_000))
+        bench.copy_and_serve(scaled(100_000))
 
 
 if __name__ == "__main__":
